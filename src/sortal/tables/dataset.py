@@ -1,0 +1,93 @@
+"""Labelled rows, as every later layer sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
+from sortal.tables.texts import Texts
+
+Label = Hashable
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Which columns a model reads. It is saved with the model; all are empty for plain lists."""
+
+    text: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()  # several for 0/1 columns
+    categories: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    label_separator: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What a model is shown of each row."""
+
+    texts: Texts  # several text columns are joined by a line break
+    categories: Mapping[str, Texts] = field(default_factory=dict)  # "" where missing
+    numbers: Mapping[str, Doubles] = field(default_factory=dict)  # NaN where missing
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: Array) -> Inputs:
+        return Inputs(
+            self.texts.take(rows),
+            {name: column.take(rows) for name, column in self.categories.items()},
+            {name: column[rows] for name, column in self.numbers.items()},
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """`values` holds an index into `labels` a row or, if multi-label, rows by labels of Booleans."""
+
+    labels: tuple[Label, ...]
+    values: Ids | Bools
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def multi_label(self) -> bool:
+        return self.values.ndim == 2
+
+    def take(self, rows: Array) -> Targets:
+        return Targets(self.labels, self.values[rows])
+
+    def support(self, weights: Array | None = None) -> Array:
+        """Rows, or their total weight, for each label."""
+        if not self.multi_label:
+            return np.bincount(self.values, weights, len(self.labels))
+        totals: Array = self.values.sum(axis=0) if weights is None else weights @ self.values
+        return totals
+
+
+@dataclass(frozen=True, eq=False)
+class Origins:
+    """Where each row came from."""
+
+    rows: Offsets  # among the data rows of the whole input, from 0, counting those left out
+    files: tuple[str, ...] = ()  # empty for data in memory
+    file_of_row: Ids | None = None
+    lines: Offsets | None = None  # the line, or spreadsheet row, where the row starts, from 1
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    inputs: Inputs
+    targets: Targets
+    origins: Origins
+    schema: Schema = Schema()
+    weights: Floats | None = None
+    groups: Ids | None = None  # numbered from 0
+    times: Offsets | None = None  # only their order matters
+    notices: tuple[str, ...] = ()  # how the data was read and what was left out, a line each
+
+    def __len__(self) -> int:
+        return len(self.inputs)
