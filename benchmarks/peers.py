@@ -1,0 +1,148 @@
+"""The classifiers that sortal is compared with, and their settings.
+
+scikit-learn trains and predicts from raw strings, as sortal does. fastText is favoured: it trains
+from a shuffled, lower-cased, tokenised file and predicts from a list of lower-cased, tokenised
+texts, and making neither is timed.
+"""
+
+import pickle
+import random
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from common import THREADS, Rows
+from tools import Tool
+
+CHINESE = "\u3400-\u4dbf\u4e00-\u9fff"
+
+
+class ScikitLearn(Tool):
+    """Tf-idf of words and word pairs, and a linear SVM."""
+
+    # The default pattern, but for making each Chinese character a token.
+    TOKEN = rf"[^\W{CHINESE}]{{2,}}|[{CHINESE}]"
+
+    def pipeline(self) -> Any:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.pipeline import Pipeline
+        from sklearn.svm import LinearSVC
+
+        tfidf = TfidfVectorizer(
+            token_pattern=self.TOKEN, ngram_range=(1, 2), sublinear_tf=True, min_df=2
+        )
+        return Pipeline([("tfidf", tfidf), ("svm", LinearSVC(C=0.5, random_state=0))])
+
+    def fit(self, rows: Rows) -> Any:
+        return self.pipeline().fit(rows.texts, rows.labels)
+
+    def save(self, model: Any, path: Path) -> None:
+        path.write_bytes(pickle.dumps(model))
+
+
+class GridSearch(ScikitLearn):
+    """Three representations by two strengths, on three folds, then a refit."""
+
+    uses_worker_processes = True
+
+    def fit(self, rows: Rows) -> Any:
+        from sklearn.model_selection import GridSearchCV
+
+        words = {"tfidf__ngram_range": [(1, 1), (1, 2)]}
+        characters = {
+            "tfidf__analyzer": ["char_wb"],
+            "tfidf__ngram_range": [(2, 5)],
+            "tfidf__token_pattern": [None],
+        }
+        grid = [{**features, "svm__C": [0.25, 1]} for features in (words, characters)]
+        search = GridSearchCV(self.pipeline(), grid, cv=3, n_jobs=THREADS)
+        return search.fit(rows.texts, rows.labels).best_estimator_
+
+
+class FastText(Tool):
+    """fastText with the settings that fasttext_settings.toml holds for a data set."""
+
+    # fastText 0.9.3 leaves part of its matrix uninitialised and fails with NaN on reused memory.
+    # This makes glibc hand out zeroed memory.
+    environment: ClassVar[Mapping[str, str]] = {"MALLOC_PERTURB_": "255"}
+
+    TOKEN = re.compile(rf"[^\W{CHINESE}]+|\S")
+    LABEL_PREFIX = "__label__"
+
+    def __init__(self, set_name: str = "default") -> None:
+        settings = tomllib.loads(Path(__file__).with_name("fasttext_settings.toml").read_text())
+        self.settings = settings.get(set_name, settings["default"])
+
+    def training_input(self, rows: Rows, scratch: Path) -> Path:
+        # Labels go in as numbers, since fastText would cut a name at its first space.
+        self.labels = sorted(set(rows.labels))
+        numbers = {label: number for number, label in enumerate(self.labels)}
+        lines = [
+            f"{self.LABEL_PREFIX}{numbers[label]} {text}\n"
+            for text, label in zip(self.prediction_input(rows.texts), rows.labels, strict=True)
+        ]
+        random.Random(0).shuffle(lines)
+        return _write_lines(scratch / "train.txt", lines)
+
+    def prediction_input(self, texts: list[str]) -> list[str]:
+        return [" ".join(self.TOKEN.findall(text.lower())) for text in texts]
+
+    def fit(self, file: Path) -> Any:
+        return _train_fasttext(file, **self.settings)
+
+    def labels_of(self, predictions: Any) -> list[str]:
+        best_labels, _ = predictions
+        return [self.labels[int(best[0].removeprefix(self.LABEL_PREFIX))] for best in best_labels]
+
+    def save(self, model: Any, path: Path) -> None:
+        model.save_model(str(path))
+
+
+class FastTextAutotune(FastText):
+    """fastText's own search on a tenth of the rows held out, then a refit on all of them."""
+
+    SECONDS = 120
+    TUNED = ("dim", "wordNgrams", "lr", "epoch", "bucket", "minn", "maxn")
+
+    def warm_up(self, rows: Rows, scratch: Path) -> None:
+        FastText().warm_up(rows, scratch)  # The search takes its full time on any number of rows.
+
+    def training_input(self, rows: Rows, scratch: Path) -> tuple[Path, Path, Path]:
+        whole = super().training_input(rows, scratch)
+        lines = whole.read_text(encoding="utf-8").splitlines(keepends=True)
+        tenth = len(lines) // 10
+        return (
+            whole,
+            _write_lines(scratch / "kept.txt", lines[tenth:]),
+            _write_lines(scratch / "held_out.txt", lines[:tenth]),
+        )
+
+    def fit(self, files: tuple[Path, Path, Path]) -> Any:
+        whole, kept, held_out = files
+        best = _train_fasttext(
+            kept, autotuneValidationFile=str(held_out), autotuneDuration=self.SECONDS
+        ).f.getArgs()
+        return _train_fasttext(whole, **{name: getattr(best, name) for name in self.TUNED})
+
+
+def _train_fasttext(file: Path, **settings: Any) -> Any:
+    import fasttext
+
+    return fasttext.train_supervised(str(file), thread=THREADS, verbose=0, **settings)
+
+
+def _write_lines(path: Path, lines: list[str]) -> Path:
+    path.write_text("".join(lines), encoding="utf-8")
+    return path
+
+
+# Each makes the peer for a data set, given the set's name.
+PEERS: dict[str, Callable[[str], Tool]] = {
+    "grid-search": lambda _: GridSearch(),
+    "scikit-learn": lambda _: ScikitLearn(),
+    "fasttext": FastText,
+    "fasttext-fixed": lambda _: FastText(),
+    "fasttext-autotune": lambda _: FastTextAutotune(),
+}
