@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bytes, Offsets
+from sortal.runtime.arrays import Array, Bools, Bytes, Offsets
+
+# The bytes that occur in the UTF-8 of any white space.
+_IN_SPACES = np.zeros(256, np.bool_)
+_IN_SPACES[[*range(33), *range(0x80, 0x8B), *b"\x9a\x9f\xa0\xa8\xa9\xaf\xc2\xe1\xe2\xe3"]] = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +30,7 @@ class Texts:
             return cls.from_encoded([str.encode(text, errors="replace") for text in strings])
 
     @classmethod
-    def from_encoded(cls, encoded: Sequence[bytes]) -> Texts:
+    def from_encoded(cls, encoded: Sequence[bytes | memoryview]) -> Texts:
         offsets = np.zeros(len(encoded) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
         return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
@@ -53,4 +57,19 @@ class Texts:
         return Texts(self.data, self.offsets[start : stop + 1])
 
     def take(self, rows: Array) -> Texts:
-        return Texts.from_encoded([self.encoded(row) for row in rows.tolist()])
+        starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
+        spans = map(slice, starts.tolist(), stops.tolist())
+        return Texts.from_encoded(list(map(self.data.data.__getitem__, spans)))
+
+    def blank(self) -> Bools:
+        """Which texts are empty or all white space."""
+        starts, stops = self.offsets[:-1], self.offsets[1:]
+        blank: Bools = starts == stops
+        doubtful = np.flatnonzero(~blank)
+        for step in range(12):  # nearly every text gives itself away in its first bytes
+            places = np.minimum(starts[doubtful] + step, stops[doubtful] - 1)
+            doubtful = doubtful[_IN_SPACES[self.data[places]]]
+            if not len(doubtful):
+                break
+        blank[doubtful] = [self[row].isspace() for row in doubtful]
+        return blank

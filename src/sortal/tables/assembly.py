@@ -1,0 +1,202 @@
+"""From columns to a `Dataset`: leave out unusable rows, and refuse what cannot be learned."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.runtime.arrays import Array, Bools, Doubles, Ids
+from sortal.tables import limits
+from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, Targets
+from sortal.tables.labels import Mentions
+from sortal.tables.spellings import match_types, merge_spellings
+from sortal.tables.texts import Texts
+from sortal.tables.wording import counted, listed, places, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Every row of the input, usable or not."""
+
+    inputs: Inputs
+    mentions: Mentions
+    origins: Origins
+    schema: Schema = field(default_factory=Schema)
+    weights: Doubles | None = None
+    groups: Ids | None = None
+    times: Doubles | None = None
+    notices: tuple[str, ...] = ()
+    unusable: Mapping[str, Bools] = field(default_factory=dict)  # by reason
+
+
+def for_training(draft: Draft) -> Dataset:
+    draft = _usable(draft, known=())
+    labels = _sorted_in_use(draft.mentions)
+    _check_learnable(labels, draft)
+    return _finished(draft, labels)
+
+
+def for_known_labels(draft: Draft, known: tuple[Label, ...], multi_label: bool) -> Dataset:
+    mentions = draft.mentions.as_multi_label() if multi_label else _one_a_row(draft)
+    draft = _usable(replace(draft, mentions=mentions), known)
+    seen = set(known)
+    new = [label for label in _sorted_in_use(draft.mentions) if label not in seen]
+    _check_label_count(len(known) + len(new), draft)
+    return _finished(draft, [*known, *new])
+
+
+def check_text_sizes(texts: Texts, origins: Origins) -> None:
+    if texts.size > limits.TEXT_BYTES:
+        too_long = np.flatnonzero(np.diff(texts.offsets) > limits.TEXT_BYTES)
+        if len(too_long):
+            raise SortalError(
+                f"A text is over the limit of {limits.TEXT_BYTES // limits.MEGABYTE} MB "
+                f"({places(origins, too_long)}). Shorten or split it."
+            )
+
+
+def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
+    if len(draft.inputs) != len(draft.mentions):
+        raise SortalError(
+            f"Got {counted(len(draft.inputs), 'text')} but "
+            f"{counted(len(draft.mentions), 'label')}. Give one label for each text."
+        )
+    if not len(draft.inputs):
+        raise SortalError(f"There are no rows in {listed(draft.origins.files) or 'the data'}.")
+    check_text_sizes(draft.inputs.texts, draft.origins)
+    draft = _leave_out(draft)
+    if not draft.origins.files:
+        return replace(draft, mentions=match_types(draft.mentions, known)) if known else draft
+    mentions, notices = merge_spellings(draft.mentions, known)
+    return replace(draft, mentions=mentions, notices=(*draft.notices, *notices))
+
+
+def _leave_out(draft: Draft) -> Draft:
+    reasons = {
+        **draft.unusable,
+        "without a label": draft.mentions.unlabelled,
+        "without text": _shows_nothing(draft.inputs),
+    }
+    kept = np.ones(len(draft.inputs), np.bool_)
+    parts = []
+    for reason, applies in reasons.items():
+        if count := np.count_nonzero(applies & kept):
+            parts.append(f"{count:,} {reason}")
+            kept &= ~applies
+    if not parts:
+        return draft
+    rows, gone, origins = np.flatnonzero(kept), np.flatnonzero(~kept), draft.origins
+    notice = f"Left out {len(gone):,}: {', '.join(parts)} ({places(origins, gone)})"
+    if not len(rows):
+        raise SortalError(" ".join(["There are no usable rows.", *draft.notices[:1], notice]))
+    file_of_row, lines = _taken(origins.file_of_row, rows), _taken(origins.lines, rows)
+    return Draft(
+        draft.inputs.take(rows),
+        draft.mentions.keep(kept),
+        Origins(origins.rows[rows], origins.files, file_of_row, lines),
+        draft.schema,
+        _taken(draft.weights, rows),
+        _taken(draft.groups, rows),
+        _taken(draft.times, rows),
+        (*draft.notices, notice),
+    )
+
+
+def _taken(values: Array | None, rows: Array) -> Array | None:
+    return None if values is None else values[rows]
+
+
+def _shows_nothing(inputs: Inputs) -> Bools:
+    nothing = inputs.texts.blank()
+    for categories in inputs.categories.values():
+        nothing &= categories.blank()
+    for numbers in inputs.numbers.values():
+        nothing &= np.isnan(numbers)
+    return nothing
+
+
+def _one_a_row(draft: Draft) -> Mentions:
+    mentions = draft.mentions
+    if mentions.rows is None:
+        return mentions
+    named = mentions.codes >= 0
+    several = np.flatnonzero(np.bincount(mentions.rows[named]) > 1)
+    if len(several):
+        raise SortalError(
+            f"The model gives each text one label, but the data has several "
+            f"({places(draft.origins, several)}). Train on this data for a multi-label model."
+        )
+    codes = np.full(len(mentions), -1, np.int32)
+    codes[mentions.rows[named]] = mentions.codes[named]
+    return Mentions(mentions.names, codes, codes < 0)
+
+
+def _sorted_in_use(mentions: Mentions) -> list[Label]:
+    names: list[Any] = [mentions.names[code] for code in np.flatnonzero(mentions.counts()).tolist()]
+    try:
+        return sorted(names)
+    except TypeError:  # of mixed types
+        return sorted(names, key=lambda name: (type(name).__name__, str(name)))
+
+
+def _check_learnable(labels: Sequence[Label], draft: Draft) -> None:
+    rows = len(draft.inputs)
+    if not labels:
+        raise SortalError("No row has a label, so there is nothing to learn.")
+    if len(labels) == 1:
+        raise SortalError(
+            f"The only label{_in_column(draft)} is {quoted(labels[0])}. "
+            "A classifier needs examples of at least two labels."
+        )
+    if rows >= 20 and len(labels) > 0.8 * max(rows, len(draft.mentions.codes)):
+        advice = "Name the right column with --label."
+        raise SortalError(
+            f"Nearly all labels{_in_column(draft)} are distinct ({len(labels):,} in {rows:,} "
+            f"rows, such as {quoted(labels[0])}), so they look like ids or texts. "
+            + (advice if draft.schema.label else "Pass the texts first and the labels second.")
+        )
+    _check_label_count(len(labels), draft)
+
+
+def _check_label_count(count: int, draft: Draft) -> None:
+    if count > limits.LABELS:
+        raise SortalError(
+            f"There are {count:,} labels{_in_column(draft)}, and the limit is {limits.LABELS:,}. "
+            "Check that these are the labels, or merge the rare ones."
+        )
+
+
+def _in_column(draft: Draft) -> str:
+    return f" in the column {quoted(draft.schema.label[0])}" if len(draft.schema.label) == 1 else ""
+
+
+def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
+    mentions = draft.mentions.recoded(labels, draft.mentions.names)
+    values: Ids | Bools = mentions.codes
+    notices = draft.notices
+    if mentions.rows is not None:
+        named = mentions.codes >= 0
+        values = np.zeros((len(mentions), len(labels)), np.bool_)
+        values[mentions.rows[named], mentions.codes[named]] = True
+        if bare := int(np.count_nonzero(~values.any(axis=1))):
+            notices += (f"Kept {counted(bare, 'row')} to which no label applies",)
+    if draft.weights is not None and not draft.weights.any():
+        raise SortalError("Every weight is 0. Give some rows a weight above 0.")
+    return Dataset(
+        draft.inputs,
+        Targets(tuple(labels), values),
+        draft.origins,
+        draft.schema,
+        None if draft.weights is None else draft.weights.astype(np.float32),
+        None if draft.groups is None else _ranks(draft.groups).astype(np.int32),
+        None if draft.times is None else _ranks(draft.times),
+        notices,
+    )
+
+
+def _ranks(values: Array) -> Array:
+    return np.unique(values, return_inverse=True)[1]

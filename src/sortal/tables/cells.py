@@ -1,0 +1,105 @@
+"""Conversions between polars columns, Python values and text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sortal.runtime.arrays import Ids
+from sortal.tables.texts import Texts
+from sortal.tables.values import is_missing
+
+LABEL_JOINT = "|"
+
+_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
+    frozenset(): pl.String,
+    frozenset({str}): pl.String,
+    frozenset({bool}): pl.Boolean,
+    frozenset({int}): pl.Int64,
+    frozenset({float}): pl.Float64,
+}
+
+
+def dtype_for(kinds: set[type]) -> type[pl.DataType]:
+    """`Object` keeps mixed and nested values as they are, where polars would coerce them."""
+    return _DTYPES.get(frozenset(kinds - {type(None)}), pl.Object)
+
+
+def series_from(
+    name: str, values: Sequence[Any], dtype: type[pl.DataType] | None = None
+) -> pl.Series:
+    dtype = dtype or dtype_for(set(map(type, values)))
+    if dtype == pl.String:
+        try:
+            return pl.Series(name, values, pl.String)
+        except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
+            mended = [text and text.encode(errors="replace").decode() for text in values]
+            return pl.Series(name, mended, pl.String)
+    if dtype == pl.Object or (dtype == pl.Int64 and not fits_int64(values)):
+        objects = np.fromiter(values, object, len(values))  # so that lists stay whole
+        return pl.Series(name, objects, pl.Object)
+    return pl.Series(name, values, dtype)
+
+
+def fits_int64(values: Sequence[int | None]) -> bool:
+    return max(map(abs, filter(None, values)), default=0) < 2**63
+
+
+def holds_text(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
+
+
+def spelled(value: Any) -> str | None:
+    """One cell as a CSV would hold it."""
+    if isinstance(value, str):
+        return value
+    if is_missing(value):
+        return None
+    if isinstance(value, list | tuple) and not any(isinstance(v, list | dict) for v in value):
+        return LABEL_JOINT.join(spelled(item) or "" for item in value)
+    if isinstance(value, list | tuple | dict | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    if holds_text(column) or column.dtype.is_integer() or column.dtype == pl.Boolean:
+        return column.cast(pl.String)
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return series_from(column.name, list(map(spelled, column.to_list())), pl.String)
+
+
+def to_texts(column: pl.Series) -> Texts:
+    """Without a Python object for each row. A missing cell is an empty text."""
+    column = as_text(column).fill_null("")
+    offsets = np.zeros(len(column) + 1, np.int64)
+    np.cumsum(column.str.len_bytes().to_numpy(), dtype=np.int64, out=offsets[1:])
+    data = np.empty(offsets[-1], np.uint8)
+    # Piece by piece, the copy that polars makes stays small enough to be reused.
+    cuts = np.unique(np.searchsorted(offsets, [*range(0, len(data), 1 << 21), len(data)])).tolist()
+    for start, stop in pairwise(cuts):
+        lists = column[start:stop].cast(pl.Binary).cast(pl.List(pl.UInt8))
+        piece = lists.explode(empty_as_null=False, keep_nulls=False)
+        data[offsets[start] : offsets[stop]] = piece.to_numpy()
+    data.flags.writeable = False
+    return Texts(data, offsets)
+
+
+def numbered_values(column: pl.Series) -> tuple[list[Any], Ids]:
+    """The distinct values, and each row's index there; -1 for a null."""
+    if holds_text(column):
+        column = column.cast(pl.String)
+        names = column.drop_nulls().unique(maintain_order=True)
+        codes = column.cast(pl.Enum(names)).to_physical()
+    else:
+        names = column.drop_nulls().unique().sort()
+        codes = column.rank("dense") - 1
+    return names.to_list(), codes.cast(pl.Int32).fill_null(-1).to_numpy()

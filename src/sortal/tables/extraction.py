@@ -1,0 +1,189 @@
+"""From a table's columns to inputs, labels, weights, groups and times."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sortal.errors import SortalError
+from sortal.runtime.arrays import Bools, Doubles, Ids
+from sortal.tables.assembly import Draft, check_text_sizes
+from sortal.tables.cells import as_text, numbered_values, series_from, spelled, to_texts
+from sortal.tables.dataset import Inputs, Schema
+from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
+from sortal.tables.quantities import holds_quantities, quantities
+from sortal.tables.reading import Reading
+from sortal.tables.roles import Roles
+from sortal.tables.table import Table, is_unnamed
+from sortal.tables.wording import counted, listed, places, quoted
+
+_MARKS = {"": np.nan, **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1.0)}
+_MARKS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
+
+
+def draft_from(
+    table: Table, mentions: Mentions | None, reading: Reading, model: Schema | None
+) -> Draft:
+    """`mentions` are labels given apart from the table. `model` is None in training."""
+    if table.frame.is_empty():
+        raise SortalError(f"There are no rows in {table.name}.")
+    schema = _schema(table, reading, model, find_label=mentions is None)
+    if mentions is None:
+        mentions = mentions_in(table, schema.label, reading.label_separator)
+    weights = _weights(table, reading)
+    times = quantities(table, table.require(reading.date), reading) if reading.date else None
+    optional = {"without a weight": weights, "without a date": times}
+    unusable = {why: np.isnan(values) for why, values in optional.items() if values is not None}
+    return Draft(
+        _inputs(table, schema, reading),
+        mentions,
+        table.origins,
+        schema,
+        weights,
+        _groups(table.frame[table.require(reading.group)]) if reading.group else None,
+        times,
+        (*_summary(table, schema), *table.notices, *_spills(table, schema)),
+        {"repeating the header": _header_rows(table, schema), **unusable},
+    )
+
+
+def schema_for(table: Table, model: Schema, reading: Reading) -> Schema:
+    """The columns of `table` that stand for the model's."""
+    return _schema(table, reading, model, find_label=False)
+
+
+def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
+    if not table.frame.width:
+        return Inputs(to_texts(pl.Series([], dtype=pl.String)))
+    inputs = _inputs(table, schema_for(table, model, reading), reading)
+    check_text_sizes(inputs.texts, table.origins)
+    return inputs
+
+
+def mentions_in(table: Table, columns: Sequence[str], separator: str | None) -> Mentions:
+    if len(columns) > 1:
+        return mentions_from_marks(columns, np.column_stack([_marks(table, c) for c in columns]))
+    column = table.frame[columns[0]]
+    if table.origins.files:  # labels in files are text
+        nested = column.dtype.is_nested() or column.dtype.is_object()
+        if nested:
+            column = series_from(column.name, list(map(_spelled_labels, column.to_list())))
+        else:
+            column = as_text(column).fill_null("")
+    return mentions_from(column, separator)
+
+
+def _schema(table: Table, reading: Reading, model: Schema | None, find_label: bool) -> Schema:
+    remembered = model or Schema()
+    text, label = (tuple(map(table.require, names)) for names in (reading.text, reading.label))
+    extras = (*remembered.categories, *remembered.numbers) if model else reading.extra
+    extras = tuple(dict.fromkeys(map(table.require, extras)))
+    for column in set(label) & {*text, *extras}:
+        raise SortalError(
+            f"The column {quoted(column)} is the label, so the model cannot also be shown it."
+        )
+    if not text or (find_label and not label):
+        others = (reading.weight, reading.group, reading.date)
+        roles = Roles(table, {*extras, *map(table.require, filter(None, others))})
+        known_label = label or tuple(filter(None, map(table.find, remembered.label)))
+        known_label = label or tuple(name for name in known_label if not is_unnamed(name))
+        text = text or tuple(map(table.require, roles.text(remembered.text, known_label)))
+        if find_label and not label:
+            label = tuple(map(table.require, roles.label(remembered.label, text)))
+    if model:
+        return Schema(text, label, model.categories, model.numbers, reading.label_separator)
+    numbers = tuple(name for name in extras if holds_quantities(table.frame[name]))
+    categories = tuple(name for name in extras if name not in numbers)
+    return Schema(text, label, categories, numbers, reading.label_separator)
+
+
+def _inputs(table: Table, schema: Schema, reading: Reading) -> Inputs:
+    frame = table.frame
+    text, *others = (as_text(frame[name]).fill_null("") for name in schema.text)
+    for other in others:
+        text = text + "\n" + other
+    return Inputs(
+        to_texts(text),
+        {
+            n: to_texts(as_text(frame[table.require(n)]).str.strip_chars())
+            for n in schema.categories
+        },
+        {n: quantities(table, table.require(n), reading) for n in schema.numbers},
+    )
+
+
+def _spelled_labels(value: Any) -> Any:
+    if isinstance(value, list):
+        return [item if isinstance(item, dict) else spelled(item) for item in value]
+    return value if isinstance(value, dict) else spelled(value)
+
+
+def _marks(table: Table, column: str) -> Doubles:
+    names, codes = numbered_values(as_text(table.frame[column]).fill_null(""))
+    marks: Doubles = np.array([_MARKS.get(name.strip().lower(), -1.0) for name in names])[codes]
+    if (marks < 0).any():
+        raise SortalError(
+            f"Several label columns must each hold 0 or 1, but there is "
+            f"{table.cell(column, int((marks < 0).argmax()))}. Name one label column."
+        )
+    return marks
+
+
+def _weights(table: Table, reading: Reading) -> Doubles | None:
+    if not reading.weight:
+        return None
+    column = table.require(reading.weight)
+    weights = quantities(table, column, reading)
+    wrong = (weights < 0) | (weights > np.finfo(np.float32).max)
+    if wrong.any():
+        raise SortalError(
+            "A weight cannot be negative or enormous, but there is "
+            f"{table.cell(column, int(wrong.argmax()))}."
+        )
+    return weights
+
+
+def _groups(column: pl.Series) -> Ids:
+    """A row that names no group is a group of its own."""
+    names, codes = numbered_values(as_text(column).str.strip_chars().replace("", None))
+    return np.where(codes < 0, len(names) + np.arange(len(codes)), codes).astype(np.int32)
+
+
+def _header_rows(table: Table, schema: Schema) -> Bools:
+    """Files that were pasted together repeat their header."""
+    rows = np.full(table.frame.height, table.origins.lines is not None and bool(schema.label))
+    for name in (*schema.label, *schema.text):
+        if rows.any():
+            rows &= as_text(table.frame[name]).eq_missing(name).to_numpy()
+    return rows
+
+
+def _summary(table: Table, schema: Schema) -> list[str]:
+    details = f" ({', '.join(table.details)})" if table.details else ""
+    roles = {
+        "Text": schema.text,
+        "Label": schema.label,
+        "Categories": schema.categories,
+        "Numbers": schema.numbers,
+    }
+    taken = "".join(f" {role}: {listed(names)}." for role, names in roles.items() if names)
+    return [f"Read {counted(table.frame.height, 'row')}{details}.{taken}"]
+
+
+def _spills(table: Table, schema: Schema) -> list[str]:
+    """A few cells in a nameless column beside the text are usually the rest of that text."""
+    columns = table.frame.columns
+    text = schema.text[-1]
+    beside = columns[columns.index(text) + 1 :][:1]
+    if is_unnamed(text) or not beside or not is_unnamed(beside[0]):
+        return []
+    rows = np.flatnonzero((as_text(table.frame[beside[0]]).fill_null("") != "").to_numpy())
+    if not 0 < len(rows) < table.frame.height / 2:
+        return []
+    return [
+        f"In {counted(len(rows), 'row')} the text may run on into {beside[0]}, which has no name "
+        f"and is not used ({places(table.origins, rows)}). To use it, name both with --text"
+    ]

@@ -1,0 +1,104 @@
+"""Delimited rows one at a time, for files whose quoting cannot be trusted."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+from sortal.tables import limits
+from sortal.tables.formats.source import Source
+
+NO_SEPARATOR = "\x1f"  # for a file of one column
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quoted: bool = True  # whether a quote mark can enclose a cell
+    spaced: bool = False  # whether a space follows each separator
+    width: int | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    cells: list[str]  # none for a blank line
+    line: int
+    offset: int
+    stray_quote: bool = False
+    may_be_several: bool = False  # it is quoted across lines that each look like a row
+
+
+class Records:
+    """Reads from the stream's position. A quote mark that encloses no cell is kept as text."""
+
+    def __init__(self, stream: IO[bytes], dialect: Dialect, source: Source, line: int = 1) -> None:
+        self.line = line
+        self._stream, self._dialect, self._source = stream, dialect, source
+        # In prose a comma is followed by a space, and in a row it is not.
+        tight = "" if dialect.separator == "\t" else r"(?=\S)"
+        self._separators = re.compile(re.escape(dialect.separator) + tight)
+        csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_BYTES))
+
+    def __iter__(self) -> Iterator[Record]:
+        while True:
+            offset, line = self._stream.tell(), self.line
+            text = self._source.read_line(self._stream, line)
+            if not text:
+                return
+            self.line += 1
+            if not self._dialect.quoted or '"' not in text:
+                yield Record(self._split(text), line, offset)
+            else:
+                yield self._quoted(text, line, offset)
+
+    def _split(self, text: str) -> list[str]:
+        text = text.removesuffix("\n").rstrip("\r")
+        separator = self._dialect.separator
+        if separator == NO_SEPARATOR:
+            return [text]
+        if not text.strip(" "):
+            return []
+        cells = text.split(separator)
+        return [cell.lstrip(" ") for cell in cells] if self._dialect.spaced else cells
+
+    def _quoted(self, text: str, line: int, offset: int) -> Record:
+        next_line = self._stream.tell()
+        for escape in (None, "\\") if '\\"' in text else (None,):
+            lines = [text]
+            cells = self._parsed(lines, escape)
+            several = len(lines) > 1 and all(map(self._looks_like_row, lines))
+            if cells is not None and not (several and self._dialect.separator == "\t"):
+                self.line += len(lines) - 1
+                return Record(cells, line, offset, may_be_several=several)
+            self._stream.seek(next_line)
+        return Record(self._split(text), line, offset, stray_quote=True)
+
+    def _parsed(self, lines: list[str], escape: str | None) -> list[str] | None:
+        """The cells of the record that starts with `lines`, which gains the other lines."""
+
+        def feed() -> Iterator[str]:
+            yield lines[0]
+            while text := self._source.read_line(self._stream, self.line + len(lines) - 1):
+                lines.append(text)
+                yield text
+
+        dialect = self._dialect
+        reader = csv.reader(
+            feed(),
+            delimiter=dialect.separator,
+            escapechar=escape,
+            skipinitialspace=dialect.spaced,
+            strict=True,
+        )
+        try:
+            cells = next(reader)
+        except csv.Error:
+            return None
+        misfit = dialect.width is not None and len(cells) != dialect.width
+        return None if misfit and len(lines) > 1 and self._looks_like_row(lines[0]) else cells
+
+    def _looks_like_row(self, text: str) -> bool:
+        return 1 < len(self._separators.findall(text)) + 1 == self._dialect.width

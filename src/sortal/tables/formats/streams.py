@@ -1,0 +1,97 @@
+"""From a file's bytes to a seekable stream of UTF-8, in bounded memory."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import islice
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from sortal.tables import limits
+from sortal.tables.formats.source import Source
+
+_BLOCK_BYTES = 1 << 18
+_EVIDENCE_BLOCKS = 8
+
+
+def blocks(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+    while block := stream.read(_BLOCK_BYTES):
+        yield block + stream.readline(_BLOCK_BYTES)  # whole lines hold whole characters
+
+
+def spooled(pieces: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(SpooledTemporaryFile(16 << 20))  # noqa: SIM115
+    for piece in pieces:
+        copy.write(piece)
+    copy.seek(0)
+    return copy
+
+
+def peek(stream: IO[bytes], size: int) -> bytes:
+    start = stream.tell()
+    head = stream.read(size)
+    stream.seek(start)
+    return head
+
+
+def size_of(stream: IO[bytes]) -> int:
+    size = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    return size
+
+
+def gunzipped(stream: IO[bytes], source: Source) -> Iterator[bytes]:
+    limit = limits.unpacked_bytes(size_of(stream))
+    try:
+        with gzip.GzipFile(fileobj=stream, mode="rb") as unpacked:
+            for block in blocks(unpacked):
+                if unpacked.tell() > limit:
+                    raise source.error(
+                        f"it unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for its "
+                        "size. If that is right, unpack it first."
+                    )
+                yield block
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise source.error(f"the gzip file is damaged or cut short ({error}).") from None
+
+
+def encoding_of(stream: IO[bytes]) -> str | None:
+    """None if it is not text."""
+    import chardet
+
+    # A large file cannot be shown whole, and its plain ASCII stretches would say nothing.
+    telling = (block for block in blocks(stream) if not block.isascii() or 0 in block[:2])
+    data = b"".join(islice(telling, _EVIDENCE_BLOCKS))
+    stream.seek(0)
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=True, encoding_era=era)
+    return found["encoding"]
+
+
+def as_utf8(stream: IO[bytes], encoding: str, source: Source, stack: ExitStack) -> IO[bytes]:
+    """The stream after any byte-order mark, with old Mac line ends made line feeds."""
+    try:
+        codec = codecs.lookup(encoding).name
+        io.TextIOWrapper(io.BytesIO(), codec)  # refuses codecs that are not for text
+    except LookupError:
+        raise source.error(f"there is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
+    if codec not in ("utf-8", "utf-8-sig"):
+        source.details.append(encoding)
+        stream = spooled(_recoded(stream, codec, source), stack)
+    head = peek(stream, _BLOCK_BYTES)
+    if b"\r" in head and b"\n" not in head:
+        stream = spooled((block.replace(b"\r", b"\n") for block in blocks(stream)), stack)
+    stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+    return stream
+
+
+def _recoded(stream: IO[bytes], codec: str, source: Source) -> Iterator[bytes]:
+    try:
+        yield from map(str.encode, codecs.iterdecode(blocks(stream), codec))
+    except UnicodeError:
+        raise source.undecodable(codec) from None

@@ -1,0 +1,120 @@
+"""Labels as given, on their way to `Targets`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.runtime.arrays import Array, Bools, Ids, Offsets
+from sortal.tables.dataset import Label
+from sortal.tables.values import is_missing
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+
+
+@dataclass(frozen=True, eq=False)
+class Mentions:
+    """Each use of a label. Work on names is then done once a name, not once a row."""
+
+    names: list[Label]
+    codes: Ids  # an index into `names` a mention; -1 for a blank
+    unlabelled: Bools  # a row; an empty list of labels is an answer, so it does not count
+    rows: Offsets | None = None  # the row of each mention, if a row may have several
+
+    def __len__(self) -> int:
+        return len(self.unlabelled)
+
+    def counts(self) -> Offsets:
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+    def renamed(self, names: Sequence[Label | None]) -> Mentions:
+        """Equal names merge, and `None` blanks a name."""
+        distinct = [name for name in dict.fromkeys(names) if name is not None]
+        return self.recoded(distinct, names)
+
+    def recoded(self, distinct: Sequence[Label], names: Sequence[Label | None]) -> Mentions:
+        code_of = {name: code for code, name in enumerate(distinct)}
+        codes = np.array([*(code_of.get(name, -1) for name in names), -1], np.int32)[self.codes]
+        unlabelled = codes < 0 if self.rows is None else self.unlabelled
+        return Mentions(list(distinct), codes, unlabelled, self.rows)
+
+    def keep(self, kept: Bools) -> Mentions:
+        if self.rows is None:
+            return Mentions(self.names, self.codes[kept], self.unlabelled[kept])
+        mentioned = kept[self.rows]
+        rows = (np.cumsum(kept) - 1)[self.rows[mentioned]]
+        return Mentions(self.names, self.codes[mentioned], self.unlabelled[kept], rows)
+
+    def as_multi_label(self) -> Mentions:
+        return self if self.rows is not None else replace(self, rows=np.arange(len(self)))
+
+
+def mentions_from(column: Any, separator: str | None = None) -> Mentions:
+    """`column` is a list, tuple or polars series, of labels or of collections of labels."""
+    if separator == "":
+        raise SortalError("The label separator is empty. Pass a character, such as '|'.")
+    if isinstance(column, list | tuple):
+        return _from_values(column, separator)
+    from sortal.tables.cells import numbered_values
+
+    if separator or column.dtype.is_nested() or column.dtype.is_object():
+        return _from_values(column.to_list(), separator)
+    return _without_blanks(*numbered_values(column))
+
+
+def mentions_from_marks(names: Sequence[Label], marks: Array) -> Mentions:
+    """`marks` is rows by labels: 1, 0, or NaN where nothing is said."""
+    rows, codes = np.nonzero(marks == 1)
+    unlabelled = np.asarray(np.isnan(marks).all(axis=1))
+    return Mentions(list(names), codes.astype(np.int32), unlabelled, rows)
+
+
+def _from_values(values: Sequence[Any], separator: str | None) -> Mentions:
+    try:
+        names = list(dict.fromkeys(values))
+        if not separator and not _has_collections(names):
+            return _numbered(names, values)
+    except TypeError:  # unhashable, so probably lists
+        pass
+    lists = [_labels_in(value, separator) for value in values]
+    flat = list(chain.from_iterable(lists))
+    try:
+        each = _numbered(list(dict.fromkeys(flat)), flat)
+    except TypeError as error:
+        raise SortalError(
+            f"A label must be a string, a number, a Boolean or a list of those ({error})."
+        ) from None
+    unlabelled = np.fromiter(map(is_missing, values), np.bool_, len(values))
+    rows = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), np.int64, len(lists)))
+    return Mentions(each.names, each.codes, unlabelled, rows)
+
+
+def _has_collections(names: Sequence[object]) -> bool:
+    return any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, names)))
+
+
+def _labels_in(value: Any, separator: str | None) -> Any:
+    if separator and isinstance(value, str):
+        return [part.strip() for part in value.split(separator)]
+    return value if isinstance(value, _COLLECTIONS) else (value,)
+
+
+def _numbered(names: list[Any], values: Sequence[Any]) -> Mentions:
+    code_of = dict(zip(names, range(len(names)), strict=True))
+    codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
+    return _without_blanks(names, codes)
+
+
+def _without_blanks(names: list[Any], codes: Ids) -> Mentions:
+    return Mentions(names, codes, codes < 0).renamed(list(map(_plain, names)))
+
+
+def _plain(name: Any) -> Any:
+    if is_missing(name) or (isinstance(name, str) and not name.strip()):
+        return None
+    return name.item() if isinstance(name, np.generic) else name

@@ -1,0 +1,15 @@
+"""Sizes past which input is refused. Each lies well above what real data needs."""
+
+MEGABYTE = 1_000_000
+
+TEXT_BYTES = 100 * MEGABYTE  # also of one line of a file
+LABELS = 10_000
+COLUMNS = 20_000
+JSON_DEPTH = 100
+WORKBOOK_BYTES = 2_000 * MEGABYTE  # unpacked; a sheet is held in memory whole
+SHEET_CELLS = 50_000_000
+
+
+def unpacked_bytes(packed_bytes: int) -> int:
+    """Text packs 3 to 20 times, so large honest files pass and small bombs stop early."""
+    return max(250 * MEGABYTE, 100 * packed_bytes)

@@ -1,0 +1,152 @@
+"""Whatever the user passes, as a `Dataset` or as `Inputs`.
+
+Modules that need polars are imported only once the data proves to be a table.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.tables.assembly import Draft, check_text_sizes, for_known_labels, for_training
+from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
+from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
+from sortal.tables.reading import Reading
+from sortal.tables.texts import Texts
+from sortal.tables.values import as_column, is_frame, is_path, texts_from
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from sortal.tables.table import Table
+
+__all__ = ["Reading", "load_inputs", "load_labelled", "load_rows", "load_training"]
+
+_UNSAID = Reading()
+
+
+def load_training(data: Any, labels: Any = None, reading: Reading = _UNSAID) -> Dataset:
+    """`data` is texts beside `labels`, or a frame, columns, records, a path or several paths."""
+    return for_training(_draft(data, labels, reading, None))
+
+
+def load_labelled(
+    data: Any,
+    labels: Any,
+    reading: Reading,
+    schema: Schema,
+    known: tuple[Label, ...],
+    multi_label: bool,
+) -> Dataset:
+    """Rows for an existing model. Their labels are `known`, then those that it never saw."""
+    separator = reading.label_separator or schema.label_separator
+    if multi_label and not any("|" in str(label) for label in known):
+        separator = separator or "|"  # as `predict` writes them
+    draft = _draft(data, labels, replace(reading, label_separator=separator), schema)
+    return for_known_labels(draft, known, multi_label)
+
+
+def load_inputs(data: Any, schema: Schema, reading: Reading = _UNSAID) -> Inputs:
+    """Every row, for prediction. Here a string is never a path."""
+    if not is_frame(data) and not isinstance(data, os.PathLike):
+        data = as_column(data, "texts")
+        if not _starts_with(data, Mapping | os.PathLike):
+            texts = texts_from(data)
+            check_text_sizes(texts, Origins(np.arange(len(texts))))
+            return without_extras(texts, schema)
+    from sortal.tables.extraction import inputs_for
+
+    return inputs_for(_table(data, reading, schema), schema, reading)
+
+
+def load_rows(data: Any, reading: Reading = _UNSAID) -> pl.DataFrame:
+    """A table's own rows and columns, which `Origins.rows` indexes.
+
+    Standard input can be read only once.
+    """
+    return _table(data, reading, None).frame
+
+
+def without_extras(texts: Texts, schema: Schema) -> Inputs:
+    """Bare texts for a model that may expect other columns: those are all missing."""
+    rows = len(texts)
+    return Inputs(
+        texts,
+        {name: Texts.from_strings([""] * rows) for name in schema.categories},
+        {name: np.full(rows, np.nan) for name in schema.numbers},
+    )
+
+
+def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> Draft:
+    mentions = None if labels is None else _given_mentions(labels, reading)
+    names_a_file = is_path(data) and (labels is None or not isinstance(data, str))
+    if not is_frame(data) and not names_a_file:
+        data = as_column(data, "texts")
+        if mentions is not None and not _starts_with(data, Mapping):
+            _refuse_column_names(reading)
+            inputs = without_extras(texts_from(data), schema or Schema())
+            return Draft(inputs, mentions, Origins(np.arange(len(inputs))))
+    from sortal.tables.extraction import draft_from
+
+    return draft_from(_table(data, reading, schema), mentions, reading, schema)
+
+
+def _given_mentions(labels: Any, reading: Reading) -> Mentions:
+    if is_frame(labels):
+        from sortal.tables.extraction import mentions_in
+        from sortal.tables.frames import table_from
+
+        table = table_from(labels)
+        return mentions_in(table, table.frame.columns, reading.label_separator)
+    if hasattr(labels, "toarray"):  # a sparse matrix
+        labels = labels.toarray()
+    wide = isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] > 1
+    if wide and labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all():
+        return mentions_from_marks(range(labels.shape[1]), labels)
+    column = as_column(labels.tolist() if wide else labels, "labels")
+    return mentions_from(column, reading.label_separator)
+
+
+def _refuse_column_names(reading: Reading) -> None:
+    for role in ("text", "label", "extra", "weight", "group", "date"):
+        if getattr(reading, role):
+            raise SortalError(
+                f"{role}= names a column, but the data is a plain list of texts. "
+                "Pass a frame, a dict of columns or a file."
+            )
+
+
+def _starts_with(column: Any, kind: Any) -> bool:
+    return isinstance(column, list | tuple) and len(column) > 0 and isinstance(column[0], kind)
+
+
+def _table(data: Any, reading: Reading, schema: Schema | None) -> Table:
+    if is_frame(data) or _starts_with(data, Mapping):
+        from sortal.tables.frames import table_from
+
+        return table_from(data)
+    paths = [data] if is_path(data) else data
+    if len(paths) == 0:
+        raise SortalError("There are no rows in the data.")
+    if not isinstance(paths, list | tuple) or not all(map(is_path, paths)) or _are_texts(paths):
+        raise SortalError(
+            "Got texts without labels. Pass the labels as the second argument, "
+            "or pass a frame or a file that has both."
+        )
+    from sortal.tables.files import read_files
+
+    return read_files(list(map(os.fspath, paths)), reading, schema)
+
+
+def _are_texts(items: Any) -> bool:
+    """Whether these are sentences, rather than file names with a slip in them."""
+    first = items[0]
+    if len(items) == 1 or not isinstance(first, str) or os.path.lexists(first):
+        return False
+    ending = first.rpartition(".")[2]
+    return " " in first and not (ending.isalnum() and len(ending) <= 7)

@@ -1,0 +1,23 @@
+"""What the user can say about a table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Whatever is left empty is worked out from the data."""
+
+    text: tuple[str, ...] = ()
+    label: tuple[str, ...] = ()  # several for 0/1 columns
+    extra: tuple[str, ...] = ()
+    weight: str | None = None
+    group: str | None = None
+    date: str | None = None
+    label_separator: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    day_first: bool | None = None  # 01/02/2024 is in February
+    decimal_comma: bool | None = None  # 1,234 is less than two

@@ -1,0 +1,178 @@
+"""Which columns are the text and the label: by name or, failing that, by content."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from sortal.errors import SortalError
+from sortal.tables.cells import as_text
+from sortal.tables.names import LABEL_NAMES, TEXT_NAMES
+from sortal.tables.spellings import folded
+from sortal.tables.table import Table, is_unnamed
+from sortal.tables.wording import flags, listed, quoted
+
+_SAMPLE_ROWS = 5_000
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|ref|url|file|path))$|[a-z]I[dD]$")
+_CODE = r"^([!-~]*[0-9@][!-~]*|[a-fA-F-]{8,})$"  # ids, addresses, links
+_DATE = r"^(\w+,? )?(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?,? \d{4})([T ,].{0,24})?$"
+# In scripts without spaces, two characters count as a word.
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}|\pL\S*"
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """What a sample of a column looks like."""
+
+    column: pl.Series
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        return as_text(self.column).fill_null("").str.head(200).str.strip_chars()
+
+    @cached_property
+    def filled(self) -> pl.Series:
+        return self.cells.filter(self.cells != "")
+
+    @cached_property
+    def distinct(self) -> int:
+        return self.filled.str.to_lowercase().n_unique()
+
+    @cached_property
+    def words(self) -> float:
+        return self.filled.str.count_matches(_WORD).sum() / max(1, len(self.filled))  # type: ignore[return-value]
+
+    @property
+    def repeats(self) -> bool:
+        return 0 < self.distinct <= len(self.filled) / 2
+
+    @property
+    def is_sparse(self) -> bool:
+        return len(self.filled) < max(1, len(self.cells) / 10)
+
+    @property
+    def could_be_text(self) -> bool:
+        if self.is_sparse or self.words < 0.5 or self.mostly(_DATE):
+            return False
+        return self.words >= 3 or not (_ID_NAME.search(self.column.name) or self.mostly(_CODE))
+
+    def mostly(self, pattern: str) -> bool:
+        return int(self.filled.str.contains(pattern).sum()) > 0.8 * len(self.filled)
+
+    def copies(self, label: Profile) -> bool:
+        """Whether it is the label under another name, such as its description."""
+        pairs = pl.DataFrame({"this": self.cells, "label": label.cells})
+        return (
+            self.repeats and 1 < pairs.n_unique() == self.cells.n_unique() == label.cells.n_unique()
+        )
+
+    def equals(self, label: Profile) -> bool:
+        return self.cells.str.to_lowercase().equals(label.cells.str.to_lowercase())
+
+
+class Roles:
+    """Chooses among a table's columns, other than those that the user `reserved`."""
+
+    def __init__(self, table: Table, reserved: Collection[str]) -> None:
+        self._table = table
+        sample = table.frame
+        if sample.height > _SAMPLE_ROWS:  # at random: every nth row could hold the same label
+            sample = sample.sample(_SAMPLE_ROWS, seed=0)
+        self._profiles = {column.name: Profile(column) for column in sample}
+        self._free = [name for name in sample.columns if name not in reserved]
+
+    def text(self, remembered: Sequence[str], label: Sequence[str]) -> tuple[str, ...]:
+        """`remembered` are the model's text columns; `label` is known if not empty."""
+        found = self._found(remembered)
+        if found and not any(map(is_unnamed, found)):
+            return tuple(map(self._table.require, remembered))
+        if self._table.text:
+            return self._table.text
+        options = self._text_options(label or self._named(LABEL_NAMES))
+        if len(options) == 1:
+            return tuple(options)
+        if found and len(found) == len(remembered):  # a place is a weaker sign than content
+            return found
+        if options:
+            raise SortalError(
+                f"Several columns of {self._table.name} could be the text. Pass "
+                f"{flags('--text', options[:6], ' or ')}, or to use them together, "
+                f"{flags('--text', options[:6])}"
+            )
+        raise SortalError(
+            f"Found no text column in {self._table.name}. {self._table.columns()} "
+            "Name it with --text COLUMN."
+        )
+
+    def label(self, remembered: Sequence[str], text: Sequence[str]) -> tuple[str, ...]:
+        found = self._found(remembered)
+        whole = bool(found) and len(found) == len(remembered)
+        if whole and not any(map(is_unnamed, found)):
+            return found
+        options = self._label_options(text)
+        if len(options) == 1:
+            return tuple(options)
+        if whole and not set(found) & set(text):
+            return found
+        if not options:
+            raise SortalError(
+                f"Found no label column in {self._table.name}. {self._table.columns()} "
+                "Add a column that gives each text its label, or name it with --label COLUMN."
+            )
+        message = (
+            f"Several columns of {self._table.name} could be the label "
+            f"({listed(list(map(quoted, options)))}). Pass {flags('--label', options[:6], ' or ')}"
+        )
+        marks = [name for name in options if self._profiles[name].mostly("(?i)^(0|1|true|false)$")]
+        if len(marks) > 1:
+            message += f", or for one label from each 0/1 column, {flags('--label', marks)}"
+        raise SortalError(message)
+
+    def _found(self, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(filter(None, map(self._table.find, names)))
+
+    def _named(self, groups: Sequence[Collection[str]], among: Sequence[str] = ()) -> list[str]:
+        matches = ([n for n in among or self._free if folded(n) in group] for group in groups)
+        return next(filter(None, matches), [])
+
+    def _text_options(self, label: Sequence[str]) -> list[str]:
+        profiles = self._profiles
+        labels = [profiles[name] for name in label]
+        free = [name for name in self._free if name not in label]
+        if len(profiles) == 1:
+            return free
+        free = [
+            n for n in free if not any(map(profiles[n].equals, labels)) or not profiles[n].words
+        ]
+
+        def plausible(name: str) -> bool:
+            return profiles[name].could_be_text and not any(map(profiles[name].copies, labels))
+
+        called_text = [name for name in free if folded(name) in TEXT_NAMES[0]]
+        if called_text and all(map(plausible, called_text)):
+            return called_text
+        options = list(filter(plausible, free))
+        if options and (named := self._named(TEXT_NAMES, options)):
+            return named
+        prose = [name for name in options if profiles[name].words >= 3]
+        varied = [name for name in prose or options if not profiles[name].repeats]
+        if called_text and not prose:
+            return called_text
+        return varied or prose or options
+
+    def _label_options(self, text: Sequence[str]) -> list[str]:
+        free = [name for name in self._free if name not in text]
+        if free and (named := self._named(LABEL_NAMES, free)):
+            return named
+        profiles = [self._profiles[name] for name in free]
+        usable = [p for p in profiles if not p.is_sparse and not p.mostly(_DATE)]
+        repeating = [p for p in usable if p.repeats]
+        varying = [p for p in repeating if p.distinct > 1]
+        # In a very small table nothing need repeat.
+        unlike_ids = [p for p in usable if p.distinct < len(p.filled) or p.could_be_text]
+        last_resort = unlike_ids if len(usable) == 1 else []
+        return [profile.column.name for profile in varying or repeating or last_resort]

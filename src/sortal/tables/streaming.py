@@ -1,0 +1,180 @@
+"""Copies a table batch by batch, adding columns."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sortal.tables import limits
+from sortal.tables.atomic import check_output
+from sortal.tables.cells import to_texts
+from sortal.tables.dataset import Inputs, Schema
+from sortal.tables.extraction import inputs_for, schema_for
+from sortal.tables.files import STANDARD_INPUT, batches
+from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
+from sortal.tables.loading import without_extras
+from sortal.tables.reading import Reading
+from sortal.tables.spellings import folded
+from sortal.tables.table import Table, aligned
+from sortal.tables.terminal import printable
+from sortal.tables.wording import listed
+from sortal.tables.writing import as_delimited, as_json_array, write_frames, write_table
+
+__all__ = ["rewrite", "write_table"]
+
+Rows = Iterator[tuple[pl.DataFrame, Inputs]]
+
+
+def rewrite(
+    sources: Sequence[str],
+    output: Path | None,
+    schema: Schema,
+    reading: Reading,
+    add: Callable[[Inputs], Mapping[str, Any]],
+    prefix: str,
+    *,
+    as_json: bool = False,
+    notify: Callable[[str], object] = lambda notice: None,
+) -> int:
+    """Write every row of `sources` with the columns that `add` gives, and return how many.
+
+    Without sources, each line of standard input is a text. Without an output, standard output
+    gets CSV or, with `as_json`, one object. `add` gets an empty batch only if there are no rows.
+    """
+    written = 0
+
+    def frames() -> Iterator[pl.DataFrame]:
+        nonlocal written
+        rows = _file_rows(sources, schema, reading, notify) if sources else _typed_rows(schema)
+        dtypes: dict[str, pl.DataType] = {}
+        for frame, inputs in _without_empty(rows):
+            added = [_column(name, values, dtypes) for name, values in add(inputs).items()]
+            yield _extended(frame, added, prefix)
+            written += frame.height
+
+    if output is not None:
+        check_output(output, sources or [STANDARD_INPUT])
+        write_frames(frames(), output)
+    elif as_json:
+        _print(as_json_array(frames(), b'{"predictions": [', b"]}"), as_json)
+    else:
+        _print(as_delimited(frames()), as_json)
+    return written
+
+
+def _without_empty(rows: Rows) -> Rows:
+    empty, any_rows = [], False
+    for batch in rows:
+        if batch[0].height:
+            any_rows = True
+            yield batch
+        else:
+            empty = [batch]
+    yield from [] if any_rows else empty  # for the header
+
+
+def _file_rows(
+    sources: Sequence[str], model: Schema, reading: Reading, notify: Callable[[str], object]
+) -> Rows:
+    def opened(source: str) -> Iterator[Table]:
+        return batches(source, reading, model)
+
+    tables: list[Iterator[Table]] = list(map(opened, sources))
+    layouts = []
+    for place, source in enumerate(sources if len(sources) > 1 else ()):
+        # The header must name the columns of all files, so each is looked at first.
+        first = next(tables[place])
+        layouts.append(first.frame.head(0))
+        tables[place] = opened(source) if Path(source).is_file() else chain([first], tables[place])
+    common = aligned(layouts)[0] if layouts else None
+
+    for file in tables:
+        settled, told = reading, set()
+        for table in file:
+            if not settled.text and table.frame.height:
+                settled = replace(reading, text=schema_for(table, model, reading).text)
+                if list(map(folded, settled.text)) != list(map(folded, model.text)):
+                    notify(f"Text of {table.name}: {listed(settled.text)}.")
+            for notice in table.notices:
+                if notice not in told:
+                    told.add(notice)
+                    notify(notice)
+            frame = table.frame if common is None else aligned([common, table.frame])[1]
+            if not frame.height:
+                yield frame, without_extras(to_texts(pl.Series(dtype=pl.String)), model)
+            for start in range(0, frame.height, BATCH_ROWS):  # scores take room for each row
+                if not start:
+                    inputs = inputs_for(table, model, settled)
+                yield frame.slice(start, BATCH_ROWS), _sliced(inputs, start, start + BATCH_ROWS)
+
+
+def _sliced(inputs: Inputs, start: int, stop: int) -> Inputs:
+    return Inputs(
+        inputs.texts.slice(start, stop),
+        {name: column.slice(start, stop) for name, column in inputs.categories.items()},
+        {name: column[start:stop] for name, column in inputs.numbers.items()},
+    )
+
+
+def _typed_rows(model: Schema) -> Rows:
+    """Whatever lines have arrived, without waiting for a full batch."""
+    source = Source("standard input", Reading())
+    stream: Any = sys.stdin.buffer
+    pending, line = bytearray(), 1
+    while True:
+        piece = stream.read1(BATCH_BYTES // 16)
+        pending += piece
+        if len(pending) > limits.TEXT_BYTES:
+            raise source.too_long(line)
+        if piece and b"\n" not in piece:
+            continue
+        whole = pending.rfind(b"\n") + 1 if piece else len(pending)
+        text = source.decoded(bytes(pending[:whole]), line)
+        del pending[:whole]
+        text = text.removeprefix("\ufeff") if line == 1 else text
+        lines = text.removesuffix("\n").split("\n") if text else []
+        line += len(lines)
+        column = pl.Series("text", lines, pl.String).str.strip_suffix("\r")
+        yield column.to_frame(), without_extras(to_texts(column), model)
+        if not piece:
+            return
+
+
+def _column(name: str, values: Any, dtypes: dict[str, pl.DataType]) -> pl.Series:
+    """`dtypes` keeps each column's type from batch to batch, as Parquet needs."""
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        values = values.tolist()
+    column = pl.Series(name, values, strict=False)
+    untold = {pl.Null(): pl.String(), pl.List(pl.Null): pl.List(pl.String)}
+    return column.cast(dtypes.setdefault(name, untold.get(column.dtype, column.dtype)))
+
+
+def _extended(frame: pl.DataFrame, added: Sequence[pl.Series], prefix: str) -> pl.DataFrame:
+    taken = set(map(folded, frame.columns))
+    columns = frame.get_columns()
+    for column in added:
+        name = column.name
+        while folded(name) in taken:
+            name = f"{prefix}_{name}"
+        taken.add(folded(name))
+        columns.append(column.alias(name))
+    return pl.DataFrame(columns)
+
+
+def _print(pieces: Iterator[bytes], as_json: bool) -> None:
+    sys.stdout.flush()
+    on_terminal = sys.stdout.isatty()
+    for piece in pieces:
+        if on_terminal:
+            piece = printable(piece.decode(), keep="\n\t", as_json=as_json).encode()
+        view = memoryview(piece)
+        while view:  # unbuffered output may take only a part
+            view = view[sys.stdout.buffer.write(view) :]
+        sys.stdout.buffer.flush()

@@ -1,0 +1,131 @@
+"""Rows and columns as they were read, before any has a role."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from sortal.errors import SortalError
+from sortal.tables.cells import as_text, series_from
+from sortal.tables.dataset import Origins
+from sortal.tables.spellings import folded
+from sortal.tables.wording import listed, places, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pl.DataFrame
+    origins: Origins
+    name: str = "the data"
+    details: tuple[str, ...] = ()  # such as the encoding and the separator
+    notices: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()  # where the format itself says which columns are the text
+    absent: Mapping[str, str] = field(default_factory=dict)  # a column, and a file that lacks it
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, in any letter case."""
+        if name in self.frame.columns:
+            return name
+        matches = [column for column in self.frame.columns if folded(column) == folded(name)]
+        return matches[0] if len(matches) == 1 else None
+
+    def require(self, name: str) -> str:
+        column = self.find(name)
+        if column is None:
+            raise SortalError(f"There is no column {quoted(name)} in {self.name}. {self.columns()}")
+        if column in self.absent:
+            raise SortalError(
+                f"There is no column {quoted(column)} in {self.absent[column]}, though the "
+                "other files have one. Give it the same name in every file."
+            )
+        return column
+
+    def columns(self) -> str:
+        return f"Its columns are: {listed(list(map(quoted, self.frame.columns)), 30)}."
+
+    def cell(self, column: str, row: int) -> str:
+        """A cell's value and place, for a message."""
+        value = quoted(self.frame[column][row])
+        return (
+            f"{value} in the column {quoted(column)} of {self.name} ({places(self.origins, [row])})"
+        )
+
+
+def column_names(cells: Iterable[object]) -> list[str]:
+    """Distinct names for a header's cells. Those without a name are named by their place."""
+    names: dict[str, None] = {}
+    for place, cell in enumerate(cells, 1):
+        name = str(cell).strip().encode(errors="replace").decode() or f"column_{place}"
+        while name in names:
+            name += f"_{place}"
+        names[name] = None
+    return list(names)
+
+
+def is_unnamed(column: str) -> bool:
+    return column.startswith("column_") and column[7:].isdigit()
+
+
+def aligned(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    """The frames with the same columns and types, matching names in any letter case."""
+    spelling: dict[str, str] = {}
+    dtypes: dict[str, pl.DataType] = {}
+    renamed = []
+    for frame in frames:
+        names = {name: spelling.setdefault(folded(name), name) for name in frame.columns}
+        frame = frame.rename(names) if len(set(names.values())) == len(names) else frame
+        renamed.append(frame)
+        for name, dtype in frame.schema.items():
+            if (other := dtypes.setdefault(name, dtype)) != dtype:
+                nested = any(kind.is_nested() or kind.is_object() for kind in (dtype, other))
+                dtypes[name] = pl.Object() if nested else pl.String()
+    return [conformed(frame, dtypes) for frame in renamed]
+
+
+def conformed(frame: pl.DataFrame, dtypes: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """`frame` with exactly these columns, each of its own type, text or `Object`."""
+    columns = []
+    for name, dtype in dtypes.items():
+        column = frame.get_column(name, default=None)
+        if column is None:
+            column = pl.Series(name, [None] * frame.height, dtype)
+        elif column.dtype != dtype:
+            is_text = dtype == pl.String
+            column = as_text(column) if is_text else series_from(name, column.to_list(), pl.Object)
+        columns.append(column)
+    return pl.DataFrame(columns)
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """Batches of one file, or whole files, end to end."""
+    if len(tables) == 1:
+        return tables[0]
+    frame = pl.concat(aligned([table.frame for table in tables]))
+    files = {file: None for table in tables for file in table.origins.files}
+    number = {file: place for place, file in enumerate(files)}
+    file_of_row, lines, absent = [], [], {}
+    for table in tables:
+        origins, unknown = table.origins, np.zeros(table.frame.height, np.int64)
+        numbers = np.array([number[file] for file in origins.files], np.int32)
+        file_of_row.append(numbers[unknown if origins.file_of_row is None else origins.file_of_row])
+        lines.append(unknown if origins.lines is None else origins.lines)
+        present = set(map(folded, table.frame.columns))
+        absent |= {name: table.name for name in frame.columns if folded(name) not in present}
+    has_lines = any(table.origins.lines is not None for table in tables)
+    return Table(
+        frame,
+        Origins(
+            np.arange(frame.height),
+            tuple(files),
+            np.concatenate(file_of_row),
+            np.concatenate(lines) if has_lines else None,
+        ),
+        listed(list({table.name: None for table in tables}), 3),
+        tuple({detail: None for table in tables for detail in table.details}),
+        tuple({notice: None for table in tables for notice in table.notices}),
+        tables[0].text,
+        absent,
+    )

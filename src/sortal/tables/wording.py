@@ -1,0 +1,42 @@
+"""Phrases that messages about data share."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from sortal.runtime.arrays import Array
+from sortal.tables.dataset import Origins
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def quoted(value: object) -> str:
+    """A value as a message shows it: short, and with control codes spelled out."""
+    return repr(value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value)
+
+
+def listed(items: Sequence[object], most: int = 12) -> str:
+    return ", ".join(map(str, items[:most])) + (", ..." if len(items) > most else "")
+
+
+def flags(flag: str, columns: Iterable[str], joint: str = " ") -> str:
+    return joint.join(f"{flag} {shlex.quote(column)}" for column in columns)
+
+
+def numbered(noun: str, numbers: Sequence[int]) -> str:
+    return f"{noun}{'' if len(numbers) == 1 else 's'} {listed(numbers, 5)}"
+
+
+def places(origins: Origins, rows: Array | Sequence[int]) -> str:
+    """Where to find the first few of `rows`, such as "lines 14, 90"."""
+    shown = list(rows[:6])
+    if origins.file_of_row is not None and len(origins.files) > 1:
+        names = [origins.files[file] for file in origins.file_of_row[shown]]
+        lines = [0] * len(shown) if origins.lines is None else origins.lines[shown].tolist()
+        return listed([f"{n} line {i}" if i else n for n, i in zip(names, lines, strict=True)], 5)
+    if origins.lines is not None:
+        return numbered("line", origins.lines[shown].tolist())
+    return numbered("row", origins.rows[shown].tolist()) + ", counting from 0"

@@ -1,0 +1,128 @@
+"""Batches of rows to CSV, TSV, JSON, Parquet or Excel, in bounded memory."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from sortal.errors import SortalError
+from sortal.tables import formulas
+from sortal.tables.atomic import atomic_path
+from sortal.tables.cells import as_text, series_from
+from sortal.tables.frames import frame_from
+
+Frames = Iterable[pl.DataFrame]  # at least one, all with the same columns
+Encoder = Callable[[Frames], Iterator[bytes]]
+
+
+def write_table(columns: Mapping[str, Any] | pl.DataFrame, path: str | Path) -> None:
+    """Write a table that fits in memory, in the format that its name gives."""
+    frame = columns if isinstance(columns, pl.DataFrame) else frame_from(list(columns.items()))
+    write_frames([frame], Path(path))
+
+
+def write_frames(frames: Frames, path: Path) -> None:
+    write = writer_for(path)
+    with atomic_path(path) as temporary:
+        write(frames, temporary)
+
+
+def writer_for(path: Path) -> Callable[[Frames, Path], None]:
+    """Refuses a name that gives no format."""
+    name = path.name.lower()
+    if name.endswith(".xlsx"):
+        from sortal.tables.formats.workbooks import write_workbook
+
+        return write_workbook
+    if name.endswith(".parquet"):
+        return _write_parquet
+    encode = _ENCODERS.get(Path(name.removesuffix(".gz")).suffix)
+    if encode is None:
+        raise SortalError(
+            f"Cannot tell a format from the name {path}. "
+            "End it with .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
+        )
+    return partial(_write_encoded, encode, name.endswith(".gz"))
+
+
+def as_delimited(frames: Frames, separator: str = ",") -> Iterator[bytes]:
+    """Encoded here and written by Python, since polars disguises a closed pipe or a full disk."""
+    for number, frame in enumerate(frames):
+        header = [] if number else [pl.DataFrame([frame.columns], orient="row")]
+        for part in (*header, frame):
+            flat = pl.DataFrame([c if c.dtype.is_numeric() else as_text(c) for c in part])
+            # polars would write an empty string as two quote marks.
+            flat = formulas.escape(flat).with_columns(pl.col(pl.String).replace("", None))
+            yield flat.write_csv(separator=separator, include_header=False).encode()
+
+
+def as_json_lines(frames: Frames) -> Iterator[bytes]:
+    for frame in frames:
+        if any(dtype in (pl.Object, pl.Binary) for dtype in frame.dtypes):
+            rows = map(_json_text, frame.iter_rows(named=True))
+            yield "".join(f"{row}\n" for row in rows).encode(errors="backslashreplace")
+        else:
+            yield frame.write_ndjson().encode()
+
+
+def as_json_array(frames: Frames, before: bytes = b"[", after: bytes = b"]") -> Iterator[bytes]:
+    started = False
+    for lines in filter(None, as_json_lines(frames)):
+        yield (b"," if started else before) + b"\n" + lines[:-1].replace(b"\n", b",\n")
+        started = True
+    yield (b"\n" if started else before) + after + b"\n"
+
+
+def _json_text(value: Any) -> str:
+    dump = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), default=str)
+    try:
+        return dump(value, allow_nan=False)
+    except ValueError:  # JSON has no NaN; write null, as polars does
+        return dump(json.loads(dump(value), parse_constant=lambda _: None))
+
+
+def _write_encoded(encode: Encoder, packed: bool, frames: Frames, path: Path) -> None:
+    with ExitStack() as stack:
+        file = stack.enter_context(path.open("wb"))
+        output = stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0)) if packed else file
+        output.writelines(encode(frames))
+
+
+def _write_parquet(frames: Frames, path: Path) -> None:
+    """polars cannot append to a Parquet file, but it can stream many small ones into one."""
+    with TemporaryDirectory(prefix=".sortal-", dir=path.parent) as folder:
+        parts = []
+        try:
+            for number, frame in enumerate(frames):
+                parts.append(Path(folder, f"{number}.parquet"))
+                frame = pl.DataFrame([_without_objects(column) for column in frame])
+                frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+            pl.scan_parquet(parts, glob=False).sink_parquet(path, row_group_size=20_000)
+        except pl.exceptions.PolarsError as error:  # how it reports a full disk
+            raise OSError(str(error)) from None
+
+
+def _without_objects(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.Object:
+        return column
+    texts = [v if v is None or isinstance(v, str) else _json_text(v) for v in column.to_list()]
+    return series_from(column.name, texts, pl.String)
+
+
+_ENCODERS: dict[str, Encoder] = {
+    "": as_delimited,
+    ".csv": as_delimited,
+    ".txt": as_delimited,
+    ".tsv": partial(as_delimited, separator="\t"),
+    ".jsonl": as_json_lines,
+    ".ndjson": as_json_lines,
+    ".json": as_json_array,
+}
