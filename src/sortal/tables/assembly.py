@@ -49,6 +49,16 @@ def for_known_labels(draft: Draft, known: tuple[Label, ...], multi_label: bool) 
     return _finished(draft, [*known, *new])
 
 
+def without_extras(texts: Texts, schema: Schema) -> Inputs:
+    """Bare texts for a model that may expect other columns: those are all missing."""
+    rows = len(texts)
+    return Inputs(
+        texts,
+        {name: Texts.from_strings([""] * rows) for name in schema.categories},
+        {name: np.full(rows, np.nan) for name in schema.numbers},
+    )
+
+
 def check_text_sizes(texts: Texts, origins: Origins) -> None:
     if texts.size > limits.TEXT_BYTES:
         too_long = np.flatnonzero(np.diff(texts.offsets) > limits.TEXT_BYTES)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,40 +14,46 @@ from sortal.runtime.arrays import Ids
 from sortal.tables.texts import Texts
 from sortal.tables.values import is_missing
 
+PolarsDataType = pl.DataType | type[pl.DataType]
+
 LABEL_JOINT = "|"
 
-_DTYPES: dict[frozenset[type], type[pl.DataType]] = {
-    frozenset(): pl.String,
-    frozenset({str}): pl.String,
-    frozenset({bool}): pl.Boolean,
-    frozenset({int}): pl.Int64,
-    frozenset({float}): pl.Float64,
+_DTYPES: dict[frozenset[type], pl.DataType] = {
+    frozenset(): pl.String(),
+    frozenset({str}): pl.String(),
+    frozenset({bool}): pl.Boolean(),
+    frozenset({int}): pl.Int64(),
+    frozenset({float}): pl.Float64(),
+    frozenset({int, float}): pl.Float64(),
+    frozenset({list}): pl.List(pl.String),
 }
 
 
-def dtype_for(kinds: set[type]) -> type[pl.DataType]:
-    """`Object` keeps mixed and nested values as they are, where polars would coerce them."""
-    return _DTYPES.get(frozenset(kinds - {type(None)}), pl.Object)
-
-
-def series_from(
-    name: str, values: Sequence[Any], dtype: type[pl.DataType] | None = None
-) -> pl.Series:
-    dtype = dtype or dtype_for(set(map(type, values)))
-    if dtype == pl.String:
+def kinds_in(values: Sequence[Any]) -> set[type]:
+    """The values' types, with `object` among them if no polars type would hold them exactly."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds in ({int}, {int, float}):
+        largest = max(map(abs, filter(None, values)), default=0)
+        return kinds if largest < 2 ** (53 if float in kinds else 63) else {*kinds, object}
+    if kinds == {list}:
         try:
-            return pl.Series(name, values, pl.String)
-        except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
-            mended = [text and text.encode(errors="replace").decode() for text in values]
-            return pl.Series(name, mended, pl.String)
-    if dtype == pl.Object or (dtype == pl.Int64 and not fits_int64(values)):
-        objects = np.fromiter(values, object, len(values))  # so that lists stay whole
-        return pl.Series(name, objects, pl.Object)
-    return pl.Series(name, values, dtype)
+            "".join(chain.from_iterable(filter(None, values))).encode()
+        except (TypeError, UnicodeEncodeError):
+            return {list, object}
+    return kinds
 
 
-def fits_int64(values: Sequence[int | None]) -> bool:
-    return max(map(abs, filter(None, values)), default=0) < 2**63
+def dtype_for(kinds: set[type]) -> pl.DataType:
+    """`Object` keeps mixed and nested values as they are, where polars would coerce them."""
+    return _DTYPES.get(frozenset(kinds), pl.Object())
+
+
+def series_from(name: str, values: Sequence[Any], dtype: PolarsDataType | None = None) -> pl.Series:
+    dtype = dtype_for(kinds_in(values)) if dtype is None else dtype
+    try:
+        return pl.Series(name, values, dtype, strict=dtype != pl.Float64)
+    except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
+        return pl.Series(name, [v and v.encode(errors="replace").decode() for v in values], dtype)
 
 
 def holds_text(column: pl.Series) -> bool:
@@ -74,6 +80,8 @@ def as_text(column: pl.Series) -> pl.Series:
         return column.cast(pl.String)
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype == pl.List(pl.String):
+        return column.list.join(LABEL_JOINT)
     return series_from(column.name, list(map(spelled, column.to_list())), pl.String)
 
 

@@ -45,7 +45,7 @@ class Inputs:
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """`values` holds an index into `labels` a row or, if multi-label, rows by labels of Booleans."""
+    """`values` is an index into `labels` a row or, if multi-label, rows by labels of Booleans."""
 
     labels: tuple[Label, ...]
     values: Ids | Bools

@@ -62,8 +62,7 @@ def _moment(spelling: str) -> datetime:
             raise
     from dateutil.parser import parse
 
-    moment: datetime = parse(spelling, default=datetime(2000, 1, 1), tzinfos=_zone_offset)
-    return moment
+    return parse(spelling, default=datetime(2000, 1, 1), tzinfos=_zone_offset)
 
 
 def _zone_offset(name: str | None, seconds: int | None) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import polars as pl
 
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Doubles, Ids
-from sortal.tables.assembly import Draft, check_text_sizes
-from sortal.tables.cells import as_text, numbered_values, series_from, spelled, to_texts
+from sortal.tables.assembly import Draft, check_text_sizes, without_extras
+from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
 from sortal.tables.quantities import holds_quantities, quantities
 from sortal.tables.reading import Reading
 from sortal.tables.roles import Roles
 from sortal.tables.table import Table, is_unnamed
+from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
 
 _MARKS = {"": np.nan, **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1.0)}
@@ -33,6 +35,9 @@ def draft_from(
     schema = _schema(table, reading, model, find_label=mentions is None)
     if mentions is None:
         mentions = mentions_in(table, schema.label, reading.label_separator)
+    repeated = _header_rows(table, schema)
+    if len(mentions) == len(repeated):
+        table = _without_quantities(table, mentions.unlabelled | repeated, schema, reading)
     weights = _weights(table, reading)
     times = quantities(table, table.require(reading.date), reading) if reading.date else None
     optional = {"without a weight": weights, "without a date": times}
@@ -46,7 +51,7 @@ def draft_from(
         _groups(table.frame[table.require(reading.group)]) if reading.group else None,
         times,
         (*_summary(table, schema), *table.notices, *_spills(table, schema)),
-        {"repeating the header": _header_rows(table, schema), **unusable},
+        {"repeating the header": repeated, **unusable},
     )
 
 
@@ -56,8 +61,8 @@ def schema_for(table: Table, model: Schema, reading: Reading) -> Schema:
 
 
 def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
-    if not table.frame.width:
-        return Inputs(to_texts(pl.Series([], dtype=pl.String)))
+    if not table.frame.height:
+        return without_extras(Texts.from_strings([]), model)
     inputs = _inputs(table, schema_for(table, model, reading), reading)
     check_text_sizes(inputs.texts, table.origins)
     return inputs
@@ -68,11 +73,9 @@ def mentions_in(table: Table, columns: Sequence[str], separator: str | None) -> 
         return mentions_from_marks(columns, np.column_stack([_marks(table, c) for c in columns]))
     column = table.frame[columns[0]]
     if table.origins.files:  # labels in files are text
-        nested = column.dtype.is_nested() or column.dtype.is_object()
-        if nested:
-            column = series_from(column.name, list(map(_spelled_labels, column.to_list())))
-        else:
-            column = as_text(column).fill_null("")
+        if column.dtype.is_nested() or column.dtype.is_object():
+            return mentions_from(list(map(_spelled_labels, column.to_list())), separator)
+        column = as_text(column).fill_null("")
     return mentions_from(column, separator)
 
 
@@ -81,18 +84,18 @@ def _schema(table: Table, reading: Reading, model: Schema | None, find_label: bo
     text, label = (tuple(map(table.require, names)) for names in (reading.text, reading.label))
     extras = (*remembered.categories, *remembered.numbers) if model else reading.extra
     extras = tuple(dict.fromkeys(map(table.require, extras)))
-    for column in set(label) & {*text, *extras}:
-        raise SortalError(
-            f"The column {quoted(column)} is the label, so the model cannot also be shown it."
-        )
     if not text or (find_label and not label):
         others = (reading.weight, reading.group, reading.date)
         roles = Roles(table, {*extras, *map(table.require, filter(None, others))})
-        known_label = label or tuple(filter(None, map(table.find, remembered.label)))
-        known_label = label or tuple(name for name in known_label if not is_unnamed(name))
+        found = filter(None, map(table.find, remembered.label))
+        known_label = label or tuple(name for name in found if not is_unnamed(name))
         text = text or tuple(map(table.require, roles.text(remembered.text, known_label)))
         if find_label and not label:
             label = tuple(map(table.require, roles.label(remembered.label, text)))
+    if shown := [name for name in label if name in (*text, *extras)]:
+        raise SortalError(
+            f"The column {quoted(shown[0])} is the label, so the model cannot also be shown it."
+        )
     if model:
         return Schema(text, label, model.categories, model.numbers, reading.label_separator)
     numbers = tuple(name for name in extras if holds_quantities(table.frame[name]))
@@ -130,6 +133,14 @@ def _marks(table: Table, column: str) -> Doubles:
             f"{table.cell(column, int((marks < 0).argmax()))}. Name one label column."
         )
     return marks
+
+
+def _without_quantities(table: Table, rows: Bools, schema: Schema, reading: Reading) -> Table:
+    """A row of units or totals is left out, so it must not stop numbers from being read."""
+    names = set(map(table.require, filter(None, (*schema.numbers, reading.weight, reading.date))))
+    spelled_out = [table.frame[name] for name in names if table.frame[name].dtype == pl.String]
+    emptied = [column.set(pl.Series(rows), None) for column in spelled_out]
+    return replace(table, frame=table.frame.with_columns(emptied))
 
 
 def _weights(table: Table, reading: Reading) -> Doubles | None:

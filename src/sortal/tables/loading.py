@@ -13,11 +13,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.tables.assembly import Draft, check_text_sizes, for_known_labels, for_training
+from sortal.tables.assembly import (
+    Draft,
+    check_text_sizes,
+    for_known_labels,
+    for_training,
+    without_extras,
+)
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
 from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
 from sortal.tables.reading import Reading
-from sortal.tables.texts import Texts
 from sortal.tables.values import as_column, is_frame, is_path, texts_from
 
 if TYPE_CHECKING:
@@ -70,16 +75,6 @@ def load_rows(data: Any, reading: Reading = _UNSAID) -> pl.DataFrame:
     Standard input can be read only once.
     """
     return _table(data, reading, None).frame
-
-
-def without_extras(texts: Texts, schema: Schema) -> Inputs:
-    """Bare texts for a model that may expect other columns: those are all missing."""
-    rows = len(texts)
-    return Inputs(
-        texts,
-        {name: Texts.from_strings([""] * rows) for name in schema.categories},
-        {name: np.full(rows, np.nan) for name in schema.numbers},
-    )
 
 
 def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> Draft:

@@ -44,7 +44,7 @@ class Profile:
 
     @cached_property
     def words(self) -> float:
-        return self.filled.str.count_matches(_WORD).sum() / max(1, len(self.filled))  # type: ignore[return-value]
+        return int(self.filled.str.count_matches(_WORD).sum()) / max(1, len(self.filled))
 
     @property
     def repeats(self) -> bool:
@@ -71,7 +71,8 @@ class Profile:
         )
 
     def equals(self, label: Profile) -> bool:
-        return self.cells.str.to_lowercase().equals(label.cells.str.to_lowercase())
+        cells = self.cells.str.to_lowercase()
+        return self.distinct > 0 and cells.equals(label.cells.str.to_lowercase())
 
 
 class Roles:
@@ -145,9 +146,7 @@ class Roles:
         free = [name for name in self._free if name not in label]
         if len(profiles) == 1:
             return free
-        free = [
-            n for n in free if not any(map(profiles[n].equals, labels)) or not profiles[n].words
-        ]
+        free = [n for n in free if not any(map(profiles[n].equals, labels))]
 
         def plausible(name: str) -> bool:
             return profiles[name].could_be_text and not any(map(profiles[name].copies, labels))

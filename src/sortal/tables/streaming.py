@@ -13,13 +13,13 @@ import numpy as np
 import polars as pl
 
 from sortal.tables import limits
+from sortal.tables.assembly import without_extras
 from sortal.tables.atomic import check_output
 from sortal.tables.cells import to_texts
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.extraction import inputs_for, schema_for
 from sortal.tables.files import STANDARD_INPUT, batches
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
-from sortal.tables.loading import without_extras
 from sortal.tables.reading import Reading
 from sortal.tables.spellings import folded
 from sortal.tables.table import Table, aligned
@@ -53,9 +53,8 @@ def rewrite(
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal written
         rows = _file_rows(sources, schema, reading, notify) if sources else _typed_rows(schema)
-        dtypes: dict[str, pl.DataType] = {}
         for frame, inputs in _without_empty(rows):
-            added = [_column(name, values, dtypes) for name, values in add(inputs).items()]
+            added = [_column(name, values) for name, values in add(inputs).items()]
             yield _extended(frame, added, prefix)
             written += frame.height
 
@@ -107,11 +106,8 @@ def _file_rows(
                     told.add(notice)
                     notify(notice)
             frame = table.frame if common is None else aligned([common, table.frame])[1]
-            if not frame.height:
-                yield frame, without_extras(to_texts(pl.Series(dtype=pl.String)), model)
-            for start in range(0, frame.height, BATCH_ROWS):  # scores take room for each row
-                if not start:
-                    inputs = inputs_for(table, model, settled)
+            inputs = inputs_for(table, model, settled)
+            for start in range(0, frame.height or 1, BATCH_ROWS):  # scores take room for each row
                 yield frame.slice(start, BATCH_ROWS), _sliced(inputs, start, start + BATCH_ROWS)
 
 
@@ -147,13 +143,13 @@ def _typed_rows(model: Schema) -> Rows:
             return
 
 
-def _column(name: str, values: Any, dtypes: dict[str, pl.DataType]) -> pl.Series:
-    """`dtypes` keeps each column's type from batch to batch, as Parquet needs."""
+def _column(name: str, values: Any) -> pl.Series:
     if isinstance(values, np.ndarray) and values.dtype == object:
         values = values.tolist()
     column = pl.Series(name, values, strict=False)
-    untold = {pl.Null(): pl.String(), pl.List(pl.Null): pl.List(pl.String)}
-    return column.cast(dtypes.setdefault(name, untold.get(column.dtype, column.dtype)))
+    if column.dtype == pl.Float32:  # widened directly, 0.9 would show as 0.8999999762
+        return column.cast(pl.String).cast(pl.Float64)
+    return column
 
 
 def _extended(frame: pl.DataFrame, added: Sequence[pl.Series], prefix: str) -> pl.DataFrame:

@@ -106,7 +106,8 @@ def joined(tables: Sequence[Table]) -> Table:
     frame = pl.concat(aligned([table.frame for table in tables]))
     files = {file: None for table in tables for file in table.origins.files}
     number = {file: place for place, file in enumerate(files)}
-    file_of_row, lines, absent = [], [], {}
+    file_of_row, lines = [], []
+    absent: dict[str, str] = {}
     for table in tables:
         origins, unknown = table.origins, np.zeros(table.frame.height, np.int64)
         numbers = np.array([number[file] for file in origins.files], np.int32)

@@ -71,5 +71,5 @@ class Texts:
             doubtful = doubtful[_IN_SPACES[self.data[places]]]
             if not len(doubtful):
                 break
-        blank[doubtful] = [self[row].isspace() for row in doubtful]
+        blank[doubtful] = [self[row].isspace() for row in doubtful.tolist()]
         return blank

@@ -50,7 +50,7 @@ def as_column(values: Any, role: str) -> Any:
     if in_arrow or library in ("polars", "pyarrow"):
         import polars as pl
 
-        return pl.Series(values.array.__arrow_array__() if in_arrow else values)
+        return pl.Series(getattr(values, "array", values).__arrow_array__() if in_arrow else values)
     if isinstance(values, np.ndarray):
         if values.ndim == 0 or values.size != len(values):
             raise SortalError(f"Expected one column of {role}, but got the shape {values.shape}.")

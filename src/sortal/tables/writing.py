@@ -105,7 +105,10 @@ def _write_parquet(frames: Frames, path: Path) -> None:
                 parts.append(Path(folder, f"{number}.parquet"))
                 frame = pl.DataFrame([_without_objects(column) for column in frame])
                 frame.write_parquet(parts[-1], compression="lz4", statistics=False)
-            pl.scan_parquet(parts, glob=False).sink_parquet(path, row_group_size=20_000)
+            # Relaxed, since a batch of empty lists does not know what they are lists of.
+            scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+            whole = pl.concat(scans, how="vertical_relaxed", parallel=False)
+            whole.sink_parquet(path, row_group_size=20_000)
         except pl.exceptions.PolarsError as error:  # how it reports a full disk
             raise OSError(str(error)) from None
 

@@ -6,6 +6,7 @@ gets only the blocks whose quoting is proven regular, and `Records` reads the ot
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import IO
 
@@ -21,7 +22,8 @@ from sortal.tables.formats.streams import peek
 from sortal.tables.table import Table, column_names
 from sortal.tables.wording import numbered
 
-_QUOTE, _LINE_FEED = ord('"'), ord("\n")
+_QUOTE, _RETURN, _LINE_FEED = ord('"'), ord("\r"), ord("\n")
+_CACHED_BYTES = 1 << 18
 
 
 def read_delimited(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]:
@@ -46,16 +48,20 @@ class _Blocks:
     def read_regular(self) -> tuple[pl.DataFrame, Array] | None:
         """The next block's rows and their lines; None, and no advance, unless it is regular."""
         dialect, start = self._dialect, self._stream.tell()
-        block = peek(self._stream, BATCH_BYTES)
-        data = np.frombuffer(block, np.uint8)
-        line_ends = np.flatnonzero(data == _LINE_FEED)
-        if dialect.spaced or not len(line_ends):
+        if dialect.spaced:
             return None
-        closing = _lines_that_close_rows(data, line_ends, dialect)
+        block = self._peek_lines()
+        data = np.frombuffer(block, np.uint8)
+        line_ends, quotes = _line_ends_and_quotes(data, dialect)
+        # polars would drop a byte-order mark at the start, and a lone return at a cell's end.
+        returns = np.count_nonzero(data == _RETURN) if _RETURN in block else 0
+        if block.startswith(BOM_UTF8) or returns > np.count_nonzero(data[line_ends - 1] == _RETURN):
+            return None
+        closing = _lines_that_close_rows(data, line_ends, quotes, dialect)
         if closing is None or not len(closing):
             return None
         stops = line_ends[closing] + 1
-        if len(stops) * len(self._schema) > 4 * BATCH_BYTES:  # blank lines under a wide header
+        if len(stops) * len(self._schema) > BATCH_BYTES * 2:  # blank lines under a wide header
             return None
         try:
             frame = pl.read_csv(
@@ -103,23 +109,41 @@ class _Blocks:
         self._note("Check for an unclosed quote mark: one cell spans what look like rows", doubtful)
         return pl.DataFrame(rows, self._schema, orient="row"), np.array(lines, np.int64)
 
+    def _peek_lines(self) -> bytes:
+        """A block that ends where a line does, so that it seldom needs copying to trim it."""
+        start = self._stream.tell()
+        self._stream.seek(start + BATCH_BYTES)
+        size = BATCH_BYTES + len(self._stream.readline(BATCH_BYTES))
+        self._stream.seek(start)
+        return peek(self._stream, size)
+
     def _note(self, finding: str, lines: list[int]) -> None:
         notices = self._source.notices
         if lines and not any(notice.startswith(finding) for notice in notices):
             notices.append(f"{finding} ({self._source.name}, {numbered('line', lines)})")
 
 
-def _lines_that_close_rows(data: Bytes, line_ends: Offsets, dialect: Dialect) -> Offsets | None:
+def _line_ends_and_quotes(data: Bytes, dialect: Dialect) -> tuple[Offsets, Offsets]:
+    """Their places, up to the last line end."""
+    found = [np.empty(0, np.int64)]
+    for start in range(0, len(data), _CACHED_BYTES):
+        piece = data[start : start + _CACHED_BYTES]
+        found.append(start + np.flatnonzero((piece == _LINE_FEED) | (piece == _QUOTE)))
+    places = np.concatenate(found)
+    ends_line = data[places] == _LINE_FEED
+    line_ends, quotes = places[ends_line], places[~ends_line]
+    return line_ends, quotes[quotes < (line_ends.max(initial=0) if dialect.quoted else 0)]
+
+
+def _lines_that_close_rows(
+    data: Bytes, line_ends: Offsets, quotes: Offsets, dialect: Dialect
+) -> Offsets | None:
     """Indices into `line_ends`; None if some quote mark neither opens nor closes a cell."""
-    quotes = np.flatnonzero(data[: line_ends[-1]] == _QUOTE) if dialect.quoted else line_ends[:0]
     separator = ord(dialect.separator)
     borders = np.zeros(256, np.bool_)
-    borders[[separator, _QUOTE, _LINE_FEED]] = True
-    opening, after_closing = quotes[::2], quotes[1::2] + 1
-    after_closing += data[after_closing] == ord("\r")
-    opens_cells = borders[data[opening[opening > 0] - 1]].all()
-    after_return = data[after_closing[data[after_closing - 1] != _QUOTE]]
-    if not opens_cells or not borders[data[after_closing]].all() or (after_return != 10).any():
+    borders[[separator, _QUOTE, _RETURN, _LINE_FEED]] = True
+    opening, closing = quotes[::2], quotes[1::2]
+    if not borders[data[opening[opening > 0] - 1]].all() or not borders[data[closing + 1]].all():
         return None
     is_open = np.searchsorted(quotes, line_ends) % 2 == 1
     if is_open.any() and dialect.separator != NO_SEPARATOR:
@@ -134,7 +158,7 @@ def _lines_that_close_rows(data: Bytes, line_ends: Offsets, dialect: Dialect) ->
 
 def _blank_lines(block: bytes, stops: Offsets) -> Array:
     starts = np.append(0, stops[:-1])
-    blank = np.frombuffer(block, np.uint8)[starts] <= ord(" ")
+    blank: Array = np.frombuffer(block, np.uint8)[starts] <= ord(" ")
     for row in np.flatnonzero(blank):
         blank[row] = not block[starts[row] : stops[row]].strip(b" \r\n")
     return blank

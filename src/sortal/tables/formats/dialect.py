@@ -14,6 +14,7 @@ from sortal.tables.formats.source import BATCH_BYTES, Source
 
 # On a tie the earlier wins, as it is the rarer in prose.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+_SNIFFED_ROWS = 100
 _BY_SUFFIX = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 
 
@@ -28,18 +29,18 @@ def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
     """Leaves the stream at the first data row."""
     start = stream.tell()
 
-    def head_of(dialect: Dialect) -> list[Record]:
+    def head_of(dialect: Dialect, rows: int = HEAD_ROWS) -> list[Record]:
         stream.seek(start)
-        records = islice(Records(stream, dialect, source), HEAD_ROWS)
+        records = islice(Records(stream, dialect, source), rows)
         return list(takewhile(lambda r: r.offset < BATCH_BYTES or r.line < 3, records))
 
-    heads = {separator: head_of(Dialect(separator)) for separator in _SEPARATORS}
+    heads = {separator: head_of(Dialect(separator), _SNIFFED_ROWS) for separator in _SEPARATORS}
     separator = _choose_separator(heads, _BY_SUFFIX.get(suffix), source)
     dialect = Dialect(separator, quoted=separator != NO_SEPARATOR or suffix in _BY_SUFFIX)
     if separator != NO_SEPARATOR:
         source.details += [] if separator == "," else [_SEPARATORS[separator]]
         dialect = replace(dialect, spaced=_is_spaced(heads[separator]))
-        dialect = replace(dialect, width=_usual_width(head_of(dialect))[0])
+        dialect = replace(dialect, width=_usual_width(head_of(dialect, _SNIFFED_ROWS))[0])
     head = head_of(dialect)
     if separator == "\t" and any(record.stray_quote for record in head):
         unquoted = head_of(replace(dialect, quoted=False))
@@ -72,18 +73,24 @@ def _choose_separator(heads: dict[str, list[Record]], usual: str | None, source:
         head = heads[separator]
         width, share = _usual_width(head)
         strays = 0 if separator == "\t" else sum(record.stray_quote for record in head) / len(head)
-        return share - strays / 2 if width > 1 else 0
+        in_prose = separator != "\t" and _is_spaced(head)
+        if width < 2 or (in_prose and not _is_table_despite_spaces(head, separator == usual)):
+            return 0
+        return share - strays / 2 - 0.1 * in_prose
 
     best = max(heads, key=lambda separator: (names(separator), regularity(separator)))
     if names(best):
         return best
     first = next((record.cells for record in heads[best] if record.cells), [])
-    if len(first) == 1 and names_in(first, source):
-        return NO_SEPARATOR
-    # Sentences have commas too, but then a space follows each.
-    if best in ",;" and not usual and _is_spaced(heads[best]) and regularity(best) < 1:
-        return NO_SEPARATOR
-    return best if regularity(best) >= 0.6 else NO_SEPARATOR
+    is_lone_name = len(first) == 1 and names_in(first, source)
+    return best if regularity(best) >= 0.6 and not is_lone_name else NO_SEPARATOR
+
+
+def _is_table_despite_spaces(head: Sequence[Record], named_as_one: bool) -> bool:
+    """Sentences have commas too, each followed by a space, but no column of labels."""
+    rows = [record.cells for record in head if record.cells]
+    repeats = any(len({row[end] for row in rows}) <= len(rows) / 2 for end in (0, -1))
+    return _usual_width(head)[1] >= 0.9 and (named_as_one or repeats)
 
 
 def _usual_width(head: Sequence[Record]) -> tuple[int, float]:

@@ -118,16 +118,26 @@ def _typed(
 ) -> pl.DataFrame:
     """Columns of only numbers or only dates keep that type; the others are text."""
     body = cells[first:]
-    if body.is_empty():
+    filled = [place for place, column in enumerate(body) if column.null_count() < len(column)]
+    if not filled:
         return body
-    sheet = workbook.load_sheet(name, header_row=None, skip_rows=first, schema_sample_rows=None)
-    columns = []
-    for text, typed in zip(body, sheet.to_polars(), strict=True):
+    wanted = {body.columns[place] for place in filled}  # fastexcel logs a warning for the empty
+    sheet = workbook.load_sheet(
+        name,
+        header_row=None,
+        skip_rows=first,
+        schema_sample_rows=None,
+        use_columns=lambda column: column.name in wanted,
+    )
+    columns = body.get_columns()
+    for place, typed in zip(filled, sheet.to_polars(), strict=True):
+        text = columns[place]
         # Typing loses cells such as "NA", and turns TRUE among numbers into 1.
-        usable = typed.null_count() == text.null_count() < len(text)
+        usable = typed.null_count() == text.null_count()
         if usable and typed.dtype.is_float():
             usable = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
             whole = ((typed == typed.round()) & (typed.abs() < 2**53)).all()
             typed = typed.cast(pl.Int64) if whole else typed
-        columns.append((typed if usable and typed.dtype != pl.String else text).alias(text.name))
+        if usable and typed.dtype != pl.String:
+            columns[place] = typed.alias(text.name)
     return pl.DataFrame(columns)

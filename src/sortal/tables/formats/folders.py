@@ -36,7 +36,7 @@ def read_folder(folder: Path, source: Source) -> Iterator[Table]:
             f"the folder holds tables, not one text a file. Name them instead, as in {tables[0]}."
         )
     has_mail = any(map(_is_mail, paths))
-    names = _MAIL_COLUMNS if has_mail else _TEXT_COLUMNS
+    names: tuple[str, ...] = _MAIL_COLUMNS if has_mail else _TEXT_COLUMNS
     if all(len(path.relative_to(folder).parts) < 2 for path in paths):
         names = names[:-1]
     rows, size = [], 0

@@ -11,7 +11,7 @@ from typing import IO, Any
 import polars as pl
 
 from sortal.tables import limits
-from sortal.tables.cells import dtype_for, fits_int64, series_from
+from sortal.tables.cells import dtype_for, kinds_in, series_from
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
 from sortal.tables.formats.streams import peek
 from sortal.tables.table import Table, column_names
@@ -92,18 +92,19 @@ def _records_in(document: Any, source: Source) -> list[dict[str, Any]]:
             raise source.error("it holds several lists of rows. Save the one to use on its own.")
         if lists:  # such as {"tickets": [...]}
             document = lists[0]
-        elif all(isinstance(value, list | dict) for value in values):  # a column under each key
-            columns = [
-                value if isinstance(value, dict) else dict(enumerate(value)) for value in values
-            ]
-            if any(column.keys() != columns[0].keys() for column in columns):
-                raise source.error("its columns differ in length. Save it as a list of objects.")
-            document = [
-                dict(zip(document, [c[row] for c in columns], strict=True)) for row in columns[0]
-            ]
-    return [
-        _record(item, source) for item in (document if isinstance(document, list) else [document])
-    ]
+        elif all(isinstance(value, list | dict) for value in values):
+            document = _transposed(document, source)
+    items = document if isinstance(document, list) else [document]
+    return [_record(item, source) for item in items]
+
+
+def _transposed(document: dict[str, Any], source: Source) -> list[dict[str, Any]]:
+    """Rows from a column under each key, as pandas writes by default."""
+    columns = {k: v if isinstance(v, dict) else dict(enumerate(v)) for k, v in document.items()}
+    rows = next(iter(columns.values())).keys()
+    if any(column.keys() != rows for column in columns.values()):
+        raise source.error("its columns differ in length. Save it as a list of objects.")
+    return [{name: column[row] for name, column in columns.items()} for row in rows]
 
 
 def _tables(batches: Callable[[], Iterable[Batch]], source: Source) -> Iterator[Table]:
@@ -114,11 +115,9 @@ def _tables(batches: Callable[[], Iterable[Batch]], source: Source) -> Iterator[
         source.check_width(len(kinds.keys() | keys))
         for key in keys:
             values = [record.get(key) for record in records]
-            found = set(map(type, values))
-            if found & {list, dict}:
+            found = kinds_in(values)
+            if dtype_for(found) == pl.Object:
                 _check_depth(values, source)
-            elif dtype_for(found) == pl.Int64 and not fits_int64(values):
-                found.add(object)
             kinds[key] |= found
     names = dict(zip(kinds, column_names(kinds), strict=True))
     for records, lines in batches():
@@ -139,6 +138,4 @@ def _check_depth(level: list[Any], source: Source) -> None:
 
 
 def _too_deep(source: Source) -> Exception:
-    return source.error(
-        f"values are nested more than {limits.JSON_DEPTH} deep, which is the limit."
-    )
+    return source.error(f"values are nested over the limit of {limits.JSON_DEPTH} deep.")

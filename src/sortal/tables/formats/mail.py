@@ -55,5 +55,5 @@ class _VisibleText(HTMLParser):
             self.pieces.append(" ")
 
     def handle_data(self, data: str) -> None:
-        if self.cdata_elem not in ("script", "style"):  # type: ignore[attr-defined]
+        if self.cdata_elem not in ("script", "style"):
             self.pieces.append(data)

@@ -16,7 +16,7 @@ from sortal.tables.dataset import Origins
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 8 << 20
 BATCH_ROWS = 50_000
 
 
