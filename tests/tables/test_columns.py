@@ -90,6 +90,14 @@ def test_file_labels_meet_the_models(save):
     assert labels(["b|A", ""], ("a", "b"), True) == (("a", "b"), [[True, True], [False, False]])
 
 
+def test_labels_that_look_like_a_slip_are_pointed_out(save):
+    notices = load_training(save("text,label\np q,a\nq r,b\nr s,a|b\ns t,a.\n")).notices
+    assert notices[1:] == (
+        "Kept apart, though only a full stop differs: a.",
+        "Took 'a|b' as one label. If it is several, pass --label-separator '|'",
+    )
+
+
 def test_weights_groups_and_times(save):
     path = save(
         "text;label;w;who;day\na;x;0,5;k;13.01.2024\nb;y;2;;02.01.2024\nc;y;1;k;\n"

@@ -104,6 +104,10 @@ def test_spaces_and_backslashes(save):
     assert load_rows(save('text,label\n"a \\"b\\", c",x\n')).rows() == [('a "b", c', "x")]
 
 
+def test_text_that_starts_like_packed_data(save):
+    assert load_rows(save("text,label\nx^2 is even,maths\n")).rows() == [("x^2 is even", "maths")]
+
+
 def test_unnamed_and_repeated_columns(save):
     frame = load_rows(save(",text,note,note,\n0,a,b,c,\n1,d,e,f,,,\n"))
     assert frame.columns == ["column_1", "text", "note", "note_4", "column_5"]

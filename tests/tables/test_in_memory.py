@@ -1,3 +1,5 @@
+import os
+import signal
 import subprocess
 import sys
 
@@ -11,10 +13,8 @@ from hypothesis import strategies as st
 
 from sortal.errors import SortalError
 from sortal.tables import limits
-from sortal.tables.cells import to_texts
 from sortal.tables.dataset import Schema
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_training
-from sortal.tables.texts import Texts
 
 COLUMNS = [
     list,
@@ -156,11 +156,31 @@ def test_lists_do_not_import_frame_libraries():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_reads_pandas_and_refuses_to_hang_in_polars():
+    frame = pd.DataFrame({"subject": ["a", None], "text": ["b", "c"], "label": [0, 1]})
+    load_training(frame)
+    if not (child := os.fork()):
+        status = 1
+        try:
+            signal.alarm(10)
+            assert list(load_inputs(frame, Schema(("subject", "text"))).texts) == ["a\nb", "\nc"]
+            assert len(load_training(frame["text"], frame["text"])) == 2
+            with pytest.raises(SortalError, match="forked"):
+                load_training(frame)
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+
+
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.none() | st.text() | st.text(" \t\n\x1c\x85\xa0\u1680\u2003\u205f\u3000あ")))
 def test_texts_agree_with_python(cells):
     strings = [cell or "" for cell in cells]
-    for texts in (to_texts(pl.Series(cells, dtype=pl.String)), Texts.from_strings(strings)):
+    columns = (cells, pl.Series(cells, dtype=pl.String), pa.array(["x", *cells])[1:])
+    for texts in (load_inputs(column, Schema()).texts for column in columns):
         assert list(texts) == strings
         assert texts.blank().tolist() == [not text.strip() for text in strings]
         assert list(texts.take(np.arange(len(strings))[::-1])) == strings[::-1]

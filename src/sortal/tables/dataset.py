@@ -35,6 +35,13 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.texts)
 
+    def slice(self, start: int, stop: int) -> Inputs:
+        return Inputs(
+            self.texts.slice(start, stop),
+            {name: column.slice(start, stop) for name, column in self.categories.items()},
+            {name: column[start:stop] for name, column in self.numbers.items()},
+        )
+
     def take(self, rows: Array) -> Inputs:
         return Inputs(
             self.texts.take(rows),

@@ -15,10 +15,11 @@ from sortal.tables.assembly import Draft, check_text_sizes, without_extras
 from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
+from sortal.tables.names import is_unnamed
 from sortal.tables.quantities import holds_quantities, quantities
 from sortal.tables.reading import Reading
 from sortal.tables.roles import Roles
-from sortal.tables.table import Table, is_unnamed
+from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
 

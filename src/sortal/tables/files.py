@@ -11,6 +11,7 @@ from typing import IO
 
 from sortal.errors import SortalError
 from sortal.tables.dataset import Schema
+from sortal.tables.forks import check_polars_usable
 from sortal.tables.formats import streams
 from sortal.tables.formats.delimited import read_delimited
 from sortal.tables.formats.fasttext import is_fasttext, read_fasttext
@@ -36,6 +37,7 @@ def batches(
     path: str, reading: Reading, schema: Schema | None = None, whole: bool = False
 ) -> Generator[Table]:
     """At least one batch. With `whole`, they need not be small."""
+    check_polars_usable()
     name = "standard input" if path == STANDARD_INPUT else path
     source = Source(name, reading, _expected_names(reading, schema or Schema()))
     try:

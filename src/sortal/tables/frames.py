@@ -12,12 +12,14 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.tables.cells import series_from
 from sortal.tables.dataset import Origins
+from sortal.tables.forks import check_polars_usable
 from sortal.tables.table import Table, column_names
-from sortal.tables.values import as_column, is_missing, library_of
+from sortal.tables.values import as_column, is_missing, library_of, unwrapped
 from sortal.tables.wording import listed, quoted
 
 
 def table_from(data: Any) -> Table:
+    check_polars_usable()
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     frame = data if isinstance(data, pl.DataFrame) else frame_from(_columns(data))
@@ -50,6 +52,8 @@ def _series(name: str, values: Any) -> pl.Series:
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and values.ndim == 1:
         return pl.Series(name, np.asarray(values))
+    if library_of(values := unwrapped(values)) == "pyarrow":
+        return pl.Series(name, values)
     column = as_column(values, f"values for {quoted(name)}")
     if isinstance(column, pl.Series):
         return column.alias(name)

@@ -22,8 +22,9 @@ from sortal.tables.assembly import (
 )
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
 from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
+from sortal.tables.names import is_unnamed
 from sortal.tables.reading import Reading
-from sortal.tables.values import as_column, is_frame, is_path, texts_from
+from sortal.tables.values import as_column, as_text_column, is_frame, is_path, texts_from, texts_in
 
 if TYPE_CHECKING:
     import polars as pl
@@ -58,12 +59,18 @@ def load_labelled(
 
 def load_inputs(data: Any, schema: Schema, reading: Reading = _UNSAID) -> Inputs:
     """Every row, for prediction. Here a string is never a path."""
-    if not is_frame(data) and not isinstance(data, os.PathLike):
-        data = as_column(data, "texts")
+    texts = None
+    if is_frame(data):
+        if not schema.categories and not schema.numbers:
+            by_place = any(map(is_unnamed, schema.text))
+            texts = texts_in(data, reading.text or (() if by_place else schema.text))
+    elif not isinstance(data, os.PathLike):
+        data = as_text_column(data)
         if not _starts_with(data, Mapping | os.PathLike):
             texts = texts_from(data)
-            check_text_sizes(texts, Origins(np.arange(len(texts))))
-            return without_extras(texts, schema)
+    if texts is not None:
+        check_text_sizes(texts, Origins(np.arange(len(texts))))
+        return without_extras(texts, schema)
     from sortal.tables.extraction import inputs_for
 
     return inputs_for(_table(data, reading, schema), schema, reading)
@@ -81,7 +88,7 @@ def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> D
     mentions = None if labels is None else _given_mentions(labels, reading)
     names_a_file = is_path(data) and (labels is None or not isinstance(data, str))
     if not is_frame(data) and not names_a_file:
-        data = as_column(data, "texts")
+        data = as_text_column(data)
         if mentions is not None and not _starts_with(data, Mapping):
             _refuse_column_names(reading)
             inputs = without_extras(texts_from(data), schema or Schema())

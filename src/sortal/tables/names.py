@@ -16,3 +16,7 @@ LABEL_NAMES = (
     ),
 )
 USUAL_NAMES = frozenset[str]().union(*TEXT_NAMES, *LABEL_NAMES)
+
+
+def is_unnamed(column: str) -> bool:
+    return column.startswith("column_") and column[7:].isdigit()

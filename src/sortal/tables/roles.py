@@ -11,9 +11,9 @@ import polars as pl
 
 from sortal.errors import SortalError
 from sortal.tables.cells import as_text
-from sortal.tables.names import LABEL_NAMES, TEXT_NAMES
+from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, is_unnamed
 from sortal.tables.spellings import folded
-from sortal.tables.table import Table, is_unnamed
+from sortal.tables.table import Table
 from sortal.tables.wording import flags, listed, quoted
 
 _SAMPLE_ROWS = 5_000

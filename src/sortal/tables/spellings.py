@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product
 
 from sortal.tables.dataset import Label
 from sortal.tables.labels import Mentions
@@ -38,6 +39,8 @@ def merge_spellings(mentions: Mentions, known: Sequence[Label]) -> tuple[Mention
     twins = [chosen[key] for key in uses if key.endswith(".") and key[:-1] in chosen]
     if twins:
         notices.append(f"Kept apart, though only a full stop differs: {listed(twins, 5)}")
+    if mentions.rows is None:
+        notices += _lists_in_disguise(chosen)
     return mentions.renamed(names), notices
 
 
@@ -47,6 +50,15 @@ def match_types(mentions: Mentions, known: Sequence[Label]) -> Mentions:
     return mentions.renamed(
         [name if name in exact else spelled.get(str(name), name) for name in mentions.names]
     )
+
+
+def _lists_in_disguise(labels: Mapping[str, Label]) -> list[str]:
+    """`labels` are keyed by their folded spelling."""
+    for separator, (key, label) in product("|;,", labels.items()):
+        if separator in key and all(part.strip() in labels for part in key.split(separator)):
+            advice = f"If it is several, pass --label-separator '{separator}'"
+            return [f"Took {quoted(label)} as one label. {advice}"]
+    return []
 
 
 def _spellings(label: Label) -> list[str]:

@@ -65,10 +65,6 @@ def column_names(cells: Iterable[object]) -> list[str]:
     return list(names)
 
 
-def is_unnamed(column: str) -> bool:
-    return column.startswith("column_") and column[7:].isdigit()
-
-
 def aligned(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
     """The frames with the same columns and types, matching names in any letter case."""
     spelling: dict[str, str] = {}

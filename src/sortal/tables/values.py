@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sortal.errors import SortalError
+from sortal.tables.forks import check_polars_usable
 from sortal.tables.texts import Texts
 from sortal.tables.wording import quoted
 
@@ -37,7 +38,7 @@ def is_missing(value: object) -> bool:
 
 
 def as_column(values: Any, role: str) -> Any:
-    """A list or tuple or, where the values already lie in Arrow memory, a polars series."""
+    """A list, a tuple or a polars series."""
     if isinstance(values, list | tuple):
         return values
     if isinstance(values, str | bytes):
@@ -46,24 +47,50 @@ def as_column(values: Any, role: str) -> Any:
             "Put it in a list or, if it names a file, pass a pathlib.Path."
         )
     library = library_of(values)
-    in_arrow = library == "pandas" and getattr(values.dtype, "storage", None) == "pyarrow"
-    if in_arrow or library in ("polars", "pyarrow"):
-        import polars as pl
-
-        return pl.Series(getattr(values, "array", values).__arrow_array__() if in_arrow else values)
+    if library == "polars":
+        check_polars_usable()
+        return values
     if isinstance(values, np.ndarray):
         if values.ndim == 0 or values.size != len(values):
             raise SortalError(f"Expected one column of {role}, but got the shape {values.shape}.")
         return values.ravel().tolist()
     if library:
-        return values.tolist()
+        return values.to_pylist() if library == "pyarrow" else values.tolist()
     if isinstance(values, Set) or not isinstance(values, Iterable):
         raise SortalError(f"Expected a list of {role}, but got a {type(values).__name__}.")
     return list(values)
 
 
+def as_text_column(values: Any) -> Any:
+    """Like `as_column`, but Arrow strings become `Texts` at once, without a copy or polars."""
+    if isinstance(values, list):
+        return values
+    values = unwrapped(values)
+    if library_of(values) != "pyarrow" or "string" not in str(values.type).partition("<")[0]:
+        return as_column(values, "texts")
+    strings = values.cast("large_string").fill_null("")
+    if hasattr(strings, "chunks"):
+        strings = strings.chunk(0) if strings.num_chunks == 1 else strings.combine_chunks()
+    if not len(strings):
+        return []
+    _, offset_bytes, text_bytes = strings.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int64, len(strings) + 1, 8 * strings.offset)
+    data = np.frombuffer(text_bytes or b"", np.uint8)[offsets[0] : offsets[-1]]
+    data.flags.writeable = False
+    return Texts(data, offsets - offsets[0])
+
+
+def unwrapped(values: Any) -> Any:
+    """The Arrow array inside a pandas series, if it has one."""
+    if library_of(values) == "pandas" and getattr(values.dtype, "storage", None) == "pyarrow":
+        return getattr(values, "array", values).__arrow_array__()
+    return values
+
+
 def texts_from(column: Any) -> Texts:
-    """`column` comes from `as_column`. A missing text is an empty one."""
+    """`column` comes from `as_text_column`. A missing text is an empty one."""
+    if isinstance(column, Texts):
+        return column
     if not isinstance(column, list | tuple):
         from sortal.tables.cells import holds_text, to_texts
 
@@ -74,6 +101,20 @@ def texts_from(column: Any) -> Texts:
         return Texts.from_strings(column)
     except TypeError:
         return Texts.from_strings(_with_gaps_filled(column))
+
+
+def texts_in(frame: Any, names: Sequence[str]) -> Texts | None:
+    """Text columns of a pandas frame or a dict, read without polars; None if not so simple."""
+    is_plain = isinstance(frame, Mapping) or library_of(frame) == "pandas"
+    if not is_plain or not names or any(list(frame).count(name) != 1 for name in names):
+        return None
+    try:
+        first, *others = (texts_from(as_text_column(frame[name])) for name in names)
+        if not others:
+            return first
+        return Texts.from_strings(list(map("\n".join, zip(first, *others, strict=True))))
+    except ValueError:  # numbers among the texts, or unequal lengths
+        return None
 
 
 def _with_gaps_filled(column: Sequence[object]) -> list[str]:

@@ -61,7 +61,7 @@ class _Blocks:
         if closing is None or not len(closing):
             return None
         stops = line_ends[closing] + 1
-        if len(stops) * len(self._schema) > BATCH_BYTES * 2:  # blank lines under a wide header
+        if len(stops) * len(self._schema) > 3 * len(block):  # blank lines under a wide header
             return None
         try:
             frame = pl.read_csv(
@@ -72,7 +72,7 @@ class _Blocks:
                 quote_char='"' if dialect.quoted else None,
                 empty_string_is_null=False,
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):  # it takes text such as "x^2" for zlib data
             return None
         if frame.height != len(closing):
             return None
@@ -159,6 +159,6 @@ def _lines_that_close_rows(
 def _blank_lines(block: bytes, stops: Offsets) -> Array:
     starts = np.append(0, stops[:-1])
     blank: Array = np.frombuffer(block, np.uint8)[starts] <= ord(" ")
-    for row in np.flatnonzero(blank):
+    for row in np.flatnonzero(blank & (stops - starts > 1)):
         blank[row] = not block[starts[row] : stops[row]].strip(b" \r\n")
     return blank

@@ -101,5 +101,5 @@ def _usual_width(head: Sequence[Record]) -> tuple[int, float]:
 
 
 def _is_spaced(head: Sequence[Record]) -> bool:
-    later = [cell for record in head[:TITLE_ROWS] for cell in record.cells[1:] if cell]
+    later = [cell for record in head[:TITLE_ROWS] for cell in record.cells[1:100] if cell]
     return bool(later) and all(cell.startswith(" ") for cell in later)

@@ -17,18 +17,19 @@ TITLE_ROWS = 30
 
 Rows = Sequence[Sequence[str]]
 
+_WEIGHED_COLUMNS = 1_000
 _NUMERIC = re.compile(r"[-+]?\d[\d.,:/ T-]*")
 
 
 def names_in(row: Sequence[str], source: Source) -> int:
     """How many cells are names that a text or label column is likely to have."""
-    cells = {folded(cell) for cell in row if len(cell) < 200}
+    cells = {folded(cell) for cell in row[:_WEIGHED_COLUMNS] if len(cell) < 200}
     return len(cells & USUAL_NAMES) + 2 * len(cells & source.expected)
 
 
 def find_header(head: Rows, source: Source, guess: bool = True) -> int | None:
     """The header's index among a table's first rows. Without `guess`, only known names count."""
-    rows = [[cell.strip() for cell in row] for row in head]
+    rows = [[cell.strip() for cell in row[:_WEIGHED_COLUMNS]] for row in head]
     widths = [sum(map(bool, row)) for row in rows]
     if source.reading.header is False or not any(widths):
         return None
