@@ -1,1 +1,41 @@
-"""Turn labelled text into a classifier you can trust and ship."""
+"""Turn labelled text into a classifier you can trust and ship.
+
+>>> import sortal
+>>> model = sortal.train("examples/tickets.csv")
+>>> model.classify("I was charged twice").predicted
+'billing'
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sortal.errors import SortalError
+from sortal.version import __version__
+
+if TYPE_CHECKING:
+    from sortal.api.evaluation import Evaluation
+    from sortal.api.model import Model, Prediction, load
+    from sortal.api.training import train
+
+__all__ = ["Evaluation", "Model", "Prediction", "SortalError", "__version__", "load", "train"]
+
+# Imported on first use, so that `import sortal` and `sortal --help` stay quick.
+_MODULES = {
+    "Evaluation": "api.evaluation",
+    "Model": "api.model",
+    "Prediction": "api.model",
+    "load": "api.model",
+    "train": "api.training",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'sortal' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"sortal.{_MODULES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

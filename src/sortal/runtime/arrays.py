@@ -13,3 +13,7 @@ Offsets = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Tallies = NDArray[np.uint16]
+
+# Inside a kernel, Python's and NumPy's scalars are the same machine numbers.
+Scalar = Any

@@ -108,15 +108,7 @@ def _file_rows(
             frame = table.frame if common is None else aligned([common, table.frame])[1]
             inputs = inputs_for(table, model, settled)
             for start in range(0, frame.height or 1, BATCH_ROWS):  # scores take room for each row
-                yield frame.slice(start, BATCH_ROWS), _sliced(inputs, start, start + BATCH_ROWS)
-
-
-def _sliced(inputs: Inputs, start: int, stop: int) -> Inputs:
-    return Inputs(
-        inputs.texts.slice(start, stop),
-        {name: column.slice(start, stop) for name, column in inputs.categories.items()},
-        {name: column[start:stop] for name, column in inputs.numbers.items()},
-    )
+                yield frame.slice(start, BATCH_ROWS), inputs.slice(start, start + BATCH_ROWS)
 
 
 def _typed_rows(model: Schema) -> Rows:

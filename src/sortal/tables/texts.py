@@ -35,6 +35,13 @@ class Texts:
         np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
         return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
+    @classmethod
+    def joined(cls, pieces: Sequence[Texts]) -> Texts:
+        """The rows of one piece after another's."""
+        sizes = np.concatenate([np.diff(piece.offsets) for piece in pieces])
+        data = b"".join(p.data[p.offsets[0] : p.offsets[-1]].data for p in pieces)
+        return cls(np.frombuffer(data, np.uint8), np.append(0, sizes.cumsum()))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

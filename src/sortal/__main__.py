@@ -1,0 +1,3 @@
+from sortal.cli import main
+
+main()

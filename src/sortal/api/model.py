@@ -1,0 +1,207 @@
+"""`Model`, the public face of a fitted model."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+
+from sortal.api.evaluation import Evaluation
+from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.errors import SortalError
+from sortal.model import file
+from sortal.model.decisions import probabilities
+from sortal.model.fitted import FittedModel
+from sortal.runtime.arrays import Doubles
+from sortal.runtime.threads import limit_threads
+from sortal.tables.dataset import Dataset, Inputs
+from sortal.tables.loading import load_inputs, load_labelled
+
+if TYPE_CHECKING:
+    from sortal.model.card import Estimate
+    from sortal.training.run import Run
+
+
+class Prediction(NamedTuple):
+    predicted: Any
+    confidence: float
+    accepted: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+class Model:
+    """A classifier, from `sortal.train` or `sortal.load`. Several threads may share one.
+
+    `data` is a list, array or series of texts, or a frame or `Path` with the model's columns.
+    """
+
+    def __init__(
+        self, fitted: FittedModel, run: Run | None = None, test: Evaluation | None = None
+    ) -> None:
+        self.fitted = fitted
+        self.run = run  # holds the training rows; never saved or pickled
+        self.test = test
+
+    @property
+    def labels(self) -> list[Any]:
+        return list(self.fitted.labels)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.fitted.card.estimate
+
+    @property
+    def threshold(self) -> float | None:
+        return self.fitted.promise and self.fitted.promise.threshold
+
+    def predict(
+        self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
+    ) -> list[Any]:
+        """A label for each row or, from a multi-label model, a list of labels."""
+        with limit_threads(threads):
+            return self.fitted.names(self.fitted.predict(self._inputs(data, options)).values)
+
+    def predict_proba(
+        self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
+    ) -> Doubles:
+        """Rows by `labels`."""
+        with limit_threads(threads):
+            return self.fitted.probabilities(self._inputs(data, options))
+
+    def predict_columns(
+        self,
+        data: Any,
+        *,
+        top: int = 1,
+        threads: int | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> dict[str, Any]:
+        """The columns of `sortal predict`, ready for a frame.
+
+        `predicted`, `confidence` and `accepted`; then `predicted_2`, `confidence_2` and so on up
+        to `top`, for the likeliest labels that were not predicted.
+        """
+        if top < 1:
+            raise SortalError(f"top must be 1 or more, not {top}.")
+        fitted, inputs = self.fitted, self._inputs(data, options)
+        with limit_threads(threads):
+            if top == 1:
+                chosen = fitted.predict(inputs)
+            else:
+                logits, evidence = fitted.scorer.score(inputs)
+                chosen = fitted.decide(logits, evidence)
+        columns = {
+            "predicted": fitted.names(chosen.values),
+            "confidence": chosen.confidence,
+            "accepted": chosen.accepted,
+        }
+        if top > 1:
+            chances = probabilities(logits, fitted.multi_label)
+            rows = np.arange(len(inputs))
+            chances[chosen.values if fitted.multi_label else (rows, chosen.values)] = -1
+            for rank in range(2, min(top, len(fitted.labels)) + 1):
+                best = chances.argmax(axis=1)
+                left = chances[rows, best] >= 0
+                columns[f"predicted_{rank}"] = np.where(
+                    left, fitted.label_array[best], None
+                ).tolist()
+                columns[f"confidence_{rank}"] = np.maximum(chances[rows, best], 0)
+                chances[rows, best] = -1
+        return columns
+
+    def classify(self, text: Any) -> Prediction:
+        """One text or, for a model with several columns, one row as a dict."""
+        if isinstance(text, str) and (quick := self.fitted.predict_one(text)):
+            return Prediction._make(quick)
+        if not isinstance(text, str | dict):
+            raise SortalError(
+                f"classify takes one text, or one row as a dict, not a {type(text).__name__}. "
+                "For many, use predict."
+            )
+        one = self.fitted.predict(self._inputs([text], {}))
+        return Prediction(
+            self.fitted.names(one.values)[0], one.confidence.item(), one.accepted.item()
+        )
+
+    def evaluate(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        threads: int | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Evaluation:
+        """Scores on labelled rows, given as they are to `sortal.train`."""
+        dataset = self._labelled(data, labels, options)
+        with limit_threads(threads):
+            predictions = self.fitted.predict(dataset.inputs)
+        return Evaluation.of(dataset.targets, predictions, len(self.fitted.labels))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Either the whole file is written, or an older one stays as it was."""
+        file.save(self.fitted, path)
+
+    def summary(self) -> str:
+        """What `sortal train` prints: what was tried, what to expect and where it is weak."""
+        from sortal.report.model_text import describe_run, verdict
+        from sortal.report.scores_text import headlines
+
+        text = describe_run(self.fitted, self.run) if self.run else "\n".join(verdict(self.fitted))
+        return text + ("\nTest: " + "\n  ".join(headlines(self.test)) if self.test else "")
+
+    def to_dict(self) -> dict[str, Any]:
+        fitted = self.fitted
+        return {
+            **asdict(fitted.card),
+            "labels": self.labels,
+            "multi_label": fitted.multi_label,
+            "threshold": self.threshold,
+            "promise": fitted.promise and asdict(fitted.promise),
+            "columns": {
+                k: list(v) if isinstance(v, tuple) else v for k, v in vars(fitted.schema).items()
+            },
+            "members": [
+                {
+                    "recipe": str(member.recipe),
+                    "weight": weight,
+                    "features": member.featurizer.width,
+                }
+                for member, weight in zip(fitted.members, fitted.blend.tolist(), strict=True)
+            ],
+            "test": self.test and self.test.to_dict(),
+        }
+
+    def __repr__(self) -> str:
+        from sortal.report.model_text import describe_model
+
+        return describe_model(self.fitted)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        numbered = replace(self.fitted, labels=tuple(range(len(self.fitted.labels))))
+        return _unpickle, (file.to_bytes(numbered), self.fitted.labels)
+
+    def _inputs(self, data: Any, options: ReadOptions) -> Inputs:
+        if isinstance(data, Inputs):
+            return data
+        return load_inputs(data, self.fitted.schema, reading_from(options))
+
+    def _labelled(self, data: Any, labels: Any, options: ReadOptions) -> Dataset:
+        fitted, reading = self.fitted, reading_from(options)
+        dataset = load_labelled(
+            data, labels, reading, fitted.schema, fitted.labels, fitted.multi_label
+        )
+        announce(dataset.notices)
+        return dataset
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Opens a saved model. The file holds no code, and is checked before anything uses it."""
+    return Model(file.load(path))
+
+
+def _unpickle(content: bytes, labels: tuple[Any, ...]) -> Model:
+    return Model(replace(file.from_bytes(content), labels=labels))

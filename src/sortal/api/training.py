@@ -1,0 +1,74 @@
+"""`sortal.train`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from sortal.api.evaluation import Evaluation
+from sortal.api.model import Model
+from sortal.api.options import ReadOptions, announce, bytes_in, reading_from
+from sortal.metrics import correct
+from sortal.model.evaluation import widened
+from sortal.model.fitted import FittedModel
+from sortal.runtime.threads import limit_threads
+from sortal.tables.dataset import Dataset
+from sortal.tables.loading import load_labelled, load_training
+from sortal.tables.reading import Reading
+from sortal.training import trainer
+from sortal.training.overlap import overlap
+from sortal.training.settings import Settings
+
+
+def train(
+    data: Any,
+    labels: Any = None,
+    *,
+    effort: str = "auto",
+    test: Any = None,
+    accept_precision: float | None = None,
+    metric: str | None = None,
+    balance: bool = False,
+    extra: str | Sequence[str] | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    date: str | None = None,
+    time_limit: float | None = None,
+    max_size: int | str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> Model:
+    """Chooses, fits and measures a classifier.
+
+    `data` is texts beside their `labels`, or a frame, a path or a list of paths. `test` is one of
+    the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
+    """
+    size = None if max_size is None else bytes_in(max_size)
+    settings = Settings(effort, None, metric, balance, accept_precision, time_limit, size, seed)
+    reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
+    with limit_threads(threads):
+        dataset = load_training(data, labels, reading)
+        announce(dataset.notices)
+        # Read now, so that a wrong name fails before the work; scored after every choice is made.
+        held = None if test is None else _load_test(test, reading, dataset)
+        fitted, run = trainer.train(dataset, settings)
+        return Model(fitted, run, held and _score_test(fitted, dataset, held))
+
+
+def _load_test(test: Any, reading: Reading, training: Dataset) -> Dataset:
+    is_pair = isinstance(test, tuple) and len(test) == 2 and hasattr(test[1], "__len__")
+    data, labels = test if is_pair and not isinstance(test[1], str) else (test, None)
+    own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
+    targets = training.targets
+    dataset = load_labelled(data, labels, own, training.schema, targets.labels, targets.multi_label)
+    announce(dataset.notices)
+    return dataset
+
+
+def _score_test(fitted: FittedModel, training: Dataset, test: Dataset) -> Evaluation:
+    predictions = fitted.predict(test.inputs)
+    right = correct(test.targets, widened(predictions, test.targets))
+    scores = Evaluation.of(test.targets, predictions, len(fitted.labels))
+    return replace(scores, overlap=overlap(training.inputs.texts, test.inputs.texts, right))

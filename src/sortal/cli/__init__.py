@@ -1,0 +1,66 @@
+"""The command line. Each command imports its work when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from sortal.cli import evaluate, info, predict, train
+from sortal.cli.console import complain, show_notices
+from sortal.errors import SortalError
+from sortal.version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    info.info,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sortal {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn a file of labelled text into a classifier. Start with: sortal train DATA.csv"""
+
+
+def main() -> None:
+    """Exit status: 0, 1 for a failed quality gate, 2 for bad input or usage."""
+    show_notices()
+    try:
+        app(prog_name="sortal")
+    except SortalError as error:
+        complain(f"Error: {error}")
+        sys.exit(2)
+    except MemoryError:
+        complain("Error: there is not enough memory. Try fewer rows, or --effort quick.")
+        sys.exit(2)
+    finally:
+        _flush_output()
+
+
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:  # or Python would complain of it again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

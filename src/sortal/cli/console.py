@@ -1,0 +1,62 @@
+"""Results go to standard output; progress, notices and errors to standard error."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from sortal.runtime.progress import listening
+from sortal.tables.terminal import printable
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(record.getMessage())
+
+
+def show_notices() -> None:
+    logger = logging.getLogger("sortal")
+    logger.handlers, logger.propagate = [_Notices()], False
+    logger.setLevel(logging.INFO)
+    for stream in sys.stdout, sys.stderr:  # a label must not crash a console that lacks its letters
+        getattr(stream, "reconfigure", lambda **_: None)(errors="backslashreplace")
+
+
+def complain(message: str) -> None:
+    print(printable(message, keep="\n"), file=sys.stderr, flush=True)
+
+
+def print_result(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.to_dict()) if as_json else result)
+
+
+@contextmanager
+def working(status: str) -> Iterator[None]:
+    """Shows progress on a terminal. A closed pipe ends the command quietly."""
+    try:
+        with _spinner(status):
+            yield
+    except BrokenPipeError:
+        raise typer.Exit from None
+
+
+@contextmanager
+def _spinner(status: str) -> Iterator[None]:
+    if not status or not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots", Text(status))
+    live = Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    with live, listening(lambda status: spinner.update(text=Text(printable(status)))):
+        yield

@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import sortal
+from sortal.cli import flags
+from sortal.cli.console import print_result, working
+
+if TYPE_CHECKING:
+    from sortal.api.model import Model
+
+
+@flags.with_flags(flags.TEXT, flags.LABELS, flags.TRAINING_COLUMNS, flags.FILE_FORM)
+def train(
+    data: flags.Data,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="MODEL", help="[default: DATA's name, ending .sortal]"),
+    ] = None,
+    effort: Annotated[
+        str, Option(metavar="quick|auto", help="quick fits one recipe and makes no estimate.")
+    ] = "auto",
+    test: Annotated[
+        list[str] | None, Option(metavar="DATA", help="Rows to score once, after every choice.")
+    ] = None,
+    accept_precision: Annotated[
+        float | None, Option(metavar="P", help="Accept only texts that are right this often.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="The score to aim at: accuracy, macro_f1, ...")
+    ] = None,
+    balance: Annotated[bool, Option("--balance", help="Weigh rare labels up.")] = False,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", help="Cut the search short to end by then.")
+    ] = None,
+    max_size: Annotated[
+        str | None, Option(metavar="SIZE", help="Prune the model to fit, such as 1MB.")
+    ] = None,
+    seed: flags.Seed = 0,
+    threads: flags.Threads = None,
+    as_json: flags.Json = False,
+    **options: Any,
+) -> None:
+    """Choose, fit, measure and save a classifier."""
+    from sortal.tables.atomic import check_output
+
+    output = output or _default_output(data[0])
+    check_output(output, [*data, *(test or [])])
+    with working("Reading"):
+        model = sortal.train(
+            data,
+            effort=effort,
+            test=test or None,
+            accept_precision=accept_precision,
+            metric=metric,
+            balance=balance,
+            time_limit=time_limit,
+            max_size=max_size,
+            seed=seed,
+            threads=threads,
+            **options,
+        )
+        model.save(output)
+    print_result(model if as_json else _summary(model, output), as_json)
+
+
+def _default_output(source: str) -> Path:
+    name = "model" if source == "-" else Path(source).resolve().name.removesuffix(".gz")
+    return Path(f"{Path(name).stem}.sortal")
+
+
+def _summary(model: Model, output: Path) -> str:
+    from sortal.report.layout import file_size, shown
+
+    size, name = file_size(output.stat().st_size), shown(shlex.quote(str(output)), 400)
+    return f"{model.summary()}\nSaved {name} ({size}). Next: sortal predict {name} NEW.csv"

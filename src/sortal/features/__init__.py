@@ -1,0 +1,1 @@
+"""Counts to matrices: vocabulary, weighting, SVD, vectors, extra columns."""

@@ -1,0 +1,108 @@
+"""Columns that are not text, as features beside the text's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sortal.errors import require
+from sortal.features.corpus import Corpus, Rows
+from sortal.features.matrix import Matrix
+from sortal.runtime.arrays import Doubles, Hashes
+from sortal.tables.texts import Texts
+from sortal.text.characters import fold
+from sortal.text.hashing import hash_whole
+from sortal.text.index import Index
+
+_KNOTS = 9
+# A text's features have a length of 1; a column counts for about as much as a few of its words.
+_VALUE = np.float32(0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """A feature for each value seen in training, "missing" too. Any other value has none."""
+
+    name: str
+    hashes: Hashes  # sorted
+    spellings: Texts  # empty for a value of one row only
+
+    @classmethod
+    def fit(cls, name: str, rows: Rows) -> Categories:
+        found = _value_hashes(rows.corpus, name)[rows.indices]
+        hashes, firsts, repeats = np.unique(found, return_index=True, return_counts=True)
+        column = rows.corpus.inputs.categories[name]
+        pairs = zip(rows.indices[firsts].tolist(), repeats.tolist(), strict=True)
+        spellings = [_plain(column[row]) if times > 1 else "" for row, times in pairs]
+        return cls(name, hashes, Texts.from_strings(spellings))
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    def transform(self, rows: Rows) -> Matrix:
+        found = _value_hashes(rows.corpus, self.name)[rows.indices]
+        places = np.searchsorted(self.hashes, found).astype(np.int32)
+        seen = self.hashes.take(places, mode="clip") == found
+        values = np.full(seen.sum(), _VALUE)
+        return Matrix(np.append(0, seen.cumsum()), places[seen], values, len(self))
+
+    def check(self) -> None:
+        require(self.hashes.shape == (len(self.spellings),) and len(self) > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A number is shared between the two training quantiles around it; the last is "missing".
+
+    So outliers and units do not matter, and the effect of a number need not be a straight line.
+    """
+
+    name: str
+    knots: Doubles
+
+    @classmethod
+    def fit(cls, name: str, rows: Rows) -> Numbers:
+        values = rows.corpus.inputs.numbers[name][rows.indices]
+        values = values[np.isfinite(values)]
+        quantiles = np.quantile(values, np.linspace(0.02, 0.98, _KNOTS)) if len(values) else [0.0]
+        ends = (
+            [values.min(), values.max()] if len(np.unique(quantiles)) == 1 and len(values) else []
+        )
+        return cls(name, np.unique([*quantiles, *ends]))
+
+    def __len__(self) -> int:
+        return len(self.knots) + 1
+
+    def transform(self, rows: Rows) -> Matrix:
+        values = rows.corpus.inputs.numbers[self.name][rows.indices]
+        places = np.interp(values, self.knots, np.arange(len(self.knots)))
+        places[np.isnan(values)] = len(self.knots)
+        shares = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(len(self))))
+        columns = np.nonzero(shares)[1].astype(np.int32)
+        offsets = np.append(0, np.count_nonzero(shares, axis=1).cumsum())
+        return Matrix(offsets, columns, shares[shares > 0].astype(np.float32) * _VALUE, len(self))
+
+    def check(self) -> None:
+        require(self.knots.ndim == 1 and len(self.knots) > 0 and np.all(np.diff(self.knots) > 0))
+
+
+def fit_extras(rows: Rows) -> tuple[Categories | Numbers, ...]:
+    inputs = rows.corpus.inputs
+    return (
+        *(Categories.fit(name, rows) for name in inputs.categories),
+        *(Numbers.fit(name, rows) for name in inputs.numbers),
+    )
+
+
+def _plain(value: str) -> str:
+    return fold(value.strip())
+
+
+def _value_hashes(corpus: Corpus, name: str) -> Hashes:
+    def compute() -> Hashes:
+        column = corpus.inputs.categories[name]
+        numbers, firsts = Index().add(hash_whole(column))
+        return hash_whole(Texts.from_strings(list(map(_plain, column.take(firsts)))))[numbers]
+
+    return corpus.memo.get((Categories, name), compute)

@@ -1,0 +1,137 @@
+"""`Features` says what a learner is shown; fitted to some rows, it is a `Featurizer`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+import numpy as np
+
+from sortal.errors import SortalError, require
+from sortal.features.corpus import Ngrams, Rows, Unit
+from sortal.features.extras import Categories, Numbers, fit_extras
+from sortal.features.matrix import Matrix
+from sortal.features.vocabulary import Vocabulary, fit_vocabulary
+from sortal.features.weighting import CURVES, TermFrequency, Weighting
+from sortal.runtime.arrays import Bools, Offsets
+from sortal.tables.dataset import Schema
+from sortal.text.ngrams import LONGEST_NGRAM
+from sortal.text.preparation import Preparation
+
+
+@dataclass(frozen=True)
+class Features:
+    """`words`, `chars` and `subwords` each give the shortest and longest n-gram, or nothing."""
+
+    words: tuple[int, ...] = (1, 1)
+    chars: tuple[int, ...] = ()
+    subwords: tuple[int, ...] = ()
+    tf: TermFrequency = "sublinear"
+    idf: bool = True
+    l2: bool = True
+    min_df: int = 1  # rows that must hold a term
+    min_word_df: int = 1  # the same for single words
+    top_k: int = 0  # the commonest terms of each unit; 0 is all
+    preparation: Preparation = field(default_factory=Preparation)
+
+    def __post_init__(self) -> None:
+        for unit in get_args(Unit):
+            span = getattr(self, unit)
+            if span and not (len(span) == 2 and 1 <= span[0] <= span[1] <= LONGEST_NGRAM):
+                raise SortalError(
+                    f"{unit} = {list(span)} should be the shortest and the longest n-gram, "
+                    f"from 1 to {LONGEST_NGRAM}, such as [1, 2]."
+                )
+        if not self.ngrams():
+            raise SortalError("The features need words, chars or subwords.")
+        if min(self.min_df, self.min_word_df) < 1 or self.top_k < 0:
+            raise SortalError("min_df and min_word_df must be 1 or more, and top_k 0 or more.")
+
+    def ngrams(self) -> list[Ngrams]:
+        spans = {unit: getattr(self, unit) for unit in get_args(Unit)}
+        return [
+            Ngrams(unit, span[0], span[1], self.preparation) for unit, span in spans.items() if span
+        ]
+
+    def fit(self, rows: Rows) -> Featurizer:
+        return rows.memo.get(self, lambda: self._fit(rows))
+
+    def _fit(self, rows: Rows) -> Featurizer:
+        blocks = []
+        for ngrams in self.ngrams():
+            vocabulary = fit_vocabulary(
+                rows, ngrams, min_df=self.min_df, min_word_df=self.min_word_df, top_k=self.top_k
+            )
+            blocks.append(TermBlock(ngrams, Weighting(self.tf, self.idf, self.l2), vocabulary))
+        return Featurizer(tuple(blocks), rows.memo.get(fit_extras, lambda: fit_extras(rows)))
+
+
+@dataclass(frozen=True, eq=False)
+class TermBlock:
+    """The columns for one kind of n-gram. Each block is normalised by itself."""
+
+    ngrams: Ngrams
+    weighting: Weighting
+    vocabulary: Vocabulary
+
+    def __len__(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def curve(self) -> int:
+        return CURVES.index("additive" if self.ngrams.unit == "subwords" else self.weighting.tf)
+
+    def transform(self, rows: Rows) -> Matrix:
+        def compute() -> Matrix:
+            counts = rows.corpus.counts(self.ngrams)
+            return self.weighting.weigh(counts, rows.indices, self.vocabulary, self.curve)
+
+        return rows.memo.get(self, compute)
+
+    def check(self) -> None:
+        require(1 <= self.ngrams.shortest <= self.ngrams.longest <= LONGEST_NGRAM)
+
+
+@dataclass(frozen=True, eq=False)
+class Featurizer:
+    blocks: tuple[TermBlock, ...]
+    extras: tuple[Categories | Numbers, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, (*self.blocks, *self.extras)))
+
+    def transform(self, rows: Rows) -> Matrix:
+        def compute() -> Matrix:
+            parts = (*self.blocks, *self.extras)
+            return Matrix.side_by_side([part.transform(rows) for part in parts])
+
+        return rows.memo.get(self, compute)
+
+    def knows(self, rows: Rows) -> Bools:
+        """Whether each text has a known term."""
+        known: Bools = np.any([np.diff(block.transform(rows).offsets) for block in self.blocks], 0)
+        return known
+
+    def take(self, columns: Offsets) -> Featurizer:
+        """With only these term columns, which are in order. Extra columns all stay."""
+        blocks, start = [], 0
+        for block in self.blocks:
+            own = columns[(columns >= start) & (columns < start + len(block))] - start
+            blocks.append(replace(block, vocabulary=block.vocabulary.take(own)))
+            start += len(block)
+        return replace(self, blocks=tuple(blocks))
+
+    @property
+    def foldable(self) -> bool:
+        """Whether a linear score on these features is a sum over a text's tokens and n-grams."""
+        return all(
+            block.ngrams.unit != "chars" and not block.ngrams.preparation.changes_words
+            for block in self.blocks
+        )
+
+    def check_columns(self, schema: Schema) -> None:
+        require(len(self.blocks) > 0)
+        for extra in self.extras:
+            names = schema.categories if isinstance(extra, Categories) else schema.numbers
+            require(extra.name in names)

@@ -1,0 +1,176 @@
+"""The sparse matrix that learners read, and its product with a table of weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets, Scalar
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lanes import NARROW, WIDE, Lanes, load, spread, store, zeros
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Compressed sparse rows, without the cost of importing SciPy. Columns are in any order."""
+
+    offsets: Offsets
+    columns: Ids
+    values: Floats
+    width: int
+
+    @classmethod
+    def from_dense(cls, dense: Array) -> Matrix:
+        rows, width = dense.shape
+        columns = np.tile(np.arange(width, dtype=np.int32), rows)
+        return cls(np.arange(rows + 1) * width, columns, dense.astype(np.float32).ravel(), width)
+
+    @classmethod
+    def side_by_side(cls, blocks: Sequence[Matrix]) -> Matrix:
+        if len(blocks) == 1:
+            return blocks[0]
+        offsets: Offsets = np.sum([block.offsets for block in blocks], axis=0)
+        columns, values = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+        starts, width = offsets[:-1], 0
+        for block in blocks:
+            sizes = np.diff(block.offsets)
+            places = np.repeat(starts - block.offsets[:-1], sizes) + np.arange(block.offsets[-1])
+            columns[places], values[places] = block.columns + width, block.values
+            starts, width = starts + sizes, width + block.width
+        return cls(offsets, columns, values, width)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def to_scipy(self) -> Any:
+        """A `csr_matrix` with its own arrays, since SciPy sorts them in place."""
+        from scipy.sparse import csr_matrix
+
+        arrays = self.values, self.columns, self.offsets
+        return csr_matrix(arrays, shape=(len(self), self.width), copy=True)
+
+    def with_values(self, values: Floats) -> Matrix:
+        return Matrix(self.offsets, self.columns, values, self.width)
+
+    def __matmul__(self, weights: Array) -> Floats:
+        """`weights` is features by outputs."""
+        outputs = weights.shape[1]
+        if len(weights) != self.width:
+            raise ValueError(f"{len(weights)} rows of weights for {self.width} features")
+        table = padded(weights.size)
+        table[: weights.size] = weights.ravel()
+        sums = padded(len(self) * outputs)
+        _multiply(self.offsets, self.columns, self.values, table, outputs, sums)
+        return sums[: len(self) * outputs].reshape(len(self), outputs)
+
+    def label_totals(self, shares: Floats) -> Floats:
+        """The transpose times `shares`, which is rows by labels: features by labels."""
+        labels = shares.shape[1]
+        totals = np.zeros((self.width, labels), np.float32)
+        _label_totals(self.offsets, self.columns, self.values, shares, totals)
+        return totals
+
+    def group_totals(self, groups: Ids, weights: Floats, count: int) -> Floats:
+        """`label_totals` where each row has one label: the weighted sum of each group's rows."""
+        totals = np.zeros((self.width, count), np.float32)
+        _group_totals(self.offsets, self.columns, self.values, groups, weights, totals)
+        return totals
+
+
+def padded(size: int) -> Floats:
+    """Zeros that start on a cache line, with room for a vector to run past the last."""
+    memory = np.zeros(size + 2 * WIDE, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][: size + WIDE]
+
+
+@subroutine
+def gather(
+    table: Floats,
+    base: Scalar,
+    stride: Scalar,
+    columns: Ids,
+    values: Floats,
+    start: Scalar,
+    end: Scalar,
+    zero: Lanes,
+) -> Lanes:
+    """The sum of `values` times their columns' lanes, which are at `base + column * stride`."""
+    even = odd = zero  # two sums, so that each need not wait for the other
+    at, one = np.uint64(start), np.uint64(1)
+    while at + one < np.uint64(end):
+        even = even + spread(values[at], zero) * load(table, base + columns[at] * stride, zero)
+        at += one
+        odd = odd + spread(values[at], zero) * load(table, base + columns[at] * stride, zero)
+        at += one
+    if at < np.uint64(end):
+        even = even + spread(values[at], zero) * load(table, base + columns[at] * stride, zero)
+    return even + odd
+
+
+@subroutine
+def add_product(
+    table: Floats,
+    base: Scalar,
+    stride: Scalar,
+    outputs: Scalar,
+    columns: Ids,
+    values: Floats,
+    start: Scalar,
+    end: Scalar,
+    sums: Floats,
+    at: Scalar,
+) -> None:
+    """Adds one row's product to `sums[at:at + outputs]`, and rubbish to up to 15 places after."""
+    if outputs <= NARROW:
+        narrow = gather(table, base, stride, columns, values, start, end, zeros(NARROW))
+        store(sums, at, load(sums, at, narrow) + narrow)
+        return
+    for lane in range(0, outputs, WIDE):
+        wide = gather(table, base + lane, stride, columns, values, start, end, zeros(WIDE))
+        store(sums, at + lane, load(sums, at + lane, wide) + wide)
+
+
+@kernel
+def _multiply(
+    offsets: Offsets, columns: Ids, values: Floats, table: Floats, outputs: int, sums: Floats
+) -> None:
+    for row in range(len(offsets) - 1):
+        start, end, at = offsets[row], offsets[row + 1], row * outputs
+        add_product(table, np.int64(0), outputs, outputs, columns, values, start, end, sums, at)
+        store(sums, at + outputs, zeros(WIDE))
+
+
+@kernel
+def _label_totals(
+    offsets: Offsets, columns: Ids, values: Floats, shares: Floats, totals: Floats
+) -> None:
+    for row in range(len(shares)):
+        for label in range(shares.shape[1]):
+            share = shares[row, label]
+            if share != 0:
+                _add_row(offsets, columns, values, row, share, totals, label)
+
+
+@kernel
+def _group_totals(
+    offsets: Offsets, columns: Ids, values: Floats, groups: Ids, weights: Floats, totals: Floats
+) -> None:
+    for row in range(len(groups)):
+        _add_row(offsets, columns, values, row, weights[row], totals, np.int64(groups[row]))
+
+
+@subroutine
+def _add_row(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    row: Scalar,
+    share: Scalar,
+    totals: Floats,
+    label: Scalar,
+) -> None:
+    for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+        totals[np.uint32(columns[at]), np.uint64(label)] += share * values[at]

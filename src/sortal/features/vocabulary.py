@@ -1,0 +1,182 @@
+"""The terms that a model knows, chosen from training rows only."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sortal.errors import require
+from sortal.features.corpus import Ngrams, Rows
+from sortal.runtime.arrays import Array, Bools, Bytes, Hashes, Ids, Offsets, Tallies
+from sortal.runtime.kernels import kernel
+from sortal.tables.texts import Texts
+from sortal.text.hashing import hash_ngrams, hash_whole
+from sortal.text.index import Index
+from sortal.text.ngrams import LONGEST_NGRAM, Counts, Terms
+
+# For each live corpus, which column each of its terms has in each live vocabulary.
+_COLUMNS: weakref.WeakKeyDictionary[Terms, weakref.WeakKeyDictionary[Vocabulary, Ids]]
+_COLUMNS = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Terms by length, then commonest first, then by hash: an order that spells out no text.
+
+    A term that occurs in one text only is kept as a hash, unspelled.
+    """
+
+    rows: int
+    lengths: Bytes
+    frequencies: Ids  # rows that hold each term
+    spelled: Bools
+    parts: Ids  # a row for each spelled term: indices into `units`, padded with -1
+    units: Texts
+    hidden: Hashes  # of the other terms
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def hashes(self) -> Hashes:
+        hashes = np.empty(len(self), np.uint64)
+        hashes[self.spelled] = hash_ngrams(hash_whole(self.units), self.parts)
+        hashes[~self.spelled] = self.hidden
+        return hashes
+
+    @cached_property
+    def index(self) -> Index:
+        return Index.of(self.hashes)
+
+    def columns(self, terms: Terms) -> Ids:
+        """The column of each of a corpus's terms, or -1."""
+        known = _COLUMNS.setdefault(terms, weakref.WeakKeyDictionary())
+        if self not in known:
+            known[self] = self.index.find(terms.hashes)
+        return known[self]
+
+    def spell(self, columns: Array, joiner: str = " ") -> list[str | None]:
+        """None for a term that is kept as a hash."""
+        places = (self.spelled.cumsum() - 1)[columns].tolist()
+        return [
+            joiner.join(self.units[part] for part in self.parts[place].tolist() if part >= 0)
+            if spelled
+            else None
+            for place, spelled in zip(places, self.spelled[columns].tolist(), strict=True)
+        ]
+
+    def take(self, columns: Offsets) -> Vocabulary:
+        spelled = self.spelled[columns]
+        parts = self.parts[(self.spelled.cumsum() - 1)[columns[spelled]]]
+        parts, units = _used_units(parts, self.units, hash_whole(self.units))
+        hidden = self.hashes[columns[~spelled]]
+        lengths, frequencies = self.lengths[columns], self.frequencies[columns]
+        return Vocabulary(self.rows, lengths, frequencies, spelled, parts, units, hidden)
+
+    def merge(self, other: Vocabulary) -> Vocabulary:
+        """The vocabulary of both one's rows. `index.find` gives the old terms' new columns."""
+        index = Index.of(self.hashes)
+        added = index.add(other.hashes)[0]
+        width = max(self.parts.shape[1], other.parts.shape[1])
+        lengths, frequencies = np.zeros(len(index), np.uint8), np.zeros(len(index), np.int32)
+        parts = np.full((len(index), width), -1, np.int32)
+        units = Texts.from_strings([*self.units, *other.units])
+        unit_hashes = hash_whole(units)
+        numbers, firsts = Index().add(unit_hashes)
+        first_twin = np.append(firsts[numbers], -1)
+        for source, at, shift in (self, np.arange(len(self)), 0), (other, added, len(self.units)):
+            lengths[at] = source.lengths
+            frequencies[at] += source.frequencies
+            shifted = np.where(source.parts < 0, -1, source.parts + shift)
+            parts[at[source.spelled], : shifted.shape[1]] = first_twin[shifted]
+        order = _canonical_order(index.hashes, lengths, frequencies)
+        spelled = parts[order, 0] >= 0
+        parts, units = _used_units(parts[order[spelled]], units, unit_hashes)
+        hidden = index.hashes[order[~spelled]]
+        rows = self.rows + other.rows
+        return Vocabulary(rows, lengths[order], frequencies[order], spelled, parts, units, hidden)
+
+    def check(self) -> None:
+        size, spelled = (len(self),), int(self.spelled.sum())
+        require(self.lengths.shape == self.frequencies.shape == self.spelled.shape == size)
+        require(self.hidden.shape == (len(self) - spelled,))
+        require(self.parts.ndim == 2 and len(self.parts) == spelled and self.parts.shape[1] > 0)
+        require(self.parts.min(initial=-1) >= -1 and self.parts[:, 0].min(initial=0) >= 0)
+        require(self.parts.max(initial=-1) < len(self.units))
+        require(bool(np.all((self.lengths >= 1) & (self.lengths <= LONGEST_NGRAM))))
+        require(bool(np.all(self.lengths[1:] >= self.lengths[:-1])))
+        require(bool(np.all((self.frequencies > 0) & (self.frequencies <= self.rows))))
+        require(len(self.index) == len(self))
+
+
+def fit_vocabulary(
+    rows: Rows, ngrams: Ngrams, *, min_df: int = 1, min_word_df: int = 1, top_k: int = 0
+) -> Vocabulary:
+    """`min_word_df` is for single words, `min_df` for the rest; `top_k` goes by total count."""
+    key = Vocabulary, ngrams, min_df, min_word_df, top_k
+    return rows.memo.get(key, lambda: _fit(rows, ngrams, min_df, min_word_df, top_k))
+
+
+def _fit(rows: Rows, ngrams: Ngrams, min_df: int, min_word_df: int, top_k: int) -> Vocabulary:
+    counts = rows.corpus.counts(ngrams)
+    terms = counts.terms
+    frequencies = rows.memo.get(counts, lambda: term_totals(counts, rows.indices))
+    enough = frequencies >= min_df
+    if ngrams.unit == "words" and min_word_df != min_df:
+        enough = np.where(terms.places & 15 == 1, frequencies >= min_word_df, enough)
+    kept = np.flatnonzero(enough)
+    if 0 < top_k < len(kept):
+        totals = term_totals(counts, rows.indices, repeats=True)[kept]
+        kept = kept[np.lexsort((terms.hashes[kept], -totals))[:top_k]]
+    kept = kept[_canonical_order(terms.hashes[kept], terms.lengths(kept), frequencies[kept])]
+
+    in_rows = frequencies[kept]
+    copies = rows.copies(ngrams.preparation)
+    spelled = (in_rows - term_totals(counts, copies)[kept] if len(copies) else in_rows) > 1
+    parts, units = _used_units(terms.parts(kept[spelled]), terms.tokens.units, terms.tokens.hashes)
+    hidden = terms.hashes[kept[~spelled]]
+    fitted = Vocabulary(len(rows), terms.lengths(kept), in_rows, spelled, parts, units, hidden)
+
+    columns = np.full(len(terms), -1, np.int32)
+    columns[kept] = np.arange(len(kept), dtype=np.int32)
+    _COLUMNS.setdefault(terms, weakref.WeakKeyDictionary())[fitted] = columns
+    return fitted
+
+
+def term_totals(counts: Counts, rows: Offsets, *, repeats: bool = False) -> Ids:
+    """For each term, how many of the rows hold it or, with `repeats`, how often it occurs."""
+    totals = np.zeros(len(counts.terms), np.int32)
+    _term_totals(counts.offsets, counts.ids, counts.counts, rows, repeats, totals)
+    return totals
+
+
+def _canonical_order(hashes: Hashes, lengths: Bytes, frequencies: Ids) -> Offsets:
+    by_hash = np.argsort(hashes)
+    # Sixteen bits get NumPy's radix sort.
+    rank = lengths.astype(np.uint16) << 12 | (4095 - np.minimum(frequencies, 4095)).astype(
+        np.uint16
+    )
+    return by_hash[np.argsort(rank[by_hash], kind="stable")]
+
+
+def _used_units(parts: Ids, units: Texts, hashes: Hashes) -> tuple[Ids, Texts]:
+    """Only the units that `parts` refers to, in the order of their hashes."""
+    used = np.zeros(len(units) + 1, np.bool_)
+    used[parts] = True
+    kept = np.flatnonzero(used[:-1])
+    kept = kept[np.argsort(hashes[kept])]
+    renumbered = np.full(len(units) + 1, -1, np.int32)
+    renumbered[kept] = np.arange(len(kept), dtype=np.int32)
+    return renumbered.take(parts), units.take(kept)
+
+
+@kernel
+def _term_totals(
+    offsets: Offsets, ids: Ids, counts: Tallies, rows: Offsets, repeats: bool, totals: Ids
+) -> None:
+    for row in rows:
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            totals[np.uint32(ids[at])] += np.int64(counts[at]) if repeats else 1

@@ -1,0 +1,90 @@
+"""The one definition of each weighting, for training, prediction and explanation."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sortal.features.matrix import Matrix
+from sortal.features.vocabulary import Vocabulary
+from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar, Tallies
+from sortal.runtime.kernels import kernel
+from sortal.text.ngrams import MOST_REPEATS, Counts
+
+TermFrequency = Literal["binary", "counts", "sublinear"]
+CURVES = ("binary", "counts", "sublinear", "additive")
+
+
+@functools.cache
+def curves() -> Floats:
+    """By curve and count: a term's value, and its share of the row's squared length.
+
+    `additive` is for subwords. It takes the words of a text to be at right angles, so that both
+    a score and the squared length are sums over words.
+    """
+    count = np.arange(MOST_REPEATS + 1, dtype=np.float32)
+    table = np.empty((len(CURVES), len(count), 2), np.float32)
+    table[:, :, 0] = np.sign(count), count, 1 + np.log(np.maximum(count, 1)), count
+    table[:, :, 1] = table[:, :, 0] ** 2
+    table[CURVES.index("additive"), :, 1] = count
+    return table
+
+
+@dataclass(frozen=True)
+class Weighting:
+    tf: TermFrequency = "sublinear"
+    idf: bool = True
+    l2: bool = True
+
+    def scales(self, vocabulary: Vocabulary) -> Floats:
+        """Each column's factor: scikit-learn's smoothed idf, or 1."""
+        if not self.idf:
+            return np.ones(len(vocabulary), np.float32)
+        ratio = np.float32(1 + vocabulary.rows) / (vocabulary.frequencies + 1).astype(np.float32)
+        return np.log(ratio) + np.float32(1)
+
+    def weigh(self, counts: Counts, rows: Offsets, vocabulary: Vocabulary, curve: int) -> Matrix:
+        room = (counts.offsets[rows + 1] - counts.offsets[rows]).sum() + 1
+        offsets = np.zeros(len(rows) + 1, np.int64)
+        columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
+        source = counts.offsets, counts.ids, counts.counts, rows, vocabulary.columns(counts.terms)
+        rule = self.scales(vocabulary), curves()[curve], self.l2
+        total = _weigh(*source, *rule, offsets, columns, values)
+        return Matrix(offsets, columns[:total], values[:total], len(vocabulary))
+
+
+@kernel
+def _weigh(
+    bounds: Offsets,
+    ids: Ids,
+    counts: Tallies,
+    rows: Offsets,
+    column_of: Ids,
+    scales: Floats,
+    curve: Floats,
+    l2: bool,
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+) -> Scalar:
+    total = np.uint64(0)
+    for place in range(len(rows)):
+        first = total
+        for at in range(np.uint64(bounds[rows[place]]), np.uint64(bounds[rows[place] + 1])):
+            columns[total] = column = column_of[np.uint32(ids[at])]
+            values[total] = counts[at]
+            total += np.uint64(column >= 0)
+        squares = 0.0
+        for at in range(first, total):
+            scale, count = scales[np.uint32(columns[at])], np.uint32(values[at])
+            values[at] = curve[count, 0] * scale
+            squares += curve[count, 1] * scale * scale
+        if l2:
+            shrink = np.float32(1 / np.sqrt(squares))
+            for at in range(first, total):
+                values[at] *= shrink
+        offsets[place + 1] = total
+    return total

@@ -1,0 +1,118 @@
+"""What every learner takes and gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from sortal.errors import require
+from sortal.features.matrix import Matrix
+from sortal.runtime.arrays import Array, Bools, Floats, Ids
+from sortal.tables.dataset import Targets
+
+
+def output_count(labels: int, multi_label: bool) -> int:
+    """Two exclusive labels need one score: how far the second is ahead. Else a score a label."""
+    return 1 if labels == 2 and not multi_label else labels
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Training rows only. A label may have no row in a fold."""
+
+    matrix: Matrix
+    targets: Targets
+    weights: Floats | None = None  # of rows
+    label_weights: Floats | None = None  # multiply the weight of a row where it has the label
+    groups: Ids | None = None  # rows that any further split must keep together
+    seed: int = 0
+    losses: dict[str, list[float]] = field(default_factory=dict)  # by epoch; learners add to it
+
+    @property
+    def outputs(self) -> int:
+        return output_count(len(self.targets.labels), self.targets.multi_label)
+
+    def positives(self, start: int = 0, stop: int | None = None) -> Bools:
+        """Rows by outputs: whether the score should be high."""
+        values = self.targets.values
+        if self.targets.multi_label:
+            return values[:, start:stop].astype(np.bool_)
+        labels = np.arange(len(self.targets.labels))[-self.outputs :]
+        matches: Bools = values[:, None] == labels[start:stop].astype(np.int32)
+        return matches
+
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.targets), np.float32) if self.weights is None else self.weights
+
+    def costs(self, start: int = 0, stop: int | None = None) -> Floats:
+        """What each error weighs: rows by outputs, or by 1 where all outputs agree."""
+        weights = self.row_weights()
+        if self.label_weights is None:
+            return weights[:, None]
+        if not self.targets.multi_label:
+            return (weights * self.label_weights[self.targets.values])[:, None]
+        factors = np.where(self.positives(start, stop), self.label_weights[start:stop], 1)
+        return (weights[:, None] * factors).astype(np.float32)
+
+
+class Head(Protocol):
+    """A fitted learner: a frozen dataclass of arrays and plain values."""
+
+    def scores(self, matrix: Matrix) -> Floats:
+        """Rows by outputs."""
+
+    def linear(self) -> LinearHead | None:
+        """The same scores as a linear function, if they are one."""
+
+    def for_saving(self) -> Head:
+        """The head at the precision that is worth storing."""
+
+    def check_shape(self, features: int, outputs: int) -> None:
+        """Calls `require` on every shape and index."""
+
+
+class Learner(Protocol):
+    """A frozen dataclass of settings."""
+
+    name: ClassVar[str]
+    needs_counts: ClassVar[bool]  # features that are never negative
+
+    def fit(self, problem: Problem) -> Head: ...
+
+
+@dataclass(frozen=True, eq=False)
+class LinearHead:
+    """Scores are `matrix @ weights * steps + bias`. Saved weights are whole numbers of steps."""
+
+    weights: Array  # features by outputs
+    steps: Floats
+    bias: Floats
+
+    @classmethod
+    def of(cls, weights: Array, bias: Array) -> LinearHead:
+        steps = np.ones(len(bias), np.float32)
+        return cls(np.asarray(weights, np.float32), steps, bias.astype(np.float32))
+
+    def scores(self, matrix: Matrix) -> Floats:
+        return (matrix @ self.weights) * self.steps + self.bias
+
+    def linear(self) -> LinearHead:
+        return self
+
+    def for_saving(self, dtype: type[np.int8 | np.int16] = np.int16) -> LinearHead:
+        if self.weights.dtype.itemsize <= np.dtype(dtype).itemsize:
+            return self
+        largest = max(self.weights.max(initial=0), -self.weights.min(initial=0), 1e-20)
+        step = np.float32(largest / np.iinfo(dtype).max)
+        whole = np.empty(self.weights.shape, dtype)
+        for start in range(0, len(whole), 4096):  # in pieces that stay in the cache
+            piece = slice(start, start + 4096)
+            whole[piece] = np.rint(self.weights[piece] / step)
+        return LinearHead(whole, self.steps * step, self.bias)
+
+    def check_shape(self, features: int, outputs: int) -> None:
+        require(self.weights.dtype in (np.float32, np.int16, np.int8))
+        require(self.weights.shape == (features, outputs))
+        require(self.steps.shape == self.bias.shape == (outputs,))

@@ -1,0 +1,107 @@
+"""Multinomial and complement Naive Bayes, as scikit-learn defines them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from sortal.errors import SortalError, require
+from sortal.features.matrix import Matrix
+from sortal.learners.base import LinearHead, Problem, output_count
+from sortal.runtime.arrays import Array, Floats
+
+_ABSENT = np.float32(1e-3)  # rows credited to a label that a fold lacks, to keep its score finite
+
+
+@dataclass(frozen=True)
+class Multinomial:
+    name: ClassVar[str] = "multinomial"
+    needs_counts: ClassVar[bool] = True
+
+    alpha: float = 1.0  # added to every count
+
+    def __post_init__(self) -> None:
+        if not self.alpha > 0:
+            raise SortalError("Naive Bayes needs an alpha above 0.")
+
+    def fit(self, problem: Problem) -> CountsHead:
+        targets, costs = problem.targets, problem.costs()
+        if targets.multi_label:  # the last column is all rows, from which each label's rest follows
+            weights = problem.row_weights()[:, None]
+            shares = np.hstack([problem.positives() * weights, weights])
+            counts, rows = problem.matrix.label_totals(shares), shares.sum(axis=0)
+        else:
+            counts = problem.matrix.group_totals(targets.values, costs[:, 0], len(targets.labels))
+            rows = targets.support(costs[:, 0]).astype(np.float32)
+        return CountsHead(counts, rows, self.alpha, self.name == "complement", targets.multi_label)
+
+
+@dataclass(frozen=True)
+class Complement(Multinomial):
+    """Judges a label by how badly all the others fit, which suits unequal labels."""
+
+    name: ClassVar[str] = "complement"
+
+
+@dataclass(frozen=True, eq=False)
+class CountsHead:
+    """Keeps the counts themselves, so that adding more rows later is exact."""
+
+    counts: Floats  # features by labels
+    rows: Floats
+    alpha: float
+    complement: bool
+    multi_label: bool
+
+    def scores(self, matrix: Matrix) -> Floats:
+        return self.linear().scores(matrix)
+
+    def linear(self) -> LinearHead:
+        return self._linear
+
+    def for_saving(self) -> CountsHead | LinearHead:
+        """Sums of weighted terms could not be updated exactly, so they are not worth their room."""
+        whole = np.array_equal(self.counts, np.rint(self.counts))
+        return self if whole else self.linear().for_saving()
+
+    def check_shape(self, features: int, outputs: int) -> None:
+        require(self.rows.ndim == 1 and self.counts.shape == (features, len(self.rows)))
+        require(output_count(len(self.rows) - self.multi_label, self.multi_label) == outputs)
+        require(self.alpha > 0 and self.counts.min(initial=0) >= 0 and self.rows.min() >= 0)
+
+    @cached_property
+    def _linear(self) -> LinearHead:
+        counts, rows = self.counts, np.maximum(self.rows, _ABSENT)
+        if self.multi_label:
+            weights = log_ratios(counts[:, :-1], counts[:, -1], self.alpha)
+            rest = np.maximum(rows[-1] - rows[:-1], _ABSENT)
+            return LinearHead.of(weights, np.log(rows[:-1] / rest) * (not self.complement))
+        if self.complement:
+            weights = log_shares(row_sums(counts)[:, None] - counts, self.alpha)
+            weights, bias = np.negative(weights, out=weights), np.zeros(len(rows))
+        else:
+            weights, bias = log_shares(counts, self.alpha), np.log(rows)
+        if len(rows) == 2:
+            return LinearHead.of(weights[:, 1:] - weights[:, :1], np.diff(bias))
+        weights -= row_sums(weights)[:, None] / len(rows)  # what all labels share changes nothing
+        return LinearHead.of(weights, bias - bias.mean())
+
+
+def row_sums(table: Floats) -> Floats:
+    sums: Floats = np.einsum("ij->i", table)  # `sum` is ten times slower on short rows
+    return sums
+
+
+def log_shares(counts: Floats, alpha: float) -> Floats:
+    """Each feature's smoothed share of its column."""
+    shares = np.maximum(counts, 0) + np.float32(alpha)
+    shares /= np.einsum("ij->j", shares, dtype=np.float64).astype(np.float32)
+    return np.log(shares, out=shares)
+
+
+def log_ratios(counts: Floats, totals: Array, alpha: float) -> Floats:
+    """How much likelier each feature is with a label than without it."""
+    return log_shares(counts, alpha) - log_shares(totals[:, None] - counts, alpha)

@@ -1,0 +1,237 @@
+"""A linear SVM with squared hinge loss, each label against the rest.
+
+The method is dual coordinate descent (Hsieh and others, ICML 2008). One pass over a row serves up
+to 16 labels, one to a vector lane; blocks of labels are independent and run side by side.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.features.matrix import Matrix, gather, padded
+from sortal.learners.base import LinearHead, Problem
+from sortal.runtime.arrays import Bools, Floats, Ids, Offsets, Scalar
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lanes import (
+    NARROW,
+    WIDE,
+    Lanes,
+    differ,
+    load,
+    maximum,
+    prefetch,
+    spread,
+    store,
+    width_of,
+    zeros,
+)
+from sortal.runtime.progress import report
+from sortal.runtime.threads import checkpoint, parallel_map
+
+# What is kept for each row, a vector each.
+_ALPHA, _SIGN, _SLACK, _CURVATURE, _FIELDS = range(5)
+_MOST_PASSES = 300
+_ENTRIES_A_CALL = 1 << 23  # between chances to answer Ctrl-C
+_NO_GAINS = np.empty(0, np.float32)
+
+
+@dataclass(frozen=True)
+class Svm:
+    name: ClassVar[str] = "svm"
+    needs_counts: ClassVar[bool] = False
+
+    c: float = 0.5
+    tolerance: float = 0.03  # on the duality gap during a pass, as a share of the objective
+
+    def __post_init__(self) -> None:
+        if not (self.c > 0 and self.tolerance > 0):
+            raise SortalError("The SVM's c and tolerance must be above 0.")
+
+    def fit(self, problem: Problem) -> LinearHead:
+        return solve(problem, self.c, self.tolerance)
+
+
+def solve(
+    problem: Problem,
+    c: float,
+    tolerance: float,
+    factors: Callable[[int, int], Floats] | None = None,
+) -> LinearHead:
+    """`factors` gives, for a range of outputs, a factor for each feature and output.
+
+    The fit is then on features times those factors, and the head includes them.
+    """
+    outputs, width = problem.outputs, problem.matrix.width
+    lanes = NARROW if outputs <= 2 * NARROW else WIDE
+    cuts = np.linspace(0, outputs, -(-outputs // lanes) + 1).round().astype(int).tolist()
+    weights = np.empty((width + 1, outputs), np.float32)
+
+    def solve_block(block: tuple[int, int]) -> None:
+        start, stop = block
+        gains = _NO_GAINS
+        if factors:
+            gains = padded(width * lanes)
+            used = gains[:-WIDE].reshape(width, lanes)[:, : stop - start]
+            np.square(factors(start, stop), out=used)
+        costs = problem.costs(start, stop) * np.float32(c)
+        descent = Descent(problem.matrix, problem.positives(start, stop), costs, lanes, gains)
+        random = np.random.default_rng(problem.seed)
+        for number in range(_MOST_PASSES):
+            report(f"Fitting labels {start + 1} to {stop} of {outputs}, pass {number + 1}")
+            if descent.run_pass(random.permutation(len(problem.matrix))) < tolerance:
+                break
+        weights[:, start:stop] = descent.weights[:, : stop - start]
+
+    parallel_map(solve_block, list(itertools.pairwise(cuts)))
+    return LinearHead.of(weights[:-1], weights[-1])
+
+
+class Descent:
+    """The state of a fit for one block of labels. Passes resume from `weights`, whatever they are."""
+
+    def __init__(
+        self, matrix: Matrix, positives: Bools, costs: Floats, lanes: int, gains: Floats
+    ) -> None:
+        self._arrays = matrix.offsets, matrix.columns, matrix.values
+        self._lanes, self._gains = lanes, gains
+        self._table = padded((matrix.width + 1) * lanes)
+        self.weights = self._table[:-WIDE].reshape(-1, lanes)  # the last row is the bias
+        self._state = padded(len(matrix) * _FIELDS * lanes)
+        self._dual = 0.0
+        _start(*self._arrays, np.ascontiguousarray(positives), costs, gains, lanes, self._state)
+
+    def run_pass(self, order: Offsets) -> float:
+        """Returns the duality gap that the pass met, as a share of the dual objective."""
+        gap = 0.0
+        for rows in np.array_split(order, len(self._arrays[1]) // _ENTRIES_A_CALL + 1):
+            totals = np.zeros((2, self._lanes), np.float32)
+            _run(*self._arrays, rows, self._state, self._table, self._gains, totals)
+            gap += float(totals[0].sum())
+            self._dual += float(totals[1].sum())
+            checkpoint()
+        return gap / self._dual if self._dual else 0.0
+
+
+@kernel
+def _start(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    positives: Bools,
+    costs: Floats,
+    gains: Floats,
+    lanes: int,
+    state: Floats,
+) -> None:
+    for row in range(len(positives)):
+        base = row * _FIELDS * lanes
+        start, end = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
+        squares = np.float32(1)  # the bias is a feature that is always 1
+        scaled = spread(1, zeros(WIDE))
+        for at in range(start, end):
+            square = values[at] * values[at]
+            squares += square
+            if len(gains):
+                scaled = scaled + spread(square, scaled) * load(gains, columns[at] * lanes, scaled)
+        # With four lanes this runs into the next row's fields, which are all written later.
+        store(state, base + _CURVATURE * lanes, scaled if len(gains) else spread(squares, scaled))
+        for lane in range(lanes):
+            used = lane < positives.shape[1]
+            cost = costs[row, min(lane, costs.shape[1] - 1)] if used else 0
+            sign = (1 if positives[row, lane] else -1) if cost > 0 else 0
+            state[base + _ALPHA * lanes + lane] = 0
+            state[base + _SIGN * lanes + lane] = sign
+            state[base + _SLACK * lanes + lane] = 0.5 / cost if cost > 0 else 1
+
+
+@subroutine
+def _descend(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    order: Offsets,
+    state: Floats,
+    weights: Floats,
+    gains: Floats,
+    totals: Floats,
+    zero: Lanes,
+) -> None:
+    lanes = width_of(zero)
+    half = spread(0.5, zero)
+    bias_at = len(weights) - WIDE - lanes
+    bias = load(weights, bias_at, zero)
+    gap = progress = zero
+    for place in range(len(order)):
+        _prefetch_rows(offsets, columns, values, order, place, state, lanes)
+        row = order[place]
+        start, end, base = offsets[row], offsets[row + 1], row * _FIELDS * lanes
+        alpha = load(state, base + _ALPHA * lanes, zero)
+        sign = load(state, base + _SIGN * lanes, zero)  # 0 in a lane that takes no part
+        slack = load(state, base + _SLACK * lanes, zero)
+        curvature = load(state, base + _CURVATURE * lanes, zero) + slack
+
+        score = bias + gather(weights, np.int64(0), lanes, columns, values, start, end, zero)
+        shortfall = sign * (sign - score)
+        slope = shortfall - slack * alpha
+        updated = maximum(alpha + slope / curvature, zero)
+        step = updated - alpha
+        loss = maximum(shortfall, zero)
+        gap = gap + half * (loss * loss / slack + slack * alpha * alpha) - alpha * shortfall
+        progress = progress + step * (slope - half * curvature * step)
+        if not differ(updated, alpha):
+            continue
+        store(state, base + _ALPHA * lanes, updated)
+        step = step * sign
+        bias = bias + step
+        for entry in range(np.uint64(start), np.uint64(end)):
+            at = columns[entry] * lanes
+            change = step * spread(values[entry], zero)
+            if len(gains):
+                change = change * load(gains, at, zero)
+            store(weights, at, load(weights, at, zero) + change)
+    store(weights, bias_at, bias)
+    store(totals, 0, gap)
+    store(totals, lanes, progress)
+
+
+@subroutine
+def _prefetch_rows(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    order: Offsets,
+    place: Scalar,
+    state: Floats,
+    lanes: Scalar,
+) -> None:
+    """Rows come in a random order, which the processor cannot foresee."""
+    prefetch(offsets, order[min(place + 6, len(order) - 1)])
+    row = order[min(place + 2, len(order) - 1)]
+    for at in range(offsets[row], min(offsets[row + 1], offsets[row] + 256), WIDE):
+        prefetch(columns, at)
+        prefetch(values, at)
+    for at in range(0, _FIELDS * lanes, WIDE):
+        prefetch(state, row * _FIELDS * lanes + at)
+
+
+@kernel
+def _run(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    order: Offsets,
+    state: Floats,
+    weights: Floats,
+    gains: Floats,
+    totals: Floats,
+) -> None:
+    if totals.shape[1] == NARROW:
+        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(NARROW))
+    else:
+        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(WIDE))

@@ -1,0 +1,1 @@
+"""Recipes, fitted models, scoring and the model file."""

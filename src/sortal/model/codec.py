@@ -1,0 +1,154 @@
+"""Frozen dataclasses to plain data and arrays, and back. Reading trusts only the type hints."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Hashable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from sortal.errors import SortalError, require
+from sortal.learners import HEADS, LEARNERS
+from sortal.learners.base import Head, Learner
+from sortal.runtime.arrays import Array
+from sortal.tables.texts import Texts
+
+_CHOICES: dict[Any, tuple[type, ...]] = {Head: HEADS, Learner: tuple(LEARNERS.values())}
+_WHOLE_NUMBERS = ("uint8", "int8", "uint16", "int16", "int32", "int64")
+_PLAIN = (str, bool, int, float)
+
+
+class Encoder:
+    """An array that several parts share is stored once, and whole numbers as narrow as they fit."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+        self._done: dict[int, tuple[Any, Any]] = {}  # the value too, or its id could be reused
+
+    def encode(self, value: Any) -> Any:
+        if value is None or type(value) in _PLAIN:
+            return value
+        if isinstance(value, tuple):
+            return list(map(self.encode, value))
+        if isinstance(value, dict):
+            return value
+        if id(value) not in self._done:
+            self._done[id(value)] = value, self._encode_object(value)
+        return self._done[id(value)][1]
+
+    def _encode_object(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return self._encode_array(value)
+        if isinstance(value, Texts):
+            data = value.data[value.offsets[0] : value.offsets[-1]]
+            return {"data": self.encode(data), "sizes": self.encode(np.diff(value.offsets))}
+        fields = {f.name: self.encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {"type": type(value).__name__, **fields}
+
+    def _encode_array(self, array: Array) -> dict[str, Any]:
+        stored, low = array, 0
+        if array.dtype.kind == "i" and array.itemsize > 2 and array.size:
+            low = int(array.min())
+            narrow = np.min_scalar_type(int(array.max()) - low)
+            stored, low = (
+                ((array - low).astype(narrow), low) if narrow.itemsize <= 2 else (array, 0)
+            )
+        name = f"a{len(self.arrays)}"
+        self.arrays[name] = np.ascontiguousarray(stored)
+        return {"array": name, "dtype": array.dtype.name, "plus": low}
+
+
+class Decoder:
+    """Every object that has a `check` method is checked before the next can use it."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._arrays = arrays
+        self._done: dict[tuple[type, str], Any] = {}
+
+    def decode(self, hint: Any, data: Any) -> Any:
+        origin, args = typing.get_origin(hint), typing.get_args(hint)
+        if origin in (types.UnionType, typing.Union) or hint in _CHOICES:
+            return self._decode_choice(_CHOICES.get(hint, args), data)
+        if origin is tuple:
+            require(isinstance(data, list))
+            return tuple(self.decode(args[0], item) for item in data)
+        if origin is dict:
+            return {key: self.decode(args[1], value) for key, value in data.items()}
+        if origin is np.ndarray:
+            return self._decode_array(data, typing.get_args(args[1])[0])
+        if hint is Texts:
+            return self._decode_texts(data)
+        if dataclasses.is_dataclass(hint):
+            return self._decode_choice((hint,), data)
+        require(is_plain(hint, data), f"{data!r:.40} is not what belongs there")
+        return data
+
+    def _decode_choice(self, choices: tuple[Any, ...], data: Any) -> Any:
+        if not isinstance(data, dict):
+            require(any(is_plain(choice, data) for choice in choices))
+            return data
+        if "array" in data:
+            return self.decode(choices[0], data)
+        named = [choice for choice in choices if getattr(choice, "__name__", 0) == data["type"]]
+        require(named, f"it has an unknown part, {data['type']!r:.40}")
+        # Parts that were one object are one again, which lets a scorer merge them.
+        key = named[0], repr(data)
+        if key not in self._done:
+            hints = field_hints(named[0])
+            require(data.keys() == {"type", *hints})
+            value = named[0](**{name: self.decode(hints[name], data[name]) for name in hints})
+            getattr(value, "check", lambda: None)()
+            self._done[key] = value
+        return self._done[key]
+
+    def _decode_array(self, data: Any, wanted: Any) -> Array:
+        stored, dtype = self._arrays[data["array"]], data["dtype"]
+        require(dtype in (*_WHOLE_NUMBERS, "uint64", "bool", "float32", "float64"))
+        require(wanted is Any or np.dtype(wanted) == dtype)
+        require(stored.dtype == dtype or stored.dtype.name in _WHOLE_NUMBERS)
+        require(stored.ndim > 0 and (stored.dtype.kind != "f" or np.isfinite(stored).all()))
+        if dtype == "bool":
+            return stored.view(np.uint8).astype(np.bool_)
+        array = np.require(stored, dtype, ["C", "A", "W"])
+        return array + np.dtype(dtype).type(data["plus"]) if data["plus"] else array
+
+    def _decode_texts(self, data: Any) -> Texts:
+        content = self._decode_array(data["data"], np.uint8).tobytes()
+        sizes = self._decode_array(data["sizes"], np.int64)
+        require(sizes.ndim == 1 and np.all((sizes >= 0) & (sizes <= len(content))))
+        texts = Texts(np.frombuffer(content, np.uint8), np.append(0, sizes.cumsum()))
+        require(texts.size == len(content) and content.decode(errors="ignore").encode() == content)
+        starts = texts.data[texts.offsets[texts.offsets < len(content)]]
+        require(np.all(starts & 0xC0 != 0x80))  # none inside a character
+        return texts
+
+
+@functools.cache
+def field_hints(kind: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind)
+    return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
+
+
+def is_plain(hint: Any, value: Any) -> bool:
+    """Whether a value from JSON or TOML is what a hint for a plain value asks for."""
+    if typing.get_origin(hint) is Literal:
+        return value in typing.get_args(hint)
+    if hint is Hashable:
+        return type(value) in _PLAIN
+    if hint is float:
+        return type(value) in (int, float) and math.isfinite(value)
+    return type(value) is hint
+
+
+def check_labels(labels: tuple[Hashable, ...]) -> None:
+    for label in labels:
+        if type(label) not in _PLAIN:
+            raise SortalError(
+                f"The label {label!r} is a {type(label).__name__}, which a model file cannot hold. "
+                "Train with labels that are strings, numbers or Booleans."
+            )

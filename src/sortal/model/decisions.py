@@ -1,0 +1,58 @@
+"""Logits to probabilities, and to the labels that a model stands by."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.runtime.kernels import kernel
+
+
+def label_logits(logits: Array, multi_label: bool) -> Array:
+    """A column for each label: the one output of two exclusive labels becomes two."""
+    if multi_label or logits.shape[-1] > 1:
+        return logits
+    return np.concatenate([np.zeros_like(logits), logits], axis=-1)
+
+
+def probabilities(logits: Floats, multi_label: bool) -> Doubles:
+    wide = label_logits(logits, multi_label).astype(np.float64)
+    if multi_label:
+        return np.exp(-np.logaddexp(0, -wide))
+    wide = np.exp(wide - wide.max(axis=1, keepdims=True))
+    shares: Doubles = wide / wide.sum(axis=1, keepdims=True)
+    return shares
+
+
+def decide(logits: Floats, shifts: Floats, multi_label: bool) -> tuple[Ids | Bools, Doubles]:
+    """Predictions, shaped as `Targets.values`, and their confidences.
+
+    `shifts` favours some labels in the choice; a confidence stays the unshifted probability.
+    """
+    if multi_label:
+        chosen = logits + shifts > 0
+        least_sure = np.where(chosen, logits, -logits).min(axis=1, keepdims=True)
+        return chosen, probabilities(least_sure, multi_label)[:, 0]
+    predicted, confidence = np.empty(len(logits), np.int32), np.empty(len(logits))
+    choose(logits, shifts, predicted, confidence)
+    return predicted, confidence
+
+
+@kernel
+def choose(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) -> None:
+    outputs = logits.shape[1]
+    for row in range(len(logits)):
+        if outputs == 1:
+            second = logits[row, 0] + shifts[1] > shifts[0]
+            predicted[row] = second
+            confidence[row] = 1 / (1 + np.exp(logits[row, 0] * (-1.0 if second else 1.0)))
+            continue
+        best, highest = 0, logits[row, 0] + shifts[0]
+        for label in range(1, outputs):
+            if logits[row, label] + shifts[label] > highest:
+                best, highest = label, logits[row, label] + shifts[label]
+        total = 0.0
+        for label in range(outputs):
+            total += np.exp(logits[row, label] - logits[row, best])
+        predicted[row] = best
+        confidence[row] = 1 / total

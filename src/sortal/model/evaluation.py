@@ -1,0 +1,84 @@
+"""How a model does on labelled rows, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sortal.metrics import (
+    METRICS,
+    Confusion,
+    LabelScores,
+    Tally,
+    calibration_error,
+    confusions,
+    correct,
+    label_scores,
+)
+from sortal.model.fitted import Predictions
+from sortal.tables.dataset import Label, Targets
+
+
+@dataclass(frozen=True)
+class Accepted:
+    share: float
+    precision: float | None  # None where nothing is accepted
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Test rows that repeat, or nearly repeat, a training row, and the accuracy on each kind."""
+
+    rows: int
+    accuracy: float | None
+    accuracy_on_the_rest: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Scores:
+    rows: int
+    accuracy: float  # for a multi-label model, of whole rows
+    micro_f1: float
+    macro_precision: float
+    macro_recall: float
+    macro_f1: float
+    weighted_precision: float
+    weighted_recall: float
+    weighted_f1: float
+    calibration_error: float
+    accepted: Accepted
+    per_label: tuple[LabelScores, ...]
+    confusion: tuple[Confusion, ...]
+    unknown_labels: tuple[Label, ...]  # in the data, but not in the model
+    multi_label: bool
+    overlap: Overlap | None = None
+
+    @classmethod
+    def of(cls, truth: Targets, predictions: Predictions, known: int) -> Self:
+        """The first `known` of the labels are the model's."""
+        predicted, accepted = widened(predictions, truth), predictions.accepted
+        tally, right = Tally.of(truth, predicted), correct(truth, predicted)
+        return cls(
+            len(truth),
+            **{metric: tally.score(metric) for metric in METRICS},  # type: ignore[arg-type]
+            calibration_error=calibration_error(predictions.confidence, right),
+            accepted=Accepted(float(accepted.mean()), share_of(right[accepted])),
+            per_label=label_scores(tally, truth.labels),
+            confusion=confusions(truth, predicted),
+            unknown_labels=truth.labels[known:],
+            multi_label=truth.multi_label,
+        )
+
+
+def widened(predictions: Predictions, truth: Targets) -> np.ndarray:
+    """The predicted values, with a column too for each label that only the data has."""
+    values = predictions.values
+    if not truth.multi_label:
+        return values
+    return np.pad(values, ((0, 0), (0, len(truth.labels) - values.shape[1])))
+
+
+def share_of(flags: np.ndarray) -> float | None:
+    return float(flags.mean()) if len(flags) else None

@@ -1,0 +1,116 @@
+"""A whole model: members, blend weights, calibration and thresholds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sortal.errors import require
+from sortal.features.vocabulary import Vocabulary
+from sortal.learners.base import output_count
+from sortal.model.card import Card, Promise
+from sortal.model.decisions import choose, decide, probabilities
+from sortal.model.linear_kernel import KNOWN, STRANGENESS, score_texts
+from sortal.model.recipe import Member
+from sortal.model.scorer import Scorer
+from sortal.runtime.arrays import Bools, Doubles, Floats, Ids
+from sortal.tables.dataset import Inputs, Label, Schema
+from sortal.tables.texts import Texts
+from sortal.text.characters import fold
+
+_CELLS_A_BATCH = 1 << 22  # of logits, so that many rows by many labels fit in memory
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    values: Ids | Bools  # as `Targets.values`
+    confidence: Doubles
+    accepted: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """Its logits are `bias` plus each member's scores times its weight in `blend`."""
+
+    labels: tuple[Label, ...]
+    multi_label: bool
+    members: tuple[Member, ...]
+    blend: Floats
+    bias: Floats
+    shifts: Floats  # added to each label's logit when choosing
+    schema: Schema
+    card: Card
+    promise: Promise | None = None
+    lexicon: Vocabulary | None = None  # the training words, where a promise needs them
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.members, self.blend, self.bias, self.lexicon)
+
+    def probabilities(self, inputs: Inputs) -> Doubles:
+        return probabilities(self.scorer.score(inputs)[0], self.multi_label)
+
+    def predict(self, inputs: Inputs) -> Predictions:
+        step = min(_CELLS_A_BATCH // len(self.labels), 1 << 16)
+        if len(inputs) <= step:
+            return self.decide(*self.scorer.score(inputs))
+        starts = range(0, len(inputs), step)
+        batches = [vars(self.predict(inputs.slice(start, start + step))) for start in starts]
+        return Predictions(**{key: np.concatenate([b[key] for b in batches]) for key in batches[0]})
+
+    def decide(self, logits: Floats, evidence: Floats) -> Predictions:
+        values, confidence = decide(logits, self.shifts, self.multi_label)
+        accepted = self._accepts(confidence, evidence[:, KNOWN], evidence[:, STRANGENESS])
+        return Predictions(values, confidence, accepted)
+
+    def predict_one(self, text: str) -> tuple[Label, float, bool] | None:
+        """The same kernels without the batch's wrapping, or None if this model needs that."""
+        table = self.scorer.only_table
+        if table is None or self.multi_label:
+            return None
+        data = (text if text.isascii() else fold(text)).encode(errors="replace")
+        logits, evidence = self.scorer.bias[None].copy(), np.zeros((1, 2), np.float32)
+        rows = np.array((0, len(data)))
+        score_texts(np.frombuffer(data, np.uint8), rows, *table.arguments, logits, evidence)
+        predicted, confidence = np.empty(1, np.int32), np.empty(1)
+        choose(logits, self.shifts, predicted, confidence)
+        sure = confidence.item()
+        accepted = self._accepts(sure, evidence.item(KNOWN), evidence.item(STRANGENESS))
+        return self.labels[predicted.item()], sure, accepted
+
+    def names(self, values: Ids | Bools) -> list[Any]:
+        """Each row's label or, for a multi-label model, its list of labels."""
+        if not self.multi_label:
+            return self.label_array.take(values).tolist()  # type: ignore[no-any-return]
+        flat = self.label_array.take(np.nonzero(values)[1]).tolist()
+        ends = values.sum(axis=1).cumsum().tolist()
+        return list(map(flat.__getitem__, map(slice, [0, *ends], ends)))
+
+    def warm_up(self) -> None:
+        """Builds the tables and loads the kernels, so that the first prediction is like the rest."""
+        if self.scorer.only_table:
+            self.predict(Inputs(Texts.from_strings([""])))
+
+    def check(self) -> None:
+        outputs = output_count(len(self.labels), self.multi_label)
+        require(len(set(self.labels)) == len(self.labels) >= 2 - self.multi_label)
+        require(len(self.members) > 0 and self.blend.shape == (len(self.members),))
+        require(self.bias.shape == (outputs,) and self.shifts.shape == (len(self.labels),))
+        require((self.promise is None) == (self.lexicon is None))
+        require(self.lexicon is None or self.lexicon.lengths.max(initial=1) == 1)
+        for member in self.members:
+            member.featurizer.check_columns(self.schema)
+            member.head.check_shape(member.featurizer.width, outputs)
+
+    @cached_property
+    def label_array(self) -> Any:
+        return np.fromiter(self.labels, object, len(self.labels))
+
+    def _accepts(self, confidence: Any, known: Any, strangeness: Any) -> Any:
+        """For arrays and for single numbers."""
+        if self.promise is None:
+            return known > 0
+        return (known > 0) & self.promise.admits(confidence, strangeness)

@@ -1,0 +1,186 @@
+"""Bytes to scores in one kernel, from the same parts that training uses one at a time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.features.matrix import add_product
+from sortal.runtime.arrays import Bytes, Floats, Hashes, Ids, Offsets, Scalar, Tallies
+from sortal.runtime.kernels import allocating_kernel, subroutine
+from sortal.runtime.lanes import WIDE, prefetch
+from sortal.text.characters import CharacterTable
+from sortal.text.hashing import absorb, finish
+from sortal.text.index import home_slot, number_of
+from sortal.text.ngrams import lengthen, seen_slots, tally
+from sortal.text.tokeniser import scan_row, spell_token
+from sortal.text.tokens import WORD_EDGE
+
+# A channel is a table with a row for each term: a weight for each output, then the term's squared
+# scale. After TERMS rows comes one of zeros, for any other term. A channel of subwords has a second
+# such table, of GRAMS character n-grams, for words that the first does not have.
+BASE, TERMS, LONGEST, CURVE, L2, GRAM_BASE, GRAMS, CHANNEL_FIELDS = range(8)
+# The plan's first row is about all channels.
+OUTPUTS, LONGEST_OF_ALL, WORDS_SPELLED, SHORTEST_GRAM, LONGEST_GRAM = range(5)
+# What is learned of each text beside its scores.
+KNOWN, STRANGENESS = range(2)
+
+
+@subroutine
+def _add_entries(
+    table: Floats,
+    base: Scalar,
+    terms: Scalar,
+    outputs: Scalar,
+    numbers: Ids,
+    counts: Tallies,
+    entries: Scalar,
+    curve: Floats,
+    columns: Ids,
+    values: Floats,
+    sums: Floats,
+    at: Scalar,
+) -> Scalar:
+    """Adds terms' weights to `sums[at:]`; returns their part of the squared length."""
+    squares = np.float32(0)
+    stride = outputs + 1
+    for entry in range(np.uint64(entries)):
+        columns[entry] = min(np.uint32(numbers[entry]), np.uint32(terms))
+        values[entry] = curve[counts[entry], 0]
+        prefetch(table, base + columns[entry] * stride)
+    for entry in range(np.uint64(entries)):
+        squares += (
+            curve[counts[entry], 1] * table[np.uint64(base + columns[entry] * stride + outputs)]
+        )
+    add_product(table, base, stride, outputs, columns, values, np.int64(0), entries, sums, at)
+    return squares
+
+
+@subroutine
+def _number_grams(
+    codes: Ids,
+    size: Scalar,
+    shortest: Scalar,
+    longest: Scalar,
+    slots: Hashes,
+    units: Hashes,
+    grams: Hashes,
+    numbers: Ids,
+) -> Scalar:
+    """Numbers the character n-grams of the word in `codes[1:size]`; returns how many there are."""
+    codes[0] = codes[size] = WORD_EDGE
+    for at in range(size + 1):
+        units[at] = finish(absorb(np.uint64(0), np.int64(codes[at])))
+    total = np.int64(0)
+    for length in range(1, longest + 1):
+        last = lengthen(grams, units, np.int64(0), size + 1, length)
+        for at in range(last if length >= shortest else 0):
+            numbers[total] = number_of(slots, grams[at])
+            total += 1
+    return total
+
+
+@allocating_kernel
+def score_texts(
+    data: Bytes,
+    rows: Offsets,
+    characters: CharacterTable,
+    curves: Floats,
+    plan: Offsets,
+    slots: Hashes,
+    gram_slots: Hashes,
+    table: Floats,
+    strangeness: Floats,
+    scores: Floats,
+    evidence: Floats,
+) -> None:
+    """Adds to `scores` and `evidence`. `strangeness` is by word number; below 0 is not counted."""
+    outputs, longest, longest_gram = (
+        plan[0, OUTPUTS],
+        plan[0, LONGEST_OF_ALL],
+        plan[0, LONGEST_GRAM],
+    )
+    channels, room = len(plan), outputs + WIDE
+    size = 0
+    for row in range(len(scores)):
+        size = max(size, rows[row + 1] - rows[row])
+    hashes = np.empty(size + 2, np.uint64)
+    starts, ends = np.empty(size + 2, np.int64), np.empty(size + 2, np.int64)
+    sums, squares = np.empty(channels * room, np.float32), np.empty(channels, np.float32)
+    entries_upto = np.empty(longest + 1, np.int64)
+
+    row = needed = 0
+    while row < len(scores):
+        # Room follows the tokens, not the bytes. A text that needs more starts again with it.
+        held = 2 * max(needed, min(size, 256)) + 2
+        most = held * max(longest, longest_gram)
+        ngrams, units = np.empty(held, np.uint64), np.empty(held, np.uint64)
+        keys, firsts = np.empty(most, np.uint64), np.empty(most, np.int64)
+        counts, values = np.empty(most, np.uint16), np.empty(most, np.float32)
+        numbers, columns = np.empty(most, np.int32), np.empty(most, np.int32)
+        gram_numbers, once = np.empty(most, np.int32), np.empty(most, np.uint16)
+        seen, codes = np.empty(seen_slots(held), np.int32), np.empty(held, np.int32)
+
+        while row < len(scores):
+            none = np.int64(0)
+            tokens = scan_row(
+                data, rows[row], rows[row + 1], characters, hashes, starts, ends, none
+            )
+            needed = tokens
+            for token in range(tokens if longest_gram else 0):
+                needed = max(needed, ends[token] - starts[token] + 2)
+            if needed >= held:
+                break
+
+            total = none
+            for length in range(1, longest + 1):
+                last = lengthen(ngrams, hashes, none, tokens, length)
+                for at in range(np.uint64(last)):
+                    prefetch(slots, home_slot(slots, ngrams[at]))
+                total = tally(ngrams, none, last, seen, keys, counts, firsts, total)
+                entries_upto[length] = total
+            for entry in range(np.uint64(total)):
+                numbers[entry] = number_of(slots, keys[entry])
+
+            for at in range(np.uint64(len(sums))):
+                sums[at] = 0
+            for channel in range(1, channels):
+                squares[channel] = _add_entries(
+                    table, plan[channel, BASE], plan[channel, TERMS], outputs,
+                    numbers, counts, entries_upto[plan[channel, LONGEST]],
+                    curves[plan[channel, CURVE]], columns, values, sums, channel * room,
+                )  # fmt: skip
+
+            for entry in range(entries_upto[1] if longest_gram else 0):
+                if 0 <= numbers[entry] < plan[0, WORDS_SPELLED]:
+                    continue
+                token = firsts[entry]
+                end = spell_token(data, starts[token], ends[token], characters, codes, none + 1)
+                grams = _number_grams(
+                    codes, end, plan[0, SHORTEST_GRAM], longest_gram,
+                    gram_slots, units, ngrams, gram_numbers,
+                )  # fmt: skip
+                for at in range(grams):
+                    once[at] = 1
+                for channel in range(1, channels):
+                    if plan[channel, GRAMS]:
+                        squares[channel] += _add_entries(
+                            table, plan[channel, GRAM_BASE], plan[channel, GRAMS], outputs,
+                            gram_numbers, once, grams,
+                            curves[plan[channel, CURVE]], columns, values, sums, channel * room,
+                        )  # fmt: skip
+
+            for channel in range(1, channels):
+                if squares[channel] > 0:
+                    evidence[row, KNOWN] = 1
+                    shrink = np.float32(1 / np.sqrt(squares[channel]) if plan[channel, L2] else 1)
+                    for output in range(np.uint64(outputs)):
+                        scores[row, output] += sums[np.uint64(channel * room) + output] * shrink
+
+            if len(strangeness):
+                words, strange = 0, 0.0
+                for entry in range(entries_upto[1]):
+                    value = strangeness[min(np.uint32(numbers[entry]), len(strangeness) - 1)]
+                    words += value >= 0
+                    strange += max(value, 0)
+                evidence[row, STRANGENESS] = strange / words if words else 1
+            row += 1

@@ -1,0 +1,45 @@
+"""Plain-text pieces. Users' text passes through `shown`, so it cannot act on a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sortal.tables.terminal import printable
+
+_METRIC_WORDS = {"f1": "F1"}
+
+
+def shown(value: object, width: int = 60) -> str:
+    text = printable(str(value))
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def percent(share: float, digits: int = 1) -> str:
+    """Never rounds up to 100% or down to 0%."""
+    edge = 10 ** -(digits + 2)
+    return f"{share if share in (0, 1) else min(max(share, edge), 1 - edge):.{digits}%}"
+
+
+def metric_words(metric: str) -> str:
+    return " ".join(_METRIC_WORDS.get(word, word) for word in metric.split("_"))
+
+
+def file_size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 100_000 else f"{size / 1e3:.0f} kB"
+
+
+def in_words(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """The first `left` columns align left, the rest right. Wide characters count as two."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def aligned(place: int, cell: str) -> str:
+        gap = " " * (widths[place] - cell_len(cell))
+        return cell + gap if place < left else gap + cell
+
+    return "\n".join("  ".join(map(aligned, range(len(row)), row)).rstrip() for row in rows)

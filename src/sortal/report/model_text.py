@@ -1,0 +1,136 @@
+"""A model, and the run that made it, in words."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sortal.metrics import Tally, confusions, label_scores
+from sortal.model.card import Card, Promise
+from sortal.model.fitted import FittedModel
+from sortal.report.layout import in_words, metric_words, percent, shown, table
+from sortal.tables.wording import counted, listed
+from sortal.training.promise import rows_needed
+from sortal.training.run import Run
+
+_SCOPES = {
+    "random": "on texts like these",
+    "groups": "on texts from new groups",
+    "newest": "on the newest rows, learning from those before",
+}
+_ROWS_TO_JUDGE = 5  # a label
+
+
+def describe_model(model: FittedModel) -> str:
+    schema, card = model.schema, model.card
+    labels = listed([shown(label) for label in model.labels], 20)
+    weights = [
+        f"{weight:.2f} × {shown(member.recipe, 80)}"
+        for member, weight in zip(model.members, model.blend, strict=True)
+    ]
+    facts = [
+        ("Labels", f"{len(model.labels):,}{', any number a text' * model.multi_label}: {labels}"),
+        ("Trained on", counted(card.rows, "row")),
+        ("Text columns", listed([shown(name) for name in schema.text])),
+        ("Extra columns", listed([shown(name) for name in schema.categories + schema.numbers])),
+        *(("" if place else "Recipe", line) for place, line in enumerate(weights)),
+        ("Built", shown(card.built)),
+        ("Versions", shown(", ".join(map(" ".join, card.versions.items())), 100)),
+    ]
+    return "\n".join([table([fact for fact in facts if fact[1]], 2), "", *verdict(model)])
+
+
+def describe_run(model: FittedModel, run: Run) -> str:
+    lines = verdict(model, held_none=run.split is not None and run.held_out is None)
+    if run.split and run.split.kind == "random" and run.held_out:
+        lines.insert(
+            1, "  Rows were held out at random; texts from a later time often score lower."
+        )
+    return "\n".join([*_search(model, run), "", *lines, *_weak_spots(run)])
+
+
+def _search(model: FittedModel, run: Run) -> list[str]:
+    lines = []
+    if run.split is not None:
+        sizes = np.bincount(run.split.duplicates)
+        if repeats := int((sizes - 1).sum()):
+            stay = "stays" if repeats == 1 else "stay"
+            repeated = counted(repeats, "repeated or nearly repeated text")
+            lines.append(f"  {repeated} {stay} on one side of every split")
+    names = [shown(member.recipe, 80) for member in model.members]
+    if len(run.tried) == 1:
+        lines.append(f"Fitted {names[0]} in {run.seconds:.1f} s.")
+    else:
+        kinds = list(dict.fromkeys(name.partition(" (")[0] for name in names))
+        kept = f"a blend of {len(names)}, on {in_words(kinds)}" if len(names) > 1 else names[0]
+        lines.append(f"Tried {len(run.tried)} recipes in {run.seconds:.1f} s. Kept {kept}.")
+    if run.out_of_time:
+        lines.append("  The time limit cut the search short.")
+    if keep := model.members[0].recipe.keep:
+        lines.append(f"  Pruned to {keep:,} terms with 8-bit weights, to fit the size limit.")
+    return lines
+
+
+def verdict(model: FittedModel, held_none: bool = False) -> list[str]:
+    lines = [_expectation(model.card, held_none)]
+    return lines + ([_promise(model.promise, model.card)] if model.promise else [])
+
+
+def _expectation(card: Card, held_none: bool) -> str:
+    estimate = card.estimate
+    if estimate is None:
+        way = (
+            "The rows are too few, or too alike, to hold any out."
+            if held_none
+            else "For both, train with the default effort, auto."
+        )
+        return f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
+    digits = int(estimate.high - estimate.low < 0.03)
+    scale = 10 ** (digits + 2)
+    low, high = math.floor(estimate.low * scale) / scale, math.ceil(estimate.high * scale) / scale
+    if card.metric == "accuracy":
+        bounds = f"{low * 100:.{digits}f}-{high * 100:.{digits}f}"
+        value, baseline = f"{percent(estimate.value, digits)} right", percent(card.baseline, digits)
+    else:
+        form = f".{digits + 2}f"
+        bounds, baseline = f"{low:{form}}-{high:{form}}", f"{card.baseline:{form}}"
+        value = f"a {metric_words(card.metric)} of {estimate.value:{form}}"
+    line = (
+        f"Expect {value} ({bounds}) {_SCOPES[estimate.split]}. "
+        f"Always guessing the commonest label: {baseline}."
+    )
+    return line + (" The model may be no better than that." if low <= card.baseline else "")
+
+
+def _promise(promise: Promise, card: Card) -> str:
+    precision = f"{promise.precision * 100:g}%"
+    if promise.threshold is not None:
+        return (
+            f"At {precision} precision it accepts {percent(promise.share, 0)} of texts "
+            f"(confidence {promise.threshold:.3f} or more, and on topic); the rest need a person."
+        )
+    needed = rows_needed(promise.precision)
+    too_few = card.estimate is None or card.estimate.rows < needed
+    cause = f" Showing it takes at least {needed:,} distinct rows." if too_few else ""
+    return (
+        f"No threshold can be shown to keep {precision} precision, so it accepts nothing.{cause} "
+        "Ask for less, or label more rows."
+    )
+
+
+def _weak_spots(run: Run) -> list[str]:
+    if run.held_out is None:
+        return []
+    truth, predicted = run.dataset.targets.take(run.held_out.rows), run.held_out.predicted
+    scores = label_scores(Tally.of(truth, predicted), truth.labels)
+    judged = [row for row in scores if row.support >= _ROWS_TO_JUDGE and row.recall < 1]
+    parts = []
+    if judged:
+        weakest = min(judged, key=lambda row: row.recall)
+        parts.append(f"Weakest label: {shown(weakest.label)} ({percent(weakest.recall, 0)} found).")
+    if len(truth.labels) > 2 and (cells := confusions(truth, predicted)) and cells[0].rows > 1:
+        parts.append(
+            f"Most confused: {shown(cells[0].label)} taken for {shown(cells[0].predicted)}."
+        )
+    return [" ".join(parts)] if parts else []

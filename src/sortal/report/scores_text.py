@@ -1,0 +1,74 @@
+"""An evaluation, in words and tables."""
+
+from __future__ import annotations
+
+from sortal.model.evaluation import Overlap, Scores
+from sortal.report.layout import percent, shown, table
+from sortal.tables.wording import counted, listed
+
+_CONFUSIONS = 8
+
+
+def describe_scores(scores: Scores) -> str:
+    labels = [
+        (
+            shown(row.label),
+            *(f"{x:.3f}" for x in (row.precision, row.recall, row.f1)),
+            f"{row.support:,}",
+        )
+        for row in scores.per_label
+    ]
+    averages = [
+        (
+            f"{kind} average",
+            *(f"{getattr(scores, f'{kind}_{m}'):.3f}" for m in ("precision", "recall", "f1")),
+            "",
+        )
+        for kind in ("macro", "weighted")
+    ]
+    heading = ("Label", "Precision", "Recall", "F1", "Rows")
+    parts = ["\n".join(headlines(scores)), table([heading, *labels, ("",) * 5, *averages])]
+    if scores.confusion:
+        mistakes = [
+            (shown(cell.label), shown(cell.predicted), f"{cell.rows:,}")
+            for cell in scores.confusion[:_CONFUSIONS]
+        ]
+        parts.append(
+            "Commonest confusions\n" + table([("Label", "Predicted", "Rows"), *mistakes], 2)
+        )
+    return "\n\n".join(parts)
+
+
+def headlines(scores: Scores) -> list[str]:
+    rows = counted(scores.rows, "row")
+    if scores.multi_label:
+        verdict = (
+            f"Micro F1 {scores.micro_f1:.3f} and macro F1 {scores.macro_f1:.3f} on {rows}; "
+            f"{percent(scores.accuracy)} have every label right."
+        )
+    else:
+        verdict = f"{percent(scores.accuracy)} right on {rows}. Macro F1 {scores.macro_f1:.3f}."
+    lines = [f"{verdict} Calibration error {scores.calibration_error:.3f}."]
+    if scores.accepted.precision is None:
+        lines.append("It accepts none of them.")
+    elif scores.accepted.share < 1:
+        lines.append(
+            f"It accepts {percent(scores.accepted.share)} of them, "
+            f"of which {percent(scores.accepted.precision)} are right."
+        )
+    if scores.unknown_labels:
+        names = listed([shown(label) for label in scores.unknown_labels])
+        lines.append(f"Labels that the model has never seen count as errors: {names}.")
+    return lines + ([_overlap(scores.overlap)] if scores.overlap else [])
+
+
+def _overlap(overlap: Overlap) -> str:
+    if overlap.accuracy is None:
+        return "None of them repeats a training text."
+    start = f"Repeats or near repeats of a training text: {counted(overlap.rows, 'row')}"
+    if overlap.accuracy_on_the_rest is None:
+        return f"{start}, which is all of them. This score measures memory."
+    return (
+        f"{start}, {percent(overlap.accuracy)} right. "
+        f"On the rest: {percent(overlap.accuracy_on_the_rest)}."
+    )

@@ -1,0 +1,155 @@
+"""Vectors of float32 for kernels, so that one instruction serves several labels.
+
+numba vectorises a short loop over labels badly, or not at all. These values live in registers,
+take `+ - * /`, and work on any processor: LLVM splits a vector that is too wide.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+NARROW = 4
+WIDE = 16  # one cache line
+
+Lanes = Any
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.llvm = ir.VectorType(_FLOAT, width)
+        super().__init__(name=f"lanes{width}")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        super().__init__(manager, lanes, lanes.llvm)
+
+
+def _define_operator(function: Callable[..., Any], instruction: str) -> None:
+    def typer(left: Any, right: Any) -> Any:
+        return left if isinstance(left, _LanesType) and left == right else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args, flags=["contract"])
+
+    type_callable(function)(lambda context: typer)
+    lower_builtin(function, _LanesType, _LanesType)(emit)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    """Of the first argument, a contiguous array, at the flat index in the second."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+
+
+def _is_floats(array: Any) -> bool:
+    return bool(array.dtype == types.float32 and array.layout == "C")
+
+
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, width: Any) -> Any:
+    """`width` must be a constant."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+    lanes = _LanesType(width.literal_value)
+    return lanes(width), lambda *_: ir.Constant(lanes.llvm, None)
+
+
+@intrinsic
+def spread(typing: Any, number: Any, like: Any) -> Any:
+    """The number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = context.cast(builder, args[0], number, types.float32)
+        first = builder.insert_element(ir.Constant(like.llvm, None), value, _INT(0))
+        lane_zero = ir.Constant(ir.VectorType(_INT, like.width), None)
+        return builder.shuffle_vector(first, first, lane_zero)
+
+    return like(number, like), emit
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, like: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, like.llvm), align=4)
+
+    return (like(array, index, like), emit) if _is_floats(array) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, lanes.llvm), align=4)
+
+    return (types.void(array, index, lanes), emit) if _is_floats(array) else None
+
+
+@intrinsic
+def maximum(typing: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return left(left, right), emit
+
+
+@intrinsic
+def differ(typing: Any, left: Any, right: Any) -> Any:
+    """Whether any lane differs."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("!=", *args), ir.IntType(left.width))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(left, right), emit
+
+
+@intrinsic
+def width_of(typing: Any, lanes: Any) -> Any:
+    return types.intp(lanes), lambda context, *_: context.get_constant(types.intp, lanes.width)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Starts to fetch an element from memory. An index out of range does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, ir.IntType(8))
+        shape = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # read, keep close, data
+
+    return types.void(array, index), emit
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, width = args[0], lanes.width
+        while width := width // 2:
+            picks = (
+                ir.Constant(ir.VectorType(_INT, width), [*range(n, n + width)]) for n in (0, width)
+            )
+            value = builder.fadd(*(builder.shuffle_vector(value, value, pick) for pick in picks))
+        return builder.extract_element(value, _INT(0))
+
+    return types.float32(lanes), emit

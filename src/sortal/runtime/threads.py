@@ -1,0 +1,106 @@
+"""Runs kernels side by side on a thread pool.
+
+numba's own `prange` kills forked children or aborts under concurrent callers; this does neither.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import TypeVar
+
+from sortal.errors import SortalError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
+_failures: contextvars.ContextVar[Sequence[BaseException]] = contextvars.ContextVar(
+    "failures", default=()
+)
+_pool: ThreadPoolExecutor
+
+
+def _renew_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(256, "sortal")  # threads start only when needed
+
+
+_renew_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_pool)  # a child inherits the pool but no threads
+
+
+def thread_count() -> int:
+    if limit := _limit.get():
+        return limit
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def limit_threads(threads: int | None) -> Iterator[None]:
+    """None keeps the current limit, which at first is every core."""
+    if threads is not None and threads < 1:
+        raise SortalError(f"threads must be 1 or more, not {threads}.")
+    token = _limit.set(threads or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def checkpoint() -> None:
+    """Long tasks call this between kernels, to end when a sibling fails or Ctrl-C is pressed."""
+    if _failures.get():
+        raise CancelledError
+
+
+def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Results in order. Items start in order too, and the caller takes its share of them."""
+    threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    if threads == 1:
+        return [task(item) for item in items]
+    results: dict[int, Result] = {}
+    failures: list[BaseException] = []
+    tickets = itertools.count()
+    spare = max(1, thread_count() // threads)
+
+    def work() -> None:
+        _limit.set(spare)
+        _failures.set(failures)
+        try:
+            while not failures and (ticket := next(tickets)) < len(items):
+                results[ticket] = task(items[ticket])
+        except BaseException as error:
+            failures.append(error)
+
+    others = [_pool.submit(contextvars.copy_context().run, work) for _ in range(threads - 1)]
+    try:
+        contextvars.copy_context().run(work)
+        wait([other for other in others if not other.cancel()])
+    except BaseException as error:
+        failures.append(error)
+    if failures:
+        raise failures[0]
+    return [results[ticket] for ticket in range(len(items))]
+
+
+def pipeline(
+    produce: Callable[[Item], Result], consume: Callable[[Result], None], items: Sequence[Item]
+) -> None:
+    """Produces side by side, and consumes one result at a time, in order."""
+    consumed = [threading.Event() for _ in items]
+
+    def step(ticket: int) -> None:
+        result = produce(items[ticket])
+        while ticket and not consumed[ticket - 1].wait(0.1):
+            checkpoint()
+        consume(result)
+        consumed[ticket].set()
+
+    parallel_map(step, range(len(items)))

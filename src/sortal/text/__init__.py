@@ -1,0 +1,1 @@
+"""Text to n-gram counts: cleaners, tokeniser, lemmas."""

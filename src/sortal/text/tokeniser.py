@@ -1,0 +1,147 @@
+"""The one tokeniser: bytes to the hashes of folded tokens, and their places."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Bytes, Hashes, Ids, Offsets
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.tables.texts import Texts
+from sortal.text.characters import (
+    APOSTROPHE,
+    CODE_MASK,
+    IGNORED,
+    KIND_SHIFT,
+    LETTER,
+    MARK,
+    SINGLE,
+    SPACE,
+    CharacterTable,
+    character_table,
+    read_character,
+)
+from sortal.text.hashing import absorb, finish
+
+_N, _T = ord("n"), ord("t")
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """The tokens of some texts. Row `i` has tokens `offsets[i]` to `offsets[i + 1]`."""
+
+    texts: Texts
+    hashes: Hashes
+    starts: Offsets  # bytes into `texts.data`
+    ends: Offsets
+    offsets: Offsets
+
+    def spell(self, tokens: Array) -> Texts:
+        starts, ends = self.starts[tokens], self.ends[tokens]
+        codes = np.empty(int((ends - starts).sum()) + len(starts), np.int32)
+        count = _spell_all(self.texts.data, starts, ends, character_table(), codes)
+        lines = codes[:count].tobytes().decode("utf-32-le").encode()
+        ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == 0) - np.arange(len(starts))
+        return Texts(np.frombuffer(lines.replace(b"\0", b""), np.uint8), np.append(0, ends))
+
+
+def scan(texts: Texts) -> Scan:
+    """`texts` must have been through `fold_hard_rows`."""
+    room = texts.size + 2
+    hashes = np.empty(room, np.uint64)
+    starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    _scan(texts.data, texts.offsets, character_table(), hashes, starts, ends, offsets)
+    return Scan(texts, hashes[: offsets[-1]], starts, ends, offsets)
+
+
+@subroutine
+def scan_row(
+    data: Bytes,
+    at: int,
+    end: int,
+    table: CharacterTable,
+    hashes: Hashes,
+    starts: Offsets,
+    ends: Offsets,
+    count: int,
+) -> int:
+    """Appends a text's tokens after the first `count`; returns the new count.
+
+    Where a word ends cannot be predicted, so the usual path has no branch on it. Every character
+    writes the state of its token, and a space writes to the next token's unused place.
+    """
+    first = count
+    state = np.uint64(0)
+    previous = SPACE
+    code = 0
+    while at < end:
+        starts[np.uint64(count)] = at
+        entry, at = read_character(data, at, table)
+        kind = entry >> KIND_SHIFT
+        continues = kind & previous & LETTER
+        if kind > SINGLE:
+            if kind == IGNORED:
+                continue
+            continues = 0
+            if kind == MARK:
+                continues = np.int64(previous != SPACE)
+                kind = previous if continues else LETTER
+            elif kind == APOSTROPHE:
+                following = read_character(data, at, table)[0] if at < end else 0
+                continues = np.int64(code == _N and following & CODE_MASK == _T)
+                kind = LETTER if continues else SPACE
+            else:
+                kind = LETTER
+        code = entry & CODE_MASK
+        state = absorb(state & np.uint64(-continues), code)
+        place = np.uint64(count - continues)
+        hashes[place] = state
+        ends[place] = at
+        count += (kind + 1 >> 1) - continues
+        previous = kind
+    for token in range(np.uint64(first), np.uint64(count)):
+        hashes[token] = finish(hashes[token])
+    return count
+
+
+@subroutine
+def spell_token(
+    data: Bytes, at: int, end: int, table: CharacterTable, codes: Ids, count: int
+) -> int:
+    """Appends a token's folded code points after the first `count`; returns the new count."""
+    while at < end:
+        entry, at = read_character(data, at, table)
+        codes[count] = entry & CODE_MASK
+        count += entry >> KIND_SHIFT != IGNORED
+    return count
+
+
+@kernel
+def _scan(
+    data: Bytes,
+    rows: Offsets,
+    table: CharacterTable,
+    hashes: Hashes,
+    starts: Offsets,
+    ends: Offsets,
+    offsets: Offsets,
+) -> None:
+    for row in range(len(rows) - 1):
+        offsets[row + 1] = scan_row(
+            data, rows[row], rows[row + 1], table, hashes, starts, ends, offsets[row]
+        )
+
+
+@kernel
+def _spell_all(
+    data: Bytes, starts: Offsets, ends: Offsets, table: CharacterTable, codes: Ids
+) -> int:
+    """Each spelling ends with a 0."""
+    count = np.int64(0)
+    for token in range(len(starts)):
+        count = spell_token(data, starts[token], ends[token], table, codes, count)
+        codes[count] = 0
+        count += 1
+    return count

@@ -1,0 +1,78 @@
+"""Texts as streams of numbered words, and words as streams of numbered characters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sortal.runtime.arrays import Bools, Hashes, Ids, Offsets
+from sortal.runtime.threads import pipeline
+from sortal.tables.texts import Texts
+from sortal.text.characters import fold_hard_rows
+from sortal.text.chunks import chunks
+from sortal.text.hashing import code_points, hash_sequences, hash_whole
+from sortal.text.index import Index
+from sortal.text.tokeniser import Scan, scan
+
+_CHUNK_BYTES = 1 << 18
+WORD_EDGE = ord(" ")
+_ASCII_PUNCTUATION = np.array([code < 128 and not chr(code).isalnum() for code in range(256)])
+
+
+@dataclass(frozen=True, eq=False)
+class Tokens:
+    """Row `i` is `ids[offsets[i]:offsets[i + 1]]`; an id indexes `units` and `hashes`."""
+
+    ids: Ids
+    offsets: Offsets
+    units: Texts  # the distinct words, or characters, folded
+    hashes: Hashes
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> list[str]:
+        return list(self.units.take(self.ids[self.offsets[row] : self.offsets[row + 1]]))
+
+    @cached_property
+    def fingerprints(self) -> Hashes:
+        """A hash of each row, equal for rows with the same tokens in the same order."""
+        return hash_sequences(self.hashes, self.ids, self.offsets)
+
+
+def tokenise(texts: Texts) -> Tokens:
+    index = Index(min(texts.size // 64, 1 << 16))
+    ids: list[Ids] = []
+    lengths: list[Offsets] = []
+    units: list[Texts] = []
+
+    def number(found: Scan) -> None:
+        numbers, firsts = index.add(found.hashes)
+        ids.append(numbers)
+        lengths.append(np.diff(found.offsets))
+        units.append(found.spell(firsts))
+
+    pipeline(
+        lambda rows: scan(fold_hard_rows(texts.slice(*rows))),
+        number,
+        chunks(texts.offsets, _CHUNK_BYTES),
+    )
+    offsets = np.append(0, np.concatenate(lengths).cumsum())
+    return Tokens(np.concatenate(ids), offsets, Texts.joined(units), index.hashes)
+
+
+def characters_of(words: Texts) -> Tokens:
+    """A row for each word: its characters, with a space at either end."""
+    codes, offsets = code_points(words)
+    padded = np.insert(codes, np.repeat(offsets, 2)[1:-1], WORD_EDGE)
+    present = np.bincount(padded) > 0
+    units = Texts.from_strings(list(map(chr, np.flatnonzero(present).tolist())))
+    ids = (present.cumsum(dtype=np.int32) - 1)[padded]
+    return Tokens(ids, offsets + 2 * np.arange(len(offsets)), units, hash_whole(units))
+
+
+def is_punctuation(units: Texts) -> Bools:
+    """ASCII marks and symbols, which say little about what a text is about."""
+    return _ASCII_PUNCTUATION[units.data[units.offsets[:-1]]]

@@ -1,0 +1,1 @@
+"""Duplicates, folds, search, blend, calibration and thresholds."""

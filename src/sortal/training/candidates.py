@@ -1,0 +1,66 @@
+"""The recipes that `quick` and `auto` use. What is tried depends on the size of the data alone."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sortal.features.featurizer import Features
+from sortal.learners import Complement, Multinomial, NbSvm, Svm
+from sortal.model.recipe import Examples, Recipe
+from sortal.text.preparation import Preparation
+
+_MOST_WEIGHTS = 1 << 25  # of one member: terms times labels
+
+# Work is tokens times blocks of 16 labels: what one pass over the words costs.
+_SUBWORDS_UP_TO = 3_000_000
+_TRIPLES_UP_TO = 3_000_000
+_MANY_RECIPES_UP_TO = 20_000_000
+
+
+def quick_recipe(labels: int) -> Recipe:
+    pairs = Features(words=(1, 2), min_df=2, top_k=_MOST_WEIGHTS // max(labels, 16))
+    return Recipe(pairs, Svm(0.7), "word pairs (SVM)")
+
+
+def work(examples: Examples) -> int:
+    tokens = examples.rows.corpus.tokens(Preparation())
+    return len(tokens.ids) * -(-len(examples.targets.labels) // 16)
+
+
+def auto_recipes(examples: Examples) -> list[Recipe]:
+    """The most dependable first: a time limit cuts from the end."""
+    size, base = work(examples), quick_recipe(len(examples.targets.labels))
+    pairs = base.features
+    words = replace(pairs, words=(1, 1))
+    triples = replace(pairs, words=(1, 3), tf="binary", idf=False)
+    subwords = replace(pairs, words=(), subwords=(2, 5))
+    recipes = [base, Recipe(pairs, NbSvm(0.5, beta=1), "word pairs (NB-SVM)")]
+    if size > _MANY_RECIPES_UP_TO:
+        return recipes
+    recipes += [
+        Recipe(pairs, Svm(3), "word pairs (close-fitting SVM)"),
+        Recipe(pairs, Complement(0.3), "word pairs (complement Naive Bayes)"),
+        Recipe(words, Svm(0.7), "words (SVM)"),
+        Recipe(words, Multinomial(0.1), "words (Naive Bayes)"),
+    ]
+    if size <= _SUBWORDS_UP_TO:
+        recipes += [
+            Recipe(subwords, Svm(0.7), "character n-grams (SVM)"),
+            Recipe(subwords, NbSvm(0.5, beta=1), "character n-grams (NB-SVM)"),
+        ]
+    if size <= _TRIPLES_UP_TO:
+        recipes += [
+            Recipe(triples, NbSvm(1, beta=1), "word triples (NB-SVM)"),
+            Recipe(triples, Multinomial(0.1), "word triples (Naive Bayes)"),
+        ]
+    return recipes
+
+
+def price(recipe: Recipe, others: list[Recipe]) -> float:
+    """The share of the log-loss that a member must save to be worth its time.
+
+    Members on the same features are summed into one table, so a second costs only file size.
+    """
+    if any(other.features == recipe.features for other in others):
+        return 0.0005
+    return 0.002 if recipe.features.subwords or recipe.features.words[-1:] > (2,) else 0.001

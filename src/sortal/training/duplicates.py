@@ -1,0 +1,168 @@
+"""Groups exact and near duplicates, in time that grows with the rows and not with their pairs.
+
+MinHash bands propose pairs; the real overlap of their words decides.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.features.corpus import Corpus, Ngrams
+from sortal.features.vocabulary import term_totals
+from sortal.runtime.arrays import Array, Bools, Floats, Hashes, Ids, Offsets, Scalar
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.text.hashing import absorb, finish
+from sortal.text.index import Index
+from sortal.text.tokens import is_punctuation
+
+# Two texts are near duplicates if the Jaccard index of their words reaches ALIKE. In a short text
+# one edit takes it lower, so RELATED is enough where they share rare words, as paraphrases do not.
+ALIKE, RELATED = 0.8, 0.5
+_RARE_ROWS = 8
+_RARE_SHARE = 0.2  # of the shared words
+
+_BANDS, _BAND = 21, 3  # a pair at 0.8 shares some band all but always, and at 0.5 mostly
+_SIGNATURE = 64
+_LOOK_BACK = 4  # rows in the same bucket
+_SMALL_GROUP = 12
+
+
+def find_duplicates(corpus: Corpus) -> Ids:
+    """A group number for each row, from 0 in the order of first appearance."""
+    words = corpus.counts(Ngrams())
+    tokens = words.terms.tokens
+    copy_of, rows = Index(len(corpus)).add(tokens.fingerprints)
+    counted = ~is_punctuation(tokens.units)
+    rare = term_totals(words, rows) <= _RARE_ROWS
+
+    offsets, ids = np.zeros(len(rows) + 1, np.int64), np.empty(len(words.ids) + 1, np.int32)
+    signatures = np.full((len(rows), _SIGNATURE), 0xFFFFFFFF, np.uint32)
+    mixers = np.random.default_rng(0).integers(1 << 31, size=_SIGNATURE, dtype=np.uint32) * 2 + 1
+    _sign(words.offsets, words.ids, rows, counted, tokens.hashes, mixers, offsets, ids, signatures)
+
+    texts = offsets, ids, rare, np.full(len(rare), -1, np.int32)
+    parents, sizes = np.arange(len(rows), dtype=np.int32), np.ones(len(rows), np.int32)
+    partners, likeness = parents.copy(), np.zeros(len(rows), np.float32)
+    largest = max(min(64, len(rows) // 5), len(rows) // 100, _SMALL_GROUP)
+    keys, sketches = np.empty(len(rows), np.uint64), signatures.astype(np.uint8)
+    for band in range(_BANDS):
+        _band_keys(signatures, band, keys)
+        buckets = Index(len(rows)).add(keys)[0]
+        chains = np.full(2 * len(rows), -1, np.int32)
+        _link_alike(buckets, chains, sketches, texts, parents, sizes, largest, partners, likeness)
+    _link_related(np.argsort(-likeness, kind="stable"), partners, texts, parents, sizes)
+    return Index(len(rows)).add(tokens.fingerprints[rows][parents][copy_of])[0]
+
+
+@kernel
+def _sign(
+    bounds: Offsets,
+    words: Ids,
+    rows: Offsets,
+    counted: Bools,
+    hashes: Hashes,
+    mixers: Array,
+    offsets: Offsets,
+    ids: Ids,
+    signatures: Array,
+) -> None:
+    """Writes each row's words without punctuation, and their least value under each mixer."""
+    total = 0
+    for place in range(len(rows)):
+        for at in range(bounds[rows[place]], bounds[rows[place] + 1]):
+            if counted[words[at]]:
+                ids[total] = words[at]
+                total += 1
+                value = np.uint32(hashes[words[at]])
+                for mixer in range(len(mixers)):
+                    mixed = np.uint32(value * mixers[mixer])
+                    signatures[place, mixer] = min(signatures[place, mixer], mixed)
+        offsets[place + 1] = total
+
+
+@kernel
+def _band_keys(signatures: Array, band: int, keys: Hashes) -> None:
+    for row in range(len(keys)):
+        state = np.uint64(0)
+        for at in range(band * _BAND, (band + 1) * _BAND):
+            state = absorb(state, np.int64(signatures[row, at]))
+        keys[row] = finish(state)
+
+
+@subroutine
+def _overlap(texts: Scalar, left: Scalar, right: Scalar) -> tuple[Scalar, Scalar]:
+    """The Jaccard index of two rows, and the share of their common words that are rare."""
+    offsets, ids, rare, marks = texts
+    for at in range(offsets[left], offsets[left + 1]):
+        marks[ids[at]] = left
+    shared = shared_rare = 0
+    for at in range(offsets[right], offsets[right + 1]):
+        if marks[ids[at]] == left:
+            shared += 1
+            shared_rare += rare[ids[at]]
+    union = offsets[left + 1] - offsets[left] + offsets[right + 1] - offsets[right] - shared
+    return shared / max(union, 1), shared_rare / max(shared, 1)
+
+
+@subroutine
+def _root(parents: Ids, row: Scalar) -> Scalar:
+    while parents[row] != row:
+        parents[row] = parents[parents[row]]
+        row = np.int64(parents[row])
+    return row
+
+
+@subroutine
+def _join(
+    texts: Scalar, parents: Ids, sizes: Ids, left: Scalar, right: Scalar, largest: Scalar
+) -> None:
+    """A group outgrows `largest` only around one text, so that a chain cannot swallow the data."""
+    left, right = _root(parents, left), _root(parents, right)
+    if sizes[left] < sizes[right]:
+        left, right = right, left
+    size = sizes[left] + sizes[right]
+    if left != right and (size <= largest or _overlap(texts, left, right)[0] >= 2 * ALIKE - 1):
+        parents[right], sizes[left] = left, size
+
+
+@kernel
+def _link_alike(
+    buckets: Ids,
+    chains: Ids,
+    sketches: Array,
+    texts: Scalar,
+    parents: Ids,
+    sizes: Ids,
+    largest: int,
+    partners: Ids,
+    likeness: Floats,
+) -> None:
+    """Also notes each row's closest related one. `chains` is each row's forerunner in its bucket,
+    then each bucket's latest row."""
+    for row in range(len(buckets)):
+        other = np.int64(chains[len(buckets) + buckets[row]])
+        chains[row], chains[len(buckets) + buckets[row]] = other, row
+        for _ in range(_LOOK_BACK):
+            if other < 0:
+                break
+            agree = np.uint8(0)
+            for at in range(sketches.shape[1]):
+                agree = np.uint8(agree + (sketches[row, at] == sketches[other, at]))
+            if agree > _SIGNATURE // 3 and _root(parents, row) != _root(parents, other):
+                jaccard, rare = _overlap(texts, row, other)
+                if jaccard >= ALIKE:
+                    _join(texts, parents, sizes, row, other, largest)
+                elif jaccard >= RELATED and rare >= _RARE_SHARE:
+                    for one, another in (row, other), (other, row):
+                        if jaccard > likeness[one]:
+                            likeness[one], partners[one] = jaccard, another
+            other = np.int64(chains[other])
+
+
+@kernel
+def _link_related(order: Offsets, partners: Ids, texts: Scalar, parents: Ids, sizes: Ids) -> None:
+    """Leaves every row pointing at its group's root."""
+    for row in order:
+        _join(texts, parents, sizes, row, np.int64(partners[row]), np.int64(_SMALL_GROUP))
+    for row in order:
+        parents[row] = _root(parents, row)

@@ -1,0 +1,65 @@
+"""A score to expect, with an interval that holds in practice."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sortal.metrics import Tally, correct
+from sortal.model.card import Estimate
+from sortal.runtime.arrays import Array, Bools, Doubles, Ids
+from sortal.tables.dataset import Targets
+from sortal.training.folds import Split
+
+# The textbook 1.96 is for independent trials. Folds share training rows, so their errors move
+# together; and the final model has seen more rows than any fold, so it tends to do a little better.
+_BELOW, _ABOVE = 2.2, 2.9
+_RESAMPLES, _BUCKETS = 200, 100
+
+
+def estimate(
+    metric: str, truth: Targets, predicted: Array, weights: Doubles, units: Ids, split: Split
+) -> Estimate:
+    """`units` numbers the sets of rows that are not independent of each other."""
+    value = Tally.of(truth, predicted, weights).score(metric)
+    if metric == "accuracy":
+        trials = effective_rows(correct(truth, predicted), weights, units)
+    else:
+        trials = _trials_by_resampling(metric, value, truth, predicted, weights, units)
+    low, high = wilson(value, trials, -_BELOW), wilson(value, trials, _ABOVE)
+    return Estimate(metric, value, min(low, value), max(high, value), split.kind, len(truth))
+
+
+def wilson(share: float, trials: float, z: float) -> float:
+    """The end of Wilson's interval that is `z` standard errors from the share."""
+    reach = z * math.sqrt(share * (1 - share) / trials + z * z / (4 * trials * trials))
+    return min(max((share + z * z / (2 * trials) + reach) / (1 + z * z / trials), 0), 1)
+
+
+def effective_rows(right: Bools, weights: Doubles, units: Ids) -> float:
+    """How many independent rows of equal weight would say as much."""
+    share, sizes = np.average(right, weights=weights), np.bincount(units, weights)
+    fewest, most = (weights.sum() ** 2 / (part**2).sum() for part in (sizes, weights))
+    variance = (np.bincount(units, weights * (right - share)) ** 2).sum() / weights.sum() ** 2
+    # With a handful of errors, or of units, how they cluster cannot be told.
+    if min(right.sum(), (~right).sum()) < 5 or fewest < 10 or variance == 0:
+        return float(fewest)
+    return float(min(share * (1 - share) / variance, most))
+
+
+def _trials_by_resampling(
+    metric: str, value: float, truth: Targets, predicted: Array, weights: Doubles, units: Ids
+) -> float:
+    """The number of trials at which a plain share would vary as much as this metric does."""
+    random = np.random.default_rng(0)
+    bucket_of = (random.permutation(units.max() + 1) % _BUCKETS)[units]
+    members = [np.flatnonzero(bucket_of == bucket) for bucket in np.unique(bucket_of)]
+    parts = [Tally.of(truth.take(rows), predicted[rows], weights[rows]) for rows in members]
+    stacked = np.array([(part.hits, part.support, part.predicted) for part in parts])
+    draws = np.einsum("rb,bkl->rkl", random.exponential(size=(_RESAMPLES, len(parts))), stacked)
+    variance = np.var([Tally(h, s, p, 0, truth.multi_label).score(metric) for h, s, p in draws])
+    if variance < 1e-12:  # all right or all wrong: the rarest label's rows say the least
+        support = truth.support()
+        return float(support[support > 0].min(initial=len(truth)))
+    return float(max(value * (1 - value) / variance, 1))

@@ -1,0 +1,104 @@
+"""Splits rows into those to learn from and those to score, never through a group of duplicates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Ids, Offsets
+from sortal.runtime.kernels import kernel
+from sortal.tables.dataset import Dataset, Targets
+
+_NEWEST_SHARE = 0.3
+_NEWEST_SLICES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    train: Offsets
+    held: Offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """No folds at all where the rows are too few, or too alike, to hold any out."""
+
+    kind: Literal["random", "groups", "newest"]
+    folds: tuple[Fold, ...]
+    duplicates: Ids
+    units: Ids  # rows that are not independent: the user's groups, or else the duplicates
+
+
+def split(dataset: Dataset, duplicates: Ids, count: int, seed: int) -> Split:
+    units = duplicates if dataset.groups is None else dataset.groups
+    if dataset.times is not None:
+        folds = _newest(dataset.times, units)
+    else:
+        fold_of = stratified(dataset.targets, units, count, seed)
+        folds = [_fold(fold_of != number, fold_of == number) for number in range(count)]
+    if dataset.groups is not None:
+        folds = [_without_twins(fold, duplicates) for fold in folds]
+    usable = tuple(fold for fold in folds if len(fold.train) and len(fold.held))
+    if dataset.times is not None:
+        return Split("newest", usable, duplicates, units)
+    return Split("random" if dataset.groups is None else "groups", usable, duplicates, units)
+
+
+def stratified(targets: Targets, groups: Ids | None, count: int, seed: int) -> Ids:
+    """A shuffled fold number for each row. A multi-label row counts under its rarest label."""
+    strata: Array = targets.values
+    if targets.multi_label:
+        strata = (targets.values / np.maximum(targets.support(), 1).astype(np.float32)).argmax(1)
+    _, firsts, group_of, sizes = np.unique(
+        np.arange(len(targets)) if groups is None else groups, True, True, True
+    )
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.argsort(-sizes[order], kind="stable")]  # small groups then fill the gaps
+    fold_of = np.empty(len(sizes), np.int32)
+    filled = np.zeros((len(targets.labels) + 1, count), np.int64)
+    _deal(order, strata[firsts].astype(np.int64), sizes, filled, fold_of)
+    return fold_of[group_of]
+
+
+def _fold(train: Array, held: Array) -> Fold:
+    return Fold(np.flatnonzero(train), np.flatnonzero(held))
+
+
+def _newest(times: Offsets, units: Ids) -> list[Fold]:
+    """Slices of the newest rows, each scored by a fit on what came before it.
+
+    A group that began before a slice is not scored in it, and rows of one moment stay together.
+    """
+    began = np.full(units.max() + 1, times.max())
+    np.minimum.at(began, units, times)
+    shares = np.linspace(1 - _NEWEST_SHARE, 1, _NEWEST_SLICES + 1)[:-1]
+    cuts = np.quantile(times, shares, method="higher")
+    cuts = np.unique(np.maximum(cuts, times[times > times.min()].min(initial=times.max())))
+    slices = np.searchsorted(cuts, times, side="right") - 1
+    return [
+        _fold(times < cut, (slices == number) & (began[units] >= cut))
+        for number, cut in enumerate(cuts)
+    ]
+
+
+def _without_twins(fold: Fold, duplicates: Ids) -> Fold:
+    """Joining groups through their duplicates could join all: everyone writes "thanks"."""
+    held = np.zeros(len(duplicates), np.bool_)
+    held[duplicates[fold.held]] = True
+    return Fold(fold.train[~held[duplicates[fold.train]]], fold.held)
+
+
+@kernel
+def _deal(order: Offsets, strata: Offsets, sizes: Offsets, filled: Offsets, fold_of: Ids) -> None:
+    """Each group goes where its label is scarcest. The last row of `filled` counts all labels."""
+    for group in order:
+        label, best = strata[group], 0
+        for fold in range(filled.shape[1]):
+            ahead = filled[label, fold] - filled[label, best]
+            if ahead < 0 or (ahead == 0 and filled[-1, fold] < filled[-1, best]):
+                best = fold
+        fold_of[group] = best
+        filled[label, best] += sizes[group]
+        filled[-1, best] += sizes[group]

@@ -1,0 +1,67 @@
+"""Sets the confidence above which a precision holds, with 95% confidence."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.model.card import Promise
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.training.estimate import effective_rows
+
+_RISK = 0.05
+_SUREST_SHARE = 0.2
+_STEPS = 100
+_OWN_TEXTS_DECLINED = 0.01  # as off topic
+
+
+def fit_promise(
+    precision: float,
+    confidence: Doubles,
+    right: Bools,
+    strangeness: Floats,
+    duplicates: Ids,
+    groups: Ids | None,
+    seed: int,
+) -> Promise:
+    """From held-out rows. `strangeness` is infinite for a text with no known feature.
+
+    Thresholds are tested from strict to lenient and the first failure ends the search, so that
+    all the tests together run one risk of 5%.
+    """
+    finite = strangeness[np.isfinite(strangeness)]
+    limit = (
+        float(np.quantile(finite, 1 - _OWN_TEXTS_DECLINED, method="higher")) if len(finite) else 0
+    )
+    shuffled = np.random.default_rng(seed).permutation(len(right))
+    rows = shuffled[np.unique(duplicates[shuffled], return_index=True)[1]]
+    rows = rows[strangeness[rows] <= limit]
+    rows = rows[np.argsort(-confidence[rows], kind="stable")]
+    worth = 1.0  # of a row, where rows of one customer or thread err together
+    if groups is not None and len(rows):
+        worth = effective_rows(right[rows], np.ones(len(rows)), groups[rows]) / len(rows)
+
+    sizes = np.arange(1, len(rows) + 1)
+    tolerant = sizes[_holds(precision, sizes * worth, worth)]  # of one error
+    start = min(max(tolerant.min(initial=len(rows)), _SUREST_SHARE * len(rows)), len(rows))
+    threshold = None
+    if len(rows):
+        cuts = confidence[rows][np.linspace(start, len(rows), _STEPS).astype(int) - 1]
+        accepted = np.searchsorted(-confidence[rows], -cuts, side="right")
+        errors = np.cumsum(~right[rows])[accepted - 1]
+        passed = np.logical_and.accumulate(_holds(precision, accepted * worth, errors * worth))
+        threshold = float(cuts[passed][-1]) if passed[0] else None
+    admitted = Promise(precision, threshold, limit, 0).admits(confidence, strangeness)
+    return Promise(precision, threshold, limit, float(admitted.mean()))
+
+
+def rows_needed(precision: float) -> int:
+    """The fewest held-out rows, all right, that could show this precision."""
+    return int(np.ceil(np.log(_RISK) / np.log(precision)))
+
+
+def _holds(precision: float, rows: Array, errors: Array | float) -> Bools:
+    """The exact binomial test: would so few errors be a fluke, were the precision no better?"""
+    from scipy.special import betainc
+
+    chance: Doubles = betainc(np.maximum(rows - errors, 1e-9), errors + 1, precision)
+    return chance <= _RISK

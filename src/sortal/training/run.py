@@ -1,0 +1,22 @@
+"""What training found on the way. Diagnosis reads it; it is not saved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from sortal.model.recipe import Examples, Losses, Recipe
+from sortal.tables.dataset import Dataset
+from sortal.training.folds import Split
+from sortal.training.selection import HeldOut
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    dataset: Dataset
+    examples: Examples
+    tried: tuple[Recipe, ...]
+    seconds: float
+    split: Split | None = None  # None for `quick`
+    held_out: HeldOut | None = None  # None too where no row could be held out
+    losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the final fits, by epoch
+    out_of_time: bool = False

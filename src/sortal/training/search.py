@@ -1,0 +1,86 @@
+"""Scores recipes on held-out rows, sharing counts and matrices, within a time limit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sortal.model.recipe import Examples, Losses, Recipe
+from sortal.runtime.arrays import Bools, Floats
+from sortal.runtime.progress import listening, report
+from sortal.runtime.threads import parallel_map
+from sortal.training.folds import Fold
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One recipe on one fold."""
+
+    scores: Floats  # of the held-out rows
+    known: Bools
+    seconds: float
+    losses: Losses
+
+
+@dataclass(eq=False)
+class Search:
+    examples: Examples
+    deadline: float | None = None  # by `time.monotonic`
+    trials: dict[tuple[Recipe, Fold], Trial] = field(default_factory=dict)
+
+    def run(self, recipes: Sequence[Recipe], folds: Sequence[Fold], *, optional: bool) -> None:
+        """Fits what is missing. If `optional`, a fit that might overrun the deadline is skipped."""
+        families: dict[object, list[Recipe]] = {}
+        for recipe in recipes:
+            families.setdefault(tuple(recipe.features.ngrams()), []).append(recipe)
+        tasks = [
+            (fold, missing)
+            for family in families.values()
+            for fold in folds
+            if (missing := [recipe for recipe in family if (recipe, fold) not in self.trials])
+        ]
+        if self.deadline is None:  # or threads would wait for each other's counts
+            ngrams = {part: None for recipe in recipes for part in recipe.features.ngrams()}
+            parallel_map(self.examples.rows.corpus.counts, list(ngrams))
+
+        def fit_family(number: int) -> None:
+            fold, family = tasks[number]
+            # These two hold the family's shared matrices, and are dropped with them.
+            train, held = self.examples.take(fold.train), self.examples.rows.take(fold.held)
+            for recipe in family:
+                if optional and not self.has_time_for(recipe):
+                    return
+                report(f"Trying {recipe} ({number + 1} of {len(tasks)})")
+                start, losses = time.perf_counter(), Losses()
+                with listening(None):
+                    member = recipe.fit(train, losses)
+                    scores, known = member.scores(held), member.knows(held)
+                self.trials[recipe, fold] = Trial(
+                    scores, known, time.perf_counter() - start, losses
+                )
+
+        parallel_map(fit_family, range(len(tasks)))
+
+    def has_time_for(self, recipe: Recipe) -> bool:
+        """Whether it could be tried, and then every recipe so far be fitted again on all rows."""
+        if self.deadline is None:
+            return True
+        seconds = {tried: trial.seconds for (tried, _), trial in list(self.trials.items())}
+        unknown = max(seconds.values(), default=0) * (6 if recipe.features.subwords else 1)
+        own = seconds.pop(recipe, unknown)
+        return time.monotonic() + own + 1.25 * (own + sum(seconds.values())) < self.deadline
+
+    def finished(self, recipes: Sequence[Recipe], folds: Sequence[Fold]) -> list[Recipe]:
+        return [r for r in recipes if all((r, fold) in self.trials for fold in folds)]
+
+    def scores(self, recipe: Recipe, folds: Sequence[Fold]) -> Floats:
+        """Of the folds' held-out rows, one fold after another."""
+        return np.concatenate([self.trials[recipe, fold].scores for fold in folds])
+
+    def known(self, recipes: Sequence[Recipe], folds: Sequence[Fold]) -> Bools:
+        each = [[self.trials[recipe, fold].known for fold in folds] for recipe in recipes]
+        known: Bools = np.any([np.concatenate(parts) for parts in each], axis=0)
+        return known

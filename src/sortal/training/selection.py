@@ -1,0 +1,90 @@
+"""Chooses a blend on held-out rows, and scores that whole choice on rows that it did not see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sortal.model.decisions import decide
+from sortal.model.recipe import Recipe
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
+from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
+from sortal.training.blend import Blend, Contests
+from sortal.training.candidates import price
+from sortal.training.folds import Fold
+from sortal.training.search import Search
+from sortal.training.shifts import fit_shifts
+
+_CHECKS = 5  # times that the choice is made again without some of the folds
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Predictions for rows that neither the members nor their weights and shifts had seen."""
+
+    rows: Offsets
+    logits: Floats
+    predicted: Array
+    confidence: Doubles
+
+
+class Selection:
+    def __init__(
+        self, search: Search, recipes: Sequence[Recipe], folds: Sequence[Fold], metric: str
+    ) -> None:
+        self._examples = examples = search.examples
+        self._candidates, self._metric = list(recipes), metric
+        self._rows = np.concatenate([fold.held for fold in folds])
+        self._check_of = np.repeat(np.arange(len(folds)) % _CHECKS, [len(f.held) for f in folds])
+        self._scores = [search.scores(recipe, folds) for recipe in recipes]
+        self._targets = examples.targets.take(self._rows)
+        self._weights = examples.row_weights()[self._rows]
+        self._support = examples.targets.support(examples.row_weights()) / len(examples)
+
+        report("Blending")
+        weights = self._weights * np.concatenate([self._learnable(fold) for fold in folds])
+        self._contests = Contests.of(
+            self._scores, self._targets, weights, self._support, examples.seed
+        )
+        self._blend = self._contests.fit(self._price)
+        kept = np.flatnonzero(self._blend.weights)
+        self.recipes = [self._candidates[at] for at in kept]
+        self.weights, self.bias = self._blend.weights[kept], self._blend.bias
+        self.loss = self._blend.loss
+
+    def shifts(self) -> Floats:
+        return self._shifts(self._blend, np.arange(len(self._rows)))
+
+    def held_out(self) -> HeldOut:
+        """Choosing on the rows that are then scored would flatter, so each part sits out in turn."""
+
+        def check(number: int) -> tuple[Offsets, Floats, Array, Doubles]:
+            own = self._check_of == number
+            blend = self._contests.among(~own).fit(self._price, self._blend)
+            logits = blend.logits(self._scores, own)
+            shifts = self._shifts(blend, np.flatnonzero(~own))
+            return self._rows[own], logits, *decide(logits, shifts, self._targets.multi_label)
+
+        parts = parallel_map(check, np.unique(self._check_of).tolist())
+        rows, logits, predicted, confidence = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(rows)
+        return HeldOut(rows[order], logits[order], predicted[order], confidence[order])
+
+    def _price(self, member: int, others: list[int]) -> float:
+        return price(self._candidates[member], [self._candidates[at] for at in others])
+
+    def _shifts(self, blend: Blend, rows: Offsets) -> Floats:
+        targets, weights = self._targets.take(rows), self._weights[rows]
+        logits, balance = blend.logits(self._scores, rows), self._examples.balance
+        return fit_shifts(logits, targets, weights, self._support, self._metric, balance)
+
+    def _learnable(self, fold: Fold) -> Bools:
+        """A label that the fold never saw is an error, but says nothing about the members."""
+        targets = self._examples.targets
+        if targets.multi_label:
+            return np.ones(len(fold.held), np.bool_)
+        seen: Bools = targets.take(fold.train).support() > 0
+        return seen[targets.values[fold.held]]

@@ -1,0 +1,69 @@
+"""Moves the line between labels to where a metric is best. Probabilities stay as they are."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.metrics import Tally
+from sortal.model.decisions import label_logits
+from sortal.runtime.arrays import Array, Doubles, Floats
+from sortal.tables.dataset import Targets
+
+_LEANINGS = np.array([0, 0.25, 0.5, 0.75, 1, -0.25, -0.5])  # towards rare labels, mildest first
+_CUTS = np.linspace(-4, 2, 61)  # logits above which a label is given
+_TRUSTED_ROWS = 50  # a label with this many rows sets half of its own cut
+
+
+def fit_shifts(
+    logits: Floats, targets: Targets, weights: Doubles, support: Array, metric: str, balance: bool
+) -> Floats:
+    """`support` is each label's share of all rows."""
+    if targets.multi_label:
+        return -_cuts(logits, targets, weights, metric, balance).astype(np.float32)
+    rarity = np.log(support.max() / np.maximum(support, 1e-6)).astype(np.float32)
+    if balance or not metric.startswith("macro"):
+        return rarity * balance
+    wide = label_logits(logits, multi_label=False)
+    scores = [
+        Tally.of(targets, (wide + leaning * rarity).argmax(axis=1), weights).score(metric)
+        for leaning in _LEANINGS.astype(np.float32)
+    ]
+    return rarity * np.float32(_LEANINGS[np.argmax(scores)])
+
+
+def _cuts(
+    logits: Floats, targets: Targets, weights: Doubles, metric: str, balance: bool
+) -> Doubles:
+    """One cut for all labels; for an average over labels, each leans towards its own best."""
+    labels = len(targets.labels)
+    if metric == "accuracy" and not balance:
+        trials = _CUTS[25:50:2]
+        exact = [Tally.of(targets, logits > cut, weights).accuracy for cut in trials]
+        return np.full(labels, trials[_middle_of_best(np.array(exact))])
+    step = _CUTS[1] - _CUTS[0]
+    passed = np.clip(np.ceil((logits - _CUTS[0]) / step), 0, len(_CUTS)).astype(np.int32)
+    cells = passed * labels + np.arange(labels, dtype=np.int32)
+
+    def above(cells: Array, weights: Array) -> Doubles:
+        """Cuts by labels."""
+        grid = np.bincount(cells, weights, (len(_CUTS) + 1) * labels).reshape(-1, labels)
+        return np.cumsum(grid[::-1], axis=0, dtype=np.float64)[::-1][1:]
+
+    chosen = above(cells.ravel(), np.repeat(weights, labels))
+    hits = above(cells[targets.values], weights[np.nonzero(targets.values)[0]])
+    support = targets.support(weights)
+    tallies = [Tally(h, support, c, 0, True) for h, c in zip(hits, chosen, strict=True)]
+    metric = "macro_f1" if balance else metric
+    common = _CUTS[_middle_of_best(np.array([tally.score(metric) for tally in tallies]))]
+    if metric == "micro_f1":
+        return np.full(labels, common)
+    each = np.array([tally.per_label(metric.split("_")[1]) for tally in tallies])
+    own = _CUTS[[_middle_of_best(column) for column in each.T]]
+    trust: Doubles = support / (support + _TRUSTED_ROWS)
+    return common + trust * (own - common)  # type: ignore[no-any-return]
+
+
+def _middle_of_best(scores: Doubles) -> int:
+    """With few rows the best score is a plateau, and its edge would be a poor choice."""
+    best = np.flatnonzero(scores >= scores.max() * 0.995)
+    return int(best[len(best) // 2])

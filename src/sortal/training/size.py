@@ -1,0 +1,43 @@
+"""Prunes and quantises a model until its file fits a limit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sortal.errors import SortalError
+from sortal.model.file import to_bytes
+from sortal.model.fitted import FittedModel
+from sortal.model.recipe import Examples, Member
+from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
+
+_RESERVE = 400  # bytes, for the estimate and the threshold that are added afterwards
+_FEWEST_TERMS = 20
+
+
+def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
+    """The model itself if it fits. Otherwise its members' recipes say how many terms they keep."""
+    if _size(model) <= limit:
+        return model
+    members = model.members
+    keep = limit // (len(members) * (len(model.bias) + 10))
+    while True:
+        report(f"Pruning to {keep:,} terms")
+        pruned = _pruned(members, examples, max(keep, _FEWEST_TERMS))
+        small = replace(model, members=pruned, blend=model.blend[: len(pruned)])
+        if (size := _size(small)) <= limit:
+            return small
+        if keep <= _FEWEST_TERMS:
+            raise SortalError(
+                f"No useful model fits in {limit:,} bytes: the smallest takes {size:,}."
+            )
+        keep = int(keep * 0.98 * limit / size)
+
+
+def _pruned(members: tuple[Member, ...], examples: Examples, keep: int) -> tuple[Member, ...]:
+    return tuple(parallel_map(lambda member: member.pruned(examples, keep), members))
+
+
+def _size(model: FittedModel) -> int:
+    # Labels that a file cannot hold are refused when it is saved, not here.
+    return len(to_bytes(replace(model, labels=tuple(map(str, model.labels))))) + _RESERVE
