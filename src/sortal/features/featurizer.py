@@ -33,6 +33,7 @@ class Features:
     min_word_df: int = 1  # the same for single words
     top_k: int = 0  # the commonest terms of each unit; 0 is all
     preparation: Preparation = field(default_factory=Preparation)
+    svd: int = 0  # components that replace the terms, at most the data's rank; 0 keeps the terms
 
     def __post_init__(self) -> None:
         for unit in get_args(Unit):
