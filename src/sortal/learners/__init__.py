@@ -1,8 +1,14 @@
 """Matrix and targets to a fitted head. A new learner is one file and one line here."""
 
 from sortal.learners.base import Head, Learner, LinearHead
+from sortal.learners.gaussian import Gaussian, GaussianHead
+from sortal.learners.logistic import Logistic
+from sortal.learners.mlp import Mlp
 from sortal.learners.naive_bayes import Complement, CountsHead, Multinomial
 from sortal.learners.nbsvm import NbSvm
+from sortal.learners.network import MlpHead
+from sortal.learners.perceptron import Perceptron
+from sortal.learners.sgd import Sgd
 from sortal.learners.svm import Svm
 
 _ALL: tuple[type[Learner], ...] = (
@@ -10,9 +16,16 @@ _ALL: tuple[type[Learner], ...] = (
     NbSvm,
     Multinomial,
     Complement,
+    Gaussian,
+    Logistic,
+    Sgd,
+    Perceptron,
+    Mlp,
 )
 LEARNERS = {learner.name: learner for learner in _ALL}
 HEADS: tuple[type[Head], ...] = (
     LinearHead,
     CountsHead,
+    GaussianHead,
+    MlpHead,
 )

@@ -29,6 +29,7 @@ class Problem:
     groups: Ids | None = None  # rows that any further split must keep together
     seed: int = 0
     losses: dict[str, list[float]] = field(default_factory=dict)  # by epoch; learners add to it
+    watched: Problem | None = None  # other rows whose loss is recorded; it steers nothing
 
     @property
     def outputs(self) -> int:

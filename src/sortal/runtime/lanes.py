@@ -153,3 +153,54 @@ def total(typing: Any, lanes: Any) -> Any:
         return builder.extract_element(value, _INT(0))
 
     return types.float32(lanes), emit
+
+
+@intrinsic
+def minimum(typing: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return left(left, right), emit
+
+
+@intrinsic
+def above(typing: Any, left: Any, right: Any) -> Any:
+    """1 in the lanes where the left is greater, 0 in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.uitofp(builder.fcmp_ordered(">", *args), left.llvm)
+
+    return left(left, right), emit
+
+
+@intrinsic
+def square_root(typing: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shape, name = ir.FunctionType(lanes.llvm, [lanes.llvm]), f"llvm.sqrt.v{lanes.width}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+
+    return lanes(lanes), emit
+
+
+@intrinsic
+def power_of_two(typing: Any, lanes: Any) -> Any:
+    """For whole numbers from -126 to 127."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = ir.VectorType(_INT, lanes.width)
+        biased = builder.add(builder.fptosi(args[0], whole), whole(127))
+        return builder.bitcast(builder.shl(biased, whole(23)), lanes.llvm)
+
+    return lanes(lanes), emit
+
+
+@intrinsic
+def exponent_of(typing: Any, lanes: Any) -> Any:
+    """The base-2 logarithm of positive numbers, rounded down."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = ir.VectorType(_INT, lanes.width)
+        biased = builder.lshr(builder.bitcast(args[0], whole), whole(23))
+        return builder.sitofp(builder.sub(biased, whole(127)), lanes.llvm)
+
+    return lanes(lanes), emit

@@ -1,0 +1,48 @@
+"""What learners that visit the rows in a shuffled order share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from sortal.features.matrix import Matrix
+from sortal.learners.base import LinearHead, Problem
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets, Scalar
+from sortal.runtime.kernels import subroutine
+from sortal.runtime.lanes import WIDE, prefetch
+from sortal.runtime.threads import checkpoint, parallel_map
+
+_ENTRIES_A_CALL = 1 << 23  # between chances to answer Ctrl-C
+
+
+def pieces(order: Offsets, matrix: Matrix, outputs: int = 1) -> Iterator[Offsets]:
+    """The rows of a pass, in pieces that are each a short call of a kernel."""
+    work = len(matrix.columns) * (outputs // WIDE + 1)
+    for rows in np.array_split(order, work // _ENTRIES_A_CALL + 1):
+        checkpoint()
+        yield rows
+
+
+def yes_or_no(problem: Problem, fit: Callable[[Ids, Floats], Array]) -> LinearHead:
+    """Fits each output by itself. `fit` takes 0s and 1s and costs; it gives weights, bias last."""
+
+    def fit_output(output: int) -> Array:
+        answers = problem.positives(output, output + 1)[:, 0].astype(np.int32)
+        return fit(answers, np.ascontiguousarray(problem.costs(output, output + 1)[:, 0]))
+
+    table = np.column_stack(parallel_map(fit_output, range(problem.outputs)))
+    return LinearHead.of(table[:-1], table[-1])
+
+
+@subroutine
+def prefetch_ahead(
+    offsets: Offsets, columns: Ids, values: Floats, order: Offsets, place: Scalar
+) -> Scalar:
+    """Starts to fetch a row that comes soon, which the processor cannot foresee, and returns it."""
+    prefetch(offsets, order[min(place + 6, len(order) - 1)])
+    row = order[min(place + 2, len(order) - 1)]
+    for at in range(offsets[row], min(offsets[row + 1], offsets[row] + 256), WIDE):
+        prefetch(columns, at)
+        prefetch(values, at)
+    return row

@@ -1,0 +1,137 @@
+"""A multiclass perceptron whose updates also shrink the weights that they touch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.features.matrix import Matrix, add_product, padded
+from sortal.learners.base import LinearHead, Problem
+from sortal.learners.passes import pieces, prefetch_ahead, yes_or_no
+from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
+from sortal.runtime.kernels import kernel
+from sortal.runtime.lanes import WIDE, load, store, zeros
+from sortal.runtime.progress import report
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    """After a mistake, each weight w of a feature with value x moves by rate × (±x − l2 × w).
+
+    It moves up for the true label and down for the predicted one.
+    """
+
+    name: ClassVar[str] = "perceptron"
+    needs_counts: ClassVar[bool] = False
+
+    rate: float = 0.001
+    decay: float = 0.9  # multiplies the rate every `decay_every` epochs
+    decay_every: int = 5
+    l2: float = 1.0
+    epochs: int = 20  # at most: an epoch without a mistake is the last
+    average: bool = False  # keep the mean of the weights over all steps
+    margin: float = 0.0  # the lead that a right answer needs, in updates of a typical row
+
+    def __post_init__(self) -> None:
+        if not (self.rate > 0 and 0 < self.decay <= 1 and min(self.decay_every, self.epochs) > 0):
+            raise SortalError(
+                "The perceptron needs a rate above 0, a decay above 0 and at most 1, and "
+                f"decay_every and epochs of 1 or more; it was given {self}."
+            )
+        if not (self.margin >= 0 and 0 <= self.l2 * self.rate <= 1):
+            raise SortalError(
+                "The perceptron needs a margin of 0 or more and an l2 from 0 to 1 / rate, "
+                f"not {self.margin} and {self.l2}."
+            )
+
+    def fit(self, problem: Problem) -> LinearHead:
+        matrix, outputs, seed = problem.matrix, problem.outputs, problem.seed
+        if problem.targets.multi_label or outputs == 1:
+            return yes_or_no(problem, lambda yes, costs: self._solve(matrix, yes, costs, 1, seed))
+        table = self._solve(matrix, problem.targets.values, problem.costs()[:, 0], outputs, seed)
+        return LinearHead.of(table[:-1], table[-1])
+
+    def _solve(self, matrix: Matrix, labels: Ids, costs: Floats, outputs: int, seed: int) -> Floats:
+        size = (matrix.width + 1) * outputs
+        weights = padded(size)
+        dated = np.zeros(size * self.average, np.float32)  # each change times the step it came at
+        squares = float(np.einsum("i,i->", matrix.values, matrix.values, dtype=np.float64))
+        # The bias learns as fast as one typical feature of a row.
+        bias_gain = squares / len(matrix.values) if squares else 1.0
+        lead = self.margin * self.rate * squares / max(len(matrix), 1)
+        data = matrix.offsets, matrix.columns, matrix.values, labels, costs
+        state = weights, dated, padded(outputs), outputs
+        random, steps = np.random.default_rng(seed), 0
+        for epoch in range(self.epochs):
+            report(f"Fitting the perceptron, epoch {epoch + 1} of {self.epochs}")
+            rate = self.rate * self.decay ** (epoch // self.decay_every)
+            mistakes = 0
+            for rows in pieces(random.permutation(len(matrix)), matrix, outputs):
+                mistakes += _run(*data, rows, *state, steps, rate, self.l2, lead, bias_gain)
+                steps += len(rows)
+            if not mistakes:
+                break
+        if self.average:
+            dated /= np.float32(max(steps, 1))
+            weights[:size] -= dated
+        return weights[:size].reshape(-1, outputs)
+
+
+@kernel
+def _run(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    labels: Ids,
+    costs: Floats,
+    order: Offsets,
+    weights: Floats,
+    dated: Floats,
+    scores: Floats,
+    outputs: int,
+    steps: int,
+    rate: float,
+    l2: float,
+    lead: float,
+    bias_gain: float,
+) -> Scalar:
+    """Returns the number of mistakes. One output stands for two labels with opposite weights."""
+    bias_at, mistakes = len(weights) - WIDE - outputs, 0
+    for place in range(len(order)):
+        prefetch_ahead(offsets, columns, values, order, place)
+        row = order[place]
+        start, end, label = offsets[row], offsets[row + 1], np.int64(labels[row])
+        for lane in range(0, outputs, WIDE):
+            store(scores, lane, load(weights, bias_at + lane, zeros(WIDE)))
+        first = np.int64(0)
+        add_product(weights, first, outputs, outputs, columns, values, start, end, scores, first)
+        if outputs == 1:
+            rival, ahead = 1 - label, scores[0] * (4 * label - 2)
+        else:
+            own, scores[label] = scores[label], -np.inf
+            rival, highest = 0, scores[0]
+            for other in range(1, outputs):
+                if scores[other] > highest:
+                    rival, highest = other, scores[other]
+            ahead = own - highest
+        if ahead > lead or costs[row] == 0:
+            continue
+        mistakes += 1
+        shrink, when = np.float32(min(rate * costs[row] * l2, 1)), np.float32(steps + place)
+        for output, sign in (label, 1), (rival, -1):
+            if outputs == 1 and output == 0:
+                continue
+            lane, step = min(output, outputs - 1), np.float32(sign * rate * costs[row])
+            for entry in range(np.uint64(start), np.uint64(end)):
+                at = np.uint64(columns[entry] * outputs + lane)
+                change = step * values[entry] - shrink * weights[at]
+                weights[at] += change
+                if len(dated):
+                    dated[at] += when * change
+            weights[bias_at + lane] += step * bias_gain
+            if len(dated):
+                dated[bias_at + lane] += when * step * bias_gain
+    return mistakes

@@ -1,0 +1,118 @@
+"""Stochastic gradient descent on the hinge loss, with the schedule of scikit-learn's SGDClassifier.
+
+One pass over a row serves up to 16 labels, each against the rest and each stopping by itself.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.features.matrix import gather, padded
+from sortal.learners.base import LinearHead, Problem
+from sortal.learners.passes import pieces, prefetch_ahead
+from sortal.runtime.arrays import Floats, Ids, Offsets
+from sortal.runtime.kernels import kernel
+from sortal.runtime.lanes import WIDE, above, differ, load, maximum, spread, store, zeros
+from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
+
+_SPARSE_BIAS_GAIN = 0.01  # the bias is in every row, so it would swing far more than a term
+
+
+@dataclass(frozen=True)
+class Sgd:
+    name: ClassVar[str] = "sgd"
+    needs_counts: ClassVar[bool] = False
+
+    alpha: float = 1e-4  # the L2 penalty, which also sets the rate
+    epochs: int = 1000  # at most
+    tolerance: float = 1e-3  # the fall in the objective that counts as progress
+    patience: int = 5  # epochs without progress before a label stops
+
+    def __post_init__(self) -> None:
+        if not (0 < self.alpha < 1 and self.tolerance >= 0 and min(self.epochs, self.patience) > 0):
+            raise SortalError(
+                "sgd needs an alpha between 0 and 1, a tolerance of 0 or more, and epochs and "
+                f"patience of 1 or more; it was given {self}."
+            )
+
+    def fit(self, problem: Problem) -> LinearHead:
+        blocks = np.array_split(np.arange(problem.outputs), -(-problem.outputs // WIDE))
+        table = np.hstack(parallel_map(lambda block: self._solve(problem, block), blocks))
+        return LinearHead.of(table[:-1], table[-1])
+
+    def _solve(self, problem: Problem, block: Offsets) -> Floats:
+        """With the rate at 1 / (alpha × t), the weights are a plain sum of rows divided by t."""
+        matrix, lanes = problem.matrix, len(block)
+        span = int(block[0]), int(block[-1]) + 1
+        pulls = np.zeros((len(matrix), WIDE), np.float32)  # each error's cost, with its sign
+        pulls[:, :lanes] = np.where(problem.positives(*span), 1, -1) * problem.costs(*span)
+        memory, bias = padded(matrix.width * lanes), padded(0)
+        sums = memory[:-WIDE].reshape(-1, lanes)
+        table = np.zeros((matrix.width + 1, lanes), np.float32)
+        dense = len(matrix.columns) == len(matrix) * matrix.width
+        data = matrix.offsets, matrix.columns, matrix.values, pulls, memory, bias, lanes
+        rule = self.alpha, 1.0 if dense else _SPARSE_BIAS_GAIN
+        clock = self.alpha**-0.75  # Bottou's start, at which the first rate suits a typical weight
+        best, stalled = np.full(lanes, np.inf), np.zeros(lanes, np.int64)
+        running, random = np.ones(lanes, np.bool_), np.random.default_rng(problem.seed)
+        for epoch in range(self.epochs):
+            report(f"Fitting labels {span[0] + 1} to {span[1]}, epoch {epoch + 1}")
+            losses = padded(0)
+            for rows in pieces(random.permutation(len(matrix)), matrix):
+                _run(*data, rows, clock, *rule, losses)
+                clock += len(rows)
+            scale = np.float32(1 / (self.alpha * (clock - 1)))
+            penalty = self.alpha / 2 * scale**2 * np.einsum("ij,ij->j", sums, sums)
+            objective = losses[:lanes] / max(len(matrix), 1) + penalty
+            stalled = np.where(objective > best - self.tolerance, stalled + 1, 0)
+            best = np.minimum(best, objective)
+            done = running & ((stalled >= self.patience) | (epoch + 1 == self.epochs))
+            table[:-1, done], table[-1, done] = sums[:, done] * scale, bias[:lanes][done]
+            pulls[:, np.flatnonzero(done)] = 0
+            running &= ~done
+            if not running.any():
+                break
+        return table
+
+
+@kernel
+def _run(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    pulls: Floats,
+    sums: Floats,
+    bias: Floats,
+    lanes: int,
+    order: Offsets,
+    clock: float,
+    alpha: float,
+    bias_gain: float,
+    losses: Floats,
+) -> None:
+    zero = zeros(WIDE)
+    one, loss, offset = spread(1, zero), zero, load(bias, 0, zero)
+    for place in range(len(order)):
+        prefetch_ahead(offsets, columns, values, order, place)
+        row, now = order[place], clock + place
+        start, end = offsets[row], offsets[row + 1]
+        pull = load(pulls, row * WIDE, zero)
+        sign = above(pull, zero) - above(zero, pull)
+        product = gather(sums, np.int64(0), lanes, columns, values, start, end, zero)
+        score = product * spread(1 / (alpha * (now - 1)), zero) + offset
+        shortfall = maximum(one - sign * score, zero)
+        loss = loss + shortfall * sign * pull
+        step = pull * above(shortfall, zero)
+        if not differ(step, zero):
+            continue
+        offset = offset + step * spread(bias_gain / (alpha * now), zero)
+        for entry in range(np.uint64(start), np.uint64(end)):
+            at = columns[entry] * lanes
+            store(sums, at, load(sums, at, zero) + step * spread(values[entry], zero))
+    store(bias, 0, offset)
+    store(losses, 0, load(losses, 0, zero) + loss)
