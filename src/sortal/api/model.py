@@ -56,7 +56,7 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        return self.fitted.promise and self.fitted.promise.threshold
+        return self.fitted.promise.threshold if self.fitted.promise else None
 
     def predict(
         self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
@@ -106,9 +106,7 @@ class Model:
             for rank in range(2, min(top, len(fitted.labels)) + 1):
                 best = chances.argmax(axis=1)
                 left = chances[rows, best] >= 0
-                columns[f"predicted_{rank}"] = np.where(
-                    left, fitted.label_array[best], None
-                ).tolist()
+                columns[f"predicted_{rank}"] = fitted.names_or_none(np.where(left, best, -1))
                 columns[f"confidence_{rank}"] = np.maximum(chances[rows, best], 0)
                 chances[rows, best] = -1
         return columns

@@ -66,7 +66,7 @@ class Corpus:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Some rows of a corpus. Recipes that are given the same `Rows` share what is fitted to them."""
+    """Some rows of a corpus. Recipes given the same `Rows` share what is fitted to them."""
 
     corpus: Corpus
     indices: Offsets

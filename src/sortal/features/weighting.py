@@ -44,7 +44,8 @@ class Weighting:
         if not self.idf:
             return np.ones(len(vocabulary), np.float32)
         ratio = np.float32(1 + vocabulary.rows) / (vocabulary.frequencies + 1).astype(np.float32)
-        return np.log(ratio) + np.float32(1)
+        idf: Floats = np.log(ratio) + np.float32(1)
+        return idf
 
     def weigh(self, counts: Counts, rows: Offsets, vocabulary: Vocabulary, curve: int) -> Matrix:
         room = (counts.offsets[rows + 1] - counts.offsets[rows]).sum() + 1

@@ -15,8 +15,8 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import Matrix, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.logistic_kernels import row_squares, sigmoid_pass, softmax_pass
-from sortal.learners.passes import pieces, yes_or_no
+from sortal.learners.logistic_kernels import sigmoid_pass, softmax_pass
+from sortal.learners.passes import pieces, row_squares, yes_or_no
 from sortal.runtime.arrays import Floats, Ids
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.progress import report
@@ -60,11 +60,8 @@ class Logistic:
             return table
 
         # The bias is a penalised feature, but the penalty's centre follows it from pass to pass.
-        squares = np.empty(len(matrix), np.float32)
-        row_squares(matrix.offsets, matrix.values, squares)
-        bias_gain = np.float32(
-            _BIAS_SHARE * np.median(squares[squares > 0]) if squares.any() else 1
-        )
+        squares, typical = row_squares(matrix)
+        bias_gain = np.float32(_BIAS_SHARE * typical)
         squares += bias_gain
         centre = table[-1].copy()
         errors = padded(len(matrix) * outputs)  # truth − probability

@@ -31,15 +31,6 @@ _UNFELT = 1e-4  # a change in a row's own scores that is not worth a write to th
 
 
 @kernel
-def row_squares(offsets: Offsets, values: Floats, squares: Floats) -> None:
-    for row in range(len(squares)):
-        square = np.float32(0)
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            square += values[at] * values[at]
-        squares[row] = square
-
-
-@kernel
 def sigmoid_pass(
     offsets: Offsets,
     columns: Ids,

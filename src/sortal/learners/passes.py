@@ -9,7 +9,7 @@ import numpy as np
 from sortal.features.matrix import Matrix
 from sortal.learners.base import LinearHead, Problem
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets, Scalar
-from sortal.runtime.kernels import subroutine
+from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import WIDE, prefetch
 from sortal.runtime.threads import checkpoint, parallel_map
 
@@ -33,6 +33,22 @@ def yes_or_no(problem: Problem, fit: Callable[[Ids, Floats], Array]) -> LinearHe
 
     table = np.column_stack(parallel_map(fit_output, range(problem.outputs)))
     return LinearHead.of(table[:-1], table[-1])
+
+
+def row_squares(matrix: Matrix) -> tuple[Floats, float]:
+    """Each row's squared length, and a typical one, which a few huge texts do not sway."""
+    squares = np.empty(len(matrix), np.float32)
+    _row_squares(matrix.offsets, matrix.values, squares)
+    return squares, float(np.median(squares[squares > 0])) if squares.any() else 1.0
+
+
+@kernel
+def _row_squares(offsets: Offsets, values: Floats, squares: Floats) -> None:
+    for row in range(len(squares)):
+        square = np.float32(0)
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            square += values[at] * values[at]
+        squares[row] = square
 
 
 @subroutine

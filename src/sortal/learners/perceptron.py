@@ -10,11 +10,13 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import Matrix, add_product, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import pieces, prefetch_ahead, yes_or_no
+from sortal.learners.passes import pieces, prefetch_ahead, row_squares, yes_or_no
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel
 from sortal.runtime.lanes import WIDE, load, store, zeros
 from sortal.runtime.progress import report
+
+_BIAS_SHARE = 0.01  # of a typical row's squared length: the bias is in every row
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,8 @@ class Perceptron:
         size = (matrix.width + 1) * outputs
         weights = padded(size)
         dated = np.zeros(size * self.average, np.float32)  # each change times the step it came at
-        squares = float(np.einsum("i,i->", matrix.values, matrix.values, dtype=np.float64))
-        # The bias learns as fast as one typical feature of a row.
-        bias_gain = squares / len(matrix.values) if squares else 1.0
-        lead = self.margin * self.rate * squares / max(len(matrix), 1)
+        typical = row_squares(matrix)[1]
+        lead, bias_gain = self.margin * self.rate * typical, _BIAS_SHARE * typical
         data = matrix.offsets, matrix.columns, matrix.values, labels, costs
         state = weights, dated, padded(outputs), outputs
         random, steps = np.random.default_rng(seed), 0
@@ -70,7 +70,7 @@ class Perceptron:
             rate = self.rate * self.decay ** (epoch // self.decay_every)
             mistakes = 0
             for rows in pieces(random.permutation(len(matrix)), matrix, outputs):
-                mistakes += _run(*data, rows, *state, steps, rate, self.l2, lead, bias_gain)
+                mistakes += _run(*data, rows, *state, steps, rate, float(self.l2), lead, bias_gain)
                 steps += len(rows)
             if not mistakes:
                 break

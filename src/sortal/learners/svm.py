@@ -93,7 +93,7 @@ def solve(
 
 
 class Descent:
-    """The state of a fit for one block of labels. Passes resume from `weights`, whatever they are."""
+    """The state of a fit for one block of labels. Passes resume from any `weights`."""
 
     def __init__(
         self, matrix: Matrix, positives: Bools, costs: Floats, lanes: int, gains: Floats

@@ -24,18 +24,28 @@ def probabilities(logits: Floats, multi_label: bool) -> Doubles:
     return shares
 
 
-def decide(logits: Floats, shifts: Floats, multi_label: bool) -> tuple[Ids | Bools, Doubles]:
+def decide(logits: Floats, shifts: Floats, multi_label: bool) -> tuple[Array, Doubles]:
     """Predictions, shaped as `Targets.values`, and their confidences.
 
     `shifts` favours some labels in the choice; a confidence stays the unshifted probability.
     """
     if multi_label:
         chosen = logits + shifts > 0
-        least_sure = np.where(chosen, logits, -logits).min(axis=1, keepdims=True)
-        return chosen, probabilities(least_sure, multi_label)[:, 0]
+        doubt = _for_choice(logits, chosen).min(axis=1, keepdims=True)
+        return chosen, probabilities(doubt, multi_label)[:, 0]
     predicted, confidence = np.empty(len(logits), np.int32), np.empty(len(logits))
     choose(logits, shifts, predicted, confidence)
     return predicted, confidence
+
+
+def least_sure(logits: Floats, chosen: Bools) -> Ids:
+    """For each multi-label row, the label whose yes or no is least likely to be right."""
+    labels: Ids = _for_choice(logits, chosen).argmin(axis=1).astype(np.int32)
+    return labels
+
+
+def _for_choice(logits: Floats, chosen: Bools) -> Floats:
+    return np.where(chosen, logits, -logits)
 
 
 @kernel

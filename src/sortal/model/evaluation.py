@@ -60,10 +60,13 @@ class Scores:
         """The first `known` of the labels are the model's."""
         predicted, accepted = widened(predictions, truth), predictions.accepted
         tally, right = Tally.of(truth, predicted), correct(truth, predicted)
+        claimed = right
+        if truth.multi_label:
+            claimed = (truth.values == predicted)[np.arange(len(truth)), predictions.about]
         return cls(
             len(truth),
             **{metric: tally.score(metric) for metric in METRICS},  # type: ignore[arg-type]
-            calibration_error=calibration_error(predictions.confidence, right),
+            calibration_error=calibration_error(predictions.confidence, claimed),
             accepted=Accepted(float(accepted.mean()), share_of(right[accepted])),
             per_label=label_scores(tally, truth.labels),
             confusion=confusions(truth, predicted),

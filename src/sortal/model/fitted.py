@@ -12,11 +12,11 @@ from sortal.errors import require
 from sortal.features.vocabulary import Vocabulary
 from sortal.learners.base import output_count
 from sortal.model.card import Card, Promise
-from sortal.model.decisions import choose, decide, probabilities
+from sortal.model.decisions import choose, decide, least_sure, probabilities
 from sortal.model.linear_kernel import KNOWN, STRANGENESS, score_texts
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer
-from sortal.runtime.arrays import Bools, Doubles, Floats, Ids
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 from sortal.tables.dataset import Inputs, Label, Schema
 from sortal.tables.texts import Texts
 from sortal.text.characters import fold
@@ -26,9 +26,10 @@ _CELLS_A_BATCH = 1 << 22  # of logits, so that many rows by many labels fit in m
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    values: Ids | Bools  # as `Targets.values`
+    values: Array  # as `Targets.values`
     confidence: Doubles
     accepted: Bools
+    about: Ids  # the label whose yes or no the confidence is of
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,8 @@ class FittedModel:
     def decide(self, logits: Floats, evidence: Floats) -> Predictions:
         values, confidence = decide(logits, self.shifts, self.multi_label)
         accepted = self._accepts(confidence, evidence[:, KNOWN], evidence[:, STRANGENESS])
-        return Predictions(values, confidence, accepted)
+        about = least_sure(logits, values) if self.multi_label else values
+        return Predictions(values, confidence, accepted, about)
 
     def predict_one(self, text: str) -> tuple[Label, float, bool] | None:
         """The same kernels without the batch's wrapping, or None if this model needs that."""
@@ -84,13 +86,18 @@ class FittedModel:
     def names(self, values: Ids | Bools) -> list[Any]:
         """Each row's label or, for a multi-label model, its list of labels."""
         if not self.multi_label:
-            return self.label_array.take(values).tolist()  # type: ignore[no-any-return]
-        flat = self.label_array.take(np.nonzero(values)[1]).tolist()
+            return self.names_or_none(values)
+        flat = self.names_or_none(np.nonzero(values)[1])
         ends = values.sum(axis=1).cumsum().tolist()
         return list(map(flat.__getitem__, map(slice, [0, *ends], ends)))
 
+    def names_or_none(self, numbers: Array) -> list[Any]:
+        """A label for each number, and None for -1."""
+        names: list[Any] = self._label_array.take(numbers).tolist()
+        return names
+
     def warm_up(self) -> None:
-        """Builds the tables and loads the kernels, so that the first prediction is like the rest."""
+        """Builds the tables and loads the kernels, so that no prediction has to."""
         if self.scorer.only_table:
             self.predict(Inputs(Texts.from_strings([""])))
 
@@ -106,8 +113,8 @@ class FittedModel:
             member.head.check_shape(member.featurizer.width, outputs)
 
     @cached_property
-    def label_array(self) -> Any:
-        return np.fromiter(self.labels, object, len(self.labels))
+    def _label_array(self) -> Any:
+        return np.fromiter((*self.labels, None), object)
 
     def _accepts(self, confidence: Any, known: Any, strangeness: Any) -> Any:
         """For arrays and for single numbers."""

@@ -179,7 +179,8 @@ def score_texts(
             if len(strangeness):
                 words, strange = 0, 0.0
                 for entry in range(entries_upto[1]):
-                    value = strangeness[min(np.uint32(numbers[entry]), len(strangeness) - 1)]
+                    number: Scalar = np.uint32(numbers[entry])
+                    value = strangeness[min(number, len(strangeness) - 1)]
                     words += value >= 0
                     strange += max(value, 0)
                 evidence[row, STRANGENESS] = strange / words if words else 1

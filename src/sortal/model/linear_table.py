@@ -128,7 +128,7 @@ def _number_terms(
     vocabularies: list[Vocabulary], first: Texts
 ) -> tuple[Index, dict[Vocabulary, Ids]]:
     """One numbering for all. Short terms come first, so that a table of words alone is short."""
-    index = Index(max(map(len, vocabularies), default=0))
+    index = Index(2 * max(map(len, vocabularies), default=0))  # roomy, for short probes
     index.add(hash_whole(first))
     numbers = {vocabulary: np.empty(len(vocabulary), np.int32) for vocabulary in vocabularies}
     for length in range(

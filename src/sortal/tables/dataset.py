@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
+from sortal.runtime.arrays import Array, Doubles, Floats, Ids, Offsets
 from sortal.tables.texts import Texts
 
 Label = Hashable
@@ -55,7 +55,7 @@ class Targets:
     """`values` is an index into `labels` a row or, if multi-label, rows by labels of Booleans."""
 
     labels: tuple[Label, ...]
-    values: Ids | Bools
+    values: Array
 
     def __len__(self) -> int:
         return len(self.values)

@@ -9,6 +9,9 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Bools, Bytes, Offsets
 
+_BLOCK = 128
+_SHORT = 64  # bytes a text, below which an index for each byte beats an object for each text
+
 # The bytes that occur in the UTF-8 of any white space.
 _IN_SPACES = np.zeros(256, np.bool_)
 _IN_SPACES[[*range(33), *range(0x80, 0x8B), *b"\x9a\x9f\xa0\xa8\xa9\xaf\xc2\xe1\xe2\xe3"]] = True
@@ -24,23 +27,35 @@ class Texts:
     @classmethod
     def from_strings(cls, strings: Sequence[str]) -> Texts:
         """Raises `TypeError` if an item is not a string."""
-        try:
-            return cls.from_encoded(list(map(str.encode, strings)))
-        except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
-            return cls.from_encoded([str.encode(text, errors="replace") for text in strings])
+        pieces: list[bytes] = []
+        sizes: list[int] = []
+        for start in range(0, len(strings), _BLOCK):
+            block = strings[start : start + _BLOCK]
+            if all(map(str.isascii, block)):  # then no text needs a bytes object of its own
+                pieces.append("".join(block).encode())
+                sizes += map(len, block)
+            else:
+                encoded = _encode(block)
+                pieces.append(b"".join(encoded))
+                sizes += map(len, encoded)
+        return cls._of(b"".join(pieces), np.fromiter(sizes, np.int64, len(sizes)))
 
     @classmethod
     def from_encoded(cls, encoded: Sequence[bytes | memoryview]) -> Texts:
-        offsets = np.zeros(len(encoded) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-        return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+        return cls._of(b"".join(encoded), np.fromiter(map(len, encoded), np.int64, len(encoded)))
+
+    @classmethod
+    def _of(cls, data: bytes, sizes: Offsets) -> Texts:
+        offsets = np.zeros(len(sizes) + 1, np.int64)
+        sizes.cumsum(out=offsets[1:])
+        return cls(np.frombuffer(data, np.uint8), offsets)
 
     @classmethod
     def joined(cls, pieces: Sequence[Texts]) -> Texts:
         """The rows of one piece after another's."""
         sizes = np.concatenate([np.diff(piece.offsets) for piece in pieces])
         data = b"".join(p.data[p.offsets[0] : p.offsets[-1]].data for p in pieces)
-        return cls(np.frombuffer(data, np.uint8), np.append(0, sizes.cumsum()))
+        return cls._of(data, sizes)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -65,6 +80,10 @@ class Texts:
 
     def take(self, rows: Array) -> Texts:
         starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
+        sizes = stops - starts
+        if sizes.sum() < _SHORT * len(sizes):
+            shifts = np.repeat(stops - sizes.cumsum(), sizes)
+            return Texts._of(self.data[shifts + np.arange(len(shifts))].tobytes(), sizes)
         spans = map(slice, starts.tolist(), stops.tolist())
         return Texts.from_encoded(list(map(self.data.data.__getitem__, spans)))
 
@@ -80,3 +99,10 @@ class Texts:
                 break
         blank[doubtful] = [self[row].isspace() for row in doubtful.tolist()]
         return blank
+
+
+def _encode(strings: Sequence[str]) -> list[bytes]:
+    try:
+        return list(map(str.encode, strings))
+    except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
+        return [str.encode(text, errors="replace") for text in strings]

@@ -66,7 +66,7 @@ def fold_hard_rows(texts: Texts) -> Texts:
 @subroutine
 def read_character(data: Bytes, at: int, table: CharacterTable) -> tuple[Scalar, Scalar]:
     """The table's entry for the character at a byte, and the byte after it."""
-    code = np.int64(data[np.uint64(at)])
+    code: Scalar = np.int64(data[np.uint64(at)])
     if code < 0x80:
         return np.int64(table[np.uint64(code)]), at + 1
     length = 2 + (code >= 0xE0) + (code >= 0xF0)

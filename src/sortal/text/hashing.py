@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.runtime.arrays import Bytes, Hashes, Ids, Offsets
+from sortal.runtime.arrays import Bytes, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.tables.texts import Texts
 
@@ -14,7 +14,7 @@ _HALF = np.uint64(32)
 
 
 @subroutine
-def absorb(state: np.uint64, code: int) -> np.uint64:
+def absorb(state: np.uint64, code: Scalar) -> np.uint64:
     """Adds a code point to a word's state, which starts at 0."""
     return (state ^ np.uint64(code)) * _STEP
 
@@ -52,7 +52,7 @@ def hash_sequences(units: Hashes, ids: Ids, offsets: Offsets) -> Hashes:
     return hashes
 
 
-def code_points(texts: Texts) -> tuple[Ids, Offsets]:
+def code_points(texts: Texts) -> tuple[Ids, Offsets, Scalar]:
     """All characters of the texts, and where each text starts among them."""
     data: Bytes = texts.data[texts.offsets[0] : texts.offsets[-1]]
     codes = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), np.int32)

@@ -46,7 +46,7 @@ class Terms:
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Row `i` has entries `offsets[i]` to `offsets[i + 1]`: a term's id, and how often it occurs."""
+    """Row `i` has entries `offsets[i]` to `offsets[i + 1]`: a term's id and its count."""
 
     offsets: Offsets
     ids: Ids

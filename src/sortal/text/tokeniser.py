@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bytes, Hashes, Ids, Offsets
+from sortal.runtime.arrays import Array, Bytes, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.tables.texts import Texts
 from sortal.text.characters import (
@@ -65,8 +65,8 @@ def scan_row(
     hashes: Hashes,
     starts: Offsets,
     ends: Offsets,
-    count: int,
-) -> int:
+    count: Scalar,
+) -> Scalar:
     """Appends a text's tokens after the first `count`; returns the new count.
 
     Where a word ends cannot be predicted, so the usual path has no branch on it. Every character
@@ -108,8 +108,8 @@ def scan_row(
 
 @subroutine
 def spell_token(
-    data: Bytes, at: int, end: int, table: CharacterTable, codes: Ids, count: int
-) -> int:
+    data: Bytes, at: int, end: int, table: CharacterTable, codes: Ids, count: Scalar
+) -> Scalar:
     """Appends a token's folded code points after the first `count`; returns the new count."""
     while at < end:
         entry, at = read_character(data, at, table)
@@ -137,7 +137,7 @@ def _scan(
 @kernel
 def _spell_all(
     data: Bytes, starts: Offsets, ends: Offsets, table: CharacterTable, codes: Ids
-) -> int:
+) -> Scalar:
     """Each spelling ends with a 0."""
     count = np.int64(0)
     for token in range(len(starts)):

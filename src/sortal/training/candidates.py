@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from sortal.features.featurizer import Features
-from sortal.learners import Complement, Multinomial, NbSvm, Svm
+from sortal.learners import Multinomial, NbSvm, Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.preparation import Preparation
 
-_MOST_WEIGHTS = 1 << 25  # of one member: terms times labels
+_MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
 
 # Work is tokens times blocks of 16 labels: what one pass over the words costs.
-_SUBWORDS_UP_TO = 3_000_000
-_TRIPLES_UP_TO = 3_000_000
+_ALL_RECIPES_UP_TO = 3_000_000
 _MANY_RECIPES_UP_TO = 20_000_000
 
 
@@ -32,25 +31,27 @@ def auto_recipes(examples: Examples) -> list[Recipe]:
     size, base = work(examples), quick_recipe(len(examples.targets.labels))
     pairs = base.features
     words = replace(pairs, words=(1, 1))
-    triples = replace(pairs, words=(1, 3), tf="binary", idf=False)
+    presence = replace(pairs, tf="binary", idf=False, l2=False)
+    triples = replace(presence, words=(1, 3), l2=True)
     subwords = replace(pairs, words=(), subwords=(2, 5))
-    recipes = [base, Recipe(pairs, NbSvm(0.5, beta=1), "word pairs (NB-SVM)")]
+    plain_subwords = replace(subwords, idf=False)
+    nbsvm = NbSvm(0.5, beta=1)
+    recipes = [base, Recipe(pairs, nbsvm, "word pairs (NB-SVM)")]
     if size > _MANY_RECIPES_UP_TO:
         return recipes
     recipes += [
         Recipe(pairs, Svm(3), "word pairs (close-fitting SVM)"),
-        Recipe(pairs, Complement(0.3), "word pairs (complement Naive Bayes)"),
         Recipe(words, Svm(0.7), "words (SVM)"),
         Recipe(words, Multinomial(0.1), "words (Naive Bayes)"),
+        Recipe(replace(words, tf="binary", idf=False), nbsvm, "words (NB-SVM on presence)"),
     ]
-    if size <= _SUBWORDS_UP_TO:
+    if size <= _ALL_RECIPES_UP_TO:
         recipes += [
-            Recipe(subwords, Svm(0.7), "character n-grams (SVM)"),
-            Recipe(subwords, NbSvm(0.5, beta=1), "character n-grams (NB-SVM)"),
-        ]
-    if size <= _TRIPLES_UP_TO:
-        recipes += [
-            Recipe(triples, NbSvm(1, beta=1), "word triples (NB-SVM)"),
+            Recipe(presence, NbSvm(0.03, beta=1), "word pairs (NB-SVM on presence)"),
+            Recipe(subwords, nbsvm, "character n-grams (NB-SVM)"),
+            Recipe(plain_subwords, Svm(1), "character n-grams (SVM)"),
+            Recipe(plain_subwords, nbsvm, "character n-grams (NB-SVM without idf)"),
+            Recipe(triples, nbsvm, "word triples (NB-SVM)"),
             Recipe(triples, Multinomial(0.1), "word triples (Naive Bayes)"),
         ]
     return recipes

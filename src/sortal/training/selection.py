@@ -59,7 +59,7 @@ class Selection:
         return self._shifts(self._blend, np.arange(len(self._rows)))
 
     def held_out(self) -> HeldOut:
-        """Choosing on the rows that are then scored would flatter, so each part sits out in turn."""
+        """Choosing on the rows that are then scored would flatter, so each part sits out once."""
 
         def check(number: int) -> tuple[Offsets, Floats, Array, Doubles]:
             own = self._check_of == number

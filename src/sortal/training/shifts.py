@@ -20,15 +20,15 @@ def fit_shifts(
     """`support` is each label's share of all rows."""
     if targets.multi_label:
         return -_cuts(logits, targets, weights, metric, balance).astype(np.float32)
-    rarity = np.log(support.max() / np.maximum(support, 1e-6)).astype(np.float32)
+    rarity: Floats = np.log(support.max() / np.maximum(support, 1e-6)).astype(np.float32)
     if balance or not metric.startswith("macro"):
-        return rarity * balance
+        return rarity if balance else np.zeros_like(rarity)
     wide = label_logits(logits, multi_label=False)
     scores = [
         Tally.of(targets, (wide + leaning * rarity).argmax(axis=1), weights).score(metric)
         for leaning in _LEANINGS.astype(np.float32)
     ]
-    return rarity * np.float32(_LEANINGS[np.argmax(scores)])
+    return (rarity * _LEANINGS[np.argmax(scores)]).astype(np.float32)
 
 
 def _cuts(
