@@ -180,7 +180,7 @@ def score_texts(
                 words, strange = 0, 0.0
                 for entry in range(entries_upto[1]):
                     number: Scalar = np.uint32(numbers[entry])
-                    value = strangeness[min(number, len(strangeness) - 1)]
+                    value: Scalar = strangeness[min(number, len(strangeness) - 1)]
                     words += value >= 0
                     strange += max(value, 0)
                 evidence[row, STRANGENESS] = strange / words if words else 1

@@ -52,7 +52,7 @@ def hash_sequences(units: Hashes, ids: Ids, offsets: Offsets) -> Hashes:
     return hashes
 
 
-def code_points(texts: Texts) -> tuple[Ids, Offsets, Scalar]:
+def code_points(texts: Texts) -> tuple[Ids, Offsets]:
     """All characters of the texts, and where each text starts among them."""
     data: Bytes = texts.data[texts.offsets[0] : texts.offsets[-1]]
     codes = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), np.int32)

@@ -12,8 +12,9 @@ from sortal.model.recipe import Recipe
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
-from sortal.training.blend import Blend, Contests
+from sortal.training.blend import Blend, fit_blend
 from sortal.training.candidates import price
+from sortal.training.contests import Contests
 from sortal.training.folds import Fold
 from sortal.training.search import Search
 from sortal.training.shifts import fit_shifts
@@ -49,7 +50,7 @@ class Selection:
         self._contests = Contests.of(
             self._scores, self._targets, weights, self._support, examples.seed
         )
-        self._blend = self._contests.fit(self._price)
+        self._blend = fit_blend(self._contests, self._price)
         kept = np.flatnonzero(self._blend.weights)
         self.recipes = [self._candidates[at] for at in kept]
         self.weights, self.bias = self._blend.weights[kept], self._blend.bias
@@ -63,7 +64,7 @@ class Selection:
 
         def check(number: int) -> tuple[Offsets, Floats, Array, Doubles]:
             own = self._check_of == number
-            blend = self._contests.among(~own).fit(self._price, self._blend)
+            blend = fit_blend(self._contests.among(~own), self._price, self._blend)
             logits = blend.logits(self._scores, own)
             shifts = self._shifts(blend, np.flatnonzero(~own))
             return self._rows[own], logits, *decide(logits, shifts, self._targets.multi_label)

@@ -28,7 +28,8 @@ def fit_shifts(
         Tally.of(targets, (wide + leaning * rarity).argmax(axis=1), weights).score(metric)
         for leaning in _LEANINGS.astype(np.float32)
     ]
-    return (rarity * _LEANINGS[np.argmax(scores)]).astype(np.float32)
+    shifts: Floats = rarity * np.float32(_LEANINGS[np.argmax(scores)])
+    return shifts
 
 
 def _cuts(

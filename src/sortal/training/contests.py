@@ -1,0 +1,148 @@
+"""Held-out scores, arranged so that a blend's log-loss is quick to find however many labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
+from sortal.runtime.kernels import kernel
+from sortal.runtime.lanes import WIDE, load, spread, store, total, zeros
+from sortal.tables.dataset import Targets
+
+MOST_MEMBERS = WIDE - 2  # one vector holds them and two terms of the bias
+_CLOSEST_RIVALS, _SAMPLED_RIVALS = 8, 6
+_MOST_CELLS = 160_000
+
+# Each contest's row and weight, each rival's mass, and how to read the gaps off a table of scores.
+_Pairing = tuple[Offsets, Doubles, Floats, Callable[[Array], Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Contests:
+    """Each true answer against its rivals: a row's label, or one yes or no of a multi-label row.
+
+    A contest's loss is `log(1 + sum(mass * exp(gaps @ parameters)))`.
+    """
+
+    gaps: Floats  # contests by rivals by parameters: the rival's score less the true one's
+    mass: Floats  # how many labels each rival stands for
+    weights: Doubles
+    rows: Offsets
+    spreads: Doubles  # of the members' scores
+    terms: Floats  # the two terms of the bias, by outputs
+
+    @classmethod
+    def of(
+        cls, scores: list[Floats], targets: Targets, weights: Doubles, support: Array, seed: int
+    ) -> Contests:
+        """`support` is each label's share of all rows. A row with no weight takes no part."""
+        spreads = np.array([max(float(member[:4096].std()), 1e-6) for member in scores])
+        scaled = [member / np.float32(size) for member, size in zip(scores, spreads, strict=True)]
+        outputs, share = scores[0].shape[1], np.clip(support, 1e-6, 1 - 1e-6)
+        terms, random = np.zeros((2, outputs), np.float32), np.random.default_rng(seed)
+        if targets.multi_label or outputs == 1:
+            terms[0], terms[1] = 1, np.log(share / (1 - share)) / 4 if targets.multi_label else 0
+            rows, weights, mass, gap = _yes_against_no(targets, weights, random)
+        else:
+            terms[0] = np.log(share) - np.log(share).mean()
+            rows, weights, mass, gap = _label_against_rest(targets, weights, sum(scaled), random)
+        gaps = np.zeros((len(rows), len(mass), WIDE), np.float32)
+        for at, table in [*enumerate(scaled), *enumerate(terms, MOST_MEMBERS)]:
+            gaps[:, :, at] = gap(np.broadcast_to(table, scores[0].shape))
+        return cls(gaps, mass, weights, rows, spreads, terms)
+
+    def among(self, rows: Bools) -> Contests:
+        return replace(self, weights=self.weights * rows[self.rows])
+
+    def loss(self, parameters: Doubles) -> tuple[float, Floats, Floats]:
+        """With its gradient and its second derivatives."""
+        sums, point = np.zeros((WIDE + 1, WIDE), np.float32), parameters.astype(np.float32)
+        scratch = np.empty(len(self.mass)), np.empty(WIDE, np.float32)
+        loss = _loss(self.gaps, self.mass, self.weights, point, *scratch, sums)
+        return loss, sums[WIDE], sums[:WIDE]
+
+
+def _yes_against_no(targets: Targets, weights: Doubles, random: np.random.Generator) -> _Pairing:
+    """Where the answers are too many, a sample of the noes, and of the yeses, stands for them."""
+    truth = targets.values.reshape(len(targets), -1).astype(np.bool_)
+    chance = np.minimum(_MOST_CELLS / 2 / np.maximum([(~truth).sum(), truth.sum()], 1), 1)
+    chances = chance[truth.view(np.uint8)] * (weights[:, None] > 0)
+    rows, outputs = np.nonzero(random.random(truth.shape) < chances)
+    signs = np.where(truth[rows, outputs], -1, 1).astype(np.float32)
+    return (
+        rows,
+        weights[rows] / chances[rows, outputs],
+        np.ones(1, np.float32),
+        lambda table: (signs * table[rows, outputs])[:, None],
+    )
+
+
+def _label_against_rest(
+    targets: Targets, weights: Doubles, consensus: Any, random: np.random.Generator
+) -> _Pairing:
+    ranks, mass = _rival_ranks(len(targets.labels) - 1)
+    rows = np.sort(random.permutation(np.flatnonzero(weights))[: _MOST_CELLS // len(ranks)])
+    own, distance = targets.values[rows], -consensus[rows]
+    distance[np.arange(len(rows)), own] = np.inf
+    rivals = np.argsort(distance, axis=1)[:, ranks]
+    return (
+        rows,
+        weights[rows],
+        mass,
+        lambda table: table[rows[:, None], rivals] - table[rows, own][:, None],
+    )
+
+
+def _rival_ranks(rivals: int) -> tuple[Offsets, Floats]:
+    """The closest rivals count as themselves; of the far ones, each in a widening band for all."""
+    edges = np.arange(rivals + 1)
+    if rivals > _CLOSEST_RIVALS + _SAMPLED_RIVALS:
+        far = np.geomspace(_CLOSEST_RIVALS, rivals, _SAMPLED_RIVALS + 1).round().astype(int)
+        edges = np.unique([*range(_CLOSEST_RIVALS), *far])
+    return (edges[:-1] + edges[1:] - 1) // 2, np.diff(edges).astype(np.float32)
+
+
+@kernel
+def _loss(
+    gaps: Floats,
+    mass: Floats,
+    weights: Doubles,
+    point: Floats,
+    shares: Doubles,
+    scratch: Floats,
+    sums: Floats,
+) -> float:
+    """Adds the second derivatives to the first rows of `sums`, and the gradient to its last."""
+    zero, rivals, loss = zeros(WIDE), len(mass), 0.0
+    for contest in range(len(gaps)):
+        weight, base = weights[contest], contest * rivals * WIDE
+        if weight == 0:
+            continue
+        highest = 0.0
+        for rival in range(rivals):
+            shares[rival] = total(load(gaps, base + rival * WIDE, zero) * load(point, 0, zero))
+            highest = max(highest, shares[rival])
+        whole = np.exp(-highest)
+        for rival in range(rivals):
+            shares[rival] = mass[rival] * np.exp(np.float32(shares[rival] - highest))
+            whole += shares[rival]
+        loss += weight * (highest + np.log(whole))
+        mean = zero
+        for rival in range(rivals):
+            share = shares[rival] / whole
+            if share > 1e-5:
+                part = spread(share, zero) * load(gaps, base + rival * WIDE, zero)
+                mean = mean + part
+                for at in range(WIDE):
+                    factor = spread(weight * gaps[contest, rival, at], zero)
+                    store(sums, at * WIDE, load(sums, at * WIDE, zero) + factor * part)
+        store(scratch, 0, mean)
+        mean = mean * spread(weight, zero)
+        for at in range(WIDE):
+            store(sums, at * WIDE, load(sums, at * WIDE, zero) - spread(scratch[at], zero) * mean)
+        store(sums, WIDE * WIDE, load(sums, WIDE * WIDE, zero) + mean)
+    return loss
