@@ -23,7 +23,8 @@ _BIAS_SHARE = 0.01  # of a typical row's squared length: the bias is in every ro
 class Perceptron:
     """After a mistake, each weight w of a feature with value x moves by rate × (±x − l2 × w).
 
-    It moves up for the true label and down for the predicted one.
+    It moves up for the true label and down for the best other one. A right answer that leads by
+    less than `margin` counts as a mistake; the classic rule has a margin of 0.
     """
 
     name: ClassVar[str] = "perceptron"
@@ -33,9 +34,9 @@ class Perceptron:
     decay: float = 0.9  # multiplies the rate every `decay_every` epochs
     decay_every: int = 5
     l2: float = 1.0
-    epochs: int = 20  # at most: an epoch without a mistake is the last
+    epochs: int = 10  # at most: an epoch without a mistake is the last
     average: bool = False  # keep the mean of the weights over all steps
-    margin: float = 0.0  # the lead that a right answer needs, in updates of a typical row
+    margin: float = 3.0  # in updates of a typical row
 
     def __post_init__(self) -> None:
         if not (self.rate > 0 and 0 < self.decay <= 1 and min(self.decay_every, self.epochs) > 0):
