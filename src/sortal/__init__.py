@@ -13,17 +13,35 @@ from sortal.errors import SortalError
 from sortal.version import __version__
 
 if TYPE_CHECKING:
+    from sortal.api.comparison import Comparison, compare
     from sortal.api.evaluation import Evaluation
     from sortal.api.model import Model, Prediction, load
     from sortal.api.training import train
+    from sortal.estimators import TextClassifier, TextVectorizer
 
-__all__ = ["Evaluation", "Model", "Prediction", "SortalError", "__version__", "load", "train"]
+__all__ = [
+    "Comparison",
+    "Evaluation",
+    "Model",
+    "Prediction",
+    "SortalError",
+    "TextClassifier",
+    "TextVectorizer",
+    "__version__",
+    "compare",
+    "load",
+    "train",
+]
 
 # Imported on first use, so that `import sortal` and `sortal --help` stay quick.
 _MODULES = {
+    "Comparison": "api.comparison",
     "Evaluation": "api.evaluation",
     "Model": "api.model",
     "Prediction": "api.model",
+    "TextClassifier": "estimators",
+    "TextVectorizer": "estimators",
+    "compare": "api.comparison",
     "load": "api.model",
     "train": "api.training",
 }

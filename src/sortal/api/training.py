@@ -12,6 +12,7 @@ from sortal.api.options import ReadOptions, announce, bytes_in, reading_from
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
 from sortal.model.fitted import FittedModel
+from sortal.model.recipe_names import Spec, recipe_named
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Dataset
 from sortal.tables.loading import load_labelled, load_training
@@ -26,6 +27,7 @@ def train(
     labels: Any = None,
     *,
     effort: str = "auto",
+    recipe: Spec | None = None,
     test: Any = None,
     accept_precision: float | None = None,
     metric: str | None = None,
@@ -46,7 +48,8 @@ def train(
     the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
     """
     size = None if max_size is None else bytes_in(max_size)
-    settings = Settings(effort, None, metric, balance, accept_precision, time_limit, size, seed)
+    fixed = None if recipe is None else recipe_named(recipe)
+    settings = Settings(effort, fixed, metric, balance, accept_precision, time_limit, size, seed)
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
     with limit_threads(threads):
         dataset = load_training(data, labels, reading)
@@ -54,7 +57,7 @@ def train(
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
         held = None if test is None else _load_test(test, reading, dataset)
         fitted, run = trainer.train(dataset, settings)
-        return Model(fitted, run, held and _score_test(fitted, dataset, held))
+        return Model(fitted, run, None if held is None else _score_test(fitted, dataset, held))
 
 
 def _load_test(test: Any, reading: Reading, training: Dataset) -> Dataset:

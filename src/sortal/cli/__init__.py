@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sortal.cli import evaluate, info, predict, train
+from sortal.cli import compare, evaluate, info, predict, recipes, train
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
 from sortal.version import __version__
@@ -24,6 +24,8 @@ for command in (
     train.train,
     predict.predict,
     evaluate.evaluate,
+    compare.compare,
+    recipes.recipes,
     info.info,
 ):
     app.command()(command)

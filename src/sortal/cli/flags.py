@@ -16,8 +16,10 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that train saved.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Balance = Annotated[bool, Option("--balance", help="Weigh rare labels up.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed for shuffling.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: all cores]")]
+RECIPE = "A name, a TOML file, or features:learner such as ngrams:svm. See: sortal recipes"
 
 
 def _columns(purpose: str) -> Any:

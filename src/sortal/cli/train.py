@@ -2,16 +2,13 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 import sortal
 from sortal.cli import flags
 from sortal.cli.console import print_result, working
-
-if TYPE_CHECKING:
-    from sortal.api.model import Model
 
 
 @flags.with_flags(flags.TEXT, flags.LABELS, flags.TRAINING_COLUMNS, flags.FILE_FORM)
@@ -24,6 +21,9 @@ def train(
     effort: Annotated[
         str, Option(metavar="quick|auto", help="quick fits one recipe and makes no estimate.")
     ] = "auto",
+    recipe: Annotated[
+        str | None, Option("--recipe", metavar="RECIPE", help=f"Fit just this. {flags.RECIPE}")
+    ] = None,
     test: Annotated[
         list[str] | None, Option(metavar="DATA", help="Rows to score once, after every choice.")
     ] = None,
@@ -33,7 +33,7 @@ def train(
     metric: Annotated[
         str | None, Option(metavar="NAME", help="The score to aim at: accuracy, macro_f1, ...")
     ] = None,
-    balance: Annotated[bool, Option("--balance", help="Weigh rare labels up.")] = False,
+    balance: flags.Balance = False,
     time_limit: Annotated[
         float | None, Option(metavar="SECONDS", help="Cut the search short to end by then.")
     ] = None,
@@ -49,11 +49,12 @@ def train(
     from sortal.tables.atomic import check_output
 
     output = output or _default_output(data[0])
-    check_output(output, [*data, *(test or [])])
+    check_output(output, [*data, *(test or []), *filter(None, [recipe])])
     with working("Reading"):
         model = sortal.train(
             data,
             effort=effort,
+            recipe=recipe,
             test=test or None,
             accept_precision=accept_precision,
             metric=metric,
@@ -65,7 +66,7 @@ def train(
             **options,
         )
         model.save(output)
-    print_result(model if as_json else _summary(model, output), as_json)
+    print_result(model if as_json else f"{model.summary()}\n{saved_line(output)}", as_json)
 
 
 def _default_output(source: str) -> Path:
@@ -73,8 +74,8 @@ def _default_output(source: str) -> Path:
     return Path(f"{Path(name).stem}.sortal")
 
 
-def _summary(model: Model, output: Path) -> str:
+def saved_line(output: Path) -> str:
     from sortal.report.layout import file_size, shown
 
     size, name = file_size(output.stat().st_size), shown(shlex.quote(str(output)), 400)
-    return f"{model.summary()}\nSaved {name} ({size}). Next: sortal predict {name} NEW.csv"
+    return f"Saved {name} ({size}). Next: sortal predict {name} NEW.csv"

@@ -9,11 +9,16 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features, Featurizer
-from sortal.learners.base import Head, Learner, Problem
+from sortal.learners.base import Head, Learner, Problem, output_count
+from sortal.model import memory
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
 
 Losses = dict[str, list[float]]
+
+
+class UnworkableError(SortalError):
+    """A recipe that is well written but cannot be fitted. A comparison skips it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +72,47 @@ class Recipe:
     name: str = field(default="", compare=False)
     keep: int = 0  # prune to this many terms and to 8-bit weights; 0 keeps all
 
+    def __post_init__(self) -> None:
+        if self.features.svd and self.learner.needs_counts:
+            raise UnworkableError(
+                f"{self.learner.name} needs counts, and SVD gives negative values. "
+                "Leave out svd, or use gaussian, logistic or svm."
+            )
+
     def __str__(self) -> str:
         return self.name or self.learner.name
 
-    def fit(self, examples: Examples, losses: Losses | None = None) -> Member:
+    def terms(self, rows: Rows) -> int:
+        """The columns before any SVD."""
+        return replace(self.features, svd=0).fit(rows).width
+
+    def bytes_needed(self, terms: int, examples: Examples) -> int:
+        """Roughly, at the peak of a fit."""
+        targets, components = examples.targets, min(self.features.svd, terms, len(examples))
+        hidden = getattr(self.learner, "hidden", ())
+        outputs = output_count(len(targets.labels), targets.multi_label)
+        reduction = memory.table_bytes(terms + len(examples), components)
+        return reduction + memory.table_bytes(components or terms, *hidden, outputs)
+
+    def check_memory(self, examples: Examples) -> None:
+        terms = self.terms(examples.rows)
+        if (needed := self.bytes_needed(terms, examples)) > memory.usable_bytes():
+            raise UnworkableError(
+                f"{self} would need about {needed / 1e9:,.1f} GB for {terms:,} terms and "
+                f"{len(examples.targets.labels):,} labels, and {memory.usable_bytes() / 1e9:,.1f} "
+                "GB can be used. Keep fewer terms, with min_df=2 or top_k=50000 after a comma, "
+                "or fewer components or hidden units."
+            )
+
+    def fit(
+        self, examples: Examples, losses: Losses | None = None, watched: Examples | None = None
+    ) -> Member:
+        """A learner may note its loss on the `watched` rows, and learns nothing from them."""
+        self.check_memory(examples)
         featurizer = self.features.fit(examples.rows)
         problem = examples.problem(featurizer)
+        if watched is not None:
+            problem = replace(problem, watched=watched.problem(featurizer))
         member = Member(self, featurizer, self.learner.fit(problem))
         if losses is not None:
             losses.update(problem.losses)

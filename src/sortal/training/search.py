@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sortal.model.recipe import Examples, Losses, Recipe
+from sortal.model.memory import usable_bytes
+from sortal.model.recipe import Examples, Losses, Member, Recipe
 from sortal.runtime.arrays import Bools, Floats
 from sortal.runtime.progress import listening, report
-from sortal.runtime.threads import parallel_map
+from sortal.runtime.threads import limit_threads, parallel_map, thread_count
 from sortal.training.folds import Fold
 
 
@@ -34,7 +35,7 @@ class Search:
     def run(self, recipes: Sequence[Recipe], folds: Sequence[Fold], *, optional: bool) -> None:
         """Fits what is missing. If `optional`, a fit that might overrun the deadline is skipped."""
         families: dict[object, list[Recipe]] = {}
-        for recipe in recipes:
+        for recipe in dict.fromkeys(recipes):
             families.setdefault(tuple(recipe.features.ngrams()), []).append(recipe)
         tasks = [
             (fold, missing)
@@ -42,27 +43,44 @@ class Search:
             for fold in folds
             if (missing := [recipe for recipe in family if (recipe, fold) not in self.trials])
         ]
+        threads = None
         if self.deadline is None:  # or threads would wait for each other's counts
             ngrams = {part: None for recipe in recipes for part in recipe.features.ngrams()}
             parallel_map(self.examples.rows.corpus.counts, list(ngrams))
+            threads = self._fits_at_once(recipes)
 
         def fit_family(number: int) -> None:
             fold, family = tasks[number]
             # These two hold the family's shared matrices, and are dropped with them.
-            train, held = self.examples.take(fold.train), self.examples.rows.take(fold.held)
+            train, held = self.examples.take(fold.train), self.examples.take(fold.held)
             for recipe in family:
                 if optional and not self.has_time_for(recipe):
                     return
                 report(f"Trying {recipe} ({number + 1} of {len(tasks)})")
-                start, losses = time.perf_counter(), Losses()
                 with listening(None):
-                    member = recipe.fit(train, losses)
-                    scores, known = member.scores(held), member.knows(held)
-                self.trials[recipe, fold] = Trial(
-                    scores, known, time.perf_counter() - start, losses
-                )
+                    self.try_recipe(recipe, fold, train, held)
 
-        parallel_map(fit_family, range(len(tasks)))
+        with limit_threads(threads):
+            parallel_map(fit_family, range(len(tasks)))
+
+    def try_recipe(
+        self, recipe: Recipe, fold: Fold, train: Examples, held: Examples
+    ) -> Member | None:
+        """Records the trial. A subclass may measure more, or give None for a recipe it drops."""
+        start, losses = time.perf_counter(), Losses()
+        member = recipe.fit(train, losses, watched=held)
+        scores, known = member.scores(held.rows), member.knows(held.rows)
+        self.trials[recipe, fold] = Trial(scores, known, time.perf_counter() - start, losses)
+        return member
+
+    def _fits_at_once(self, recipes: Sequence[Recipe]) -> int:
+        """As many as there are threads, unless memory would run out."""
+        corpus, largest = self.examples.rows.corpus, 1
+        for recipe in recipes:
+            sizes = [len(corpus.counts(ngrams).terms) for ngrams in recipe.features.ngrams()]
+            terms = sum(min(size, recipe.features.top_k or size) for size in sizes)
+            largest = max(largest, recipe.bytes_needed(terms, self.examples))
+        return max(1, min(thread_count(), usable_bytes() // largest))
 
     def has_time_for(self, recipe: Recipe) -> bool:
         """Whether it could be tried, and then every recipe so far be fitted again on all rows."""

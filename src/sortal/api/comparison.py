@@ -1,0 +1,94 @@
+"""`sortal.compare`, and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, Unpack
+
+from sortal.api.model import Model
+from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.metrics import METRICS, metric_named
+from sortal.model.recipe_names import TEXTBOOK_FOLDS, Spec, is_textbook
+from sortal.model.recipe_toml import recipe_values
+from sortal.report.comparison_text import describe_comparison
+from sortal.runtime.threads import limit_threads
+from sortal.tables.loading import load_training
+from sortal.training import comparison, trainer
+from sortal.training.lineup import Vary, as_list, line_up
+from sortal.training.settings import Settings
+from sortal.training.standings import Standings
+
+_FOLDS = 5
+_RESULT_KEYS = ("recipe", *METRICS, "train_accuracy", "seconds", "tied_with_best", "p_value")
+
+
+class Comparison(Standings):
+    """`results` holds a row for each recipe, best first."""
+
+    def refit(self, *, threads: int | None = None) -> Model:
+        """The best recipe, calibrated and fitted on all rows, as `sortal.train` would give it."""
+        with limit_threads(threads):
+            return Model(*trainer.train(self.dataset, self.settings))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rows": len(self.dataset),
+            "folds": len(self.split.folds),
+            "split": self.split.kind,
+            "metric": self.metric,
+            "baseline": self.baseline,
+            "seconds": self.seconds,
+            "results": [
+                {
+                    **{key: getattr(result, key) for key in _RESULT_KEYS},
+                    "settings": recipe_values(result.definition),
+                    "losses": result.losses,
+                }
+                for result in self.results
+            ],
+            "skipped": list(map(asdict, self.skipped)),
+            "spread": self.spread and asdict(self.spread),
+            "curves": [{**vars(c), "points": list(map(asdict, c.points))} for c in self.curves],
+        }
+
+    def __repr__(self) -> str:
+        return describe_comparison(self)
+
+
+def compare(
+    data: Any,
+    labels: Any = None,
+    *,
+    recipe: Spec | Sequence[Spec] | None = None,
+    features: str | Sequence[str] | None = None,
+    learner: str | Sequence[str] | None = None,
+    vary: Vary | None = None,
+    folds: int | None = None,
+    metric: str | None = None,
+    balance: bool = False,
+    extra: str | Sequence[str] | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    date: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> Comparison:
+    """Cross-validates recipes, and a grid of `features` by `learner`, on the same folds.
+
+    With none of those it runs a quick grid. `vary` is "c=0.1,1,10" or `{"c": [0.1, 1, 10]}`.
+    The data is given as to `sortal.train`, and the keywords are the flags of `sortal compare`.
+    """
+    specs = as_list(recipe)
+    lineup = line_up(specs, as_list(features), as_list(learner), vary)
+    if folds is None:
+        folds = TEXTBOOK_FOLDS if any(map(is_textbook, specs)) else _FOLDS
+    comparison.check_folds(folds)
+    metric = None if metric is None else metric_named(metric, comparison.METRIC)
+    settings = Settings(metric=metric, balance=balance, seed=seed)
+    reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
+    with limit_threads(threads):
+        dataset = load_training(data, labels, reading)
+        announce(dataset.notices)
+        return Comparison(**vars(comparison.compare(dataset, lineup, folds, settings)))

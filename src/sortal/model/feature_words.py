@@ -1,0 +1,88 @@
+"""Features from words such as `lemmas+tfidf+svd`. A new word is one line in the table."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sortal.errors import SortalError
+from sortal.features.featurizer import Features
+from sortal.model.recipe_settings import features_with, unknown
+from sortal.tables.wording import quoted
+
+_SVD_COMPONENTS = 300
+
+
+@dataclass(frozen=True)
+class Word:
+    meaning: str
+    sets: dict[str, Any] = field(default_factory=dict)
+    number: str = ""  # the setting that a number after the word gives
+
+
+WORDS = {
+    "binary": Word("1 where a term is present", {"tf": "binary"}),
+    "counts": Word("how often a term occurs, unnormalised", {"tf": "counts"}),
+    "l2": Word("counts, each text scaled to length 1", {"l2": True}),
+    "tfidf": Word("counts times idf, scaled to length 1", {"idf": True, "l2": True}),
+    "sublinear": Word("1 + log(count) in place of the count", {"tf": "sublinear"}),
+    "words": Word("single words, to keep them beside chars or subwords", {"words": (1, 1)}),
+    "ngrams": Word("single words and word pairs", {"words": (1, 2)}),
+    "chars": Word("2 to 5 characters inside words", {"chars": (2, 5)}),
+    "subwords": Word("as chars, but quicker to predict with", {"subwords": (2, 5)}),
+    "topN": Word("only the N commonest terms, as in top5000", number="top_k"),
+    "stop": Word("without stop words", {"drop_stop_words": True}),
+    "svd": Word(f"truncated SVD to {_SVD_COMPONENTS} components", {"svd": _SVD_COMPONENTS}),
+    "svdN": Word("truncated SVD to N components, as in svd100", number="svd"),
+    "lemmas": Word("lemmas from a dictionary", {"lemmas": "dictionary"}),
+    "spacy": Word(
+        "spaCy's lemmas, without stop words or punctuation",
+        {"lemmas": "spacy", "drop_stop_words": True, "drop_punctuation": True},
+    ),
+    "wordnet": Word("WordNet's lemmas", {"lemmas": "wordnet"}),
+    "html": Word("strip HTML", {"cleaners": ("html",)}),
+    "headers": Word("drop mail headers", {"cleaners": ("headers",)}),
+    "quotes": Word("drop quoted replies", {"cleaners": ("quotes",)}),
+    "signatures": Word("drop signatures", {"cleaners": ("signatures",)}),
+    "negation": Word("mark the words in a negation's scope", {"cleaners": ("negation",)}),
+}
+_WEIGHTINGS = ("binary", "counts", "l2", "tfidf")
+
+
+def features_named(text: str) -> Features:
+    """The words may come in any order. With no word for the weighting, it is tf-idf."""
+    words = [word.strip().lower().replace("tf-idf", "tfidf") for word in text.split("+")]
+    if not all(words):
+        raise SortalError(
+            f"A word is missing in the features {quoted(text)}. Write them like lemmas+tfidf."
+        )
+    if not any(word in _WEIGHTINGS for word in words):
+        words.append("tfidf")
+    values: dict[str, Any] = {}
+    said_by: dict[str, str] = {}
+    for word in words:
+        for name, value in _settings_of(word).items():
+            if values.setdefault(name, value) != value and name != "cleaners":
+                raise SortalError(
+                    f"{said_by[name]} and {word} contradict each other in {quoted(text)}: "
+                    f"both set {name}. Keep one."
+                )
+            said_by[name] = word
+    values["cleaners"] = [
+        word for word in WORDS if word in words and "cleaners" in WORDS[word].sets
+    ]
+    if values.keys() & {"chars", "subwords"}:
+        values.setdefault("words", ())
+    return features_with(Features(tf="counts", idf=False, l2=False), values)
+
+
+def _settings_of(word: str) -> dict[str, Any]:
+    if word in WORDS:
+        return WORDS[word].sets
+    match = re.fullmatch(r"([a-z]+)([0-9]{1,12})", word)
+    if not match or not (numbered := WORDS.get(f"{match[1]}N")):
+        raise unknown("feature word", word, WORDS)
+    if not int(match[2]):
+        raise SortalError(f"{word} would keep nothing. Give a number above 0, as in {match[1]}100.")
+    return {numbered.number: int(match[2])}

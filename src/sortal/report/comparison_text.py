@@ -1,0 +1,109 @@
+"""A comparison of recipes, in words and tables."""
+
+from __future__ import annotations
+
+from sortal.report.layout import metric_words, percent, shown, table
+from sortal.tables.wording import counted
+from sortal.training.standings import Curve, Standings
+
+_NAME_WIDTH = 100
+_KEPT_APART = {
+    "random": "{folds}, with duplicates kept together",
+    "groups": "{folds}, with each group kept together",
+    "newest": "the newest {held:,} of them, learning from those before",
+}
+
+
+def describe_comparison(standings: Standings) -> str:
+    curves = [_curve(curve, standings.metric) for curve in standings.curves]
+    notes = "\n".join([*_verdict(standings), *_skips(standings)])
+    return "\n\n".join([_heading(standings), _results(standings), notes, *curves])
+
+
+def _heading(standings: Standings) -> str:
+    split = standings.split
+    way = _KEPT_APART[split.kind].format(
+        folds=counted(len(split.folds), "fold"), held=len(standings.held_rows)
+    )
+    return (
+        f"Tried {counted(len(standings.results), 'recipe')} in {standings.seconds:.1f} s "
+        f"on {counted(len(standings.dataset), 'row')}: {way}."
+    )
+
+
+def _average(standings: Standings) -> str:
+    return "macro" if standings.metric.startswith("macro") else "weighted"
+
+
+def _results(standings: Standings) -> str:
+    average = _average(standings)
+    columns = {
+        "Precision": f"{average}_precision",
+        "Recall": f"{average}_recall",
+        "Accuracy": "accuracy",
+        "F1": f"{average}_f1",
+    }
+    if standings.dataset.targets.multi_label or standings.metric == "micro_f1":
+        columns["Micro F1"] = "micro_f1"
+    columns["Train accuracy"] = "train_accuracy"
+    rows = [
+        (
+            ("* " if result.tied_with_best else "  ") + shown(result.recipe, _NAME_WIDTH),
+            *(f"{result.score(key):.3f}" for key in columns.values()),
+            f"{result.seconds:.2f}",
+        )
+        for result in standings.results
+    ]
+    return table([("  Recipe", *columns, "Seconds"), *rows])
+
+
+def _verdict(standings: Standings) -> list[str]:
+    metric, results = metric_words(standings.metric), standings.results
+    lines = [
+        f"Sorted by {metric}. Precision, recall and F1 are {_average(standings)} averages. "
+        f"Always guessing the commonest label: {standings.baseline:.3f}."
+    ]
+    if standings.dataset.targets.multi_label:
+        lines.append("Accuracy is the share of rows that have every label right.")
+    if len(results) > 1:
+        everyone = all(result.tied_with_best for result in results)
+        lines.append(
+            "* The best, or not significantly worse (paired test, 5% level)."
+            + " These rows cannot tell the recipes apart." * everyone
+        )
+    if spread := standings.spread:
+        lines.append(
+            f"Of the spread in {metric}, {percent(spread.features, 0)} came from the features, "
+            f"{percent(spread.learner, 0)} from the learner "
+            f"and {percent(spread.pairing, 0)} from how they pair."
+        )
+    return lines
+
+
+def _skips(standings: Standings) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for skip in standings.skipped:
+        names.setdefault(skip.reason, []).append(shown(skip.recipe, _NAME_WIDTH))
+    return [f"Skipped {', '.join(own)}: {shown(reason, 600)}" for reason, own in names.items()]
+
+
+def _curve(curve: Curve, metric: str) -> str:
+    best = max(curve.points, key=lambda point: point.score)
+    rows = [
+        (
+            shown(point.value),
+            f"{1 - point.train_accuracy:.3f}",
+            f"{1 - point.accuracy:.3f}",
+            f"{point.train_accuracy - point.accuracy:.3f}",
+        )
+        for point in curve.points
+    ]
+    setting = shown(curve.setting)
+    return "\n".join(
+        [
+            f"{shown(curve.recipe, _NAME_WIDTH)} by {setting}",
+            table([(setting, "Train error", "Held-out error", "Gap"), *rows]),
+            f"Best {metric_words(metric)} at {setting}={shown(best.value)}. "
+            "A high training error is bias; a wide gap is variance.",
+        ]
+    )

@@ -1,0 +1,157 @@
+"""Scores recipes on the same folds, and says which differences are real."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.metrics import METRICS, Tally, commonest_guess, metric_named
+from sortal.model.decisions import decide, label_logits
+from sortal.model.recipe import Examples, Recipe
+from sortal.runtime.arrays import Array, Floats, Offsets
+from sortal.runtime.progress import report
+from sortal.tables.dataset import Dataset
+from sortal.training.duplicates import find_duplicates
+from sortal.training.folds import Split, split
+from sortal.training.lineup import Entry, Lineup, Skipped, nothing_ran
+from sortal.training.paired import holm, paired_p
+from sortal.training.selection import Selection
+from sortal.training.settings import Settings
+from sortal.training.standings import Curve, Point, Result, Standings, mean_losses, spread_of
+from sortal.training.trials import Trials
+
+METRIC = "weighted_f1"
+LEVEL = 0.05
+_MOST_FOLDS = 100
+
+
+def check_folds(folds: int) -> None:
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= _MOST_FOLDS:
+        raise SortalError(f"folds must be a whole number from 2 to {_MOST_FOLDS}, not {folds!r}.")
+
+
+def compare(dataset: Dataset, lineup: Lineup, folds: int, settings: Settings) -> Standings:
+    return _Comparer(dataset, settings).compare(lineup, folds)
+
+
+class _Comparer:
+    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        self.started = time.perf_counter()
+        self.dataset, self.targets = dataset, dataset.targets
+        self.metric = metric_named(settings.metric, METRIC)
+        # A multi-label model's cut-offs depend on the metric, so the refit must aim at the same.
+        self.settings = replace(settings, metric=self.metric) if self.multi_label else settings
+        self.trials = Trials(Examples.of(dataset, balance=settings.balance, seed=settings.seed))
+        self.weights = self.trials.examples.row_weights()
+
+    @property
+    def multi_label(self) -> bool:
+        return self.targets.multi_label
+
+    def compare(self, lineup: Lineup, folds: int) -> Standings:
+        trials, refused = self.trials, self.trials.refused
+        usable = trials.count([entry.recipe for entry in lineup.entries])
+        parts = self._split(folds)
+        rows = np.sort(np.concatenate([fold.held for fold in parts.folds]))
+        if not self.weights[rows].any():
+            raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
+        trials.run(usable, parts.folds, optional=False)
+
+        failed = [entry.recipe for entry in lineup.entries if entry.recipe in refused]
+        skipped = (*lineup.skipped, *(Skipped(str(recipe), refused[recipe]) for recipe in failed))
+        found = [
+            (entry, self._result(entry.recipe, parts, rows))
+            for entry in lineup.entries
+            if entry.recipe not in refused
+        ]
+        if not found:
+            raise nothing_ran(skipped)
+        results = self._ranked([result for _, result in found], parts, rows)
+        grid = {entry.cell: result.score(self.metric) for entry, result in found if entry.cell}
+        guess = commonest_guess(self.targets, self.weights)[rows]
+        return Standings(
+            results=results,
+            metric=self.metric,
+            baseline=self._tally(rows, guess).score(self.metric),
+            skipped=skipped,
+            spread=spread_of(list(grid), list(grid.values())) if grid else None,
+            curves=self._curves(lineup.setting, found) if lineup.setting else (),
+            seconds=time.perf_counter() - self.started,
+            dataset=self.dataset,
+            split=parts,
+            held_rows=rows,
+            settings=replace(self.settings, recipe=results[0].definition),
+        )
+
+    def _split(self, folds: int) -> Split:
+        report("Looking for duplicates")
+        duplicates = find_duplicates(self.trials.examples.rows.corpus)
+        parts = split(self.dataset, duplicates, folds, self.settings.seed)
+        if len(parts.folds) < (1 if parts.kind == "newest" else 2):
+            raise SortalError(
+                "The rows are too few, or too alike in text, group or date, to hold any out. "
+                "Nothing can be compared without more of them."
+            )
+        return parts
+
+    def _result(self, recipe: Recipe, parts: Split, rows: Offsets) -> Result:
+        report(f"Scoring {recipe}")
+        trials, folds = self.trials, parts.folds
+        predicted, predict = self._decisions(recipe, parts)
+        tally = self._tally(rows, predicted)
+        seen = [trials.training_scores[recipe, fold] for fold in folds]
+        fits = [self._tally(own, predict(given)).accuracy for own, given in seen]
+        scores: dict[str, Any] = {metric: tally.score(metric) for metric in METRICS}
+        return Result(
+            recipe=str(recipe),
+            **scores,
+            train_accuracy=float(np.mean(fits)),
+            seconds=trials.seconds(recipe, folds),
+            losses=mean_losses([trials.trials[recipe, fold].losses for fold in folds]),
+            definition=recipe,
+            predicted=predicted,
+        )
+
+    def _decisions(self, recipe: Recipe, parts: Split) -> tuple[Array, Callable[[Floats], Array]]:
+        """Predictions for the held-out rows, in their order, and the rule that makes them.
+
+        One label is the learner's own choice. Several need a cut-off, and a learner's own would
+        decide the ranking, so it is set as in training: on other folds than the one it serves.
+        """
+        if self.multi_label:
+            selection = Selection(self.trials, [recipe], parts.folds, self.metric)
+            scale, bias, shifts = selection.weights[0], selection.bias, selection.shifts()
+            held = selection.held_out().predicted
+            return held, lambda scores: decide(scale * scores + bias, shifts, True)[0]
+        order = np.argsort(np.concatenate([fold.held for fold in parts.folds]))
+        return _highest(self.trials.scores(recipe, parts.folds))[order], _highest
+
+    def _tally(self, rows: Offsets, predicted: Array) -> Tally:
+        return Tally.of(self.targets.take(rows), predicted, self.weights[rows])
+
+    def _ranked(self, results: list[Result], parts: Split, rows: Offsets) -> tuple[Result, ...]:
+        best, *others = sorted(results, key=lambda result: -result.score(self.metric))
+        truth, evidence = self.targets.take(rows), (self.weights[rows], parts.units[rows])
+        p_values = holm(
+            [paired_p(self.metric, truth, best.predicted, r.predicted, *evidence) for r in others]
+        )
+        marked = zip(others, p_values, strict=True)
+        return best, *(replace(r, p_value=p, tied_with_best=p >= LEVEL) for r, p in marked)
+
+    def _curves(self, setting: str, found: Sequence[tuple[Entry, Result]]) -> tuple[Curve, ...]:
+        points: dict[str, list[Point]] = {}
+        for entry, result in found:
+            if entry.point:
+                scores = result.train_accuracy, result.accuracy, result.score(self.metric)
+                points.setdefault(entry.point[0], []).append(Point(entry.point[1], *scores))
+        return tuple(Curve(recipe, setting, tuple(own)) for recipe, own in points.items())
+
+
+def _highest(scores: Floats) -> Array:
+    labels: Array = label_logits(scores, multi_label=False).argmax(axis=1).astype(np.int32)
+    return labels

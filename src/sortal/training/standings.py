@@ -1,0 +1,108 @@
+"""What a comparison found, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sortal.model.recipe import Losses, Recipe
+from sortal.runtime.arrays import Array, Offsets
+from sortal.tables.dataset import Dataset
+from sortal.training.folds import Split
+from sortal.training.lineup import Skipped
+from sortal.training.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One recipe. Scores are of all folds' held-out rows together."""
+
+    recipe: str
+    accuracy: float
+    micro_f1: float
+    macro_precision: float
+    macro_recall: float
+    macro_f1: float
+    weighted_precision: float
+    weighted_recall: float
+    weighted_f1: float
+    train_accuracy: float
+    seconds: float
+    losses: Losses  # by epoch, averaged over the folds; empty for most learners
+    definition: Recipe = field(repr=False)
+    predicted: Array = field(repr=False)  # for `Standings.held_rows`, shaped as `Targets.values`
+    p_value: float = 1.0  # against the best, adjusted for the number of recipes
+    tied_with_best: bool = True  # the best itself, or not significantly worse
+
+    def score(self, metric: str) -> float:
+        return float(getattr(self, metric))
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Shares of the variance of a grid's scores."""
+
+    features: float
+    learner: float
+    pairing: float  # what neither explains alone
+
+
+@dataclass(frozen=True)
+class Point:
+    value: str
+    train_accuracy: float
+    accuracy: float
+    score: float  # by the comparison's metric
+
+
+@dataclass(frozen=True)
+class Curve:
+    recipe: str
+    setting: str
+    points: tuple[Point, ...]  # in the order that the values were given
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Standings:
+    results: tuple[Result, ...]  # best first
+    metric: str
+    baseline: float  # of always guessing the commonest label
+    skipped: tuple[Skipped, ...]
+    spread: Spread | None
+    curves: tuple[Curve, ...]
+    seconds: float
+    dataset: Dataset
+    split: Split
+    held_rows: Offsets
+    settings: Settings  # with which `train` fits the best
+
+    @property
+    def best(self) -> Result:
+        return self.results[0]
+
+
+def spread_of(cells: Sequence[tuple[str, str]], scores: Sequence[float]) -> Spread | None:
+    """Two-way analysis of variance. Where cells are missing, the factors split what they share."""
+    factors = [np.equal.outer(side, np.unique(side)) for side in np.array(cells, str).T]
+    if len(cells) < 4 or min(factor.shape[1] for factor in factors) < 2 or np.ptp(scores) == 0:
+        return None
+    centred = np.subtract(scores, np.mean(scores))
+
+    def explained(design: Array) -> float:
+        fitted = design @ np.linalg.lstsq(design.astype(np.float64), centred)[0]
+        return float(fitted @ fitted / (centred @ centred))
+
+    features, learner, both = map(explained, [*factors, np.hstack(factors)])
+    shares = (both + features - learner) / 2, (both + learner - features) / 2, 1 - both
+    return Spread(*(max(share, 0.0) for share in shares))
+
+
+def mean_losses(folds: Sequence[Losses]) -> Losses:
+    """Over the epochs that every fold ran, or a fold that stops early would bend the curve."""
+    names = [name for name in folds[0] if all(name in losses for losses in folds)]
+    return {
+        name: [sum(epoch) / len(folds) for epoch in zip(*(f[name] for f in folds), strict=False)]
+        for name in names
+    }

@@ -1,0 +1,80 @@
+"""A search that also measures what a comparison shows: the fit to the training rows, and time."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sortal.errors import SortalError
+from sortal.features.corpus import Corpus, Ngrams
+from sortal.model.recipe import Examples, Member, Recipe
+from sortal.runtime.arrays import Floats, Offsets
+from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
+from sortal.training.folds import Fold
+from sortal.training.search import Search
+
+_MOST_TRAINING_SCORES = 1 << 19  # kept for a recipe and fold; past that, of evenly spaced rows
+
+
+@dataclass(eq=False)
+class Trials(Search):
+    """A recipe that fails is dropped, with its reason, and the others go on."""
+
+    refused: dict[Recipe, str] = field(default_factory=dict)
+    training_scores: dict[tuple[Recipe, Fold], tuple[Offsets, Floats]] = field(default_factory=dict)
+    _shared_seconds: dict[Hashable, float] = field(default_factory=dict)
+
+    def count(self, recipes: Sequence[Recipe]) -> list[Recipe]:
+        """Does the work on single rows, and returns the recipes for which it could be done."""
+        corpus = self.examples.rows.corpus
+        # So that no recipe is charged for starting the compiler.
+        Corpus(corpus.inputs.slice(0, 1)).counts(Ngrams())
+        for preparation in dict.fromkeys(recipe.features.preparation for recipe in recipes):
+            report("Reading the words")
+            try:
+                self._timed(preparation, corpus.tokens, preparation)
+            except SortalError as error:  # such as a lemmatiser that is not installed
+                lacking = (r for r in recipes if r.features.preparation == preparation)
+                self.refused.update(dict.fromkeys(lacking, str(error)))
+        usable = [recipe for recipe in recipes if recipe not in self.refused]
+        ngrams = list({part: None for recipe in usable for part in recipe.features.ngrams()})
+        parallel_map(lambda part: self._timed(part, corpus.counts, part), ngrams)
+        return usable
+
+    def try_recipe(
+        self, recipe: Recipe, fold: Fold, train: Examples, held: Examples
+    ) -> Member | None:
+        if recipe in self.refused:
+            return None
+
+        def build_matrices() -> None:
+            recipe.check_memory(train)
+            for rows in train.rows, held.rows:
+                recipe.features.fit(train.rows).transform(rows)
+
+        try:
+            self._timed((recipe.features, fold), build_matrices)
+            member = super().try_recipe(recipe, fold, train, held)
+        except SortalError as error:
+            self.refused[recipe] = str(error)
+            return None
+        assert member is not None
+        scores = member.scores(train.rows)
+        step = -(-scores.size // _MOST_TRAINING_SCORES)
+        self.training_scores[recipe, fold] = fold.train[::step], scores[::step].copy()
+        return member
+
+    def seconds(self, recipe: Recipe, folds: Sequence[Fold]) -> float:
+        """Work that recipes share is charged to each, so that their order does not matter."""
+        features = recipe.features
+        shared = [features.preparation, *features.ngrams(), *((features, fold) for fold in folds)]
+        own = sum(self.trials[recipe, fold].seconds for fold in folds)
+        return own + sum(self._shared_seconds[part] for part in shared)
+
+    def _timed(self, key: Hashable, work: Callable[..., object], *arguments: Any) -> None:
+        start = time.perf_counter()
+        work(*arguments)
+        self._shared_seconds.setdefault(key, time.perf_counter() - start)
