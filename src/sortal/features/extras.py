@@ -14,6 +14,7 @@ from sortal.tables.texts import Texts
 from sortal.text.characters import fold
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
+from sortal.text.preparation import Preparation
 
 _KNOTS = 9
 # A text's features have a length of 1; a column counts for about as much as a few of its words.
@@ -26,14 +27,16 @@ class Categories:
 
     name: str
     hashes: Hashes  # sorted
-    spellings: Texts  # empty for a value of one row only
+    spellings: Texts  # empty for a value of one text only
 
     @classmethod
     def fit(cls, name: str, rows: Rows) -> Categories:
         found = _value_hashes(rows.corpus, name)[rows.indices]
-        hashes, firsts, repeats = np.unique(found, return_index=True, return_counts=True)
+        hashes, firsts, value_of = np.unique(found, return_index=True, return_inverse=True)
+        originals = ~np.isin(rows.indices, rows.copies(Preparation()))
+        texts = np.bincount(value_of[originals], minlength=len(hashes))
         column = rows.corpus.inputs.categories[name]
-        pairs = zip(rows.indices[firsts].tolist(), repeats.tolist(), strict=True)
+        pairs = zip(rows.indices[firsts].tolist(), texts.tolist(), strict=True)
         spellings = [_plain(column[row]) if times > 1 else "" for row, times in pairs]
         return cls(name, hashes, Texts.from_strings(spellings))
 
@@ -65,11 +68,16 @@ class Numbers:
     def fit(cls, name: str, rows: Rows) -> Numbers:
         values = rows.corpus.inputs.numbers[name][rows.indices]
         values = values[np.isfinite(values)]
-        quantiles = np.quantile(values, np.linspace(0.02, 0.98, _KNOTS)) if len(values) else [0.0]
-        ends = (
-            [values.min(), values.max()] if len(np.unique(quantiles)) == 1 and len(values) else []
-        )
-        return cls(name, np.unique([*quantiles, *ends]))
+        if not len(values):
+            return cls(name, np.zeros(1))
+        knots = np.unique(np.quantile(values, np.linspace(0.02, 0.98, _KNOTS)))
+        if len(knots) == 1:  # nearly all are the same, and the rest would be lost
+            knots = np.unique([values.min(), *knots, values.max()])
+        # Only as many digits as tell the knots apart, so that none is a row's own number.
+        gaps = np.minimum(np.diff(knots, prepend=-np.inf), np.diff(knots, append=np.inf))
+        room = np.minimum(gaps, np.maximum(np.abs(knots), 1e-300))
+        steps = 10 ** (np.floor(np.log10(room)) - 1)
+        return cls(name, np.unique(np.round(knots / steps) * steps))
 
     def __len__(self) -> int:
         return len(self.knots) + 1

@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from sortal.errors import require
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -18,6 +20,9 @@ class Estimate:
     split: Literal["random", "groups", "newest"]  # how rows were held out
     rows: int  # that were scored
 
+    def check(self) -> None:
+        require(0 <= self.low <= self.value <= self.high <= 1)
+
 
 @dataclass(frozen=True)
 class Promise:
@@ -27,6 +32,9 @@ class Promise:
     threshold: float | None  # None where the precision cannot be kept: nothing is accepted
     strangeness: float
     share: float  # of held-out rows that were accepted
+
+    def check(self) -> None:
+        require(0 < self.precision < 1 and 0 <= self.share <= 1)
 
     def admits(self, confidence: Any, strangeness: Any) -> Any:
         """For arrays and for single numbers."""
@@ -43,3 +51,6 @@ class Card:
     calibrated: bool
     built: str  # ISO 8601, UTC
     versions: dict[str, str]
+
+    def check(self) -> None:
+        require(0 <= self.baseline <= 1)

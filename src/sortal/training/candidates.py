@@ -7,13 +7,23 @@ from dataclasses import replace
 from sortal.features.featurizer import Features
 from sortal.learners import Multinomial, NbSvm, Svm
 from sortal.model.recipe import Examples, Recipe
+from sortal.text.cleaners import common_cleaners
 from sortal.text.preparation import Preparation
+from sortal.training.contests import MOST_MEMBERS
 
 _MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
 
 # Work is tokens times blocks of 16 labels: what one pass over the words costs.
 _ALL_RECIPES_UP_TO = 3_000_000
 _MANY_RECIPES_UP_TO = 20_000_000
+
+_CLEANED = {
+    "html": "without HTML",
+    "headers": "without headers",
+    "quotes": "without quoted replies",
+    "signatures": "without signatures",
+    "negation": "with negation marked",
+}
 
 
 def quick_recipe(labels: int) -> Recipe:
@@ -54,7 +64,16 @@ def auto_recipes(examples: Examples) -> list[Recipe]:
             Recipe(triples, nbsvm, "word triples (NB-SVM)"),
             Recipe(triples, Multinomial(0.1), "word triples (Naive Bayes)"),
         ]
-    return recipes
+    common = common_cleaners(examples.rows.corpus.inputs.texts)
+    cleaned = [
+        Recipe(
+            replace(words, preparation=Preparation((name,))),
+            base.learner,
+            f"words {_CLEANED[name]} (SVM)",
+        )
+        for name in common
+    ]
+    return recipes[: MOST_MEMBERS - len(cleaned)] + cleaned
 
 
 def price(recipe: Recipe, others: list[Recipe]) -> float:
@@ -62,6 +81,10 @@ def price(recipe: Recipe, others: list[Recipe]) -> float:
 
     Members on the same features are summed into one table, so a second costs only file size.
     """
+    if all(other.features.preparation != recipe.features.preparation for other in others):
+        return (
+            0.02 if recipe.features.preparation.cleaners else 0.001
+        )  # a second pass over the text
     if any(other.features == recipe.features for other in others):
         return 0.0005
     return 0.002 if recipe.features.subwords or recipe.features.words[-1:] > (2,) else 0.001

@@ -18,5 +18,5 @@ class Run:
     seconds: float
     split: Split | None = None  # None for `quick`
     held_out: HeldOut | None = None  # None too where no row could be held out
-    losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the final fits, by epoch
+    losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the members, by epoch
     out_of_time: bool = False

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.corpus import Ngrams
+from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.learners.base import output_count
 from sortal.metrics import Tally, commonest_guess, correct, metric_named
@@ -21,26 +21,21 @@ from sortal.model.fitted import FittedModel
 from sortal.model.linear_kernel import STRANGENESS
 from sortal.model.recipe import Examples, Losses, Member, Recipe
 from sortal.model.scorer import Scorer
-from sortal.runtime.arrays import Floats
+from sortal.runtime.arrays import Bools, Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
-from sortal.training.candidates import auto_recipes, quick_recipe, work
-from sortal.training.duplicates import find_duplicates
+from sortal.training.candidates import auto_recipes, quick_recipe
 from sortal.training.estimate import estimate
-from sortal.training.folds import Fold, Split, split
+from sortal.training.folds import Fold, Split
 from sortal.training.promise import fit_promise
 from sortal.training.run import Run
+from sortal.training.schedule import Shortlist, plan_folds, shortlist
 from sortal.training.search import Search
 from sortal.training.selection import HeldOut, Selection
 from sortal.training.settings import Settings
 from sortal.training.size import fit_within
 from sortal.version import __version__
-
-_SMALL_ROWS = 3_000  # up to here, ten folds: a model on four fifths would be much worse
-_LARGEST_FOLD = 10_000
-_SCREEN_FROM_WORK = 600_000
-_MOST_HELD_CELLS = 10_000_000  # rows times labels
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
@@ -54,76 +49,63 @@ class _Trainer:
         default = "micro_f1" if self.targets.multi_label else "accuracy"
         self.metric = metric_named(settings.metric, default)
         self.examples = Examples.of(dataset, balance=settings.balance, seed=settings.seed)
+        self.parts = None if settings.effort == "quick" else plan_folds(dataset, self.examples)
+        if self.parts:  # a learner that splits its rows again must keep duplicates together too
+            self.examples = replace(self.examples, groups=self.parts.units)
         deadline = settings.time_limit and self.started + settings.time_limit
         self.search = Search(self.examples, deadline)
         self.losses: dict[Recipe, Losses] = {}
-        self.out_of_time = False
 
     def train(self) -> tuple[FittedModel, Run]:
-        first = self.settings.recipe or quick_recipe(len(self.targets.labels))
-        parts = None if self.settings.effort == "quick" else self._split()
+        parts, recipe = self.parts, self.settings.recipe
+        # The run gets a corpus of its own, so that the matrices do not live as long as the model.
+        examples = replace(self.examples, rows=Corpus(self.dataset.inputs).rows())
         if parts is None or len(parts.folds) < (1 if parts.kind == "newest" else 2):
-            tried, held = [first], None
-            model = self._within_size(self._unvalidated(first))
+            recipe = recipe or quick_recipe(len(self.targets.labels))
+            model = self._within_size(self._unvalidated(recipe))
+            run = Run(self.dataset, examples, (recipe,), 0, parts, None, self.losses)
         else:
-            candidates = [first] if self.settings.recipe else auto_recipes(self.examples)
-            tried, model, held = self._validated(candidates, parts)
-        model.warm_up()
-        seconds = time.monotonic() - self.started
-        found = parts, held, self.losses, self.out_of_time
-        return model, Run(self.dataset, self.examples, tuple(tried), seconds, *found)
-
-    def _split(self) -> Split:
-        report("Looking for duplicates")
-        rows = len(self.dataset)
-        count = 10 if rows <= _SMALL_ROWS else min(max(5, rows // _LARGEST_FOLD), 100)
-        duplicates = find_duplicates(self.examples.rows.corpus)
-        parts = split(self.dataset, duplicates, count, self.settings.seed)
-        if count == 10 and rows <= _SMALL_ROWS:
-            return parts
-        cells = np.cumsum([len(fold.held) for fold in parts.folds]) * len(self.targets.labels)
-        return replace(parts, folds=parts.folds[: np.clip((cells <= _MOST_HELD_CELLS).sum(), 3, 5)])
-
-    def _validated(
-        self, candidates: list[Recipe], parts: Split
-    ) -> tuple[list[Recipe], FittedModel, HeldOut]:
-        """Large data tries every recipe on one fold only, which then stays out of the estimate."""
-        search, folds = self.search, list(parts.folds)
-        large = work(self.examples) > _SCREEN_FROM_WORK and len(self.dataset) > _SMALL_ROWS
-        screen = folds[:1] if large and len(candidates) > 2 and len(folds) > 2 else []
-        search.run(candidates[:1], folds[:2] if search.deadline else [], optional=False)
-        search.run(candidates, screen or folds, optional=True)
-        tried = search.finished(candidates, screen or folds) or candidates[:1]
-        recipes = Selection(search, tried, screen, self.metric).recipes if screen else tried
-        for fold in folds if search.deadline else ():  # so that whole folds get done
-            search.run(recipes, [fold], optional=fold not in folds[:2])
-        search.run(recipes, folds, optional=True)
-        folds = [fold for fold in folds if search.finished(recipes, [fold]) == recipes]
-        self.out_of_time = len(tried) < len(candidates) or len(folds) < len(parts.folds)
-
-        selection = Selection(search, recipes, folds, self.metric)
-        model = self._blended(selection, self._fit(selection.recipes))
-        if (small := self._within_size(model)) is not model:
-            recipes = [member.recipe for member in small.members]
-            search.run(recipes, folds, optional=False)
-            selection = Selection(search, recipes, folds, self.metric)
-            model = self._blended(
-                selection, [small.members[recipes.index(r)] for r in selection.recipes]
+            candidates = [recipe] if recipe else auto_recipes(self.examples)
+            found = shortlist(self.search, candidates, parts, self.metric)
+            model, held = self._validated(found, parts)
+            losses = self._losses_by_epoch(model, found.folds[0])
+            run = Run(
+                self.dataset,
+                examples,
+                tuple(found.tried),
+                0,
+                parts,
+                held,
+                losses,
+                found.out_of_time,
             )
+        model.warm_up()
+        return model, replace(run, seconds=time.monotonic() - self.started)
 
+    def _validated(self, found: Shortlist, parts: Split) -> tuple[FittedModel, HeldOut]:
+        selection = Selection(self.search, found.recipes, found.folds, self.metric)
+        model = self._blended(selection, self._fit(selection.recipes))
+        if (small := self._within_size(model)) is not model:  # measure it as it will be saved
+            pruned = {member.recipe: member for member in small.members}
+            self.search.run(list(pruned), found.folds, optional=False)
+            selection = Selection(self.search, list(pruned), found.folds, self.metric)
+            model = self._blended(selection, [pruned[recipe] for recipe in selection.recipes])
         held = selection.held_out()
-        fair = ~np.isin(held.rows, screen[0].held if screen else [])
+        fair = ~np.isin(held.rows, [fold.held for fold in found.screen])
         fair &= self.examples.row_weights()[held.rows] > 0
-        return tried, self._measured(model, held, fair, folds, parts), held
+        return self._measured(model, held, fair, found.folds, parts), held
 
     def _fit(self, recipes: Sequence[Recipe]) -> list[Member]:
         def fit(recipe: Recipe) -> Member:
             report(f"Fitting {recipe} on all rows")
             return recipe.fit(self.examples, self.losses.setdefault(recipe, {})).for_saving()
 
-        return parallel_map(fit, recipes[::-1])[
-            ::-1
-        ]  # the slowest are last, and should start first
+        slowest_first = parallel_map(fit, recipes[::-1])
+        return slowest_first[::-1]
+
+    def _losses_by_epoch(self, model: FittedModel, fold: Fold) -> dict[Recipe, Losses]:
+        """A fold's, since it has held-out rows to show a validation loss on."""
+        return {m.recipe: self.search.trials[m.recipe, fold].losses for m in model.members}
 
     def _unvalidated(self, recipe: Recipe) -> FittedModel:
         """Scaled by a rule of thumb for an SVM's margins: more labels need a steeper softmax."""
@@ -161,7 +143,7 @@ class _Trainer:
         return model if limit is None else fit_within(model, self.examples, limit)
 
     def _measured(
-        self, model: FittedModel, held: HeldOut, fair: np.ndarray, folds: list[Fold], parts: Split
+        self, model: FittedModel, held: HeldOut, fair: Bools, folds: list[Fold], parts: Split
     ) -> FittedModel:
         rows, predicted = held.rows[fair], held.predicted[fair]
         if not len(rows):

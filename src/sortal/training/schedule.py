@@ -1,0 +1,63 @@
+"""Which fits are worth running, for the size of the data and the time allowed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sortal.model.recipe import Examples, Recipe
+from sortal.runtime.progress import report
+from sortal.tables.dataset import Dataset
+from sortal.training.candidates import work
+from sortal.training.duplicates import find_duplicates
+from sortal.training.folds import Fold, Split, split
+from sortal.training.search import Search
+from sortal.training.selection import Selection
+
+_SMALL_ROWS = 3_000  # up to here, ten folds: a model on four fifths would be much worse
+_LARGEST_FOLD = 10_000
+_MOST_HELD_CELLS = 10_000_000  # rows times labels
+_SCREEN_FROM_WORK = 600_000
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """Each of `recipes` has been scored on each of `folds`."""
+
+    tried: list[Recipe]
+    recipes: list[Recipe]
+    folds: list[Fold]
+    screen: list[Fold]  # those that chose the recipes, and so cannot judge them
+    out_of_time: bool
+
+
+def plan_folds(dataset: Dataset, examples: Examples) -> Split:
+    """Large data is cut finer, and only some of its folds are used."""
+    report("Looking for duplicates")
+    duplicates, rows = find_duplicates(examples.rows.corpus), len(dataset)
+    if rows <= _SMALL_ROWS:
+        return split(dataset, duplicates, 10, examples.seed)
+    parts = split(dataset, duplicates, min(max(5, rows // _LARGEST_FOLD), 100), examples.seed)
+    cells = np.cumsum([len(fold.held) for fold in parts.folds]) * len(dataset.targets.labels)
+    return replace(parts, folds=parts.folds[: np.clip((cells <= _MOST_HELD_CELLS).sum(), 3, 5)])
+
+
+def shortlist(search: Search, candidates: list[Recipe], parts: Split, metric: str) -> Shortlist:
+    """Large data tries every recipe on one fold, and only those that help on the others."""
+    folds = list(parts.folds)
+    large = work(search.examples) > _SCREEN_FROM_WORK and len(search.examples) > _SMALL_ROWS
+    screen = folds[:1] if large and len(candidates) > 2 and len(folds) > 2 else []
+    if search.deadline:  # the least that gives an estimate
+        search.run(candidates[:1], folds[:2], optional=False)
+    search.run(candidates, screen or folds, optional=True)
+    tried = search.finished(candidates, screen or folds) or candidates[:1]
+    recipes = Selection(search, tried, screen, metric).recipes if screen else tried
+    if search.deadline:  # two folds at a time, so that whole folds get done
+        for start in range(0, len(folds), 2):
+            search.run(recipes, folds[start : start + 2], optional=start > 0)
+    else:
+        search.run(recipes, folds, optional=False)
+    done = [fold for fold in folds if search.finished(recipes, [fold]) == recipes]
+    out_of_time = len(tried) < len(candidates) or len(done) < len(folds)
+    return Shortlist(tried, recipes, done, screen, out_of_time)
