@@ -49,8 +49,8 @@ def fit_blend(contests: Contests, price: Price, start: Blend | None = None) -> B
         inverse = np.linalg.inv(curvature[np.ix_(free, free)])
         harm = (parameters[free] ** 2 / (2 * inverse.diagonal()))[: len(members)]
         shares = np.array([price(at, [m for m in members if m != at]) for at in members])
-        paid = harm / (loss * shares + _LEAST_PRICE)
-        if paid[worst := paid.argmin()] >= 1:
+        profit = harm - loss * shares - _LEAST_PRICE
+        if profit[worst := profit.argmin()] >= 0:
             break
         parameters = parameters.copy()
         parameters[free] -= inverse[worst] * parameters[members[worst]] / inverse[worst, worst]

@@ -1,0 +1,1 @@
+"""Explanations, error patterns and the label audit, as plain data."""
