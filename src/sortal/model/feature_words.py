@@ -33,6 +33,7 @@ WORDS = {
     "subwords": Word("as chars, but quicker to predict with", {"subwords": (2, 5)}),
     "topN": Word("only the N commonest terms, as in top5000", number="top_k"),
     "stop": Word("without stop words", {"drop_stop_words": True}),
+    "punctuation": Word("with punctuation marks as words", {"drop_punctuation": False}),
     "svd": Word(f"truncated SVD to {_SVD_COMPONENTS} components", {"svd": _SVD_COMPONENTS}),
     "svdN": Word("truncated SVD to N components, as in svd100", number="svd"),
     "lemmas": Word("lemmas from a dictionary", {"lemmas": "dictionary"}),
@@ -74,6 +75,8 @@ def features_named(text: str) -> Features:
     ]
     if values.keys() & {"chars", "subwords"}:
         values.setdefault("words", ())
+    # Unless a count is damped, the dashes and quote marks of a long text outweigh its words.
+    values.setdefault("drop_punctuation", True)
     return features_with(Features(tf="counts", idf=False, l2=False), values)
 
 

@@ -36,14 +36,18 @@ NAMED = {
     ),
     "elu-mlp": Named(
         "tf-idf of all words into 512 ELU units, stopped early",
-        "tfidf:mlp,hidden=512,activation=elu,dropout=0.3,patience=5",
+        "sublinear+tfidf+punctuation:mlp,hidden=512,activation=elu,dropout=0.3,rate=0.003,"
+        "weight_decay=1e-6,batch=128,epochs=50,patience=5,validation=0.1,lazy=true",
     ),
-    "perceptron": Named("a multiclass perceptron on tf-idf", "tfidf:perceptron"),
+    "perceptron": Named(
+        "a multiclass perceptron on tf-idf", "sublinear+tfidf+punctuation:perceptron"
+    ),
     "naive-bayes": Named(
         "multinomial Naive Bayes on the counts of all words", "counts:multinomial"
     ),
     "nbsvm": Named(
-        "an SVM on words and pairs, scaled by Naive Bayes ratios", "binary+ngrams:nbsvm,beta=0.25"
+        "an SVM on words and pairs, scaled by Naive Bayes ratios",
+        "binary+ngrams+punctuation:nbsvm,beta=0.25",
     ),
 }
 

@@ -60,11 +60,11 @@ def _results(standings: Standings) -> str:
 def _verdict(standings: Standings) -> list[str]:
     metric, results = metric_words(standings.metric), standings.results
     lines = [
-        f"Sorted by {metric}. Precision, recall and F1 are {_average(standings)} averages. "
-        f"Always guessing the commonest label: {standings.baseline:.3f}."
+        f"Sorted by {metric}. Always guessing the commonest label scores {standings.baseline:.3f}.",
+        f"Precision, recall and F1 are {_average(standings)} averages.",
     ]
     if standings.dataset.targets.multi_label:
-        lines.append("Accuracy is the share of rows that have every label right.")
+        lines[-1] += " Accuracy asks for every label of a row."
     if len(results) > 1:
         everyone = all(result.tied_with_best for result in results)
         lines.append(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -68,11 +69,14 @@ class Trials(Search):
         return member
 
     def seconds(self, recipe: Recipe, folds: Sequence[Fold]) -> float:
-        """Work that recipes share is charged to each, so that their order does not matter."""
-        features = recipe.features
-        shared = [features.preparation, *features.ngrams(), *((features, fold) for fold in folds)]
-        own = sum(self.trials[recipe, fold].seconds for fold in folds)
-        return own + sum(self._shared_seconds[part] for part in shared)
+        """Work that recipes share is charged to each, so that their order does not matter.
+
+        The median fold stands for all, since the first also waits for its kernels to load.
+        """
+        features, shared = recipe.features, self._shared_seconds
+        each = [self.trials[recipe, fold].seconds + shared[features, fold] for fold in folds]
+        counting = sum(shared[part] for part in (features.preparation, *features.ngrams()))
+        return counting + len(folds) * statistics.median(each)
 
     def _timed(self, key: Hashable, work: Callable[..., object], *arguments: Any) -> None:
         start = time.perf_counter()
