@@ -11,6 +11,7 @@ from sortal.errors import SortalError, require
 from sortal.features.corpus import Ngrams, Rows, Unit
 from sortal.features.extras import Categories, Numbers, fit_extras
 from sortal.features.matrix import Matrix
+from sortal.features.projection import Projection
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.features.weighting import CURVES, TermFrequency, Weighting
 from sortal.runtime.arrays import Bools, Offsets
@@ -47,6 +48,11 @@ class Features:
             raise SortalError("The features need words, chars or subwords.")
         if min(self.min_df, self.min_word_df) < 1 or self.top_k < 0:
             raise SortalError("min_df and min_word_df must be 1 or more, and top_k 0 or more.")
+        if self.svd < 0:
+            raise SortalError(f"svd = {self.svd} should be a number of components, or 0 for none.")
+        if self.tf not in get_args(TermFrequency):
+            choices = ", ".join(get_args(TermFrequency))
+            raise SortalError(f"tf = {self.tf!r} should be one of {choices}.")
 
     def ngrams(self) -> list[Ngrams]:
         spans = {unit: getattr(self, unit) for unit in get_args(Unit)}
@@ -58,6 +64,9 @@ class Features:
         return rows.memo.get(self, lambda: self._fit(rows))
 
     def _fit(self, rows: Rows) -> Featurizer:
+        if self.svd:
+            plain = replace(self, svd=0).fit(rows)
+            return replace(plain, projection=Projection.fit(plain.terms(rows), self.svd))
         blocks = []
         for ngrams in self.ngrams():
             vocabulary = fit_vocabulary(
@@ -97,15 +106,24 @@ class TermBlock:
 class Featurizer:
     blocks: tuple[TermBlock, ...]
     extras: tuple[Categories | Numbers, ...] = ()
+    projection: Projection | None = None  # its columns stand in place of the blocks'
 
     @property
     def width(self) -> int:
-        return sum(map(len, (*self.blocks, *self.extras)))
+        text = self.blocks if self.projection is None else (self.projection,)
+        return sum(map(len, (*text, *self.extras)))
+
+    def terms(self, rows: Rows) -> Matrix:
+        """The blocks' columns alone, before any projection."""
+        return Matrix.side_by_side([block.transform(rows) for block in self.blocks])
 
     def transform(self, rows: Rows) -> Matrix:
         def compute() -> Matrix:
-            parts = (*self.blocks, *self.extras)
-            return Matrix.side_by_side([part.transform(rows) for part in parts])
+            if self.projection is None:
+                text = [block.transform(rows) for block in self.blocks]
+            else:
+                text = [Matrix.from_dense(self.projection.project(self.terms(rows)))]
+            return Matrix.side_by_side([*text, *(extra.transform(rows) for extra in self.extras)])
 
         return rows.memo.get(self, compute)
 
@@ -116,6 +134,11 @@ class Featurizer:
 
     def take(self, columns: Offsets) -> Featurizer:
         """With only these term columns, which are in order. Extra columns all stay."""
+        if self.projection is not None:
+            raise SortalError(
+                "A model on SVD components cannot be pruned, since each needs every term. "
+                "Use fewer components, or fewer terms with top_k."
+            )
         blocks, start = [], 0
         for block in self.blocks:
             own = columns[(columns >= start) & (columns < start + len(block))] - start
@@ -126,13 +149,15 @@ class Featurizer:
     @property
     def foldable(self) -> bool:
         """Whether a linear score on these features is a sum over a text's tokens and n-grams."""
-        return all(
+        return self.projection is None and all(
             block.ngrams.unit != "chars" and not block.ngrams.preparation.changes_words
             for block in self.blocks
         )
 
     def check_columns(self, schema: Schema) -> None:
         require(len(self.blocks) > 0)
+        if self.projection is not None:
+            self.projection.check_terms(sum(map(len, self.blocks)))
         for extra in self.extras:
             names = schema.categories if isinstance(extra, Categories) else schema.numbers
             require(extra.name in names)

@@ -2,28 +2,102 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.runtime.arrays import Bools
 from sortal.tables.texts import Texts
+from sortal.text.cleaners import CLEANERS
+from sortal.text.hashing import hash_whole
+from sortal.text.index import Index
+from sortal.text.lemmas import lemmas_of
+from sortal.text.stop_words import STOP_WORDS, unwanted
+from sortal.text.tagged_lemmas import tagged_lemmas
 from sortal.text.tokens import Tokens, tokenise
+
+Lemmas = Literal["", "dictionary", "spacy", "wordnet"]
 
 
 @dataclass(frozen=True)
 class Preparation:
-    cleaners: tuple[str, ...] = ()
-    lemmas: Literal["", "dictionary", "spacy", "wordnet"] = ""
-    language: str = "en"
+    cleaners: tuple[str, ...] = ()  # they run in the order of `CLEANERS`
+    lemmas: Lemmas = ""
+    language: str = "en"  # of the lemmas and stop words
     drop_stop_words: bool = False
     drop_punctuation: bool = False
+
+    def __post_init__(self) -> None:
+        for name in self.cleaners:
+            if name not in CLEANERS:
+                raise SortalError(
+                    f"There is no cleaner named {name!r}. Choose from {', '.join(CLEANERS)}."
+                )
+        if self.lemmas not in get_args(Lemmas):
+            raise SortalError(
+                f"lemmas = {self.lemmas!r} should be one of {', '.join(get_args(Lemmas)[1:])}, "
+                "or empty for none."
+            )
+        if not isinstance(self.language, str) or not re.fullmatch("[a-z]{2,3}", self.language):
+            raise SortalError(f"language = {self.language!r} should be a code such as en or de.")
+        if self.lemmas == "wordnet" and self.language != "en":
+            raise SortalError(
+                f"WordNet's lemmas are English, but the language is {self.language!r}. "
+                'Use lemmas = "dictionary".'
+            )
+        if self.drop_stop_words and self.language not in STOP_WORDS:
+            raise SortalError(
+                f"There are stop words for {', '.join(STOP_WORDS)}, but not for "
+                f"{self.language!r}. Keep them: idf gives common words little weight."
+            )
 
     @property
     def changes_words(self) -> bool:
         """Whether `tokens` does more than tokenise the cleaned text."""
-        return False
+        return bool(self.lemmas) or self.drop_stop_words or self.drop_punctuation
 
     def clean(self, texts: Texts) -> Texts:
+        for name in CLEANERS:
+            if name in self.cleaners:
+                texts = CLEANERS[name](texts)
         return texts
 
     def tokens(self, texts: Texts) -> Tokens:
-        return tokenise(self.clean(texts))
+        cleaned = self.clean(texts)
+        if self.lemmas == "spacy":
+            return self.change_words(
+                tagged_lemmas(cleaned, self.language, self.drop_punctuation)[0]
+            )
+        return self.change_words(tokenise(cleaned))
+
+    def wanted(self, tokens: Tokens) -> Bools:
+        """Which units are not dropped."""
+        language = self.language if self.drop_stop_words else None
+        return unwanted(language, self.drop_punctuation).find(tokens.hashes) < 0
+
+    def change_words(self, tokens: Tokens) -> Tokens:
+        """Stop words go first, since WordNet would turn "was" into "wa"."""
+        if self.drop_stop_words or self.drop_punctuation:
+            tokens = _only(tokens, self.wanted(tokens))
+        if self.lemmas in ("dictionary", "wordnet"):
+            tokens = _respelled(tokens, lemmas_of(tokens.units, self.lemmas, self.language))
+        return tokens
+
+
+# Both keep units numbered in the order first seen, with none unused.
+
+
+def _only(tokens: Tokens, wanted: Bools) -> Tokens:
+    kept = np.flatnonzero(wanted.take(tokens.ids))
+    ids = (wanted.cumsum(dtype=np.int32) - 1).take(tokens.ids.take(kept))
+    units = tokens.units.take(np.flatnonzero(wanted))
+    return Tokens(ids, np.searchsorted(kept, tokens.offsets), units, tokens.hashes[wanted])
+
+
+def _respelled(tokens: Tokens, spellings: Texts) -> Tokens:
+    index = Index(len(spellings))
+    numbers, firsts = index.add(hash_whole(spellings))
+    return Tokens(numbers.take(tokens.ids), tokens.offsets, spellings.take(firsts), index.hashes)

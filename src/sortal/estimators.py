@@ -1,0 +1,227 @@
+"""sortal as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix, issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from sortal.api.training import train
+from sortal.errors import SortalError
+from sortal.features.corpus import Corpus, Rows
+from sortal.features.featurizer import Features
+from sortal.features.names import TermNames
+from sortal.runtime.arrays import Array, Doubles
+from sortal.runtime.threads import limit_threads
+from sortal.tables.dataset import Schema
+from sortal.tables.loading import load_inputs
+from sortal.tables.values import as_column, is_frame
+from sortal.text.preparation import Preparation
+
+_WEIGHT = "sample_weight"
+_SEQUENCES = {"words": (1, 2), "chars": (2, 5), "subwords": (2, 5), "cleaners": ("html",)}
+
+
+class _TakesTexts(BaseEstimator):  # type: ignore[misc]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.input_tags.two_d_array = False
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = True
+        return tags
+
+
+class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
+    """`sortal.train` as a classifier; the parameters are that function's keywords.
+
+    `X` is texts or a frame. `y` is a label a row, or a matrix of 0 and 1 with a column a label.
+    After `fit`, `model_` is the `sortal.Model`.
+
+    >>> texts = ["great film", "great cast", "awful film", "awful cast"]
+    >>> TextClassifier(effort="quick").fit(texts, [1, 1, 0, 0]).predict(["great"]).tolist()
+    [1]
+    """
+
+    def __init__(
+        self,
+        *,
+        effort: str = "auto",
+        recipe: Any = None,
+        metric: str | None = None,
+        balance: bool = False,
+        text: str | Sequence[str] | None = None,
+        extra: str | Sequence[str] | None = None,
+        time_limit: float | None = None,
+        max_size: int | str | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.effort = effort
+        self.recipe = recipe
+        self.metric = metric
+        self.balance = balance
+        self.text = text
+        self.extra = extra
+        self.time_limit = time_limit
+        self.max_size = max_size
+        self.seed = seed
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = y.toarray() if issparse(y) else y
+        check_classification_targets(y)
+        y = np.asarray(y) if is_multilabel(y) else column_or_1d(y, warn=True)
+        options = self.get_params(deep=False)
+        if sample_weight is not None:
+            if not is_frame(X):
+                X, options["text"] = {"text": as_column(X, "texts")}, self.text or "text"
+            X = {str(name): X[name] for name in _column_names(X)}
+            X[_WEIGHT], options["weight"] = np.asarray(sample_weight, np.float64), _WEIGHT
+        self.model_ = train(X, y > 0 if y.ndim == 2 else y, **options)
+        self.classes_ = np.arange(y.shape[1]) if y.ndim == 2 else np.unique(y)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """A label a row or, if `y` was a matrix, a matrix like it."""
+        check_is_fitted(self)
+        fitted = self.model_.fitted
+        with limit_threads(self.threads):
+            values = fitted.predict(load_inputs(X, fitted.schema)).values
+        if fitted.multi_label:
+            return self._by_class(values.astype(np.int64))
+        labels: Array = self.classes_[self._places()[values]]
+        return labels
+
+    def predict_proba(self, X: Any) -> Doubles:
+        """Rows by `classes_`."""
+        check_is_fitted(self)
+        return self._by_class(self.model_.predict_proba(X, threads=self.threads))
+
+    def _places(self) -> Array:
+        """Of the model's labels among `classes_`. It may lack a class that had no rows to learn."""
+        place_of = {label: place for place, label in enumerate(self.classes_.tolist())}
+        return np.array([place_of[label] for label in self.model_.labels])
+
+    def _by_class(self, by_label: Array) -> Array:
+        table = np.zeros((len(by_label), len(self.classes_)), by_label.dtype)
+        table[:, self._places()] = by_label
+        return table
+
+
+class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
+    """Texts to a float32 `csr_matrix` or, with `svd`, a dense array.
+
+    The parameters are a recipe's features. The columns of a frame are joined by line breaks.
+
+    >>> vectorizer = TextVectorizer(words=(2, 2)).fit(["Not a good film", "a good cast"])
+    >>> sorted(vectorizer.get_feature_names_out())
+    ['a good', 'good cast', 'good film', 'not a']
+    """
+
+    def __init__(
+        self,
+        *,
+        words: Sequence[int] | None = (1, 1),
+        chars: Sequence[int] | None = (),
+        subwords: Sequence[int] | None = (),
+        tf: str = "sublinear",
+        idf: bool = True,
+        l2: bool = True,
+        min_df: int = 1,
+        top_k: int = 0,
+        svd: int = 0,
+        cleaners: Sequence[str] | None = (),
+        lemmas: str = "",
+        language: str = "en",
+        drop_stop_words: bool = False,
+        drop_punctuation: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        self.words = words
+        self.chars = chars
+        self.subwords = subwords
+        self.tf = tf
+        self.idf = idf
+        self.l2 = l2
+        self.min_df = min_df
+        self.top_k = top_k
+        self.svd = svd
+        self.cleaners = cleaners
+        self.lemmas = lemmas
+        self.language = language
+        self.drop_stop_words = drop_stop_words
+        self.drop_punctuation = drop_punctuation
+        self.threads = threads
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        with limit_threads(self.threads):
+            self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        with limit_threads(self.threads):
+            return self._transform(self._fit(X))
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        with limit_threads(self.threads):
+            return self._transform(Corpus(load_inputs(X, self.schema_)).rows())
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Terms, or `svd0` and so on. Beside other terms, a character n-gram is `chars:ing`."""
+        check_is_fitted(self)
+        if self.featurizer_.projection is not None:
+            return np.array([f"svd{column}" for column in range(self.featurizer_.width)], object)
+        mixed = len(self.names_) > 1
+        return np.concatenate(
+            [
+                (f"{names.unit}:" if mixed and names.unit != "words" else "") + names.spell()
+                for names in self.names_
+            ]
+        )
+
+    def _fit(self, X: Any) -> Rows:
+        features = self._features()
+        schema = Schema(text=tuple(map(str, _column_names(X))) if is_frame(X) else ())
+        rows = Corpus(load_inputs(X, schema)).rows()
+        featurizer = features.fit(rows)
+        if not featurizer.width:
+            raise SortalError(
+                f"No term is left from these {len(rows):,} texts. "
+                "Check that they hold words, and that min_df is not too high."
+            )
+        self.schema_, self.featurizer_ = schema, featurizer
+        self.names_ = [TermNames.of(block, rows.corpus) for block in featurizer.blocks]
+        return rows
+
+    def _transform(self, rows: Rows) -> Any:
+        matrix = self.featurizer_.transform(rows)
+        shape = len(matrix), matrix.width
+        if self.featurizer_.projection is not None:
+            return matrix.values.reshape(shape)
+        # No copy, since nothing else holds these arrays once `rows` is gone.
+        return csr_matrix((matrix.values, matrix.columns, matrix.offsets), shape=shape)
+
+    def _features(self) -> Features:
+        given = self.get_params(deep=False)
+        del given["threads"]
+        for name in ("min_df", "top_k", "svd"):
+            if not isinstance(given[name], int | np.integer):
+                raise SortalError(f"{name} = {given[name]!r} should be a whole number.")
+        for name, example in _SEQUENCES.items():
+            if not isinstance(given[name], tuple | list | None):
+                raise SortalError(f"{name} = {given[name]!r} should be a tuple, such as {example}.")
+            given[name] = tuple(given[name] or ())
+        preparation = Preparation(**{f.name: given.pop(f.name) for f in fields(Preparation)})
+        return Features(**given, min_word_df=self.min_df, preparation=preparation)
+
+
+def _column_names(frame: Any) -> list[Any]:
+    return list(getattr(frame, "column_names", getattr(frame, "columns", frame)))

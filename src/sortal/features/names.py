@@ -1,0 +1,34 @@
+"""The name of every column. Unlike a vocabulary, this spells rare terms, so it is never saved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sortal.features.corpus import Corpus, Unit
+from sortal.features.featurizer import TermBlock
+from sortal.runtime.arrays import Array, Ids
+from sortal.tables.texts import Texts
+
+
+@dataclass(frozen=True, eq=False)
+class TermNames:
+    unit: Unit
+    parts: Ids  # a row for each column: indices into `units`, padded with -1
+    units: Texts
+
+    @classmethod
+    def of(cls, block: TermBlock, corpus: Corpus) -> TermNames:
+        """`corpus` is the one that the block was fitted to."""
+        terms = corpus.counts(block.ngrams).terms
+        term_of = np.empty(len(block) + 1, np.int64)  # the last takes the terms without a column
+        term_of[block.vocabulary.columns(terms)] = np.arange(len(terms))
+        return cls(block.ngrams.unit, terms.parts(term_of[:-1]), terms.tokens.units)
+
+    def spell(self) -> Array:
+        joiner = " " if self.unit == "words" else ""
+        units = np.array(list(self.units), object)
+        following = np.append(joiner + units, "")
+        names: Array = units[self.parts[:, 0]] + following[self.parts[:, 1:]].sum(1, initial="")
+        return names

@@ -1,0 +1,76 @@
+"""Cleaners take linear time and keep each text's length in characters.
+
+So a token's place in a cleaned text is its place in the original.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sortal.runtime.arrays import Bytes, Offsets
+from sortal.runtime.threads import checkpoint, parallel_map
+from sortal.tables.texts import Texts
+from sortal.text.chunks import chunks
+from sortal.text.mail import drop_headers, drop_quotes, drop_signatures
+from sortal.text.markup import strip_html
+from sortal.text.negation import mark_negation
+
+_CHUNK_BYTES = 1 << 19
+_MOST_GROWTH = 3  # bytes out for each byte in
+_SAMPLE_ROWS, _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 400, 1 << 19, 20
+_COMMON = 0.1
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    rewrite: Callable[[Bytes, Offsets, Bytes, Offsets], None]  # data and rows to output and ends
+    signs: bytes  # it changes no text that has none of these bytes
+
+    def __call__(self, texts: Texts) -> Texts:
+        def clean(rows: tuple[int, int]) -> Texts:
+            checkpoint()
+            return self._clean(texts.slice(*rows))
+
+        return Texts.joined(parallel_map(clean, chunks(texts.offsets, _CHUNK_BYTES)))
+
+    def _clean(self, texts: Texts) -> Texts:
+        content = texts.data[texts.offsets[0] : texts.offsets[-1]].tobytes()
+        if not any(sign in content for sign in self.signs):
+            return texts
+        out = np.empty(_MOST_GROWTH * texts.size + 1, np.uint8)
+        offsets = np.zeros(len(texts) + 1, np.int64)
+        self.rewrite(texts.data, texts.offsets, out, offsets[1:])
+        return Texts(out, offsets)
+
+
+# In the order in which they run: markup hides lines, and a quotation can follow a signature.
+CLEANERS = {
+    "html": Cleaner(strip_html, b"<&"),
+    "headers": Cleaner(drop_headers, b"\n"),
+    "quotes": Cleaner(drop_quotes, b"\n"),
+    "signatures": Cleaner(drop_signatures, b"\n"),
+    "negation": Cleaner(mark_negation, b" "),
+}
+
+
+def common_cleaners(texts: Texts) -> tuple[str, ...]:
+    """Those that change a tenth or more of an evenly spread sample."""
+    if not texts.size:
+        return ()
+    affordable = max(_SAMPLE_BYTES * len(texts) // texts.size, _FEWEST_SAMPLE_ROWS)
+    rows = min(len(texts), _SAMPLE_ROWS, affordable)
+    # Steps of the golden ratio fall in with no period that the rows may have.
+    spread = (np.arange(rows) * (5**0.5 - 1) / 2 % 1 * len(texts)).astype(np.int64)
+    sample = texts if rows == len(texts) else texts.take(spread)
+    return tuple(
+        name for name, cleaner in CLEANERS.items() if _changed(sample, cleaner(sample)) >= _COMMON
+    )
+
+
+def _changed(before: Texts, after: Texts) -> float:
+    return sum(before.encoded(row) != after.encoded(row) for row in range(len(before))) / len(
+        before
+    )
