@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import typer
 
+from sortal.errors import SortalError
 from sortal.runtime.progress import listening
 from sortal.tables.terminal import printable
 
@@ -33,17 +37,36 @@ def complain(message: str) -> None:
 
 
 def print_result(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.to_dict()) if as_json else result)
+    """If nobody reads it the command goes on, so that its exit status keeps its meaning."""
+    if as_json:
+        result = json.dumps(result if isinstance(result, dict) else result.to_dict())
+    with suppress(BrokenPipeError), _writing():
+        print(result, flush=True)
 
 
 @contextmanager
 def working(status: str) -> Iterator[None]:
     """Shows progress on a terminal. A closed pipe ends the command quietly."""
     try:
-        with _spinner(status):
+        with _writing(), _spinner(status):
             yield
     except BrokenPipeError:
         raise typer.Exit from None
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Files explain their own failures, so these can only be standard output's."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        with Path(os.devnull).open("wb") as nowhere:  # or what is buffered would fail again at exit
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise SortalError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
 @contextmanager

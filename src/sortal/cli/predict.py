@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import sortal
 from sortal.cli import flags
-from sortal.cli.console import complain, working
+from sortal.cli.console import complain, print_result, working
 
 if TYPE_CHECKING:
     from sortal.tables.dataset import Inputs
@@ -60,6 +60,4 @@ def predict(
     if output:
         complain(f"Wrote {counted(done, 'row')} to {output}.")
         if as_json:
-            import json
-
-            print(json.dumps({"rows": done, "output": str(output)}))
+            print_result({"rows": done, "output": str(output)}, as_json)

@@ -110,7 +110,9 @@ class Decoder:
         stored, dtype = self._arrays[data["array"]], data["dtype"]
         require(dtype in (*_WHOLE_NUMBERS, "uint64", "bool", "float32", "float64"))
         require(wanted is Any or np.dtype(wanted) == dtype)
-        require(stored.dtype == dtype or stored.dtype.name in _WHOLE_NUMBERS)
+        narrowed = dtype in _WHOLE_NUMBERS and stored.dtype.name in _WHOLE_NUMBERS
+        require(type(data["plus"]) is int)
+        require(narrowed or (stored.dtype == dtype and data["plus"] == 0))
         require(stored.ndim > 0 and (stored.dtype.kind != "f" or np.isfinite(stored).all()))
         if dtype == "bool":
             return stored.view(np.uint8).astype(np.bool_)
@@ -140,9 +142,9 @@ def is_plain(hint: Any, value: Any) -> bool:
         return value in typing.get_args(hint)
     if hint is Hashable:
         return type(value) in _PLAIN
-    if hint is float:
-        return type(value) in (int, float) and math.isfinite(value)
-    return type(value) is hint
+    if type(value) is int:
+        return hint in (int, float) and abs(value) < 1 << 63
+    return type(value) is hint and (hint is not float or math.isfinite(value))
 
 
 def check_labels(labels: tuple[Hashable, ...]) -> None:

@@ -31,8 +31,9 @@ def load(path: str | os.PathLike[str]) -> FittedModel:
         with Path(path).open("rb") as file:
             start = file.read(9)
             content = start + file.read() if start[8:] == b"{" else b""
-    except OSError as error:
-        raise SortalError(f"Cannot read the model {path}: {error.strerror}.") from None
+    except (OSError, ValueError) as error:  # the latter for a name that no file can have
+        cause = getattr(error, "strerror", error)
+        raise SortalError(f"Cannot read the model {path}: {cause}.") from None
     return from_bytes(content, str(path))
 
 
