@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CONDA := $(abspath $(VENV))/conda
 
-.PHONY: demo test lint
+.PHONY: demo test lint lemmatisers
 
 demo: $(VENV)/installed
 	$(BIN)/sortal train examples/tickets.csv
@@ -17,6 +18,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Without these, the tests of lemmas are skipped.
+lemmatisers: $(VENV)/installed-lemmatisers $(VENV)/installed-lemma-data
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -27,3 +31,20 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(VENV)/installed-lemmatisers: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[lemmas,spacy,wordnet]'
+	touch $@
+
+# spaCy's model and WordNet are not on PyPI. They are copied, since NLTK refuses hard links.
+$(VENV)/installed-lemma-data: | $(BIN)/pip
+	rm -rf $(CONDA)
+	micromamba create --yes --quiet --no-deps --prefix $(CONDA) --channel conda-forge \
+		'spacy-model-en_core_web_sm=3.8' nltk_data
+	cp -R $(CONDA)/en_core_web_sm* \
+		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
+	mkdir -p $(VENV)/nltk_data/corpora
+	cp -R $(addprefix $(CONDA)/lib/nltk_data/corpora/,wordnet omw-1.4) $(VENV)/nltk_data/corpora
+	chmod -R go-w $(VENV)/nltk_data
+	rm -rf $(CONDA)
+	touch $@
