@@ -1,0 +1,79 @@
+"""What only a fresh process can show."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import TICKETS, topical, write_csv
+
+import sortal
+
+
+def run(*arguments, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+    return subprocess.run([sys.executable, *map(str, arguments)], timeout=300, **options)
+
+
+@pytest.fixture
+def closed_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    yield writer
+    os.close(writer)
+
+
+def test_a_closed_pipe_ends_predict_quietly(model_file, closed_pipe):
+    done = run("-m", "sortal", "predict", model_file, TICKETS, stdout=closed_pipe)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_closed_pipe_is_not_a_failed_gate(model_file, closed_pipe, tmp_path):
+    path = write_csv(tmp_path / "many.csv", text=topical(400)[0], label=[*range(200)] * 2)
+    arguments = "evaluate", model_file, path, "--json", "--min-accuracy", 0
+    done = run("-m", "sortal", *arguments, stdout=closed_pipe)
+    assert done.returncode == 0
+    assert "Error" not in done.stderr
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("command", [["info"], ["predict", TICKETS]], ids=["info", "predict"])
+def test_a_full_disk_behind_standard_output_is_one_message(model_file, command):
+    with Path("/dev/full").open("w") as full:
+        done = run("-m", "sortal", command[0], model_file, *command[1:], stdout=full)
+    assert done.returncode == 2
+    assert done.stderr == "Error: Cannot write to standard output: No space left on device.\n"
+
+
+def test_slow_libraries_load_only_when_needed():
+    script = """if True:
+        import sys, sortal, sortal.cli
+        assert not {"numba", "numpy", "polars"} & set(sys.modules)
+        sortal.train(["good", "bad"], [1, 0], effort="quick").predict(["good"])
+        assert not {"sklearn", "scipy.sparse", "polars", "matplotlib"} & set(sys.modules)
+    """
+    done = run("-c", script)
+    assert done.returncode == 0, done.stderr
+
+
+def test_works_where_no_folder_can_be_written(tmp_path, quick_model):
+    """Files stand where the cache folders would go, which stops even the root user."""
+    package = tmp_path / "site/sortal"
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(sortal.__file__).parent, package, ignore=ignored)
+    for folder in {source.parent for source in package.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    quick_model.save(tmp_path / "model.sortal")
+    before = set(tmp_path.rglob("*"))
+    script = (
+        "import sortal; print(sortal.__file__);"
+        "print(sortal.load('model.sortal').classify('I was charged twice').predicted)"
+    )
+    environment = {"PYTHONPATH": str(package.parent), "HOME": str(tmp_path / "home")}
+    done = run("-c", script, env=environment, cwd=tmp_path)
+    assert done.stdout.splitlines() == [str(package / "__init__.py"), "billing"], done.stderr
+    assert done.stderr.count("Compiling") == 1
+    assert set(tmp_path.rglob("*")) == before

@@ -1,0 +1,65 @@
+import io
+import logging
+import sys
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import TICKETS, read_tickets
+
+import sortal
+import sortal.cli
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tickets():
+    """The example's texts and labels."""
+    return read_tickets()
+
+
+@pytest.fixture(scope="session")
+def quick_model():
+    return sortal.train(TICKETS, effort="quick")
+
+
+@pytest.fixture(scope="session")
+def auto_model():
+    return sortal.train(TICKETS, accept_precision=0.8)
+
+
+@pytest.fixture(scope="session")
+def model_file(auto_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "router.sortal"
+    auto_model.save(path)
+    return path
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    logger = logging.getLogger("sortal")
+    before = logger.handlers, logger.propagate, logger.level
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["sortal", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            sortal.cli.main()
+        return Outcome(stopped.value.code or 0, *capsys.readouterr())
+
+    yield run
+    logger.handlers, logger.propagate = before[:2]
+    logger.setLevel(before[2])
