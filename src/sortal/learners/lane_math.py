@@ -5,16 +5,22 @@ from __future__ import annotations
 import math
 
 from sortal.runtime.kernels import subroutine
-from sortal.runtime.lanes import Lanes, exponent_of, maximum, minimum, power_of_two, spread
+from sortal.runtime.lanes import Lanes, exponent_of, maximum, power_of_two, spread
 
 _LOG_2 = math.log(2)
 _ROUNDER = 1.5 * 2**23  # adding this to a float32 drops its fraction
 
 
 @subroutine
+def at_most(x: Lanes, limit: Lanes) -> Lanes:
+    minus = spread(-1, x)
+    return minus * maximum(minus * x, minus * limit)
+
+
+@subroutine
 def exp(x: Lanes) -> Lanes:
     """Of x held between -60 and 60, so that products of the result stay normal numbers."""
-    x = minimum(maximum(x, spread(-60, x)), spread(60, x))
+    x = at_most(maximum(x, spread(-60, x)), spread(60, x))
     twos = x * spread(1 / _LOG_2, x) + spread(_ROUNDER, x) - spread(_ROUNDER, x)
     rest = x - twos * spread(_LOG_2, x)
     series = spread(1 / 120, x) + rest * spread(1 / 720, x)

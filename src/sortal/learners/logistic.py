@@ -15,7 +15,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import Matrix, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.logistic_kernels import sigmoid_pass, softmax_pass
+from sortal.learners.logistic_kernels import Dual, sigmoid_pass, softmax_pass
 from sortal.learners.passes import pieces, row_squares, yes_or_no
 from sortal.runtime.arrays import Floats, Ids
 from sortal.runtime.lanes import WIDE
@@ -23,6 +23,8 @@ from sortal.runtime.progress import report
 
 _UNSEEN = 20.0  # how far below the rest a label without rows scores
 _BIAS_SHARE = 0.05  # of a typical row's squared length
+_BIAS_SLACK = 100.0  # loosens its penalty where the rows are too few to pull it far in a pass
+_MOST_VISITS = 8  # to a row in one pass
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,8 @@ class Logistic:
     needs_counts: ClassVar[bool] = False
 
     c: float = 1.0
-    tolerance: float = 0.01  # on the duality gap during a pass, as a share of the objective
-    passes: int = 100  # at most
+    tolerance: float = 2e-4  # on a row's mean duality gap during a pass
+    passes: int = 50  # at most
 
     def __post_init__(self) -> None:
         if not (self.c > 0 and self.tolerance > 0 and self.passes > 0):
@@ -61,22 +63,24 @@ class Logistic:
 
         # The bias is a penalised feature, but the penalty's centre follows it from pass to pass.
         squares, typical = row_squares(matrix)
-        bias_gain = np.float32(_BIAS_SHARE * typical)
+        bias_gain = np.float32(_BIAS_SHARE * typical + _BIAS_SLACK / (self.c * support.sum()))
         squares += bias_gain
         centre = table[-1].copy()
-        errors = padded(len(matrix) * outputs)  # truth − probability
+        errors = padded(len(matrix) * outputs)
         data = matrix.offsets, matrix.columns, matrix.values, labels, costs * np.float32(self.c)
-        state = squares, bias_gain, weights, errors
-        extra = () if outputs == 1 else (padded(4 * (outputs + WIDE)), outputs)
-        run = softmax_pass if extra else sigmoid_pass
-        random, rows, dual = np.random.default_rng(seed), np.flatnonzero(costs), 0.0
+        dual = Dual(
+            *data, squares, bias_gain, weights, errors, padded(4 * (outputs + WIDE)), outputs
+        )
+        run = sigmoid_pass if outputs == 1 else softmax_pass
+        # Other rows' steps upset a long row's scores most, so it is visited more often.
+        visits = np.sqrt(squares / (2 * typical)).clip(1, _MOST_VISITS).astype(np.int64)
+        rows = np.repeat(np.arange(len(matrix)), visits * (costs > 0))
+        random = np.random.default_rng(seed)
         for number in range(self.passes):
             report(f"Fitting logistic regression, pass {number + 1}")
             centre, table[-1] = table[-1].copy(), 2 * table[-1] - centre
-            totals = np.zeros(2)
-            for piece in pieces(random.permutation(rows), matrix, outputs):
-                run(*data, piece, *state, totals, *extra)
-            gap, dual = totals
-            if number and gap < self.tolerance * dual:
+            shuffled = pieces(random.permutation(rows), matrix, outputs)
+            gap = sum(run(dual, piece) for piece in shuffled)
+            if number and gap < self.tolerance * min(self.c, 1) * support.sum():
                 break
         return table

@@ -2,17 +2,19 @@
 
 A visit finds the probabilities p that the row would be given after the weights had moved for
 them: p = softmax(scores + reach × (old p − p)), where `reach` is the row's cost times its squared
-length. Both kernels add to `totals` the duality gap that they met, and the loss.
+length. Both kernels return the duality gap that they met.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
 from sortal.features.matrix import add_product
 from sortal.learners.lane_math import exp, log
 from sortal.learners.passes import prefetch_ahead
-from sortal.runtime.arrays import Doubles, Floats, Ids, Offsets, Scalar
+from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
     WIDE,
@@ -30,22 +32,25 @@ _TINY = 1e-20
 _UNFELT = 1e-4  # a change in a row's own scores that is not worth a write to the weights
 
 
+class Dual(NamedTuple):
+    offsets: Offsets
+    columns: Ids
+    values: Floats
+    labels: Ids
+    costs: Floats
+    squares: Floats  # each row's squared length, the bias included
+    bias_gain: np.float32  # the bias's part of that
+    weights: Floats
+    errors: Floats
+    scratch: Floats
+    outputs: int
+
+
 @kernel
-def sigmoid_pass(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    answers: Ids,
-    costs: Floats,
-    order: Offsets,
-    squares: Floats,
-    bias_gain: float,
-    weights: Floats,
-    errors: Floats,
-    totals: Doubles,
-) -> None:
+def sigmoid_pass(dual: Dual, order: Offsets) -> Scalar:
     """`errors` holds the probability that each row gives the wrong answer."""
-    bias_at = len(weights) - WIDE - 1
+    offsets, columns, values, answers, costs, squares, bias_gain, weights, errors = dual[:9]
+    bias_at, gaps = len(weights) - WIDE - 1, 0.0
     for place in range(len(order)):
         prefetch_ahead(offsets, columns, values, order, place)
         row = order[place]
@@ -57,14 +62,14 @@ def sigmoid_pass(
         margin, reach = sign * score, np.float64(costs[row]) * squares[row]
         loss = max(-margin, 0) + np.log1p(np.exp(-abs(margin)))
         entropy = -old * np.log(old + _TINY) - (1 - old) * np.log(1 - old + _TINY)
-        totals[0] += costs[row] * (loss + old * margin - entropy)
-        totals[1] += costs[row] * loss
+        gaps += costs[row] * (loss + old * margin - entropy)
         new = _balance(reach * old - margin, reach, -margin)
         errors[row] = new
         step = np.float32(sign * costs[row] * (errors[row] - old))
         for at in entries:
             weights[np.uint32(columns[at])] += step * values[at]
         weights[bias_at] += step * bias_gain
+    return gaps
 
 
 @subroutine
@@ -87,29 +92,17 @@ def _balance(target: Scalar, reach: Scalar, logit: Scalar) -> Scalar:
 
 
 @kernel
-def softmax_pass(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    labels: Ids,
-    costs: Floats,
-    order: Offsets,
-    squares: Floats,
-    bias_gain: float,
-    weights: Floats,
-    errors: Floats,
-    totals: Doubles,
-    scratch: Floats,
-    outputs: int,
-) -> None:
+def softmax_pass(dual: Dual, order: Offsets) -> Scalar:
     """`errors` holds each row's probabilities of the wrong labels, and 0 for its own."""
+    offsets, columns, values, labels, costs, squares, bias_gain, weights, errors = dual[:9]
+    scratch, outputs = dual.scratch, dual.outputs
     zero, first = zeros(WIDE), np.int64(0)
     room = (outputs + WIDE - 1) // WIDE * WIDE
     scores, used = scratch[:room], scratch[room : 2 * room]
     old, new = scratch[2 * room : 3 * room], scratch[3 * room : 4 * room]
     for lane in range(outputs):
         used[lane] = 1
-    bias_at = len(weights) - WIDE - outputs
+    bias_at, gaps = len(weights) - WIDE - outputs, 0.0
     for place in range(len(order)):
         soon = prefetch_ahead(offsets, columns, values, order, place)
         prefetch(errors, soon * outputs)
@@ -122,7 +115,7 @@ def softmax_pass(
             kept = load(errors, row * outputs + lane, zero) * load(used, lane, zero)
             store(old, lane, kept)
             wrong += total(kept)
-        old[label] = max(1 - wrong, 0)
+        old[label] = 1 - wrong if wrong < 1 else 0
         add_product(weights, first, outputs, outputs, columns, values, start, end, scores, first)
 
         level = _log_sum_exp(scores, used, outputs)
@@ -131,8 +124,7 @@ def softmax_pass(
             share = load(old, lane, zero)
             surprise = spread(level, zero) - load(scores, lane, zero)
             gap = gap + share * (log(share + spread(_TINY, zero)) + surprise)
-        totals[0] += cost * total(gap)
-        totals[1] += cost * (level - scores[label])
+        gaps += cost * total(gap)
 
         reach = max(cost * squares[row], np.float32(1e-12))
         _share_out(scores, used, old, new, reach, level)
@@ -154,6 +146,7 @@ def softmax_pass(
             for entry in range(np.uint64(start), np.uint64(end)):
                 at = columns[entry] * outputs + lane
                 store(weights, at, load(weights, at, zero) + step * spread(values[entry], zero))
+    return gaps
 
 
 @subroutine

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from dataclasses import dataclass
 from typing import ClassVar, get_args
 
@@ -24,6 +25,8 @@ _WORK_A_THREAD = 1 << 21  # in a step; with less, waking the thread costs more t
 _WORK_A_CALL = 1 << 28  # between chances to answer Ctrl-C
 _MOST_WEIGHTS = 1 << 30  # 16 GB with Adam's two moments and the best epoch's copy
 _ROWS_A_DRAW = 8192
+
+_Block = tuple[Floats, float, np.random.Generator]
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Mlp:
                 raise SortalError(f"The MLP's {setting} should be {expected}, not {given!r}.")
 
     def fit(self, problem: Problem) -> MlpHead:
-        """With early stopping, the weights are those of the epoch with the lowest validation loss."""
+        """With early stopping, it keeps the weights that had the lowest validation loss."""
         rows, held = split_off(problem, self.validation if self.patience else 0)
         training = Training(self, problem, rows)
         weights, best = training.network.net.weights, None
@@ -120,7 +123,7 @@ class Training:
     def __init__(self, settings: Mlp, problem: Problem, rows: Offsets) -> None:
         matrix, first = problem.matrix, settings.hidden[0]
         shape = [matrix.width, *settings.hidden, problem.outputs]
-        sizes = [(inputs + 1) * size for inputs, size in zip(shape, shape[1:], strict=False)]
+        sizes = [(inputs + 1) * size for inputs, size in itertools.pairwise(shape)]
         if sum(sizes) > _MOST_WEIGHTS:
             raise SortalError(
                 f"An MLP of shape {shape} needs {sum(sizes) * 16 / 1e9:,.0f} GB to train. "
@@ -135,7 +138,7 @@ class Training:
         rule = float(settings.rate), float(settings.weight_decay), float(settings.dropout)
         noise = int(self._random.integers(1 << 62))
         self.adam = Adam(next(moments), next(moments), *rule, batch, settings.lazy, noise)
-        self._trace = self.network.trace(batch)
+        self.trace = self.network.trace(batch)
         entries = int(np.sort(np.diff(matrix.offsets))[-batch:].sum())
         self._transpose = Transpose(
             np.zeros(matrix.width, np.int32),
@@ -148,13 +151,15 @@ class Training:
         self._work = batch * a_row + (0 if settings.lazy else sizes[0])
 
     def run_epoch(self) -> float:
+        return self.run_pass(self._random.permutation(self._rows))
+
+    def run_pass(self, order: Offsets) -> float:
         """Returns the mean loss that the batches met, dropout included."""
-        order = self._random.permutation(self._rows)
         parts = max(1, min(thread_count(), self._work // _WORK_A_THREAD))
         phases = (ROWS, WEIGHTS) if parts > 1 else (ROWS | WEIGHTS,)
         batches = 1 if parts > 1 else _WORK_A_CALL // self._work + 1
-        state = self.network.net, self._data, self.adam, self._trace, self._transpose
-        self._trace.losses[:] = 0
+        state = self.network.net, self._data, self.adam, self.trace, self._transpose
+        self.trace.losses[:] = 0
         for start in range(0, len(order), batches * self.adam.batch):
             checkpoint()
             rows = order[start : start + batches * self.adam.batch]
@@ -162,7 +167,7 @@ class Training:
                 run = functools.partial(run_steps, *state, rows, self._steps, phase, parts=parts)
                 parallel_map(run, range(parts))
             self._steps += -(-len(rows) // self.adam.batch)
-        return _mean(self._trace.losses.sum(), self._data, order)
+        return _mean(self.trace.losses.sum(), self._data, order)
 
     def loss(self, problem: Problem, rows: Offsets) -> float:
         data = self._data if problem.matrix.offsets is self._data.offsets else _data(problem)
@@ -178,13 +183,13 @@ class Training:
 
     def _draw_weights(self) -> None:
         """Uniform within 1 / sqrt(inputs), as PyTorch starts a linear layer."""
-        blocks = []
+        blocks: list[_Block] = []
         for weights, bias in self.network.layers():
             views = [*np.array_split(weights, len(weights) // _ROWS_A_DRAW + 1), bias]
             bound = max(len(weights), 1) ** -0.5
             blocks += zip(views, [bound] * len(views), self._random.spawn(len(views)), strict=True)
 
-        def draw(block: tuple[Floats, float, np.random.Generator]) -> None:
+        def draw(block: _Block) -> None:
             checkpoint()
             view, bound, random = block
             whole = random.bit_generator.random_raw(view.size // 4 + 1).view(np.int16)
@@ -195,10 +200,9 @@ class Training:
 
 def _data(problem: Problem) -> Data:
     matrix, softmax = problem.matrix, problem.outputs > 1 and not problem.targets.multi_label
-    targets = map(np.ascontiguousarray, (problem.positives(), problem.costs()))
-    return Data(
-        matrix.offsets, matrix.columns, matrix.values, next(targets), next(targets), softmax
-    )
+    positives = np.ascontiguousarray(problem.positives())
+    costs = np.ascontiguousarray(problem.costs())
+    return Data(matrix.offsets, matrix.columns, matrix.values, positives, costs, softmax)
 
 
 def _mean(loss: float, data: Data, rows: Offsets) -> float:

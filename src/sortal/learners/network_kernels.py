@@ -15,7 +15,6 @@ from sortal.runtime.lanes import (
     above,
     load,
     maximum,
-    minimum,
     prefetch,
     spread,
     store,
@@ -25,7 +24,7 @@ from sortal.runtime.lanes import (
 
 
 class Net(NamedTuple):
-    """Layer n maps `sizes[n]` inputs and a bias to `sizes[n + 1]` units, padded to whole vectors."""
+    """Layer n maps `sizes[n]` inputs and a bias to `sizes[n + 1]` units, in whole vectors."""
 
     weights: Floats
     sizes: Offsets
@@ -56,18 +55,9 @@ class Trace(NamedTuple):
 def score_rows(
     net: Net, offsets: Offsets, columns: Ids, values: Floats, trace: Trace, scores: Floats
 ) -> None:
+    first = np.int64(0)  # a literal would compile `forward` a second time
     for row in range(len(scores)):
-        forward(
-            net,
-            columns,
-            values,
-            offsets[row],
-            offsets[row + 1],
-            trace,
-            np.int64(0),
-            0.0,
-            np.int64(0),
-        )
+        forward(net, columns, values, offsets[row], offsets[row + 1], trace, first, 0.0, first)
         for output in range(net.outputs):
             scores[row, output] = trace.values[0, net.units[-2] + output]
 
@@ -80,9 +70,9 @@ def forward(
     start: int,
     end: int,
     trace: Trace,
-    place: int,
+    place: Scalar,
     dropout: float,
-    noise: int,
+    noise: Scalar,
 ) -> None:
     zero, weights = zeros(WIDE), net.weights
     own, slopes, size = trace.values[place], trace.slopes[place], net.sizes[1]
@@ -141,7 +131,7 @@ def _activate(
         given = load(own, at, zero)
         value, slope = maximum(given, zero), above(given, zero)
         if elu:
-            slope = exp(minimum(given, zero))
+            slope = exp(given - value)
             value = value + (slope - one)
         kept = load(slopes, at, zero) if dropout else one
         store(own, at, value * kept)

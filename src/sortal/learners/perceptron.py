@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.matrix import Matrix, add_product, padded
+from sortal.features.matrix import Matrix, add_product, gather, padded
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.passes import pieces, prefetch_ahead, row_squares, yes_or_no
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel
-from sortal.runtime.lanes import WIDE, load, store, zeros
+from sortal.runtime.lanes import WIDE, load, store, total, zeros
 from sortal.runtime.progress import report
 
 _BIAS_SHARE = 0.01  # of a typical row's squared length: the bias is in every row
@@ -100,18 +100,21 @@ def _run(
     bias_gain: float,
 ) -> Scalar:
     """Returns the number of mistakes. One output stands for two labels with opposite weights."""
-    bias_at, mistakes = len(weights) - WIDE - outputs, 0
+    bias_at, first, mistakes = len(weights) - WIDE - outputs, np.int64(0), 0
     for place in range(len(order)):
         prefetch_ahead(offsets, columns, values, order, place)
         row = order[place]
-        start, end, label = offsets[row], offsets[row + 1], np.int64(labels[row])
-        for lane in range(0, outputs, WIDE):
-            store(scores, lane, load(weights, bias_at + lane, zeros(WIDE)))
-        first = np.int64(0)
-        add_product(weights, first, outputs, outputs, columns, values, start, end, scores, first)
+        start, end = offsets[row], offsets[row + 1]
+        label: Scalar = np.int64(labels[row])
         if outputs == 1:
-            rival, ahead = 1 - label, scores[0] * (4 * label - 2)
+            score = total(gather(weights, first, outputs, columns, values, start, end, zeros(1)))
+            rival, ahead = 1 - label, (score + weights[bias_at]) * (4 * label - 2)
         else:
+            for lane in range(0, outputs, WIDE):
+                store(scores, lane, load(weights, bias_at + lane, zeros(WIDE)))
+            add_product(
+                weights, first, outputs, outputs, columns, values, start, end, scores, first
+            )
             own, scores[label] = scores[label], -np.inf
             rival, highest = 0, scores[0]
             for other in range(1, outputs):

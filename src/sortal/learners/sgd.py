@@ -6,7 +6,7 @@ One pass over a row serves up to 16 labels, each against the rest and each stopp
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,36 @@ from sortal.errors import SortalError
 from sortal.features.matrix import gather, padded
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.passes import pieces, prefetch_ahead
-from sortal.runtime.arrays import Floats, Ids, Offsets
-from sortal.runtime.kernels import kernel
-from sortal.runtime.lanes import WIDE, above, differ, load, maximum, spread, store, zeros
+from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lanes import (
+    WIDE,
+    Lanes,
+    above,
+    differ,
+    load,
+    maximum,
+    spread,
+    store,
+    width_of,
+    zeros,
+)
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 
 _SPARSE_BIAS_GAIN = 0.01  # the bias is in every row, so it would swing far more than a term
+
+
+class Fit(NamedTuple):
+    offsets: Offsets
+    columns: Ids
+    values: Floats
+    pulls: Floats  # each error's cost, with its sign: rows by lanes
+    sums: Floats
+    bias: Floats
+    lanes: int
+    alpha: float
+    bias_gain: float
 
 
 @dataclass(frozen=True)
@@ -49,14 +72,14 @@ class Sgd:
         """With the rate at 1 / (alpha × t), the weights are a plain sum of rows divided by t."""
         matrix, lanes = problem.matrix, len(block)
         span = int(block[0]), int(block[-1]) + 1
-        pulls = np.zeros((len(matrix), WIDE), np.float32)  # each error's cost, with its sign
+        pulls = np.zeros((len(matrix), 1 if lanes == 1 else WIDE), np.float32)
         pulls[:, :lanes] = np.where(problem.positives(*span), 1, -1) * problem.costs(*span)
         memory, bias = padded(matrix.width * lanes), padded(0)
         sums = memory[:-WIDE].reshape(-1, lanes)
         table = np.zeros((matrix.width + 1, lanes), np.float32)
         dense = len(matrix.columns) == len(matrix) * matrix.width
         data = matrix.offsets, matrix.columns, matrix.values, pulls, memory, bias, lanes
-        rule = self.alpha, 1.0 if dense else _SPARSE_BIAS_GAIN
+        fit = Fit(*data, self.alpha, 1.0 if dense else _SPARSE_BIAS_GAIN)
         clock = self.alpha**-0.75  # Bottou's start, at which the first rate suits a typical weight
         best, stalled = np.full(lanes, np.inf), np.zeros(lanes, np.int64)
         running, random = np.ones(lanes, np.bool_), np.random.default_rng(problem.seed)
@@ -64,7 +87,7 @@ class Sgd:
             report(f"Fitting labels {span[0] + 1} to {span[1]}, epoch {epoch + 1}")
             losses = padded(0)
             for rows in pieces(random.permutation(len(matrix)), matrix):
-                _run(*data, rows, clock, *rule, losses)
+                _run(fit, rows, clock, losses)
                 clock += len(rows)
             scale = np.float32(1 / (self.alpha * (clock - 1)))
             penalty = self.alpha / 2 * scale**2 * np.einsum("ij,ij->j", sums, sums)
@@ -72,36 +95,24 @@ class Sgd:
             stalled = np.where(objective > best - self.tolerance, stalled + 1, 0)
             best = np.minimum(best, objective)
             done = running & ((stalled >= self.patience) | (epoch + 1 == self.epochs))
-            table[:-1, done], table[-1, done] = sums[:, done] * scale, bias[:lanes][done]
-            pulls[:, np.flatnonzero(done)] = 0
+            for lane in np.flatnonzero(done):
+                table[:-1, lane], table[-1, lane] = sums[:, lane] * scale, bias[lane]
+                pulls[:, lane] = 0
             running &= ~done
             if not running.any():
                 break
         return table
 
 
-@kernel
-def _run(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    pulls: Floats,
-    sums: Floats,
-    bias: Floats,
-    lanes: int,
-    order: Offsets,
-    clock: float,
-    alpha: float,
-    bias_gain: float,
-    losses: Floats,
-) -> None:
-    zero = zeros(WIDE)
+@subroutine
+def _descend(fit: Fit, order: Offsets, clock: Scalar, losses: Floats, zero: Lanes) -> None:
+    offsets, columns, values, pulls, sums, bias, lanes, alpha, bias_gain = fit
     one, loss, offset = spread(1, zero), zero, load(bias, 0, zero)
     for place in range(len(order)):
         prefetch_ahead(offsets, columns, values, order, place)
         row, now = order[place], clock + place
         start, end = offsets[row], offsets[row + 1]
-        pull = load(pulls, row * WIDE, zero)
+        pull = load(pulls, row * width_of(zero), zero)
         sign = above(pull, zero) - above(zero, pull)
         product = gather(sums, np.int64(0), lanes, columns, values, start, end, zero)
         score = product * spread(1 / (alpha * (now - 1)), zero) + offset
@@ -116,3 +127,11 @@ def _run(
             store(sums, at, load(sums, at, zero) + step * spread(values[entry], zero))
     store(bias, 0, offset)
     store(losses, 0, load(losses, 0, zero) + loss)
+
+
+@kernel
+def _run(fit: Fit, order: Offsets, clock: float, losses: Floats) -> None:
+    if fit.lanes == 1:
+        _descend(fit, order, clock, losses, zeros(1))
+    else:
+        _descend(fit, order, clock, losses, zeros(WIDE))

@@ -156,14 +156,6 @@ def total(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def minimum(typing: Any, left: Any, right: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *args), *args)
-
-    return left(left, right), emit
-
-
-@intrinsic
 def above(typing: Any, left: Any, right: Any) -> Any:
     """1 in the lanes where the left is greater, 0 in the others."""
 
