@@ -104,7 +104,7 @@ def test_weights_groups_and_times(save):
         "d;x;1;;01.02.2024\ne;x;3;k;02.01.2024\n;;sum;;Total\n"
     )
     dataset = load_training(path, reading=Reading(weight="W", group="who", date="day"))
-    assert dataset.weights.tolist() == [0.5, 2, 1, 3]
+    assert dataset.weights * 6.5 / 4 == pytest.approx([0.5, 2, 1, 3])
     assert dataset.groups.tolist() == [0, 1, 2, 0]
     assert dataset.times.tolist() == [1, 0, 2, 0]
     assert list(dataset.inputs.texts) == ["a", "b", "d", "e"]

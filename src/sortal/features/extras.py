@@ -67,7 +67,7 @@ class Numbers:
     @classmethod
     def fit(cls, name: str, rows: Rows) -> Numbers:
         values = rows.corpus.inputs.numbers[name][rows.indices]
-        values = values[np.isfinite(values)]
+        values = values[np.isfinite(values)].clip(-1e300, 1e300)
         if not len(values):
             return cls(name, np.zeros(1))
         knots = np.unique(np.quantile(values, np.linspace(0.02, 0.98, _KNOTS)))

@@ -87,6 +87,7 @@ def solve(
             if descent.run_pass(random.permutation(len(problem.matrix))) < tolerance:
                 break
         weights[:, start:stop] = descent.weights[:, : stop - start]
+        weights[-1, start:stop] = descent.mean_bias[: stop - start]
 
     parallel_map(solve_block, list(itertools.pairwise(cuts)))
     return LinearHead.of(weights[:-1], weights[-1])
@@ -103,17 +104,20 @@ class Descent:
         self._table = padded((matrix.width + 1) * lanes)
         self.weights = self._table[:-WIDE].reshape(-1, lanes)  # the last row is the bias
         self._state = padded(len(matrix) * _FIELDS * lanes)
+        # Every row moves the bias, so its last value is mostly noise from the last few rows.
+        self.mean_bias = np.zeros(lanes)
         self._dual = 0.0
         _start(*self._arrays, np.ascontiguousarray(positives), costs, gains, lanes, self._state)
 
     def run_pass(self, order: Offsets) -> float:
         """Returns the duality gap that the pass met, as a share of the dual objective."""
-        gap = 0.0
+        gap, self.mean_bias = 0.0, np.zeros(self._lanes)
         for rows in np.array_split(order, len(self._arrays[1]) // _ENTRIES_A_CALL + 1):
-            totals = np.zeros((2, self._lanes), np.float32)
+            totals = np.zeros((3, self._lanes), np.float32)
             _run(*self._arrays, rows, self._state, self._table, self._gains, totals)
             gap += float(totals[0].sum())
             self._dual += float(totals[1].sum())
+            self.mean_bias += (self.weights[-1] * len(rows) + totals[2]) / max(len(order), 1)
             checkpoint()
         return gap / self._dual if self._dual else 0.0
 
@@ -166,7 +170,7 @@ def _descend(
     half = spread(0.5, zero)
     bias_at = len(weights) - WIDE - lanes
     bias = load(weights, bias_at, zero)
-    gap = progress = zero
+    gap = progress = lag = zero  # `lag` sums the bias at each row less the bias at the end
     for place in range(len(order)):
         _prefetch_rows(offsets, columns, values, order, place, state, lanes)
         row = order[place]
@@ -189,6 +193,7 @@ def _descend(
         store(state, base + _ALPHA * lanes, updated)
         step = step * sign
         bias = bias + step
+        lag = lag - step * spread(place, zero)
         for entry in range(np.uint64(start), np.uint64(end)):
             at = columns[entry] * lanes
             change = step * spread(values[entry], zero)
@@ -198,6 +203,7 @@ def _descend(
     store(weights, bias_at, bias)
     store(totals, 0, gap)
     store(totals, lanes, progress)
+    store(totals, 2 * lanes, lag)
 
 
 @subroutine

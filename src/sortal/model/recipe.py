@@ -35,10 +35,7 @@ class Examples:
     @classmethod
     def of(cls, dataset: Dataset, *, balance: bool = False, seed: int = 0) -> Examples:
         rows = Corpus(dataset.inputs).rows()
-        weights = dataset.weights
-        if weights is not None:  # so that their unit does not change how hard the fit is
-            weights = (weights / weights.mean(dtype=np.float64)).astype(np.float32)
-        return cls(rows, dataset.targets, weights, dataset.groups, balance, seed)
+        return cls(rows, dataset.targets, dataset.weights, dataset.groups, balance, seed)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.runtime.arrays import Array, Bools, Doubles, Ids
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 from sortal.tables import limits
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, Targets
 from sortal.tables.labels import Mentions
@@ -201,7 +201,7 @@ def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
         Targets(tuple(labels), values),
         draft.origins,
         draft.schema,
-        None if draft.weights is None else draft.weights.astype(np.float32),
+        None if draft.weights is None else _with_mean_one(draft.weights),
         None if draft.groups is None else _ranks(draft.groups).astype(np.int32),
         None if draft.times is None else _ranks(draft.times),
         notices,
@@ -210,3 +210,9 @@ def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
 
 def _ranks(values: Array) -> Array:
     return np.unique(values, return_inverse=True)[1]
+
+
+def _with_mean_one(weights: Doubles) -> Floats:
+    """So that their unit does not change how hard a fit is."""
+    scaled: Floats = (weights / weights.mean()).astype(np.float32)
+    return scaled

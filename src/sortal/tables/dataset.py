@@ -91,7 +91,7 @@ class Dataset:
     targets: Targets
     origins: Origins
     schema: Schema = Schema()
-    weights: Floats | None = None
+    weights: Floats | None = None  # with a mean of 1
     groups: Ids | None = None  # numbered from 0
     times: Offsets | None = None  # only their order matters
     notices: tuple[str, ...] = ()  # how the data was read and what was left out, a line each

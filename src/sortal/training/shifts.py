@@ -20,7 +20,12 @@ def fit_shifts(
     """`support` is each label's share of all rows."""
     if targets.multi_label:
         return -_cuts(logits, targets, weights, metric, balance).astype(np.float32)
-    rarity: Floats = np.log(support.max() / np.maximum(support, 1e-6)).astype(np.float32)
+    # No label is favoured more than one with a single row, nor at all if it has no weight.
+    least = 1 / max(len(targets), 1)
+    rarity: Floats = np.log(max(support.max(), least) / np.maximum(support, least)).astype(
+        np.float32
+    )
+    rarity[support == 0] = 0
     if balance or not metric.startswith("macro"):
         return rarity if balance else np.zeros_like(rarity)
     wide = label_logits(logits, multi_label=False)

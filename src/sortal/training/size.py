@@ -13,14 +13,16 @@ from sortal.runtime.threads import parallel_map
 
 _RESERVE = 400  # bytes, for the estimate and the threshold that are added afterwards
 _FEWEST_TERMS = 20
+_TERMS_A_MEMBER = 5_000  # with less room than this for each, the first members do better alone
 
 
 def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
     """The model itself if it fits. Otherwise its members' recipes say how many terms they keep."""
     if _size(model) <= limit:
         return model
-    members = model.members
-    keep = limit // (len(members) * (len(model.bias) + 10))
+    term_bytes = len(model.bias) + 10
+    members = model.members[: max(1, limit // (_TERMS_A_MEMBER * term_bytes))]
+    keep = limit // (len(members) * term_bytes)
     while True:
         report(f"Pruning to {keep:,} terms")
         pruned = _pruned(members, examples, max(keep, _FEWEST_TERMS))
