@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import Rows, comma_separated, load_set, markdown_table
+from common import DataSet, Rows, comma_separated, load_set, markdown_table
 
 import sortal
 from sortal.metrics import confusions
@@ -28,6 +28,7 @@ HOBBIES = ("rec.", "sci.electronics", "sci.space")
 RELIGIONS = ("alt.atheism", "soc.religion.christian", "talk.religion.misc")
 NEGATION = re.compile(r"\b(not|no|never|neither|nor|nothing|without)\b|n't\b")
 REPRESENTATIONS = ("binary", "counts", "ngrams", "tfidf")
+PLAIN = "sublinear+punctuation:svm"
 SAMPLES = ("sst2", 6_920), ("20news", 3_000)
 
 
@@ -59,13 +60,23 @@ def show_columns(recipes: list[str], columns: dict[str, sortal.Comparison]) -> N
     show([{"Recipe": r, **{name: own[r] for name, own in cells.items()}} for r in recipes])
 
 
-def accuracy(member, examples: Examples) -> float:
-    predicted = label_logits(member.scores(examples.rows), multi_label=False).argmax(axis=1)
-    return float(np.mean(predicted == examples.targets.values))
+def predictions(member: Member, examples: Examples) -> np.ndarray:
+    return label_logits(member.scores(examples.rows), multi_label=False).argmax(axis=1)
+
+
+def accuracy(member: Member, examples: Examples) -> float:
+    return float(np.mean(predictions(member, examples) == examples.targets.values))
 
 
 def examples_of(rows: Rows) -> Examples:
     return Examples.of(load_training(rows.texts, rows.labels))
+
+
+def train_and_test(data_set: DataSet) -> list[Examples]:
+    """On one corpus, so that each text is lemmatised once. A fit sees only its own rows."""
+    train, test = data_set.train, data_set.test
+    both = examples_of(Rows(train.texts + test.texts, train.labels + test.labels))
+    return [both.take(rows) for rows in np.split(np.arange(len(both)), [len(train.texts)])]
 
 
 def careless_folds(examples: Examples):
@@ -107,12 +118,7 @@ def leaks(data: Data) -> None:
 
 def lemma_mlp(data: Data) -> None:
     """2. lemma-mlp reaches 90 to 91% on AG News."""
-    news = data.load("agnews")
-    # One corpus, so that spaCy reads each text once. A fit sees only the rows that it is given.
-    both = examples_of(
-        Rows(news.train.texts + news.test.texts, news.train.labels + news.test.labels)
-    )
-    train, test = map(both.take, np.split(np.arange(len(both)), [len(news.train.texts)]))
+    train, test = train_and_test(data.load("agnews"))
     in_dev = stratified(train.targets, None, 8, seed=0) == 0
     rest, dev = train.take(np.flatnonzero(~in_dev)), train.take(np.flatnonzero(in_dev))
 
@@ -212,25 +218,22 @@ def activations(data: Data) -> None:
     show(lines)
 
 
-def errors_among(rows: Rows, marked: list[bool], cleaner: str) -> sortal.Comparison:
-    """Prints how errors fall on the marked rows, and what a cleaner does about them."""
-    plain = "sublinear+punctuation:svm"
-    found = compare(rows, recipe=[plain, f"{cleaner}+{plain}"])
-    truth, kind, lines = found.dataset.targets.values, np.array(marked), []
-    for result in sorted(found.results, key=lambda result: len(result.recipe)):
-        wrong = result.predicted != truth
-        lines.append(
+def show_errors(marked: list[bool], mistakes: dict[str, np.ndarray]) -> None:
+    """How each recipe's mistakes fall on the marked rows."""
+    kind = np.array(marked)
+    show(
+        [
             {
-                "Recipe": result.recipe,
-                "Accuracy": cell(result),
+                "Recipe": recipe,
+                "Accuracy": f"{1 - wrong.mean():.1%}",
                 "Marked rows": f"{kind.mean():.1%}",
                 "Their share of errors": f"{kind[wrong].mean():.1%}",
                 "Their error rate": f"{wrong[kind].mean():.1%}",
                 "The others'": f"{wrong[~kind].mean():.1%}",
             }
-        )
-    show(lines)
-    return found
+            for recipe, wrong in mistakes.items()
+        ]
+    )
 
 
 def mostly_quoted(text: str) -> bool:
@@ -240,20 +243,24 @@ def mostly_quoted(text: str) -> bool:
 
 def newsgroup_errors(data: Data) -> None:
     """11. Many errors are mostly quoted replies (marked); the religion groups absorb each other."""
-    rows = data.load("20news").train
-    found = errors_among(rows, list(map(mostly_quoted, rows.texts)), "quotes")
-    plain = min(found.results, key=lambda result: len(result.recipe))
-    cells = [c for c in confusions(found.dataset.targets, plain.predicted) if c.label in RELIGIONS]
+    news = data.load("20news")
+    train, test = train_and_test(news)  # in folds, a reply would meet the post that it quotes
+    specs = PLAIN, f"quotes+{PLAIN}"
+    predicted = {spec: predictions(recipe_named(spec).fit(train), test) for spec in specs}
+    mistakes = {f"{spec} (test)": own != test.targets.values for spec, own in predicted.items()}
+    show_errors(list(map(mostly_quoted, news.test.texts)), mistakes)
+    cells = [c for c in confusions(test.targets, predicted[PLAIN]) if c.label in RELIGIONS]
     inside = sum(c.rows for c in cells if c.predicted in RELIGIONS)
-    print(
-        f"{inside} of the {sum(c.rows for c in cells)} errors on religion stay among the three.\n"
-    )
+    print(f"{inside} of the {sum(c.rows for c in cells)} errors on religion stay among the three.")
 
 
 def negation_errors(data: Data) -> None:
     """12. SST-2's errors cluster on negation (marked)."""
     rows = data.load("sst2").train
-    errors_among(rows, [bool(NEGATION.search(text)) for text in rows.texts], "negation")
+    found = compare(rows, recipe=[PLAIN, f"negation+{PLAIN}"])
+    mistakes = {r.recipe: r.predicted != found.dataset.targets.values for r in found.results}
+    show_errors([bool(NEGATION.search(text)) for text in rows.texts], mistakes)
+    print(f"The two recipes differ with p = {found.results[1].p_value:.2f}.")
 
 
 CLAIMS = {

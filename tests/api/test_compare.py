@@ -141,6 +141,7 @@ def test_multi_label_recipes_get_a_fair_cut_off():
         ({"vary": "hiden=1,2"}, "Did you mean hidden"),
         ({"vary": "c=1,big"}, "should be a number"),
         ({"vary": "c=1,2", "recipe": "naive-bayes"}, "no setting in these recipes"),
+        ({"features": "tfidf:svm"}, "whole recipe"),
         ({"features": "bnary"}, "Did you mean binary"),
     ],
 )

@@ -33,6 +33,7 @@ from sortal.text.preparation import Preparation
         ("ngrams", TfidfVectorizer(ngram_range=(1, 2))),
         ("binary+ngrams", CountVectorizer(binary=True, ngram_range=(1, 2))),
         ("l2+binary", TfidfVectorizer(binary=True, use_idf=False)),
+        ("counts+punctuation", CountVectorizer(token_pattern=r"\w+|\S")),
         ("counts+top2", CountVectorizer(max_features=2)),
     ],
 )
@@ -92,6 +93,11 @@ def test_settings_follow_a_comma():
     assert recipe_named(recipe.name) == recipe
 
 
+def test_min_df_holds_for_single_words_too_unless_they_have_their_own():
+    assert recipe_named("nbsvm,min_df=3").features.min_word_df == 3
+    assert recipe_named("nbsvm,min_word_df=1,min_df=3").features.min_word_df == 1
+
+
 def test_the_value_tells_a_setting_of_the_features_from_one_of_the_learner():
     recipe = recipe_named("perceptron,l2=0.5,l2=false")
     assert (recipe.learner.l2, recipe.features.l2) == (0.5, False)
@@ -116,9 +122,11 @@ def test_the_value_tells_a_setting_of_the_features_from_one_of_the_learner():
         ("naive-bayes,svd=5", "negative values"),
         ("nbsvm,bta=1", "Did you mean beta"),
         ("nbsvm,c=nan", "c should be a number"),
+        ("nbsvm,c=1e300", "c is out of range"),
+        ("nbsvm,c=1e-300", "c is out of range"),
         ("nbsvm,c=-1", "above 0"),
         ("nbsvm,top_k=1.5", "whole number"),
-        (f"nbsvm,top_k={10**30}", "whole number"),
+        (f"nbsvm,top_k={10**30}", "out of range"),
         ("nbsvm,perceptron", "repeat --recipe"),
         ("textbook", "set of 6"),
         ("absent.toml", "Cannot read"),

@@ -69,11 +69,9 @@ def compare(
             threads=threads,
             **options,
         )
-    try:
-        print_result(comparison, as_json)  # first, so that a failed refit does not lose the table
-    finally:
-        if output:
-            _save_best(comparison, output, threads, as_json)
+    print_result(comparison, as_json)  # first, so that a failed refit does not lose the table
+    if output:
+        _save_best(comparison, output, threads, as_json)
 
 
 def _save_best(found: sortal.Comparison, output: Path, threads: int | None, as_json: bool) -> None:

@@ -112,6 +112,9 @@ def learner_named(word: str) -> Learner:
 
 def joined(features: str, learner: str) -> str:
     """The spec for a cell of a grid. Either side may carry settings."""
+    for side in features, learner:
+        if ":" in side:
+            raise SortalError(f"{quoted(side)} is a whole recipe. Give it with --recipe.")
     (words, *own), (name, *others) = features.split(","), learner.split(",")
     return ",".join([f"{words}:{name}", *own, *others])
 

@@ -18,7 +18,7 @@ from sortal.model.recipe import Recipe
 from sortal.tables.wording import quoted
 from sortal.text.preparation import Preparation
 
-_LARGEST = 2**31 - 1
+_SMALLEST, _LARGEST = 1e-20, 1e9  # well inside what the kernels' 32 bits hold
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a word in quotes"}
 _PREPARATION = field_hints(Preparation)
 FEATURE_SETTINGS = {
@@ -57,6 +57,8 @@ def learner_settings(learner: Learner) -> dict[str, Any]:
 
 def features_with(features: Features, values: Mapping[str, Any]) -> Features:
     own = _checked("setting of features", FEATURE_SETTINGS, values)
+    if "min_df" in own:  # or, on single words, it would do nothing
+        own.setdefault("min_word_df", own["min_df"])
     preparing = {name: own.pop(name) for name in own.keys() & _PREPARATION}
     return replace(features, **own, preparation=replace(features.preparation, **preparing))
 
@@ -130,7 +132,7 @@ def _parsed(hint: Any, text: str) -> Any:
 def _fits(hint: Any, value: Any) -> bool:
     if item := _item(hint):
         return isinstance(value, list | tuple) and all(_fits(item, part) for part in value)
-    return not (type(value) is int and abs(value) > _LARGEST) and is_plain(hint, value)
+    return (hint is float and type(value) is int) or is_plain(hint, value)
 
 
 def _checked(kind: str, hints: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
@@ -142,6 +144,11 @@ def _checked(kind: str, hints: Mapping[str, Any], values: Mapping[str, Any]) -> 
         if not _fits(hint, value):
             given = json.dumps(value, default=str)
             raise SortalError(f"{name} should be {_expected(hint)}, not {given:.60}.")
+        for part in value if _item(hint) else [value]:
+            if not isinstance(part, str) and part and not _SMALLEST <= abs(part) <= _LARGEST:
+                raise SortalError(
+                    f"{name} is out of range. A number is 0, or from {_SMALLEST:g} to {_LARGEST:g}."
+                )
         checked[name] = tuple(value) if _item(hint) else float(value) if hint is float else value
     return checked
 
@@ -151,4 +158,4 @@ def _expected(hint: Any) -> str:
         return f"a list in which each is {_expected(item)}"
     if words := choices(hint):
         return "one of " + ", ".join(map(json.dumps, words))
-    return _KINDS[hint] + (f" up to {_LARGEST:,}" if hint is int else "")
+    return _KINDS[hint]

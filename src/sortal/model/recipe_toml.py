@@ -13,8 +13,17 @@ from sortal.features.featurizer import Features
 from sortal.learners import LEARNERS
 from sortal.model import recipe_settings as settings
 from sortal.model.recipe import Recipe
+from sortal.text.cleaners import CLEANERS
 
 _MOST_BYTES = 1_000_000
+_NOTES = {
+    "words": "the shortest and longest n-gram, or [] for none; so too chars and subwords",
+    "min_df": "rows that must hold a term, other than a single word",
+    "min_word_df": "rows that must hold a single word",
+    "top_k": "keep only this many of the commonest terms; 0 keeps all",
+    "svd": "components; 0 keeps the terms",
+    "cleaners": "any of " + ", ".join(map(json.dumps, CLEANERS)),
+}
 
 
 def recipe_values(recipe: Recipe) -> dict[str, dict[str, Any]]:
@@ -102,7 +111,8 @@ def _table(value: Any, name: str) -> Mapping[str, Any]:
 
 def _line(name: str, value: Any, hint: Any) -> str:
     allowed = ", ".join(map(_value, settings.choices(hint)))
-    return f"{name} = {_value(value)}" + (f"  # {allowed}" if allowed else "")
+    note = _NOTES.get(name, allowed)
+    return f"{name} = {_value(value)}" + (f"  # {note}" if note else "")
 
 
 def _value(value: Any) -> str:

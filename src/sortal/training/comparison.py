@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +11,9 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.metrics import METRICS, Tally, commonest_guess, metric_named
-from sortal.model.decisions import decide, label_logits
+from sortal.model.decisions import decide
 from sortal.model.recipe import Examples, Recipe
-from sortal.runtime.arrays import Array, Floats, Offsets
+from sortal.runtime.arrays import Array, Offsets
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset
 from sortal.training.duplicates import find_duplicates
@@ -102,34 +102,35 @@ class _Comparer:
     def _result(self, recipe: Recipe, parts: Split, rows: Offsets) -> Result:
         report(f"Scoring {recipe}")
         trials, folds = self.trials, parts.folds
-        predicted, predict = self._decisions(recipe, parts)
+        predicted, fits = self._decisions(recipe, parts)
         tally = self._tally(rows, predicted)
-        seen = [trials.training_scores[recipe, fold] for fold in folds]
-        fits = [self._tally(own, predict(given)).accuracy for own, given in seen]
         scores: dict[str, Any] = {metric: tally.score(metric) for metric in METRICS}
         return Result(
             recipe=str(recipe),
             **scores,
-            train_accuracy=float(np.mean(fits)),
+            train_accuracy=float(np.mean([self._tally(*fit).accuracy for fit in fits])),
             seconds=trials.seconds(recipe, folds),
             losses=mean_losses([trials.trials[recipe, fold].losses for fold in folds]),
             definition=recipe,
             predicted=predicted,
         )
 
-    def _decisions(self, recipe: Recipe, parts: Split) -> tuple[Array, Callable[[Floats], Array]]:
-        """Predictions for the held-out rows, in their order, and the rule that makes them.
+    def _decisions(self, recipe: Recipe, parts: Split) -> tuple[Array, list[tuple[Offsets, Array]]]:
+        """Predictions for the held-out rows, in their order; and each fold's for rows it learnt.
 
         One label is the learner's own choice. Several need a cut-off, and a learner's own would
         decide the ranking, so it is set as in training: on other folds than the one it serves.
         """
+        trials, folds = self.trials, parts.folds
         if self.multi_label:
-            selection = Selection(self.trials, [recipe], parts.folds, self.metric)
+            selection = Selection(trials, [recipe], folds, self.metric)
             scale, bias, shifts = selection.weights[0], selection.bias, selection.shifts()
-            held = selection.held_out().predicted
-            return held, lambda scores: decide(scale * scores + bias, shifts, True)[0]
-        order = np.argsort(np.concatenate([fold.held for fold in parts.folds]))
-        return _highest(self.trials.scores(recipe, parts.folds))[order], _highest
+            seen = [trials.training_scores[recipe, fold] for fold in folds]
+            fits = [(own, decide(scale * scores + bias, shifts, True)[0]) for own, scores in seen]
+            return selection.held_out().predicted, fits
+        held = np.concatenate([trials.choices[recipe, fold][1] for fold in folds])
+        order = np.argsort(np.concatenate([fold.held for fold in folds]))
+        return held[order], [(fold.train, trials.choices[recipe, fold][0]) for fold in folds]
 
     def _tally(self, rows: Offsets, predicted: Array) -> Tally:
         return Tally.of(self.targets.take(rows), predicted, self.weights[rows])
@@ -150,8 +151,3 @@ class _Comparer:
                 scores = result.train_accuracy, result.accuracy, result.score(self.metric)
                 points.setdefault(entry.point[0], []).append(Point(entry.point[1], *scores))
         return tuple(Curve(recipe, setting, tuple(own)) for recipe, own in points.items())
-
-
-def _highest(scores: Floats) -> Array:
-    labels: Array = label_logits(scores, multi_label=False).argmax(axis=1).astype(np.int32)
-    return labels

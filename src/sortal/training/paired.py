@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -54,10 +55,10 @@ def row_gains(
     )
     per_hit, per_choice = (_slopes(metric, midway, part) for part in ("hits", "predicted"))
 
-    def worth(predicted: Array) -> Array:
+    def worth(predicted: Array) -> Any:
         if truth.multi_label:
-            return (predicted & truth.values) @ per_hit + predicted @ per_choice  # type: ignore[no-any-return]
-        return (predicted == truth.values) * per_hit[predicted] + per_choice[predicted]  # type: ignore[no-any-return]
+            return (predicted & truth.values) @ per_hit + predicted @ per_choice
+        return (predicted == truth.values) * per_hit[predicted] + per_choice[predicted]
 
     gains: Doubles = worth(first) - worth(second)
     return gains

@@ -5,13 +5,16 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
+from sortal.model.decisions import label_logits
 from sortal.model.recipe import Examples, Member, Recipe
-from sortal.runtime.arrays import Floats, Offsets
+from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.training.folds import Fold
@@ -25,6 +28,9 @@ class Trials(Search):
     """A recipe that fails is dropped, with its reason, and the others go on."""
 
     refused: dict[Recipe, str] = field(default_factory=dict)
+    # With one label a row: the predictions for a fold's training rows, and for those held out.
+    choices: dict[tuple[Recipe, Fold], tuple[Array, Array]] = field(default_factory=dict)
+    # With several: some training rows, and their scores.
     training_scores: dict[tuple[Recipe, Fold], tuple[Offsets, Floats]] = field(default_factory=dict)
     _shared_seconds: dict[Hashable, float] = field(default_factory=dict)
 
@@ -63,9 +69,13 @@ class Trials(Search):
             self.refused[recipe] = str(error)
             return None
         assert member is not None
-        scores = member.scores(train.rows)
-        step = -(-scores.size // _MOST_TRAINING_SCORES)
-        self.training_scores[recipe, fold] = fold.train[::step], scores[::step].copy()
+        scores, trial = member.scores(train.rows), self.trials[recipe, fold]
+        if train.targets.multi_label:
+            step = -(-scores.size // _MOST_TRAINING_SCORES)
+            self.training_scores[recipe, fold] = fold.train[::step], scores[::step].copy()
+        else:  # every recipe's score for every row and label could fill the memory
+            self.choices[recipe, fold] = _highest(scores), _highest(trial.scores)
+            self.trials[recipe, fold] = replace(trial, scores=trial.scores[:0].copy())
         return member
 
     def seconds(self, recipe: Recipe, folds: Sequence[Fold]) -> float:
@@ -82,3 +92,8 @@ class Trials(Search):
         start = time.perf_counter()
         work(*arguments)
         self._shared_seconds.setdefault(key, time.perf_counter() - start)
+
+
+def _highest(scores: Floats) -> Array:
+    labels: Array = label_logits(scores, multi_label=False).argmax(axis=1).astype(np.int32)
+    return labels
