@@ -15,9 +15,10 @@ from sortal.learners.nbsvm import NbSvm
 from sortal.learners.svm import Svm
 from sortal.model import memory
 from sortal.model.feature_words import WORDS, features_named
-from sortal.model.recipe import Recipe
+from sortal.model.recipe import Examples, Recipe
 from sortal.model.recipe_names import NAMED, recipe_named, recipes_named
 from sortal.model.recipe_toml import from_toml, to_toml
+from sortal.tables.loading import Reading, load_training
 from sortal.text.cleaners import CLEANERS
 from sortal.text.preparation import Preparation
 
@@ -186,6 +187,16 @@ def test_train_fits_the_recipe_that_it_is_given(tmp_path):
     assert member.featurizer.width == 50
     assert member.recipe == replace(recipe_named("binary+top50:logistic,c=3"), name="")
     assert model.estimate.value > 0.9
+
+
+def test_a_linear_head_is_saved_without_its_svd_and_scores_the_same():
+    texts, labels = topical(150)
+    table = {"text": texts, "label": labels, "kind": [text[0] for text in texts]}
+    examples = Examples.of(load_training(table, reading=Reading(extra=("kind",))))
+    member = recipe_named("svd20:logistic").fit(examples)
+    saved = member.for_saving()
+    assert saved.featurizer.projection is None
+    np.testing.assert_allclose(saved.scores(examples.rows), member.scores(examples.rows), atol=1e-3)
 
 
 def test_a_fit_too_large_for_memory_is_refused_before_it_starts(monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features, Featurizer
-from sortal.learners.base import Head, Learner, Problem, output_count
+from sortal.learners.base import Head, Learner, LinearHead, Problem, output_count
 from sortal.model import memory
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
@@ -130,12 +130,20 @@ class Member:
         return self.featurizer.knows(rows)
 
     def for_saving(self) -> Member:
-        return replace(self, head=self.head.for_saving())
+        """A linear head on SVD components is linear in the terms too, and far smaller that way."""
+        projection = self.featurizer.projection
+        head = None if projection is None else self.head.linear()
+        if projection is None or head is None or len(head.bias) > len(projection):
+            return replace(self, head=self.head.for_saving())
+        own, extras = np.split(head.weights * head.steps, [len(projection)])
+        terms = np.einsum("tc,co->to", projection.components, own * projection.steps[:, None])
+        merged = LinearHead.of(np.vstack([terms, extras]), head.bias).for_saving()
+        return Member(self.recipe, replace(self.featurizer, projection=None), merged)
 
     def pruned(self, examples: Examples, keep: int) -> Member:
         """Fitted again on the `keep` terms that move the training rows' scores most."""
         head, blocks = self.head.linear(), self.featurizer.blocks
-        if head is None or self.featurizer.width != len(head.weights):
+        if head is None or self.recipe.features.svd:
             raise SortalError(
                 f"Only a linear model on terms can be pruned, and {self.recipe} is not."
             )

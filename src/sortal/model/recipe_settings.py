@@ -132,7 +132,7 @@ def _parsed(hint: Any, text: str) -> Any:
 def _fits(hint: Any, value: Any) -> bool:
     if item := _item(hint):
         return isinstance(value, list | tuple) and all(_fits(item, part) for part in value)
-    return (hint is float and type(value) is int) or is_plain(hint, value)
+    return (hint in (int, float) and type(value) is int) or is_plain(hint, value)
 
 
 def _checked(kind: str, hints: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
