@@ -30,5 +30,7 @@ class TermNames:
         joiner = " " if self.unit == "words" else ""
         units = np.array(list(self.units), object)
         following = np.append(joiner + units, "")
-        names: Array = units[self.parts[:, 0]] + following[self.parts[:, 1:]].sum(1, initial="")
+        names: Array = units[self.parts[:, 0]]
+        for step in self.parts.T[1:]:
+            names += following[step]
         return names

@@ -57,8 +57,8 @@ def _dictionary(language: str) -> Callable[[str], str]:
 @functools.cache
 def _wordnet() -> Callable[[str], str]:
     """With no tagger, every word is taken for a noun."""
-    lemmatise: Callable[[str], str]
-    lemmatise = import_extra("nltk", "wordnet").stem.WordNetLemmatizer().lemmatize
+    nltk = import_extra("nltk", "wordnet")
+    lemmatise: Callable[[str], str] = nltk.stem.WordNetLemmatizer().lemmatize
     try:
         lemmatise("words")
     except LookupError:

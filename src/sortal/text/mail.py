@@ -41,10 +41,18 @@ def drop_quotes(data: Bytes, rows: Offsets, out: Bytes, ends: Offsets) -> None:
         while at < end:
             after = _next_line(data, at, end)
             first, last = _trimmed(data, at, after)
-            if phrase_end(data, first, last, _ORIGINAL) >= 0:
+            if (
+                first < last
+                and data[first] == _HYPHEN
+                and phrase_end(data, first, last, _ORIGINAL) >= 0
+            ):
                 size = blank(data, at, end, out, size)
                 break
-            attributes = phrase_end(data, max(first, last - 7), last, _ATTRIBUTIONS) >= 0
+            attributes = (
+                last - first >= 7
+                and data[last - 1] == _COLON
+                and phrase_end(data, last - 7, last, _ATTRIBUTIONS) >= 0
+            )
             if attributes or phrase_end(data, first, last, _QUOTE_MARKS) >= 0:
                 size = blank(data, at, after, out, size)
             else:

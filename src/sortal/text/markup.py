@@ -108,7 +108,7 @@ def _tag_end(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
             if not is_spaced:
                 break
             is_bare = False
-        is_spaced |= data[at] <= BLANK
+        is_spaced |= bool(data[at] <= BLANK)
         has_values |= data[at] == _EQUALS
         at += 1
     return -1

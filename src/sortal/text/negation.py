@@ -44,7 +44,7 @@ def _mark(data: Bytes, rows: Offsets, table: CharacterTable, out: Bytes, ends: O
         done, end = rows[row], rows[row + 1]
         at, in_scope = done, False
         while at < end:
-            start, word, code = at, np.int64(0), np.int64(0)  # `word` is its last eight letters
+            start, word, code = at, 0, 0  # `word` is its last eight letters
             while at < end:
                 entry, at = read_character(data, at, table)
                 kind, code = entry >> KIND_SHIFT, min(entry & CODE_MASK, 255)
