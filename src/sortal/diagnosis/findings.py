@@ -7,12 +7,25 @@ Every `row` counts the input's data rows from 0, those left out too; `Findings.p
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from sortal.tables.dataset import Dataset, Label
+from sortal.runtime.arrays import Array, Bools
+from sortal.tables.dataset import Dataset, Label, Targets
 
 Answer = Label | list[Label]  # a list for multi-label data
+
+
+def answers(targets: Targets) -> list[Answer]:
+    if not targets.multi_label:
+        return [targets.labels[value] for value in targets.values.tolist()]
+    return [list(compress(targets.labels, marks)) for marks in targets.values.tolist()]
+
+
+def having(values: Array, numbers: Array | list[int]) -> Bools:
+    """Which rows of `Targets.values`, or of predictions, have any of the labels so numbered."""
+    return np.any(values[:, numbers], axis=1) if values.ndim == 2 else np.isin(values, numbers)
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,7 @@ class Doubt:
     label: Answer
     predicted: Answer  # by a model that saw neither this row nor its duplicates
     flagged: bool  # more likely wrong than right, with room to spare
-    label_probability: float  # that the model gives to `label`
+    label_probability: float  # that the model gives to `label`, or to its worst yes or no
     confidence: float  # in `predicted`
 
 

@@ -2,12 +2,100 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sortal.diagnosis.chance import LEVEL, Strata
+from sortal.diagnosis.cleaning import with_cleaners_measured
+from sortal.diagnosis.label_patterns import label_patterns
+from sortal.diagnosis.mined_phrases import LEAST_PHRASE_ODDS, Phrases
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.pattern import Change, Pattern
+from sortal.diagnosis.sample import Sample, Slice
+from sortal.diagnosis.slices import named_slices
+from sortal.runtime.arrays import Offsets
+from sortal.runtime.progress import report
 
 __all__ = ["Change", "Pattern", "find_patterns"]
 
+_FEWEST_ERRORS = 4  # fewer could pass no test
+_LEAST_ODDS = 1.3  # of an error, over the rest's
+_MOST_SLICES = 8
+_MOST_OF_A_KIND = 4
+
 
 def find_patterns(outcomes: Outcomes, *, measure_cleaners: bool = False) -> tuple[Pattern, ...]:
-    """Those that cost the most errors first, and last what each common cleaner does."""
-    return ()
+    """Those that cost the most errors first, and last what each common cleaner does.
+
+    `measure_cleaners` refits a quick recipe if the outcomes have a run. If not, it scores the
+    model itself on cleaned texts.
+    """
+    report("Looking for error patterns")
+    sample = Sample(outcomes)
+    found: list[Pattern] = []
+    if sample.wrong.sum() >= _FEWEST_ERRORS:
+        every = [*_slice_patterns(sample), *label_patterns(sample)]
+        for pattern in sorted(every, key=_excess_errors, reverse=True):
+            stands_out = _odds_ratio(pattern.error_rate, pattern.rest_error_rate) >= _LEAST_ODDS
+            has_room = sum(other.kind == pattern.kind for other in found) < _MOST_OF_A_KIND
+            if has_room and (stands_out or pattern.kind == "label_cluster"):
+                found.append(pattern)
+    return tuple(with_cleaners_measured(sample, found) if measure_cleaners else found)
+
+
+def _excess_errors(pattern: Pattern) -> float:
+    return pattern.errors - pattern.size * (pattern.rest_error_rate or 0)
+
+
+def _odds_ratio(rate: float, rest: float | None) -> float:
+    return rate * (1 - (rest or 0)) / max((rest or 0) * (1 - rate), 1e-9)
+
+
+def _slice_patterns(sample: Sample) -> Iterator[Pattern]:
+    """The surest slice, then the surest among rows that are alike in that too, and so on.
+
+    So another phrasing of a slice has nothing left to explain.
+    """
+    named, phrases, strata = named_slices(sample), Phrases(sample), sample.by_label()
+    for _ in range(_MOST_SLICES):
+        tried = {s: _log_p(sample, strata, s) for s in [*named, *phrases.most_promising(strata)]}
+        passed = [s for s, log_p in tried.items() if log_p < math.log(LEVEL)]
+        if not passed:
+            return
+        # Once past the test, a phrase competes on how well it fits, with only a slight handicap.
+        best = min(passed, key=lambda s: tried[s] - 0.8 * math.log(s.tests))
+        yield sample.pattern(_with_confusion(sample, best), math.exp(tried[best]))
+        strata = strata.split_by(_counted(sample, best))
+        # A slice that fails now could come back only by chance, and one cut of a measure is enough.
+        done = {"phrase", best.kind} - {"column", "negation"}
+        named = [s for s in passed if s.kind not in done]
+
+
+def _counted(sample: Sample, found: Slice) -> Offsets:
+    return np.flatnonzero(found.members[sample.counted])
+
+
+def _log_p(sample: Sample, strata: Strata, found: Slice) -> float:
+    """Allowing for the number of tests; 0 for a slice that is not well above the rest."""
+    rows, wrong = _counted(sample, found), sample.wrong
+    plain = _odds_ratio(wrong[found.members].mean(), wrong[~found.members].mean())
+    least = LEAST_PHRASE_ODDS if found.kind == "phrase" else _LEAST_ODDS
+    if min(plain, strata.odds_ratio(rows)) < least:
+        return 0.0
+    return strata.log_p(rows) + math.log(found.tests)
+
+
+def _with_confusion(sample: Sample, found: Slice) -> Slice:
+    """Names the slice's usual mistake, if it has one."""
+    usual, errors = sample.commonest_confusion(found.members), sample.wrong[found.members].sum()
+    if usual is None or usual.rows < errors * (
+        0.7 if len(sample.outcomes.truth.labels) < 4 else 0.4
+    ):
+        return found
+    mistake = (
+        f"In {usual.rows:,} of {errors:,} mistakes {usual.label} is taken for {usual.predicted}."
+    )
+    return replace(found, advice=f"{mistake} {found.advice}")

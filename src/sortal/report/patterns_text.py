@@ -9,7 +9,7 @@ from sortal.report.layout import percent, shown
 from sortal.tables.wording import counted
 
 
-def describe_patterns(patterns: Sequence[Pattern], most: int = 5) -> str:
+def describe_patterns(patterns: Sequence[Pattern], most: int = 6) -> str:
     """Two lines for each of the first `most`; empty if there are none."""
     found = [pattern for pattern in patterns if pattern.kind != "cleaner"]
     lines = ["Where it errs"] if found else []
@@ -17,7 +17,7 @@ def describe_patterns(patterns: Sequence[Pattern], most: int = 5) -> str:
         lines += [f"  {shown(pattern.title, 200)}: {_rates(pattern)}"]
         lines += [f"    {shown(pattern.advice, 400)}"]
     if len(found) > most:
-        lines.append(f"  And {len(found) - most} more, in --json and --report.")
+        lines.append(f"  And {len(found) - most} more, which --json lists.")
     if cleaners := [pattern for pattern in patterns if pattern.kind == "cleaner"]:
         lines.append("What cleaning does")
         lines += [f"  {p.title} ({counted(p.size, 'row')}). {p.advice}" for p in cleaners]

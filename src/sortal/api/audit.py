@@ -1,0 +1,144 @@
+"""`sortal.audit`, and its result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.diagnosis import audit as auditing
+from sortal.diagnosis.findings import Findings
+from sortal.report.audit_text import describe_audit
+from sortal.runtime.threads import limit_threads
+from sortal.tables.assembly import for_training
+from sortal.tables.atomic import check_output
+from sortal.tables.dataset import Dataset, Schema
+from sortal.tables.loading import load_inputs, load_rows, load_training
+from sortal.tables.reading import Reading
+from sortal.tables.texts import Texts
+from sortal.tables.values import is_frame, is_path
+from sortal.training.settings import Settings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_LISTS = ("doubtful", "duplicates", "conflicts", "rare_labels", "shortcuts")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Findings):
+    """`doubtful` holds the worst tenth of the rows or more, worst first; `flagged` the surest."""
+
+    _rows: Callable[[], pl.DataFrame]
+
+    def sheet(self) -> pl.DataFrame:
+        """Every original row and column, worst first, and beside them what was found."""
+        from sortal.diagnosis.sheet import marked_sheet
+
+        return marked_sheet(self, self._rows())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the sheet, in the format that the name gives."""
+        from sortal.tables.writing import write_table
+
+        check_output(path, self.dataset.origins.files)
+        write_table(self.sheet(), Path(path))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rows": len(self.dataset),
+            "labels": list(self.dataset.targets.labels),
+            "agreement": self.agreement,
+            "flagged": len(self.flagged),
+            **{name: list(map(_plain, getattr(self, name))) for name in _LISTS},
+            "overlap": self.overlap and _plain(self.overlap),
+            "seconds": self.seconds,
+        }
+
+    def __repr__(self) -> str:
+        return describe_audit(self)
+
+
+def audit(
+    data: Any,
+    labels: Any = None,
+    *,
+    test: Any = None,
+    extra: str | Sequence[str] | None = None,
+    group: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> Audit:
+    """Finds doubtful labels, duplicates, conflicts, rare labels and shortcuts.
+
+    The data is given as to `sortal.train`, and the keywords are the flags of `sortal audit`.
+    `test` is checked for repeats of the data's texts, and needs no labels.
+    """
+    seed, reading = Settings(seed=seed).seed, reading_from(options, extra=extra, group=group)
+    with limit_threads(threads):
+        dataset, rows = _load(data, labels, reading)
+        announce(dataset.notices)
+        texts = None if test is None else _test_texts(test, dataset, reading)
+        return Audit(**vars(auditing.audit(dataset, texts, seed)), _rows=rows)
+
+
+def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[], pl.DataFrame]]:
+    """With a way to the original rows. Files are read once, since a pipe allows no more."""
+    if labels is not None or not (paths := _paths(data)):
+        return load_training(data, labels, reading), partial(_given_rows, data, labels, reading)
+    from sortal.tables.extraction import draft_from
+    from sortal.tables.files import read_files
+
+    table = read_files(paths, reading)
+    return for_training(draft_from(table, None, reading, None)), table.frame.clone
+
+
+def _paths(data: Any) -> list[str]:
+    """Empty unless the data names files."""
+    names = [data] if is_path(data) else data if isinstance(data, list | tuple) else []
+    if not names or not all(map(is_path, names)):
+        return []
+    is_file = is_path(data) or not isinstance(names[0], str) or os.path.lexists(names[0])
+    return list(map(os.fspath, names)) if is_file or names[0] == "-" else []
+
+
+def _given_rows(data: Any, labels: Any, reading: Reading) -> pl.DataFrame:
+    from sortal.tables.table import column_names
+
+    if labels is None:
+        return load_rows(data, reading)
+    left, right = _as_table(data, "text", reading), _as_table(labels, "label", reading)
+    right.columns = column_names([*left.columns, *right.columns])[left.width :]
+    return left.hstack(right)
+
+
+def _as_table(values: Any, name: str, reading: Reading) -> pl.DataFrame:
+    from sortal.tables.values import as_column
+
+    if is_frame(values) or is_path(values):
+        return load_rows(values, reading)
+    values = values.toarray() if hasattr(values, "toarray") else values
+    if getattr(values, "ndim", 1) == 2:
+        return load_rows({f"{name}_{at}": column for at, column in enumerate(values.T)})
+    column = as_column(values, f"{name}s")
+    records = isinstance(column, list | tuple) and isinstance(column[0], dict)
+    return load_rows(column if records else {name: column})
+
+
+def _test_texts(test: Any, dataset: Dataset, reading: Reading) -> Texts:
+    if isinstance(test, tuple) and len(test) == 2 and not is_path(test[1]):  # texts and labels
+        test = test[0]
+    schema = Schema(dataset.schema.text, dataset.schema.label)
+    own = replace(reading, text=(), label=(), extra=(), group=None)
+    return load_inputs(list(map(Path, _paths(test))) or test, schema, own).texts
+
+
+def _plain(finding: Any) -> dict[str, Any]:
+    return {
+        k: list(v) if isinstance(v, tuple) and k != "label" else v for k, v in vars(finding).items()
+    }

@@ -1,0 +1,105 @@
+"""Measures what cleaners really do to accuracy, and says so."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sortal.diagnosis.chance import LEVEL
+from sortal.diagnosis.pattern import Change, Pattern
+from sortal.diagnosis.sample import Sample, Slice
+from sortal.metrics import correct
+from sortal.model.evaluation import widened
+from sortal.runtime.arrays import Array, Offsets
+from sortal.runtime.progress import report
+from sortal.text.cleaners import CLEANERS, common_cleaners
+from sortal.text.preparation import Preparation
+from sortal.training.candidates import quick_recipe, work
+from sortal.training.paired import holm, paired_p
+from sortal.training.search import Search
+from sortal.training.selection import Selection
+
+_CLEANER_FOR = {"negation": "negation", "quoted": "quotes"}
+_PAIRS_UP_TO = 3_000_000  # of `work`; past it, single words on three folds
+_REMOVED = {
+    "html": "HTML",
+    "headers": "mail headers",
+    "quotes": "quoted replies",
+    "signatures": "signatures",
+}
+
+
+def with_cleaners_measured(sample: Sample, patterns: Sequence[Pattern]) -> list[Pattern]:
+    """Adds a change to each pattern that has a cleaner, then a pattern for other common ones."""
+    wanted = {_CLEANER_FOR[p.kind] for p in patterns if p.kind in _CLEANER_FOR}
+    others = set(common_cleaners(sample.outcomes.inputs.texts)) & _REMOVED.keys() - wanted
+    changes = _measure(sample, [name for name in CLEANERS if name in wanted | others])
+    listed = [(pattern, _CLEANER_FOR.get(pattern.kind, "")) for pattern in patterns]
+    for name in filter(others.__contains__, changes):
+        found = Slice("cleaner", f"Texts with {_REMOVED[name]}", "", sample.cleaned_share(name) > 0)
+        listed.append((sample.pattern(found, None), name))
+    return [
+        _with_change(sample, pattern, changes[name]) if name in changes else pattern
+        for pattern, name in listed
+    ]
+
+
+def _measure(sample: Sample, names: list[str]) -> dict[str, Change]:
+    refitted = sample.outcomes.run is not None
+    if not refitted:  # a model that did not learn marked words cannot be given them
+        names = [name for name in names if name in _REMOVED]
+    if not names:
+        return {}
+    report("Trying cleaners")
+    places, (plain, *cleaned) = (_refitted if refitted else _rescored)(sample, names)
+    truth, units = sample.outcomes.truth.take(places), sample.duplicates[places]
+    ones, before = np.ones(len(places)), float(correct(truth, plain).mean())
+    p_values = holm([paired_p("accuracy", truth, plain, own, ones, units) for own in cleaned])
+    return {
+        name: Change(name, before, float(correct(truth, own).mean()), p, p < LEVEL, refitted)
+        for name, own, p in zip(names, cleaned, p_values, strict=True)
+    }
+
+
+def _refitted(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
+    """Some of the rows, and their predictions: with no cleaner, then with each."""
+    outcomes, run = sample.outcomes, sample.outcomes.run
+    assert run and run.split
+    search = Search(replace(run.examples, rows=sample.corpus.rows()))
+    folds = [fold for fold in run.split.folds if np.isin(fold.held, outcomes.rows).all()]
+    plain = quick_recipe(len(outcomes.model.labels))
+    if work(search.examples) > _PAIRS_UP_TO:
+        plain, folds = replace(plain, features=replace(plain.features, words=(1, 1))), folds[:3]
+    recipes = [plain] + [
+        replace(plain, features=replace(plain.features, preparation=Preparation((name,))))
+        for name in names
+    ]
+    search.run(recipes, folds, optional=False)
+    held = [Selection(search, [r], folds, outcomes.model.card.metric).held_out() for r in recipes]
+    return np.searchsorted(outcomes.rows, held[0].rows), [own.predicted for own in held]
+
+
+def _rescored(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
+    outcomes, inputs = sample.outcomes, sample.outcomes.inputs
+    cleaned = (replace(inputs, texts=CLEANERS[name](inputs.texts)) for name in names)
+    predicted = [widened(outcomes.model.predict(own), outcomes.truth) for own in cleaned]
+    return np.arange(len(sample)), [outcomes.predicted, *predicted]
+
+
+def _with_change(sample: Sample, pattern: Pattern, change: Change) -> Pattern:
+    name = change.cleaner
+    action = f"Removing {_REMOVED[name]}" if name in _REMOVED else "Marking negated words"
+    whose = "a quick recipe" if change.refitted else "this model, not trained again,"
+    recipes = (member.recipe for member in sample.outcomes.model.members)
+    if not change.real:
+        verdict = ", which may be chance."
+    elif change.after < change.before:
+        verdict = ". Keep them, if new texts will have them too." if name in _REMOVED else "."
+    elif any(name in recipe.features.preparation.cleaners for recipe in recipes):
+        verdict = ". The model already blends that in."
+    else:
+        verdict = f". Try: sortal compare DATA --features ngrams --features ngrams+{name}"
+    measured = f"{action} takes {whose} from {change.before:.1%} to {change.after:.1%} right"
+    return replace(pattern, advice=f"{pattern.advice} {measured}{verdict}".strip(), change=change)

@@ -1,0 +1,132 @@
+"""Ranks rows by how doubtful their labels are, from models that never saw them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sortal.diagnosis.findings import Doubt, answers
+from sortal.learners.naive_bayes import Multinomial
+from sortal.learners.svm import Svm
+from sortal.metrics import correct
+from sortal.model.decisions import probabilities
+from sortal.model.recipe import Examples, Recipe
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.runtime.progress import report
+from sortal.tables.dataset import Dataset, Targets
+from sortal.training.candidates import quick_recipe, work
+from sortal.training.folds import split
+from sortal.training.search import Search
+from sortal.training.selection import HeldOut, Selection
+
+_SMALL_ROWS, _LARGE_ROWS = 3_000, 300_000  # ten folds up to the one, three from the other
+_SUBWORDS_UP_TO, _ONE_RECIPE_FROM_CELLS = 3_000_000, 100_000_000
+_FEWEST_LISTED = 20
+_FLAG_FROM = 0.8  # the chance that a label is wrong
+_SHARPNESS = (1.0, 1.1, 1.2, 1.35, 1.5, 1.75, 2.0, 2.5, 3.0)
+_CELLS = 1 << 20  # of logits, that are worked on at once
+
+
+def find_doubts(
+    dataset: Dataset, examples: Examples, duplicates: Ids, judged: Bools
+) -> tuple[float | None, tuple[Doubt, ...]]:
+    """The agreement of labels and predictions, and the worst rows. Only `judged` are flagged."""
+    held = _held_out(dataset, examples, duplicates)
+    if held is None:
+        return None, ()
+    report("Ranking the rows")
+    truth, judged = dataset.targets.take(held.rows), judged[held.rows]
+    noise = _Noise.fit(held.logits, truth, judged, examples.seed)
+    step = max(_CELLS // len(truth.labels), 1)
+    pieces = (slice(start, start + step) for start in range(0, len(truth), step))
+    weighed = [noise.weigh(held.logits[piece], truth.values[piece]) for piece in pieces]
+    odds, own = map(np.concatenate, zip(*weighed, strict=True))
+    right = correct(truth, held.predicted)
+    flagged = (
+        judged & ~right & (noise.rate * odds > (1 - noise.rate) * _FLAG_FROM / (1 - _FLAG_FROM))
+    )
+
+    listed = max(-(-len(dataset) // 10), int(flagged.sum()), _FEWEST_LISTED)
+    worst = np.lexsort((-odds, ~flagged))[:listed]
+    doubts = map(
+        Doubt,
+        dataset.origins.rows[held.rows[worst]].tolist(),
+        answers(truth.take(worst)),
+        answers(Targets(truth.labels, held.predicted[worst])),
+        flagged[worst].tolist(),
+        own[worst].tolist(),
+        held.confidence[worst].tolist(),
+    )
+    return float(right.mean()), tuple(doubts)
+
+
+def _held_out(dataset: Dataset, examples: Examples, duplicates: Ids) -> HeldOut | None:
+    """Unlike training, this uses every fold however large the data."""
+    count = 10 if len(dataset) <= _SMALL_ROWS else 5 if len(dataset) < _LARGE_ROWS else 3
+    parts = split(dataset, duplicates, count, examples.seed)
+    if len(parts.folds) < 2:
+        return None
+    search, recipes = Search(replace(examples, groups=parts.units)), _recipes(examples)
+    search.run(recipes, parts.folds, optional=False)
+    metric = "micro_f1" if dataset.targets.multi_label else "accuracy"
+    return Selection(search, recipes, parts.folds, metric).held_out()
+
+
+def _recipes(examples: Examples) -> list[Recipe]:
+    """Naive Bayes averages a few wrong labels away, where an SVM bends to fit them."""
+    labels = len(examples.targets.labels)
+    base = quick_recipe(labels)
+    if len(examples) * labels > _ONE_RECIPE_FROM_CELLS:
+        return [base]
+    recipes = [base, Recipe(base.features, Multinomial(0.05), "word pairs (Naive Bayes)")]
+    if work(examples) > _SUBWORDS_UP_TO:
+        return recipes
+    subwords = replace(base.features, words=(), subwords=(2, 5))
+    return [
+        Recipe(replace(subwords, idf=False), Svm(1), "character n-grams (SVM)"),
+        Recipe(subwords, Multinomial(0.02), "character n-grams (Naive Bayes)"),
+        *recipes,
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Noise:
+    """A share `rate` of the answers were given blind to the text; the rest follow the logits.
+
+    Wrong labels flatten a calibrated model, so the logits are sharpened again. Where that explains
+    the labels no better, as on clean data, the rate comes out near 0 and little is flagged.
+    """
+
+    sharpness: float
+    rate: float
+    yes_shares: Doubles | None  # of each label, for multi-label data
+
+    @classmethod
+    def fit(cls, logits: Floats, truth: Targets, judged: Bools, seed: int) -> _Noise:
+        shares = (truth.support() + 0.5) / (len(truth) + 1) if truth.multi_label else None
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(judged))
+        rows = rows[: max(_CELLS // len(truth.labels) // (8 if truth.multi_label else 2), 1000)]
+        rates, fits = np.geomspace(1e-4, 0.4, 24), []
+        for sharpness in _SHARPNESS:
+            own, blind = cls(sharpness, 0, shares)._chances(logits[rows], truth.values[rows])
+            own, gap = own.astype(np.float32), (blind - own).astype(np.float32)
+            fits.append([np.log(own + np.float32(r) * gap).sum(dtype=np.float64) for r in rates])
+        best = np.unravel_index(np.argmax(fits), (len(_SHARPNESS), len(rates)))
+        return cls(_SHARPNESS[best[0]], float(rates[best[1]]), shares)
+
+    def weigh(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
+        """For each row's worst answer: how far it favours a blind slip, and its probability."""
+        own, blind = self._chances(logits, values)
+        odds = blind * (1 - own) / np.maximum(own, 1e-300)
+        worst = np.arange(len(odds)), odds.argmax(axis=1)
+        return odds[worst], own[worst]
+
+    def _chances(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
+        """Of each answer given, by the text and blindly. A row has one, or one for each label."""
+        chances = probabilities(logits * np.float32(self.sharpness), self.yes_shares is not None)
+        if self.yes_shares is None:
+            own = np.take_along_axis(chances, values[:, None], axis=1)
+            return own, np.full_like(own, 1 / chances.shape[1])
+        blind = np.where(values, self.yes_shares, 1 - self.yes_shares)
+        return np.where(values, chances, 1 - chances), blind

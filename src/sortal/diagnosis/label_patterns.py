@@ -1,0 +1,108 @@
+"""Labels that absorb each other, and labels that are predicted too often."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from sortal.diagnosis.chance import LABELS, LEVEL, log_binomial_tail
+from sortal.diagnosis.findings import having
+from sortal.diagnosis.pattern import Pattern
+from sortal.diagnosis.sample import Sample, Slice
+from sortal.metrics import Tally, confusions, ratio
+from sortal.runtime.arrays import Array, Bools, Doubles
+from sortal.tables.dataset import Targets
+from sortal.tables.wording import counted, listed
+
+_LEAST_AFFINITY = 0.04  # the shares of two labels' rows that go to each other, added up
+_LOOSEST = 0.3  # a cluster's mean affinity to a newcomer, beside its own strongest
+_LARGEST = 6
+_LEAST_EXCESS = 1.15  # predictions of a label over its rows
+
+
+def label_patterns(sample: Sample) -> list[Pattern]:
+    return [*_clusters(sample), *_over_predicted(sample)]
+
+
+def _clusters(sample: Sample) -> Iterator[Pattern]:
+    outcomes, size = sample.outcomes, len(sample.outcomes.model.labels)
+    truth, predicted = outcomes.truth.take(sample.counted), outcomes.predicted[sample.counted]
+    number = {label: at for at, label in enumerate(truth.labels)}
+    cells = [(number[c.label], number[c.predicted], c.rows) for c in confusions(truth, predicted)]
+    cells = [cell for cell in cells if cell[0] < size]
+    if size < 3 or not cells:
+        return
+    sources, sinks, counts = np.array(cells).T
+    involved, places = np.unique([sources, sinks], return_inverse=True)
+    grid = np.zeros((len(involved),) * 2, np.float32)
+    grid[*places.reshape(2, -1)] = counts
+    shares = ratio(grid, truth.support()[involved, None])
+    log_p = _log_p_of_pairs(grid) + math.log(size * (size - 1) / LABELS)
+    for cluster in _linked(shares + shares.T, log_p < math.log(LEVEL)):
+        p_value = math.exp(log_p[np.ix_(cluster, cluster)].min())
+        yield _cluster(sample, np.sort(involved[cluster]), p_value)
+
+
+def _log_p_of_pairs(grid: Array) -> Doubles:
+    """Were each label's mistakes dealt out as everyone's are: to some labels more than others."""
+    lost, gained = grid.sum(axis=1), grid.sum(axis=0)
+    pull = gained + 1.0
+    for _ in range(10):  # no label can take its own mistakes, so the pulls are found by scaling
+        rates = lost / (pull.sum() - pull)
+        pull = (gained + 1) / (rates.sum() - rates + len(pull) / pull.sum())
+    expected, trials = np.outer(lost / (pull.sum() - pull), pull), np.add.outer(lost, lost)
+    return log_binomial_tail(grid + grid.T, trials, ratio(expected + expected.T, trials))
+
+
+def _linked(affinity: Array, real: Bools) -> list[list[int]]:
+    """Joins the closest pairs first, while a cluster stays close on average."""
+    cluster_of: dict[int, list[int]] = {}
+    pairs = np.argwhere(np.triu(real & (affinity >= _LEAST_AFFINITY), 1))
+    for one, other in pairs[np.argsort(-affinity[*pairs.T], kind="stable")].tolist():
+        left, right = cluster_of.get(one, [one]), cluster_of.get(other, [other])
+        joined = left + right
+        if left is right or len(joined) > _LARGEST:
+            continue
+        strongest = affinity[np.ix_(joined, joined)].max()
+        if affinity[np.ix_(left, right)].mean() >= max(_LOOSEST * strongest, _LEAST_AFFINITY):
+            cluster_of.update(dict.fromkeys(joined, joined))
+    return list({cluster[0]: cluster for cluster in cluster_of.values()}.values())
+
+
+def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern:
+    truth, predicted = sample.outcomes.truth, sample.outcomes.predicted
+    labels = tuple(truth.labels[number] for number in numbers)
+    members = having(truth.values, numbers)
+    if truth.multi_label:
+        missed, added = truth.values & ~predicted, predicted & ~truth.values
+        inside = having(missed, numbers) & having(added, numbers)
+    else:
+        inside = members & sample.wrong & having(predicted, numbers)
+    advice = (
+        f"{inside.sum():,} of their {counted(int(sample.wrong[members].sum()), 'mistake')} go to "
+        "one another. Merge them, or relabel by a clearer rule."
+    )
+    found = Slice("label_cluster", f"Labels that get mixed up ({listed(labels)})", advice, members)
+    return sample.pattern(found, p_value, labels, inside)
+
+
+def _over_predicted(sample: Sample) -> Iterator[Pattern]:
+    """A label that is neither favoured nor shunned gains as many rows as it loses."""
+    truth, predicted = sample.outcomes.truth, sample.outcomes.predicted
+    tally = Tally.of(truth.take(sample.counted), predicted[sample.counted])
+    gained, lost = tally.predicted - tally.hits, tally.support - tally.hits
+    log_p = log_binomial_tail(gained, gained + lost, 0.5) + math.log(2 * len(gained) / LABELS)
+    excessive = (log_p < math.log(LEVEL)) & (tally.predicted >= _LEAST_EXCESS * tally.support)
+    for number in np.flatnonzero(excessive).tolist():
+        label = truth.labels[number]
+        members, has = (having(values, [number]) for values in (predicted, truth.values))
+        losers = Targets(truth.labels, truth.values[members & ~has]).support()
+        source = f", most of all from {truth.labels[losers.argmax()]}" if losers.any() else ""
+        advice = (
+            f"Only {has.sum():,} have that label; it takes rows from others{source}. "
+            "Label more of those, or train with --balance if they are the rarer."
+        )
+        found = Slice("over_predicted", f"Predicted too often ({label})", advice, members)
+        yield sample.pattern(found, math.exp(log_p[number]), (label,), members & ~has)

@@ -1,0 +1,125 @@
+"""Outcomes made ready for testing: their words counted, and each group of duplicates once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sortal.diagnosis.chance import Strata
+from sortal.diagnosis.outcomes import Outcomes
+from sortal.diagnosis.pattern import Kind, Pattern
+from sortal.features.corpus import Corpus
+from sortal.metrics import Confusion, confusions, ratio
+from sortal.model.evaluation import share_of
+from sortal.runtime.arrays import Bools, Bytes, Doubles, Ids, Offsets
+from sortal.runtime.kernels import kernel
+from sortal.runtime.memo import Memo
+from sortal.tables.dataset import Label
+from sortal.tables.texts import Texts
+from sortal.text.cleaners import CLEANERS
+from sortal.training.duplicates import find_duplicates
+
+FEWEST_ROWS = 8  # of a slice that is worth testing
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """Rows to test. They were chosen without a look at which are wrong, or else pay for it."""
+
+    kind: Kind
+    title: str
+    advice: str
+    members: Bools
+    tests: float = 1  # its p-value is multiplied by this
+
+
+class Sample:
+    """Masks and places are over the outcomes' rows; `corpus` is over their whole data set."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        self.outcomes, self.wrong = outcomes, ~outcomes.right
+        self.corpus = Corpus(outcomes.dataset.inputs)
+        self._memo = Memo()
+
+    def __len__(self) -> int:
+        return len(self.wrong)
+
+    @cached_property
+    def duplicates(self) -> Ids:
+        run = self.outcomes.run
+        groups = run.split.duplicates if run and run.split else find_duplicates(self.corpus)
+        return groups[self.outcomes.rows]
+
+    @cached_property
+    def counted(self) -> Offsets:
+        """The first row of each group of duplicates. Tests see only these."""
+        return np.sort(np.unique(self.duplicates, return_index=True)[1])
+
+    def by_label(self) -> Strata:
+        """So that a word is not blamed for belonging to a hard label.
+
+        A multi-label row counts under its hardest label, and by how many it has.
+        """
+        truth, wrong = self.outcomes.truth.take(self.counted), self.wrong[self.counted]
+        if not truth.multi_label:
+            return Strata(truth.values, wrong)
+        hardness = 1 + ratio(truth.support(wrong.astype(np.float32)), truth.support())
+        hardest = (truth.values * hardness.astype(np.float32)).argmax(axis=1)
+        return Strata(4 * hardest + np.minimum(truth.values.sum(axis=1), 3), wrong)
+
+    def cleaned_share(self, cleaner: str) -> Doubles:
+        """How much of each text a cleaner takes out, or adds."""
+        texts = self.outcomes.inputs.texts
+        before = self._memo.get(None, lambda: _ink(texts))
+        after = self._memo.get(cleaner, lambda: _ink(CLEANERS[cleaner](texts)))
+        return ratio(np.abs(after - before), before)
+
+    def commonest_confusion(self, members: Bools) -> Confusion | None:
+        rows = np.flatnonzero(members & self.wrong)
+        found = confusions(self.outcomes.truth.take(rows), self.outcomes.predicted[rows])
+        return found[0] if found else None
+
+    def pattern(
+        self,
+        found: Slice,
+        p_value: float | None,
+        labels: tuple[Label, ...] = (),
+        telling: Bools | None = None,
+    ) -> Pattern:
+        """The examples come from the mistakes among `telling`, or else among all its members."""
+        members = found.members
+        mistakes = np.flatnonzero((members if telling is None else telling) & self.wrong)
+        mistakes = mistakes[np.argsort(-self.outcomes.confidence[mistakes], kind="stable")]
+        distinct = np.sort(np.unique(self.duplicates[mistakes], return_index=True)[1])
+        size, errors = int(members.sum()), int(self.wrong[members].sum())
+        return Pattern(
+            kind=found.kind,
+            title=found.title,
+            size=size,
+            errors=errors,
+            error_rate=errors / max(size, 1),
+            rest_error_rate=share_of(self.wrong[~members]),
+            p_value=p_value,
+            examples=tuple(mistakes[distinct[:_EXAMPLES]].tolist()),
+            advice=found.advice,
+            labels=labels,
+        )
+
+
+def _ink(texts: Texts) -> Offsets:
+    """The bytes of each text that are not blank."""
+    sizes = np.empty(len(texts), np.int64)
+    _count_ink(texts.data, texts.offsets, sizes)
+    return sizes
+
+
+@kernel
+def _count_ink(data: Bytes, offsets: Offsets, sizes: Offsets) -> None:
+    for row in range(len(sizes)):
+        size = 0
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            size += data[at] > 32
+        sizes[row] = size

@@ -1,0 +1,67 @@
+"""The audited rows as a sheet to correct: the user's own columns, then what the audit found."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from sortal.diagnosis.findings import Answer, Findings, having
+from sortal.tables.spellings import folded
+
+# With `predicted` and `flagged` in its header, a reader takes a file for sortal's own, and undoes
+# the escaping of formulas.
+_ADDED = ("predicted", "confidence", "flagged", "finding", "row")
+
+
+def marked_sheet(findings: Findings, rows: pl.DataFrame) -> pl.DataFrame:
+    """Every one of `rows`: the doubtful, worst first, then others with a finding, then the rest."""
+    prefix = ""
+    while any(prefix + name in map(folded, rows.columns) for name in _ADDED):
+        if all(prefix + name in rows.columns for name in _ADDED):  # an earlier audit's
+            rows = rows.drop(prefix + name for name in _ADDED)
+        else:
+            prefix += "audit_"
+    separator = findings.dataset.schema.label_separator or "|"
+    doubts = [doubt for doubt in findings.doubtful if doubt.predicted != doubt.label]
+    notes, doubted = _notes(findings, rows.height), [doubt.row for doubt in doubts]
+    order = list(dict.fromkeys([*doubted, *notes, *range(rows.height)]))
+    blanks = [None] * (rows.height - len(doubts))
+    columns = (
+        pl.Series(
+            [*(_cell(doubt.predicted, separator) for doubt in doubts), *blanks], dtype=pl.String
+        ),
+        pl.Series([*(round(doubt.confidence, 4) for doubt in doubts), *blanks], dtype=pl.Float64),
+        pl.Series([*(doubt.flagged for doubt in doubts), *blanks], dtype=pl.Boolean).fill_null(
+            False
+        ),
+        pl.Series(
+            ["; ".join(notes[row]) if row in notes else None for row in order], dtype=pl.String
+        ),
+        pl.Series(order, dtype=pl.Int64),
+    )
+    named = [column.alias(prefix + name) for name, column in zip(_ADDED, columns, strict=True)]
+    return rows[order].hstack(named)
+
+
+def _notes(findings: Findings, height: int) -> dict[int, list[str]]:
+    """In an order that keeps the rows of one finding together."""
+    notes: dict[int, list[str]] = {}
+
+    def note(rows: tuple[int, ...] | list[int], words: str) -> None:
+        for row in rows:
+            notes.setdefault(row, []).append(words)
+
+    used, targets = findings.dataset.origins.rows, findings.dataset.targets
+    note([doubt.row for doubt in findings.flagged], "likely wrong label")
+    for number, conflict in enumerate(findings.conflicts, 1):
+        note(conflict.rows, f"conflict {number}")
+    note(np.setdiff1d(np.arange(height), used).tolist(), "left out")
+    rare = [targets.labels.index(rare.label) for rare in findings.rare_labels]
+    note(used[having(targets.values, rare)].tolist(), "rare label")
+    for number, repeat in enumerate(findings.duplicates, 1):
+        note(repeat.rows, f"{'' if repeat.exact else 'near '}duplicate {number}")
+    return notes
+
+
+def _cell(answer: Answer, separator: str) -> str:
+    return separator.join(map(str, answer)) if isinstance(answer, list) else str(answer)

@@ -1,0 +1,123 @@
+"""An audit, in words and tables."""
+
+from __future__ import annotations
+
+from sortal.diagnosis.findings import Answer, Findings, Repeat
+from sortal.report.layout import percent, shown, table
+from sortal.tables.wording import counted, listed, places
+
+_DOUBTS, _OTHERS = 10, 3
+
+
+def describe_audit(findings: Findings) -> str:
+    sections = (
+        _doubts(findings),
+        _conflicts(findings),
+        _shortcuts(findings),
+        [*_duplicates(findings), *_rare_labels(findings), *_overlap(findings), *_clean(findings)],
+    )
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _doubts(findings: Findings) -> list[str]:
+    rows, flagged = counted(len(findings.dataset), "row"), len(findings.flagged)
+    if findings.agreement is None:
+        return [f"The {rows} are too few, or too alike, to judge their labels."]
+    if flagged:
+        verdict = f"{flagged:,} of {rows} {'has' if flagged == 1 else 'have'} a likely wrong label."
+    else:
+        verdict = f"None of the {rows} has a clearly wrong label."
+    lines = [f"{verdict} Models that never saw them agree with {percent(findings.agreement)}."]
+    worst = findings.flagged or [d for d in findings.doubtful if d.predicted != d.label][:_OTHERS]
+    origins = findings.dataset.origins
+    numbers = origins.lines if origins.lines is not None and len(origins.files) == 1 else None
+    cells = [
+        (
+            str(doubt.row if numbers is None else numbers[findings.place(doubt.row)]),
+            _named(doubt.label),
+            _named(doubt.predicted),
+            _text(findings, doubt.row),
+        )
+        for doubt in worst[:_DOUBTS]
+    ]
+    if cells:
+        heading = ("Row" if numbers is None else "Line", "Label", "Predicted", "Text")
+        lines += ["The worst:" if flagged else "The most doubtful:", table([heading, *cells], 4)]
+    return lines
+
+
+def _conflicts(findings: Findings) -> list[str]:
+    if not findings.conflicts:
+        return []
+    lines = [f"The same text under different labels: {counted(len(findings.conflicts), 'text')}."]
+    for conflict in findings.conflicts[:_OTHERS]:
+        labels = listed(list(dict.fromkeys(map(_named, conflict.labels))), 4)
+        lines.append(
+            f'  "{_text(findings, conflict.rows[0])}": {labels} ({_where(findings, conflict)})'
+        )
+    return lines
+
+
+def _shortcuts(findings: Findings) -> list[str]:
+    if not findings.shortcuts:
+        return []
+    lines = [
+        f"Shortcuts that give a label away: {len(findings.shortcuts):,}. "
+        "Remove any that new texts will lack, or the estimate will flatter."
+    ]
+    for found in findings.shortcuts[: 2 * _OTHERS]:
+        lines.append(
+            f'  The {found.kind} "{shown(found.text)}" is in {counted(found.rows, "row")}, '
+            f"{percent(found.precision, 0)} of them {_named(found.label)}."
+        )
+    return lines
+
+
+def _duplicates(findings: Findings) -> list[str]:
+    if not (groups := findings.duplicates):
+        return []
+    rows, exact = sum(len(group.rows) for group in groups), sum(group.exact for group in groups)
+    return [
+        f"Duplicates: {counted(rows, 'row')} in {counted(len(groups), 'group')} ({exact:,} exact, "
+        f"{len(groups) - exact:,} near). Training keeps each group on one side of every split.",
+        f'  Largest: {len(groups[0].rows):,} like "{_text(findings, groups[0].rows[0])}" '
+        f"({_where(findings, groups[0])})",
+    ]
+
+
+def _rare_labels(findings: Findings) -> list[str]:
+    rare = [f"{_named(own.label)} ({counted(own.texts, 'text')})" for own in findings.rare_labels]
+    return [f"Rare labels: {listed(rare, 8)}. Label more of each, or merge it."] if rare else []
+
+
+def _overlap(findings: Findings) -> list[str]:
+    if (overlap := findings.overlap) is None or not overlap.rows:
+        return []
+    return [
+        f"Test rows that repeat, or nearly repeat, a training text: {len(overlap.rows):,} of "
+        f"{overlap.test_rows:,}. A score on those measures memory."
+    ]
+
+
+def _clean(findings: Findings) -> list[str]:
+    checks = {
+        "duplicates": findings.duplicates,
+        "conflicts": findings.conflicts,
+        "rare labels": findings.rare_labels,
+        "shortcuts": findings.shortcuts,
+        "overlap with the test rows": findings.overlap is None or findings.overlap.rows,
+    }
+    absent = [f"no {name}" for name, found in checks.items() if not found]
+    return [f"Found {', '.join(absent)}."] if absent else []
+
+
+def _named(answer: Answer) -> str:
+    return shown("|".join(map(str, answer)) or "(none)" if isinstance(answer, list) else answer, 36)
+
+
+def _text(findings: Findings, row: int) -> str:
+    return shown(" ".join(findings.text(row)[:400].split()))
+
+
+def _where(findings: Findings, repeat: Repeat) -> str:
+    return shown(places(findings.dataset.origins, list(map(findings.place, repeat.rows[:6]))), 200)
