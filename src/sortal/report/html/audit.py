@@ -1,0 +1,96 @@
+"""The page of `audit`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from markupsafe import Markup
+
+from sortal.diagnosis.findings import Findings
+from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, source_of
+from sortal.report.html.rendering import named, render_page
+from sortal.report.html.verdict import Step, Tile, Verdict
+from sortal.report.layout import percent
+from sortal.tables.wording import counted
+
+_MOST_DOUBTS = 1_500
+_DOUBT_BYTES = 1_200_000
+_FRAME = " " * 250  # stands for the markup around a text
+
+
+def audit_page(findings: Findings) -> str:
+    doubts = findings.doubtful[:_MOST_DOUBTS]
+    sizes = (
+        _FRAME + str(excerpt(findings.text(own.row)) + named(own.label) + named(own.predicted))
+        for own in doubts
+    )
+    return render_page(
+        "audit.html",
+        "Audit of labelled data",
+        findings.dataset,
+        verdict=audit_verdict(findings),
+        steps=list(_steps(findings)),
+        doubts=doubts[: how_many_fit(sizes, _DOUBT_BYTES)],
+        width=WIDTH,
+        **audit_values(findings),
+    )
+
+
+def audit_values(findings: Findings) -> dict[str, Any]:
+    return {
+        "findings": findings,
+        "text": lambda row: excerpt(findings.text(row)),
+        "where": lambda row: source_of(findings.dataset.origins, findings.place(row)),
+    }
+
+
+def audit_verdict(findings: Findings) -> Verdict:
+    flagged, rows = len(findings.flagged), len(findings.dataset)
+    if findings.agreement is None:
+        headline = "The labels could not be checked"
+        lead = "The rows are too few, or too alike, to hold any out. The other checks were made."
+    else:
+        headline = f"{flagged:,} of {rows:,} labels {'looks' if flagged == 1 else 'look'} wrong"
+        headline = headline if flagged else f"None of {rows:,} labels looks clearly wrong"
+        lead = (
+            "Each text was judged by a model that had seen neither it nor its copies. That model "
+            f"agrees with {percent(findings.agreement, 0)} of the labels. It errs too, so a person "
+            "should have the last word."
+        )
+    copies = sum(len(repeat.rows) - 1 for repeat in findings.duplicates)
+    tiles = [
+        Tile(f"{len(findings.conflicts):,}", "texts under conflicting labels"),
+        Tile(f"{copies:,}", "repeats of another text"),
+        Tile(f"{len(findings.shortcuts):,}", "shortcuts that give a label away"),
+        Tile(f"{len(findings.rare_labels):,}", "labels with too few texts"),
+    ]
+    return Verdict(headline, lead, [], tiles)
+
+
+def _steps(findings: Findings) -> Iterator[Step]:
+    if (overlap := findings.overlap) and overlap.rows:
+        body = (
+            f"{len(overlap.rows):,} of {counted(overlap.test_rows, 'test text')} repeat, or nearly "
+            "repeat, a training text. They make a test score look better than it is."
+        )
+        yield Step("Take the repeats out of the test data", body)
+    if findings.flagged:
+        body = Markup(
+            "<code>sortal audit DATA -o review.xlsx</code> writes a sheet to correct and train on."
+        )
+        yield Step(f"Review {counted(len(findings.flagged), 'flagged label')}", body, "doubts")
+    if findings.conflicts:
+        body = "The same text has different labels. Agree on a rule, and apply it to every copy."
+        yield Step(f"Settle {counted(len(findings.conflicts), 'conflict')}", body, "conflicts")
+    if findings.shortcuts:
+        body = (
+            "A model will lean on boilerplate that gives a label away. "
+            "If new texts will lack it, remove it before training."
+        )
+        yield Step(f"Check {counted(len(findings.shortcuts), 'shortcut')}", body, "shortcuts")
+    if findings.rare_labels:
+        title = f"Fill or merge {counted(len(findings.rare_labels), 'rare label')}"
+        yield Step(title, "A label with so few texts can be neither learned nor measured.", "rare")
+    body = Markup("<code>sortal train</code> keeps repeats on one side of every split by itself.")
+    yield Step("Train a model", body)

@@ -1,0 +1,121 @@
+"""Where a line chart's marks go. Places are shares of the plot, so it fits any width."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sortal.diagnosis.curves import Bin, Cut, LearningCurve
+from sortal.model.recipe import Losses
+from sortal.report.html.rendering import figure, metric_title
+from sortal.report.layout import percent, shown
+from sortal.tables.wording import counted
+from sortal.training.standings import Curve
+
+_MOST_TICKS = 6
+_MOST_DOTS = 30
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    low: float
+    high: float
+    ticks: dict[float, str]
+
+    @classmethod
+    def around(cls, title: str, values: Sequence[float], share: bool = True) -> Axis:
+        """With round ends. A `share` stays within 0 and 100%."""
+        low, high = min(values), max(values)
+        if high - low < 0.01 * (1 if share else abs(high) + 0.01):
+            low, high = max(low - 0.02, 0), min(high + 0.02, 1 if share else math.inf)
+        least = (high - low) / (_MOST_TICKS - 1)
+        unit = 10.0 ** math.floor(math.log10(least))
+        step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= least * 0.999)
+        ends = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+        ticks = [number * step for number in range(ends[0], ends[1] + 1)]
+        name = (lambda tick: f"{tick * 100:g}%") if share else "{:g}".format
+        return cls(title, ticks[0], ticks[-1], {tick: name(tick) for tick in ticks})
+
+    @classmethod
+    def of_steps(cls, title: str, names: Sequence[str]) -> Axis:
+        """Evenly spaced, at 0, 1, 2 and so on."""
+        every = math.ceil(len(names) / _MOST_TICKS)
+        ticks = {float(at): names[at] for at in range(0, len(names), every)}
+        return cls(title, -0.25, len(names) - 0.75, ticks)
+
+    def place(self, value: float) -> float:
+        return (value - self.low) / (self.high - self.low)
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    tip: str = ""  # a dot without one is only a corner of its line
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    lines: dict[str, list[Dot]]
+    diagonal: bool = False
+
+
+def calibration_chart(bins: Sequence[Bin]) -> Chart:
+    def tip(own: Bin) -> str:
+        said, right = percent(own.confidence, 0), percent(own.right, 0)
+        return f"{counted(own.rows, 'text')}: {said} confident, {right} right"
+
+    dots = [Dot(own.confidence, own.right, tip(own), (own.low, own.high)) for own in bins]
+    x, y = (Axis.around(title, [0, 1]) for title in ("Confidence", "Right"))
+    return Chart(x, y, {"": dots}, diagonal=True)
+
+
+def acceptance_chart(cuts: Sequence[Cut], marked: Sequence[Cut]) -> Chart:
+    def tip(cut: Cut) -> str:
+        return f"The surest {percent(cut.share, 0)} are {percent(cut.precision)} right"
+
+    dots = [Dot(c.share, c.precision, tip(c) if c in marked or c is cuts[-1] else "") for c in cuts]
+    y = Axis.around("Right, of those accepted", [1, *(cut.precision for cut in cuts)])
+    return Chart(Axis.around("Texts accepted, surest first", [0, 1]), y, {"": dots})
+
+
+def learning_chart(curve: LearningCurve) -> Chart:
+    dots = [
+        Dot(rows, score, f"{counted(rows, 'row')}: {figure(score, curve.metric)}")
+        for rows, score in zip(curve.rows, curve.scores, strict=True)
+    ]
+    x = Axis("Labelled rows", 0, curve.rows[-1] * 1.04, {rows: f"{rows:,}" for rows in curve.rows})
+    if len(curve.rows) > 3:  # its label would touch the next
+        del x.ticks[curve.rows[1]]
+    y = Axis.around(metric_title(curve.metric), curve.scores, share=curve.metric == "accuracy")
+    return Chart(x, y, {"": dots})
+
+
+def loss_chart(losses: Losses) -> Chart:
+    epochs = [str(epoch + 1) for epoch in range(max(map(len, losses.values())))]
+    y = Axis.around("Loss", [0, *np.concatenate(list(losses.values()))], share=False)
+    return _stepped(Axis.of_steps("Epoch", epochs), y, losses, "{:.3g}".format)
+
+
+def setting_chart(curve: Curve) -> Chart:
+    errors = {
+        "training": [1 - point.train_accuracy for point in curve.points],
+        "held out": [1 - point.accuracy for point in curve.points],
+    }
+    x = Axis.of_steps(shown(curve.setting), [shown(point.value, 10) for point in curve.points])
+    y = Axis.around("Wrong", [0, *errors["training"], *errors["held out"]])
+    return _stepped(x, y, errors, percent)
+
+
+def _stepped(x: Axis, y: Axis, series: Losses, tip: Callable[[float], str]) -> Chart:
+    def dots(values: list[float]) -> list[Dot]:
+        return [Dot(at, v, tip(v) * (len(values) <= _MOST_DOTS)) for at, v in enumerate(values)]
+
+    return Chart(x, y, {name: dots(values) for name, values in series.items()})

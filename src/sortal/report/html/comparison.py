@@ -1,0 +1,84 @@
+"""The page of `compare`."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+
+from sortal.report.html import charts
+from sortal.report.html.rendering import figure, named, render_page
+from sortal.report.html.verdict import GUESSING, Bar, Step, Tile, Verdict
+from sortal.report.layout import metric_words, percent
+from sortal.tables.wording import counted
+from sortal.training.standings import Standings
+
+_MOST_CHARTS = 12
+_MUCH_FASTER = 2
+
+
+def comparison_page(standings: Standings) -> str:
+    with_losses = [result for result in standings.results if result.losses][:_MOST_CHARTS]
+    return render_page(
+        "comparison.html",
+        "Comparison of recipes",
+        standings.dataset,
+        verdict=comparison_verdict(standings),
+        steps=_steps(standings),
+        standings=standings,
+        curves={c.recipe: charts.setting_chart(c) for c in standings.curves[:_MOST_CHARTS]},
+        losses={result.recipe: charts.loss_chart(result.losses) for result in with_losses},
+    )
+
+
+def comparison_verdict(standings: Standings) -> Verdict:
+    best, results, metric = standings.best, standings.results, standings.metric
+    score, ties = best.score(metric), sum(result.tied_with_best for result in results[1:])
+    if len(results) == 1:
+        standing = "was the only recipe tried"
+    elif ties:
+        standing = f"came first, but {counted(ties, 'other')} did about as well"
+    else:
+        standing = f"is clearly the best of {len(results)} recipes"
+    whole = (
+        "every label right for" if standings.dataset.targets.multi_label else "the right label to"
+    )
+    lead = (
+        f"It gave {whole} {percent(best.accuracy)} of {counted(len(standings.held_rows), 'text')} "
+        "that it had not seen. A recipe is a way to turn texts into a model; each was scored on "
+        f"the same texts, by {metric_words(metric)}."
+    )
+    rows = [("The best recipe", score), ("The worst recipe", results[-1].score(metric))]
+    bars = [Bar(title, value, figure(value, metric)) for title, value in rows[: len(results)]]
+    bars.append(Bar(GUESSING, standings.baseline, figure(standings.baseline, metric), muted=True))
+    tiles = [
+        Tile(f"{len(results):,}", "recipes compared" if len(results) > 1 else "recipe"),
+        Tile(f"{len(standings.dataset):,}", "labelled texts"),
+        Tile(f"{standings.seconds:,.1f} s", "in all"),
+    ]
+    return Verdict(Markup("{} {}").format(named(best.recipe), standing), lead, bars, tiles)
+
+
+def _steps(standings: Standings) -> list[Step]:
+    best, steps = standings.best, []
+    if best.score(standings.metric) <= standings.baseline:
+        body = "None beats always guessing the commonest label. Check the labels, or add texts."
+        steps.append(Step("Do not rely on any of these yet", body))
+    keep = Markup(
+        "Add <code>-o MODEL</code> to the same command to save it. The best of many scores "
+        "flatters a little, so check it on new texts."
+    )
+    steps.append(Step(Markup("Keep {}").format(named(best.recipe)), keep, "recipes"))
+    fastest = min((r for r in standings.results if r.tied_with_best), key=lambda r: r.seconds)
+    if best.seconds > _MUCH_FASTER * fastest.seconds > 0:
+        body = f"It is not measurably worse, and took 1/{best.seconds / fastest.seconds:.0f} of the time."
+        title = Markup("If speed matters, take {}").format(named(fastest.recipe))
+        steps.append(Step(title, body, "recipes"))
+    if spread := standings.spread:
+        more = "features" if spread.features >= spread.learner else "learner"
+        body = (
+            f"Of the differences between recipes, {percent(spread.features, 0)} came from the "
+            f"features (what the model is shown), {percent(spread.learner, 0)} from the learner "
+            f"and {percent(spread.pairing, 0)} from how they pair."
+        )
+        steps.append(Step(f"Spend further effort on the {more}", body))
+    blend = Markup("<code>sortal train</code> tries several recipes and blends those that help.")
+    return [*steps, Step("Try a blend", blend)]

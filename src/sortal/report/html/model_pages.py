@@ -1,0 +1,93 @@
+"""The pages of `train` and `evaluate`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sortal.diagnosis.outcomes import Outcomes
+from sortal.diagnosis.pattern import Pattern
+from sortal.model.evaluation import Scores
+from sortal.model.fitted import FittedModel
+from sortal.report.html import charts
+from sortal.report.html.excerpts import WIDTH
+from sortal.report.html.heat_map import HeatMap
+from sortal.report.html.rendering import render_page
+from sortal.report.html.review import Review
+from sortal.report.html.samples import Sampler
+from sortal.report.html.steps import measure_it, more_rows, next_steps
+from sortal.report.html.verdict import evaluation_verdict, training_verdict
+from sortal.runtime.progress import report
+from sortal.training.run import Run
+
+_MOST_PATTERNS = 12
+_EXAMPLES = 3  # of a pattern
+
+
+def training_page(
+    model: FittedModel,
+    run: Run,
+    test: Outcomes | None = None,
+    test_scores: Scores | None = None,
+    *,
+    patterns: Sequence[Pattern] | None = None,
+) -> str:
+    """Draws the held-out rows, so that the test rows stay unread; failing those, the test rows."""
+    tested = test and Review(test, test_scores, patterns)
+    test_scores = tested.scores if tested else test_scores
+    held = Outcomes.out_of_fold(model, run)
+    review = Review(held, None, patterns) if held else tested
+    losses = {str(recipe): charts.loss_chart(own) for recipe, own in run.losses.items() if own}
+    return render_page(
+        "model.html",
+        "Training report",
+        run.dataset,
+        verdict=training_verdict(model, review, test_scores),
+        steps=next_steps(review, test_scores) if review else [measure_it(run.split is not None)],
+        model=model,
+        run=run,
+        test=test_scores,
+        losses=losses,
+        **(_evidence(review) if review else {"review": None}),
+    )
+
+
+def evaluation_page(
+    outcomes: Outcomes, scores: Scores | None = None, *, patterns: Sequence[Pattern] | None = None
+) -> str:
+    review = Review(outcomes, scores, patterns)
+    return render_page(
+        "model.html",
+        "Evaluation report",
+        outcomes.dataset,
+        verdict=evaluation_verdict(review),
+        steps=next_steps(review, review.scores),
+        model=outcomes.model,
+        run=None,
+        test=review.scores,
+        losses={},
+        **_evidence(review),
+    )
+
+
+def _evidence(review: Review) -> dict[str, Any]:
+    report("Drawing the report")
+    heat_map = HeatMap.of(review.scores)
+    sampler = Sampler(review.outcomes, heat_map.labels)
+    patterns = [pattern for pattern in review.patterns if pattern.kind != "cleaner"]
+    cleaners = [pattern for pattern in review.patterns if pattern.kind == "cleaner"]
+    drawn = [(own, own.examples[:_EXAMPLES]) for own in patterns[:_MOST_PATTERNS] + cleaners]
+    mistakes = sampler.mistakes([place for _, examples in drawn for place in examples])
+    curve = review.learning
+    return {
+        "review": review,
+        "map": heat_map,
+        "mistakes": list(mistakes.values()),
+        "right": sampler.right(),
+        "width": WIDTH,
+        "patterns": [(own, [mistakes[at] for at in ats if at in mistakes]) for own, ats in drawn],
+        "more_patterns": len(patterns[_MOST_PATTERNS:]),
+        "calibration": charts.calibration_chart(review.bins),
+        "acceptance": charts.acceptance_chart(review.cuts, list(review.goals.values())),
+        "learning": curve and (charts.learning_chart(curve), more_rows(curve)),
+    }

@@ -1,0 +1,98 @@
+"""Templates to HTML. Every value is escaped, and the page's policy would stop one that was not."""
+
+from __future__ import annotations
+
+import base64
+import datetime
+import functools
+import hashlib
+from pathlib import PurePath
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from sortal.report.layout import metric_words, percent, shown
+from sortal.tables.atomic import PathLike, atomic_path
+from sortal.tables.dataset import Dataset
+from sortal.tables.terminal import printable
+from sortal.tables.wording import counted, listed
+from sortal.version import __version__
+
+_LABEL_WIDTH = 80
+_MOST_LABELS = 8  # of one row
+
+
+def render_page(template: str, kind: str, dataset: Dataset, **values: Any) -> str:
+    style, script = _asset("shared.css") + _asset("page.css"), _asset("page.js")
+    policy = (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    # Names only: the folders above a file are nobody else's business.
+    files = listed([shown(PurePath(file).name) for file in dataset.origins.files], 3)
+    frame = {"kind": kind, "source": files, "version": __version__, "day": datetime.date.today()}
+    page = _environment().get_template(template)
+    return page.render(values, **frame, policy=policy, style=style, script=script)
+
+
+def render_fragment(macro: str, **values: Any) -> str:
+    body = getattr(_environment().get_template("fragments.html").module, macro)(**values)
+    wrapped = Markup('<div class="sortal compact"><style>{}</style>{}</div>')
+    return str(wrapped.format(_asset("shared.css"), body))
+
+
+def write_page(path: PathLike, page: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(page.encode())
+
+
+def named(label: Any) -> Markup:
+    """A label, or a row's labels, each isolated so that its direction cannot reorder the line."""
+    if not isinstance(label, list):
+        return Markup('<bdi class="name">{}</bdi>').format(shown(label, _LABEL_WIDTH))
+    names = Markup(" ").join(map(named, label[:_MOST_LABELS]))
+    return names + " …" * (len(label) > _MOST_LABELS) or Markup("<i>no label</i>")
+
+
+def figure(value: float, metric: str, digits: int = 1) -> str:
+    return percent(value, digits) if metric == "accuracy" else f"{value:.{digits + 2}f}"
+
+
+def metric_title(metric: str) -> str:
+    words = metric_words(metric)
+    return words[0].upper() + words[1:]
+
+
+def _visible(value: Any) -> Any:
+    """Control codes and direction overrides are spelled out, as in a terminal."""
+    return printable(value, keep="\n\t\r") if type(value) is str else value
+
+
+@functools.cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    filters = (counted, figure, metric_title, named, percent, shown)
+    environment.filters.update({function.__name__: function for function in filters})
+    environment.filters["commas"] = "{:,}".format
+    environment.filters["along"] = lambda share: f"{share * 100:.4g}%"
+    return environment
+
+
+@functools.cache
+def _asset(name: str) -> Markup:
+    environment = _environment()
+    assert environment.loader is not None
+    return Markup(environment.loader.get_source(environment, name)[0])
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

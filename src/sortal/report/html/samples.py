@@ -1,0 +1,115 @@
+"""Chooses the texts that a page holds: the surest mistakes, and some for every cell of the map."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from sortal.diagnosis.mistakes import find_mistakes
+from sortal.diagnosis.outcomes import Outcomes
+from sortal.diagnosis.reasons import Mistake
+from sortal.report.html.excerpts import excerpt, how_many_fit, source_of
+from sortal.report.html.rendering import named
+from sortal.runtime.arrays import Array, Offsets
+from sortal.tables.dataset import Label
+
+_MOST_MISTAKES = 1_500
+_SUREST = 200
+_MOST_LOOKED_AT = 50_000
+_RIGHT_A_LABEL = 3
+_MISTAKE_BYTES, _RIGHT_BYTES = 1_200_000, 150_000
+_FRAME = " " * 200  # stands for the markup around a text
+_MOST_CELLS = 24  # of one multi-label row
+
+
+@dataclass(frozen=True)
+class Sample:
+    text: Markup
+    label: Markup
+    predicted: Markup
+    confidence: float
+    source: str
+    cells: str  # of the map, such as "3-7 3-9"
+    misled_by: tuple[str, ...] = ()  # extra columns
+
+    def __str__(self) -> str:
+        parts = self.text, self.label, self.predicted, self.source, self.cells, *self.misled_by
+        return _FRAME + "".join(parts)
+
+
+class Sampler:
+    def __init__(self, outcomes: Outcomes, mapped: Sequence[Label]) -> None:
+        self._outcomes = outcomes
+        place = {label: at for at, label in enumerate(mapped)}
+        self._on_map = np.array([place.get(label, -1) for label in outcomes.truth.labels])
+        self._surest_first = np.argsort(-outcomes.confidence, kind="stable")
+
+    def mistakes(self, needed: Sequence[int] = ()) -> dict[int, Sample]:
+        """By place in the outcomes, surest first. The `needed` places are the last to be cut."""
+        wrong = self._surest_first[~self._outcomes.right[self._surest_first]]
+        ranked = [*needed, *wrong[:_SUREST].tolist(), *self._in_turns(wrong)]
+        chosen = list(dict.fromkeys(ranked))[:_MOST_MISTAKES]
+        places = np.sort(np.array(chosen, np.int64))
+        found = find_mistakes(_among(self._outcomes, places)) if chosen else ()
+        samples = {
+            int(places[own.place]): self._sample(int(places[own.place]), own) for own in found
+        }
+        kept = set(chosen[: how_many_fit((str(samples[at]) for at in chosen), _MISTAKE_BYTES)])
+        return {place: sample for place, sample in samples.items() if place in kept}
+
+    def right(self) -> list[Sample]:
+        """A few for each cell of the diagonal."""
+        right = self._surest_first[self._outcomes.right[self._surest_first]]
+        places = self._in_turns(right, _RIGHT_A_LABEL)
+        samples = [self._sample(place) for place in places]
+        return samples[: how_many_fit(map(str, samples), _RIGHT_BYTES)]
+
+    def _in_turns(self, places: Offsets, most: int | None = None) -> list[int]:
+        """Each cell's first, then each cell's second and so on. Those off the map come last."""
+        seen: Counter[str] = Counter()
+        turns = {}
+        for place in places[:_MOST_LOOKED_AT].tolist():
+            cells = self._cells(place)
+            turns[place] = min((seen[cell] for cell in cells), default=_MOST_LOOKED_AT)
+            seen.update(cells)
+        ordered = sorted(turns, key=turns.__getitem__)
+        return ordered if most is None else [place for place in ordered if turns[place] < most]
+
+    def _cells(self, place: int) -> list[str]:
+        truth, predicted = self._outcomes.truth.values[place], self._outcomes.predicted[place]
+        if not truth.ndim:
+            pairs = [(self._on_map[truth], self._on_map[predicted])]
+        elif self._outcomes.right[place]:
+            pairs = [(at, at) for at in self._on_map[truth]]
+        else:
+            missed, added = self._on_map[truth & ~predicted], self._on_map[predicted & ~truth]
+            pairs = list(itertools.product(missed[missed >= 0], added[added >= 0]))
+        return [f"{row}-{column}" for row, column in pairs if min(row, column) >= 0][:_MOST_CELLS]
+
+    def _sample(self, place: int, mistake: Mistake | None = None) -> Sample:
+        outcomes = self._outcomes
+        row = int(outcomes.rows[place])
+        return Sample(
+            excerpt(outcomes.dataset.inputs.texts[row], mistake.spans if mistake else ()),
+            named(self._answer(outcomes.truth.values[place])),
+            named(self._answer(outcomes.predicted[place])),
+            float(outcomes.confidence[place]),
+            source_of(outcomes.dataset.origins, row),
+            " ".join(self._cells(place)),
+            tuple(part.column for part in mistake.columns[:3]) if mistake else (),
+        )
+
+    def _answer(self, value: Array) -> Any:
+        labels = self._outcomes.truth.labels
+        return [labels[at] for at in np.flatnonzero(value)] if value.ndim else labels[int(value)]
+
+
+def _among(outcomes: Outcomes, places: Offsets) -> Outcomes:
+    names = "rows", "logits", "predicted", "confidence"
+    return replace(outcomes, **{name: getattr(outcomes, name)[places] for name in names})

@@ -1,0 +1,143 @@
+"""What to do next about a model, most pressing first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from markupsafe import Markup
+
+from sortal.diagnosis.curves import LearningCurve
+from sortal.model.evaluation import Scores
+from sortal.report.html.rendering import named
+from sortal.report.html.review import Review
+from sortal.report.html.verdict import Step, best_goal
+from sortal.report.layout import metric_words, percent, shown
+from sortal.report.model_text import verdict
+from sortal.tables.wording import counted
+
+_MOST_STEPS = 5
+_MOST_PATTERNS = 2
+_ROWS_TO_JUDGE = 5  # a label
+_WORTH_A_DOUBLING = 0.01
+_LEVEL = 0.05
+
+
+def next_steps(review: Review, test: Scores | None) -> list[Step]:
+    def steps() -> Iterator[Step]:
+        yield from _warnings(review, test)
+        yield from _automation(review)
+        if review.learning:
+            yield more_rows(review.learning)
+        found = [pattern for pattern in review.patterns if pattern.kind != "cleaner"]
+        for pattern in found[:_MOST_PATTERNS]:
+            rate = f"{percent(pattern.error_rate, 0)} of {counted(pattern.size, 'text')} go wrong"
+            yield Step(
+                shown(pattern.title, 160), f"{rate}. {shown(pattern.advice, 500)}", "patterns"
+            )
+        yield from _weakest_label(review)
+        if review.wrong:
+            body = (
+                "Where the model is sure and the data disagrees, the data is often what is wrong."
+            )
+            yield Step("Read the surest mistakes", body, "mistakes")
+
+    return list(islice(steps(), _MOST_STEPS))
+
+
+def measure_it(tried_to: bool) -> Step:
+    if tried_to:
+        body = (
+            "The rows are too few, or too alike, to hold any out. Add more, and more varied ones."
+        )
+        return Step("Label more texts", body)
+    way = Markup(
+        "Train again without <code>--effort quick</code>, or add <code>--test</code> and a file of "
+        "labelled texts. This page then shows how often the model is right, and where it errs."
+    )
+    return Step("Measure it before relying on it", way)
+
+
+def more_rows(curve: LearningCurve) -> Step:
+    size = f"{abs(curve.gain) * 100:.1f} points" if curve.metric == "accuracy" else None
+    change = f"{size or f'{abs(curve.gain):.3f}'} of {metric_words(curve.metric)}"
+    verb = "added" if curve.gain >= 0 else "lost"
+    fact = f"Going from {curve.rows[-2]:,} to {curve.rows[-1]:,} texts {verb} {change}"
+    if curve.gain < _WORTH_A_DOUBLING:
+        title, rest = "More labelled texts would add little", ". Better labels may do more."
+    elif curve.p_value >= _LEVEL:
+        title, rest = "More labelled texts may help", ", though that could be chance."
+    else:
+        title, rest = "Label more texts", ". Doubling again should help, most likely by less."
+    return Step(title, fact + rest, "learning")
+
+
+def _warnings(review: Review, test: Scores | None) -> Iterator[Step]:
+    card, held_out = review.outcomes.model.card, review.outcomes.run is not None
+    own = card.estimate if held_out and card.estimate else review.estimate
+    if own.low <= (card.baseline if held_out else review.baseline):
+        body = "It may be no better than always guessing the commonest label."
+        yield Step("Do not rely on this model yet", body)
+    if test is None:
+        return
+    if card.estimate and getattr(test, card.metric) < card.estimate.low - _noise(test):
+        body = (
+            "It scores clearly lower on the test texts than its training led it to expect. "
+            "They may come from another time or source: train on some that are like them."
+        )
+        yield Step("Find out how the test texts differ", body)
+    if test.overlap and test.overlap.rows > 0.05 * test.rows:
+        rest = test.overlap.accuracy_on_the_rest
+        body = f"{test.overlap.rows:,} of {test.rows:,} repeat, or nearly repeat, a training text. "
+        body += (
+            "The score measures memory."
+            if rest is None
+            else f"{percent(rest)} of the rest are right."
+        )
+        yield Step("Take the repeats out of the test texts", body)
+    if test.unknown_labels:
+        body = Markup("The model has never seen {}, so those texts count as mistakes.")
+        yield Step("Train on the new labels", body.format(named(list(test.unknown_labels))))
+
+
+def _noise(test: Scores) -> float:
+    """Two standard errors of a share, at most."""
+    return float(test.rows**-0.5)
+
+
+def _automation(review: Review) -> Iterator[Step]:
+    model, title = review.outcomes.model, "Automate the sure cases, and review the rest"
+    if model.promise and model.promise.threshold is None:
+        yield Step("Have a person check every text for now", verdict(model)[-1], "automation")
+    elif model.promise:
+        body = f"{verdict(model)[-1]}"
+        precision = review.scores.accepted.precision
+        if review.outcomes.run is None and precision is not None:
+            body += f" On these texts, {percent(precision)} of those accepted were right."
+            if precision < model.promise.precision:
+                title = "Check the threshold: it fell short on these texts"
+        yield Step(title, body, "automation")
+    elif goal := best_goal(review):
+        share = review.goals[goal].share
+        body = Markup(
+            "The surest {} of texts were {} right. Train with <code>--accept-precision {}</code> "
+            "to set such a threshold with a safety margin, and send the others to a person."
+        ).format(percent(share, 0), f"{goal:.0%}", goal)
+        yield Step(title, body, "automation")
+
+
+def _weakest_label(review: Review) -> Iterator[Step]:
+    known = set(review.outcomes.model.labels)
+    judged = [
+        s for s in review.scores.per_label if s.support >= _ROWS_TO_JUDGE and s.label in known
+    ]
+    weakest = min(judged, key=lambda own: own.recall, default=None)
+    if weakest is None or weakest.recall == 1:
+        return
+    body = Markup("It finds {} of these {}.").format(
+        percent(weakest.recall, 0), counted(weakest.support, "text")
+    )
+    if (cell := review.taken_for.get(weakest.label)) and cell.rows > 1:
+        body += Markup(" It takes {:,} of them for {}.").format(cell.rows, named(cell.predicted))
+    title = Markup("Add examples of the weakest label, {}").format(named(weakest.label))
+    yield Step(title, body, "labels")
