@@ -79,6 +79,16 @@ def _number_grams(
     return total
 
 
+@subroutine
+def _drop(slots: Hashes, tokens: Scalar, hashes: Hashes, starts: Offsets, ends: Offsets) -> Scalar:
+    """Closes ranks over the tokens that an index holds; returns how many are left."""
+    kept = np.int64(0)
+    for token in range(tokens):
+        hashes[kept], starts[kept], ends[kept] = hashes[token], starts[token], ends[token]
+        kept += number_of(slots, hashes[token]) < 0
+    return kept
+
+
 @allocating_kernel
 def score_texts(
     data: Bytes,
@@ -88,6 +98,7 @@ def score_texts(
     plan: Offsets,
     slots: Hashes,
     gram_slots: Hashes,
+    unwanted: Hashes,
     table: Floats,
     strangeness: Floats,
     scores: Floats,
@@ -125,6 +136,8 @@ def score_texts(
             tokens = scan_row(
                 data, rows[row], rows[row + 1], characters, hashes, starts, ends, none
             )
+            if len(unwanted):
+                tokens = _drop(unwanted, tokens, hashes, starts, ends)
             needed = tokens
             for token in range(tokens if longest_gram else 0):
                 needed = max(needed, ends[token] - starts[token] + 2)

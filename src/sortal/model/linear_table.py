@@ -37,7 +37,7 @@ class Share:
 
 
 class LinearTable:
-    """Shares whose features are the same are summed into one channel."""
+    """All shares have one preparation. Those whose features are the same are summed into one channel."""
 
     def __init__(self, shares: Sequence[Share], lexicon: Vocabulary | None, outputs: int) -> None:
         self._outputs = outputs
@@ -69,7 +69,9 @@ class LinearTable:
         if lexicon is not None:
             strangeness = np.ones(numbers[lexicon].max(initial=-1) + 2, np.float32)
             strangeness[numbers[lexicon]] = word_strangeness(lexicon)
-        slots = self._index.slots, self._gram_index.slots
+        unwanted = shares[0].block.ngrams.preparation.unwanted if shares else None
+        dropped = np.empty(0, np.uint64) if unwanted is None else unwanted.slots
+        slots = self._index.slots, self._gram_index.slots, dropped
         self.arguments = character_table(), curves(), self._plan, *slots, self._table, strangeness
 
     def add_scores(self, texts: Texts, scores: Floats, evidence: Floats) -> None:

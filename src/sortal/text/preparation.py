@@ -56,8 +56,15 @@ class Preparation:
 
     @property
     def changes_words(self) -> bool:
-        """Whether `tokens` does more than tokenise the cleaned text."""
-        return bool(self.lemmas) or self.drop_stop_words or self.drop_punctuation
+        """Whether `tokens` does more than tokenise the cleaned text and drop the unwanted."""
+        return bool(self.lemmas)
+
+    @property
+    def unwanted(self) -> Index | None:
+        """The hashes of the tokens to drop."""
+        if not self.drop_stop_words and not self.drop_punctuation:
+            return None
+        return unwanted(self.language if self.drop_stop_words else None, self.drop_punctuation)
 
     def clean(self, texts: Texts) -> Texts:
         for name in CLEANERS:
@@ -75,12 +82,13 @@ class Preparation:
 
     def wanted(self, tokens: Tokens) -> Bools:
         """Which units are not dropped."""
-        language = self.language if self.drop_stop_words else None
-        return unwanted(language, self.drop_punctuation).find(tokens.hashes) < 0
+        if self.unwanted is None:
+            return np.ones(len(tokens.hashes), np.bool_)
+        return self.unwanted.find(tokens.hashes) < 0
 
     def change_words(self, tokens: Tokens) -> Tokens:
         """Stop words go first, since WordNet would turn "was" into "wa"."""
-        if self.drop_stop_words or self.drop_punctuation:
+        if self.unwanted is not None:
             tokens = _only(tokens, self.wanted(tokens))
         if self.lemmas in ("dictionary", "wordnet"):
             tokens = _respelled(tokens, lemmas_of(tokens.units, self.lemmas, self.language))

@@ -39,11 +39,11 @@ class Scan:
 
     def spell(self, tokens: Array) -> Texts:
         starts, ends = self.starts[tokens], self.ends[tokens]
-        codes = np.empty(int((ends - starts).sum()) + len(starts), np.int32)
-        count = _spell_all(self.texts.data, starts, ends, character_table(), codes)
-        lines = codes[:count].tobytes().decode("utf-32-le").encode()
-        ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == 0) - np.arange(len(starts))
-        return Texts(np.frombuffer(lines.replace(b"\0", b""), np.uint8), np.append(0, ends))
+        codes = np.empty(int((ends - starts).sum()) + 1, np.int32)
+        offsets = np.zeros(len(starts) + 1, np.int64)
+        count = _spell_all(self.texts.data, starts, ends, character_table(), codes, offsets)
+        spellings = str(codes[:count].data, "utf-32-le").encode()
+        return Texts(np.frombuffer(spellings, np.uint8), offsets)
 
 
 def scan(texts: Texts) -> Scan:
@@ -136,12 +136,14 @@ def _scan(
 
 @kernel
 def _spell_all(
-    data: Bytes, starts: Offsets, ends: Offsets, table: CharacterTable, codes: Ids
+    data: Bytes, starts: Offsets, ends: Offsets, table: CharacterTable, codes: Ids, offsets: Offsets
 ) -> Scalar:
-    """Each spelling ends with a 0."""
+    """`offsets` are of the spellings once they are UTF-8."""
     count = np.int64(0)
     for token in range(len(starts)):
+        first, size = count, 0
         count = spell_token(data, starts[token], ends[token], table, codes, count)
-        codes[count] = 0
-        count += 1
+        for at in range(first, count):
+            size += 1 + (codes[at] >= 0x80) + (codes[at] >= 0x800) + (codes[at] >= 0x10000)
+        offsets[token + 1] = offsets[token] + size
     return count
