@@ -2,17 +2,68 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+from sortal.api.outputs import FileName, Outputs
 from sortal.errors import SortalError
 from sortal.model.evaluation import Scores
 from sortal.report.scores_text import describe_scores
+from sortal.runtime.threads import limit_threads, thread_count
+
+if TYPE_CHECKING:
+    from sortal.api.explanation import Errors, Patterns
+    from sortal.diagnosis.outcomes import Outcomes
+    from sortal.model.fitted import FittedModel
+    from sortal.tables.dataset import Dataset
 
 
+@dataclass(frozen=True, repr=False)
 class Evaluation(Scores):
+    # It holds the model and the texts, so it is neither in `to_dict` nor pickled.
+    outcomes: Outcomes | None = field(default=None, compare=False)
+    threads: int | None = field(default=None, compare=False)  # for what is worked out later
+
+    @classmethod
+    def on(cls, model: FittedModel, dataset: Dataset) -> Evaluation:
+        from sortal.diagnosis.outcomes import Outcomes
+
+        logits, evidence = model.scorer.score(dataset.inputs)
+        chosen = model.decide(logits, evidence)
+        scores = cls.of(dataset.targets, chosen, len(model.labels))
+        outcomes = Outcomes.of(model, dataset, logits, chosen)
+        return replace(scores, outcomes=outcomes, threads=thread_count())
+
+    @cached_property
+    def errors(self) -> Errors:
+        """The mistakes, surest first, with the words that misled."""
+        from sortal.api.explanation import Errors
+
+        with limit_threads(self.threads):
+            return Errors.of(self._rows())
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        """What the mistakes have in common."""
+        from sortal.api.explanation import Patterns
+
+        with limit_threads(self.threads):
+            return Patterns.of(self._rows())
+
+    def save_report(self, path: FileName) -> None:
+        """Writes one HTML page. It holds samples of the texts."""
+        from sortal.report import html
+
+        Outputs(report=path).checked()
+        with limit_threads(self.threads):
+            html.write_page(path, html.evaluation_page(self._rows(), self, patterns=self.patterns))
+
     def to_dict(self) -> dict[str, Any]:
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        scores = asdict(replace(self, outcomes=None))
+        del scores["outcomes"], scores["threads"]
+        plain = {k: list(v) if isinstance(v, tuple) else v for k, v in scores.items()}
+        return plain | (self.patterns.to_dict() if self.outcomes else {})
 
     def failed_gates(
         self,
@@ -39,4 +90,21 @@ class Evaluation(Scores):
         return failures
 
     def __repr__(self) -> str:
-        return describe_scores(self)
+        patterns = f"\n\n{self.patterns!r}" if self.outcomes and self.patterns else ""
+        return describe_scores(self) + patterns
+
+    def _repr_html_(self) -> str:
+        from sortal.report import html
+
+        return html.evaluation_fragment(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, outcomes=None))
+
+    def _rows(self) -> Outcomes:
+        if self.outcomes is None:
+            raise SortalError(
+                "A copied or pickled evaluation keeps its scores but not its rows. "
+                "Call model.evaluate(data) again."
+            )
+        return self.outcomes

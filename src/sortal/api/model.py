@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
 
 import numpy as np
 
 from sortal.api.evaluation import Evaluation
 from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.api.outputs import FileName, Outputs, nothing_held_out
 from sortal.errors import SortalError
 from sortal.model import file
 from sortal.model.decisions import probabilities
@@ -20,6 +22,8 @@ from sortal.tables.dataset import Dataset, Inputs
 from sortal.tables.loading import load_inputs, load_labelled
 
 if TYPE_CHECKING:
+    from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
+    from sortal.diagnosis.outcomes import Outcomes
     from sortal.model.card import Estimate
     from sortal.training.run import Run
 
@@ -58,6 +62,20 @@ class Model:
     def threshold(self) -> float | None:
         return self.fitted.promise.threshold if self.fitted.promise else None
 
+    @cached_property
+    def errors(self) -> Errors:
+        """The training rows that went wrong when held out. It takes about one more training."""
+        from sortal.api.explanation import Errors
+
+        return Errors.of(self._outcomes)
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        """What the mistakes on held-out training rows have in common."""
+        from sortal.api.explanation import Patterns
+
+        return Patterns.of(self._outcomes)
+
     def predict(
         self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
     ) -> list[Any]:
@@ -77,19 +95,21 @@ class Model:
         data: Any,
         *,
         top: int = 1,
+        explain: bool = False,
         threads: int | None = None,
         **options: Unpack[ReadOptions],
     ) -> dict[str, Any]:
         """The columns of `sortal predict`, ready for a frame.
 
         `predicted`, `confidence` and `accepted`; then `predicted_2`, `confidence_2` and so on up
-        to `top`, for the likeliest labels that were not predicted.
+        to `top`, for the likeliest labels that were not predicted; then, with `explain`,
+        `explanation`: the words that spoke most for the prediction.
         """
         if top < 1:
             raise SortalError(f"top must be 1 or more, not {top}.")
         fitted, inputs = self.fitted, self._inputs(data, options)
         with limit_threads(threads):
-            if top == 1:
+            if top == 1 and not explain:
                 chosen = fitted.predict(inputs)
             else:
                 logits, evidence = fitted.scorer.score(inputs)
@@ -109,39 +129,69 @@ class Model:
                 columns[f"predicted_{rank}"] = fitted.names_or_none(np.where(left, best, -1))
                 columns[f"confidence_{rank}"] = np.maximum(chances[rows, best], 0)
                 chances[rows, best] = -1
+        if explain:
+            from sortal.diagnosis.explanation import strongest_words
+
+            with limit_threads(threads):
+                columns["explanation"] = strongest_words(fitted, inputs, logits, chosen.values)
         return columns
 
     def classify(self, text: Any) -> Prediction:
         """One text or, for a model with several columns, one row as a dict."""
         if isinstance(text, str) and (quick := self.fitted.predict_one(text)):
             return Prediction._make(quick)
-        if not isinstance(text, str | dict):
-            raise SortalError(
-                f"classify takes one text, or one row as a dict, not a {type(text).__name__}. "
-                "For many, use predict."
-            )
-        one = self.fitted.predict(self._inputs([text], {}))
+        one = self.fitted.predict(self._one_row(text, "classify", "predict"))
         return Prediction(
             self.fitted.names(one.values)[0], one.confidence.item(), one.accepted.item()
         )
+
+    @overload
+    def explain(self, text: None = None, *, top: int = 10) -> LabelExplanation: ...
+
+    @overload
+    def explain(self, text: str | dict[str, Any]) -> Explanation: ...
+
+    def explain(self, text: Any = None, *, top: int = 10) -> Explanation | LabelExplanation:
+        """The words for and against one prediction or, without a text, each label's `top` terms."""
+        from sortal.api.explanation import Explanation, LabelExplanation
+
+        if text is None:
+            return LabelExplanation.of(self.fitted, top)
+        many = "predict_columns(texts, explain=True)"
+        return Explanation.of(self.fitted, self._one_row(text, "explain", many))
 
     def evaluate(
         self,
         data: Any,
         labels: Any = None,
         *,
+        errors: FileName | None = None,
+        report: FileName | None = None,
         threads: int | None = None,
         **options: Unpack[ReadOptions],
     ) -> Evaluation:
-        """Scores on labelled rows, given as they are to `sortal.train`."""
+        """Scores on labelled rows, given as they are to `sortal.train`.
+
+        `errors` names a table to write the mistakes to, and `report` an HTML page.
+        """
+        outputs = Outputs(errors, report).checked(data, labels)
         dataset = self._labelled(data, labels, options)
         with limit_threads(threads):
-            predictions = self.fitted.predict(dataset.inputs)
-        return Evaluation.of(dataset.targets, predictions, len(self.fitted.labels))
+            return outputs.write(Evaluation.on(self.fitted, dataset))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Either the whole file is written, or an older one stays as it was."""
         file.save(self.fitted, path)
+
+    def save_report(self, path: FileName) -> None:
+        """Writes one HTML page on the training run. It holds samples of the texts."""
+        from sortal.report import html
+
+        Outputs(report=path).checked()
+        run, test = self._training_run(), self.test
+        patterns = self.patterns if run.held_out else None
+        tested = test.outcomes if test else None
+        html.write_page(path, html.training_page(self.fitted, run, tested, test, patterns=patterns))
 
     def summary(self) -> str:
         """What `sortal train` prints: what was tried, what to expect and where it is weak."""
@@ -178,9 +228,39 @@ class Model:
 
         return describe_model(self.fitted)
 
+    def _repr_html_(self) -> str:
+        from sortal.report import html
+
+        return html.model_fragment(self.fitted, self.run, self.test)
+
     def __reduce__(self) -> tuple[Any, ...]:
         numbered = replace(self.fitted, labels=tuple(range(len(self.fitted.labels))))
         return _unpickle, (file.to_bytes(numbered), self.fitted.labels)
+
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        from sortal.diagnosis.outcomes import Outcomes
+
+        run = self._training_run()
+        if (outcomes := Outcomes.out_of_fold(self.fitted, run)) is None:
+            raise nothing_held_out(quick=run.split is None)
+        return outcomes
+
+    def _training_run(self) -> Run:
+        if self.run is None:
+            raise SortalError(
+                "A saved model keeps no training rows, so it has no errors, patterns or report of "
+                "its own. Get them on labelled rows, from model.evaluate(data)."
+            )
+        return self.run
+
+    def _one_row(self, text: Any, method: str, for_many: str) -> Inputs:
+        if not isinstance(text, str | dict):
+            raise SortalError(
+                f"{method} takes one text, or one row as a dict, not a {type(text).__name__}. "
+                f"For many, use {for_many}."
+            )
+        return self._inputs([text], {})
 
     def _inputs(self, data: Any, options: ReadOptions) -> Inputs:
         if isinstance(data, Inputs):

@@ -29,6 +29,9 @@ def predict(
         Option("--output", "-o", metavar="OUT", help="A .csv, .tsv, .jsonl, .parquet or .xlsx."),
     ] = None,
     top: Annotated[int, Option(metavar="K", min=1, help="Add runners-up, to K labels in all.")] = 1,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the words that spoke most for each prediction.")
+    ] = False,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **options: Any,
@@ -48,7 +51,7 @@ def predict(
 
     def add(inputs: Inputs) -> dict[str, Any]:
         nonlocal done
-        columns = classifier.predict_columns(inputs, top=top, threads=threads)
+        columns = classifier.predict_columns(inputs, top=top, explain=explain, threads=threads)
         report(f"Predicted {counted(done := done + len(inputs), 'row')}")
         return {k: v.round(6) if k.startswith("confidence") else v for k, v in columns.items()}
 

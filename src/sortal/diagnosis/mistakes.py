@@ -2,10 +2,118 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
+from sortal.diagnosis.credit import Credits, Explainer
+from sortal.diagnosis.explanation import WORDS_NAMED, runners_up, standings
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.reasons import Mistake
+from sortal.features.corpus import Corpus
+from sortal.model.memory import usable_bytes
+from sortal.runtime.arrays import Array, Ids, Offsets
+from sortal.runtime.progress import listening, report
+from sortal.runtime.threads import limit_threads, parallel_map, thread_count
+from sortal.tables.dataset import Label
+from sortal.training.run import Run
 
 
 def find_mistakes(outcomes: Outcomes, limit: int | None = None) -> tuple[Mistake, ...]:
     """Surest first. Training rows are explained by the kept recipes, fitted without their fold."""
-    raise NotImplementedError
+    wrong = np.flatnonzero(~outcomes.right)
+    wrong = wrong[np.argsort(-outcomes.confidence[wrong], kind="stable")][:limit]
+    if not len(wrong):
+        return ()
+    if outcomes.run is None:
+        return tuple(_explained(outcomes, Explainer.of(outcomes.model), wrong))
+    found = {mistake.place: mistake for mistake in _out_of_fold(outcomes, outcomes.run, wrong)}
+    return tuple(found[place] for place in wrong.tolist())
+
+
+def _out_of_fold(outcomes: Outcomes, run: Run, wrong: Offsets) -> list[Mistake]:
+    """The final model has seen these rows' labels, and would find little wrong with them."""
+    assert run.split is not None
+    model, rows = outcomes.model, outcomes.rows[wrong]
+    recipes = [member.recipe for member in model.members]
+    # A corpus of its own, so that the counts do not live as long as the run.
+    examples = replace(run.examples, rows=Corpus(run.dataset.inputs).rows())
+    tasks = [(f, own) for f in run.split.folds if len(own := wrong[np.isin(rows, f.held)])]
+
+    def explain_fold(number: int) -> list[Mistake]:
+        fold, places = tasks[number]
+        report(f"Finding the words that misled (fold {number + 1} of {len(tasks)})")
+        train = examples.take(fold.train)
+        with listening(None):
+            explainer = Explainer(model, [recipe.fit(train) for recipe in recipes])
+            return _explained(outcomes, explainer, places)
+
+    largest = max(
+        member.recipe.bytes_needed(sum(map(len, member.featurizer.blocks)), examples)
+        for member in model.members
+    )
+    with limit_threads(max(1, min(thread_count(), usable_bytes() // (largest + 1)))):
+        return [one for fold in parallel_map(explain_fold, range(len(tasks))) for one in fold]
+
+
+def _explained(outcomes: Outcomes, explainer: Explainer, places: Offsets) -> list[Mistake]:
+    inputs = outcomes.dataset.inputs.take(outcomes.rows[places])
+    pieces = explainer.in_chunks(
+        inputs,
+        _wrong_and_right(outcomes, places),
+        lambda credits, rows: _mistakes(outcomes, places[rows], credits),
+    )
+    return [mistake for piece in pieces for mistake in piece]
+
+
+def _wrong_and_right(outcomes: Outcomes, places: Offsets) -> Ids:
+    """For each row, the label that won and the one that should have.
+
+    For a multi-label row it is the surest wrong yes or no. A label that the model has never seen
+    has no score, so the runner-up stands in for it.
+    """
+    model, known = outcomes.model, len(outcomes.model.labels)
+    truth, predicted = outcomes.truth.values[places], outcomes.predicted[places]
+    standing = standings(model, outcomes.logits[places])
+    if not model.multi_label:
+        rivals = np.where(truth < known, truth, runners_up(standing, predicted))
+        return np.stack([predicted, rivals], axis=1).astype(np.int32)
+    differ = (truth != predicted)[:, :known]
+    worst = np.where(differ, np.abs(standing), -1).argmax(axis=1)
+    said_yes = predicted[np.arange(len(places)), worst]
+    blamed = np.stack([said_yes, ~said_yes], axis=1) & differ.any(axis=1, keepdims=True)
+    return np.where(blamed, worst[:, None], -1).astype(np.int32)
+
+
+def _mistakes(outcomes: Outcomes, places: Offsets, credits: Credits) -> list[Mistake]:
+    words, totals = credits.words, credits.words.totals(credits.weights)
+    chosen = words.strongest(totals, WORDS_NAMED)
+    marked = np.zeros(len(words), np.bool_)
+    marked[chosen[chosen >= 0]] = True
+    tokens = np.flatnonzero(marked[words.firsts] & (credits.weights > 0))
+    bounds = np.searchsorted(tokens, words.offsets)
+    origins, labels = outcomes.dataset.origins, outcomes.truth.labels
+    found = []
+    for at, place in enumerate(places.tolist()):
+        row = outcomes.rows[place]
+        file = 0 if origins.file_of_row is None else origins.file_of_row[row]
+        found.append(
+            Mistake(
+                place,
+                int(origins.rows[row]),
+                origins.files[file] if origins.files else None,
+                None if origins.lines is None else int(origins.lines[row]) or None,
+                credits.inputs.texts[at],
+                _named(labels, outcomes.truth.values[place]),
+                _named(labels, outcomes.predicted[place]),
+                float(outcomes.confidence[place]),
+                credits.terms(chosen[at][chosen[at] >= 0], totals),
+                credits.spans(tokens[bounds[at] : bounds[at + 1]]),
+                tuple(part for part in credits.column_parts(at) if part.weight > 0),
+            )
+        )
+    return found
+
+
+def _named(labels: tuple[Label, ...], value: Array) -> Label | list[Label]:
+    return [labels[at] for at in np.flatnonzero(value)] if value.ndim else labels[value]

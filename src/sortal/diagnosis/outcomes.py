@@ -9,7 +9,7 @@ import numpy as np
 
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
-from sortal.model.fitted import FittedModel
+from sortal.model.fitted import FittedModel, Predictions
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
 from sortal.tables.dataset import Dataset, Inputs, Targets
 from sortal.training.run import Run
@@ -30,7 +30,12 @@ class Outcomes:
     @classmethod
     def on_new_rows(cls, model: FittedModel, dataset: Dataset) -> Outcomes:
         logits, evidence = model.scorer.score(dataset.inputs)
-        chosen = model.decide(logits, evidence)
+        return cls.of(model, dataset, logits, model.decide(logits, evidence))
+
+    @classmethod
+    def of(
+        cls, model: FittedModel, dataset: Dataset, logits: Floats, chosen: Predictions
+    ) -> Outcomes:
         predicted = widened(chosen, dataset.targets)
         return cls(model, dataset, np.arange(len(dataset)), logits, predicted, chosen.confidence)
 

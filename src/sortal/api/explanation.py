@@ -1,0 +1,117 @@
+"""The results of `Model.explain`, and of `errors` and `patterns`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any, Self
+
+from sortal.api.outputs import FileName
+from sortal.diagnosis.explanation import explain_text
+from sortal.diagnosis.label_terms import telling_terms
+from sortal.diagnosis.mistakes import find_mistakes
+from sortal.diagnosis.outcomes import Outcomes
+from sortal.diagnosis.pattern import Pattern
+from sortal.diagnosis.patterns import find_patterns
+from sortal.diagnosis.reasons import LabelTerms, Mistake, TextReasons
+from sortal.errors import SortalError
+from sortal.model.fitted import FittedModel
+from sortal.report import explanation_text
+from sortal.report.patterns_text import describe_patterns
+from sortal.tables.dataset import Inputs
+
+
+class Explanation(TextReasons):
+    @classmethod
+    def of(cls, model: FittedModel, row: Inputs) -> Self:
+        return cls(**vars(explain_text(model, row)))
+
+    def to_dict(self) -> dict[str, Any]:
+        return _plain(self)
+
+    def __repr__(self) -> str:
+        return explanation_text.describe_reasons(self)
+
+    def _repr_html_(self) -> str:
+        return _fragment(self)
+
+
+class LabelExplanation(tuple[LabelTerms, ...]):
+    """In the order of the model's labels."""
+
+    @classmethod
+    def of(cls, model: FittedModel, top: int) -> Self:
+        if top < 1:
+            raise SortalError(f"top must be 1 or more, not {top}.")
+        return cls(telling_terms(model, top))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"labels": list(map(_plain, self))}
+
+    def __repr__(self) -> str:
+        return explanation_text.describe_terms(self)
+
+    def _repr_html_(self) -> str:
+        return _fragment(self)
+
+
+class Errors(tuple[Mistake, ...]):
+    """Surest first."""
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> Self:
+        return cls(find_mistakes(outcomes))
+
+    def to_columns(self) -> dict[str, list[Any]]:
+        """The table that `save` writes, ready for a frame."""
+        names = "file", "line", "row", "text", "label", "predicted"
+        return {
+            **{name: [getattr(mistake, name) for mistake in self] for name in names},
+            "confidence": [round(mistake.confidence, 6) for mistake in self],
+            "misled_by": list(map(explanation_text.misled_by, self)),
+        }
+
+    def save(self, path: FileName) -> None:
+        """As .csv, .tsv, .jsonl, .json, .parquet or .xlsx."""
+        from sortal.tables.writing import write_table
+
+        write_table(self.to_columns(), str(path))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"errors": list(map(_plain, self))}
+
+    def __repr__(self) -> str:
+        return explanation_text.describe_mistakes(self)
+
+
+class Patterns(tuple[Pattern, ...]):
+    """Those that cost the most errors first."""
+
+    _rows: list[list[int]]
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> Self:
+        found = cls(find_patterns(outcomes, measure_cleaners=True))
+        rows = outcomes.dataset.origins.rows[outcomes.rows]
+        found._rows = [rows[list(pattern.examples)].tolist() for pattern in found]
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        """Here `examples` are data rows of the input, from 0, as an error's `row` is."""
+        pairs = zip(self, self._rows, strict=True)
+        return {"patterns": [_plain(pattern) | {"examples": rows} for pattern, rows in pairs]}
+
+    def __repr__(self) -> str:
+        return describe_patterns(self) or "The mistakes share no pattern that stands out."
+
+
+def _plain(result: Any) -> dict[str, Any]:
+    """With lists for tuples, as JSON would give it back."""
+    return asdict(
+        result, dict_factory=lambda pairs: {k: list(v) if type(v) is tuple else v for k, v in pairs}
+    )
+
+
+def _fragment(explanation: Explanation | LabelExplanation) -> str:
+    from sortal.report import html
+
+    return html.explanation_fragment(explanation)

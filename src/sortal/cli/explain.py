@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import sortal
+from sortal.cli import flags
+from sortal.cli.console import print_result, working
+
+if TYPE_CHECKING:
+    from sortal.tables.dataset import Schema
+
+
+def explain(
+    model: flags.ModelFile,
+    text: Annotated[
+        str | None,
+        Argument(metavar="[TEXT]", help="One text; - reads it from standard input."),
+    ] = None,
+    extra: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="The value of an extra column. Repeatable."),
+    ] = None,
+    top: Annotated[
+        int, Option(metavar="K", min=1, help="Terms for each label, without a TEXT.")
+    ] = 10,
+    threads: flags.Threads = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Show the words behind one prediction, or behind each label."""
+    from sortal.report.explanation_text import describe_reasons
+    from sortal.runtime.threads import limit_threads
+
+    classifier = sortal.load(model)
+    if text is None and extra:
+        raise sortal.SortalError("--extra goes with a TEXT to explain. Give one, or leave it out.")
+    if text == "-":
+        text = _standard_input()
+    with working("Explaining"), limit_threads(threads):
+        if text is None:
+            found: Any = classifier.explain(top=top)
+        else:
+            found = classifier.explain(_row(text, extra, classifier.fitted.schema))
+    in_colour = text is not None and not as_json and _shows_colour()
+    print_result(describe_reasons(found, colour=True) if in_colour else found, as_json)
+
+
+def _standard_input() -> str:
+    from sortal.tables.formats.source import Source
+    from sortal.tables.reading import Reading
+
+    text = Source("standard input", Reading()).decoded(sys.stdin.buffer.read(), 1)
+    return text.removeprefix("\ufeff").rstrip("\r\n")
+
+
+def _row(text: str, extra: list[str] | None, schema: Schema) -> str | dict[str, Any]:
+    from sortal.tables.wording import listed, quoted
+
+    if not extra:
+        return text
+    columns = schema.categories + schema.numbers
+    row = dict.fromkeys((*schema.text, *columns), "") | dict.fromkeys(schema.text[:1], text)
+    for setting in extra:
+        name, equals, value = setting.partition("=")
+        if not equals or name not in columns:
+            known = f"are {listed(columns)}" if columns else "are none"
+            raise sortal.SortalError(
+                f"--extra takes COLUMN=VALUE, not {quoted(setting)}. "
+                f"This model's extra columns {known}."
+            )
+        row[name] = value
+    return row
+
+
+def _shows_colour() -> bool:
+    wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return wanted and sys.stdout.isatty()

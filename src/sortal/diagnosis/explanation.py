@@ -1,0 +1,116 @@
+"""The words behind predictions: in full for one text, and in brief for many."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.diagnosis.credit import CLOSE_LOOK, Credits, Explainer
+from sortal.diagnosis.linear_credit import lead
+from sortal.diagnosis.reasons import Reasons, TextReasons
+from sortal.model.decisions import label_logits
+from sortal.model.fitted import FittedModel
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets
+from sortal.tables.dataset import Inputs
+from sortal.tables.texts import Texts
+from sortal.text.characters import fold_hard_rows
+
+WORDS_NAMED = 5
+_BETWEEN = np.frombuffer(b", ", np.uint8)
+
+
+def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
+    """`inputs` holds one row."""
+    logits, evidence = model.scorer.score(inputs)
+    chosen, standing = model.decide(logits, evidence), standings(model, logits)
+    rows, labels = _contests(model, standing, chosen.values)
+    if not len(rows):
+        rows, labels = np.zeros(1, np.int64), np.array([[standing.argmax(), -1]], np.int32)
+    explainer = Explainer.of(model)
+    credits = explainer.credit(inputs.take(rows), labels, CLOSE_LOOK // len(rows))
+    words, totals = credits.words, credits.words.totals(credits.weights)
+    scores = lead(standing[rows], labels)
+    biases = credits.bias + lead(np.tile(model.shifts, (len(rows), 1)), labels)
+    reasons = []
+    for row in np.argsort(-scores, kind="stable").tolist():
+        tokens = np.arange(words.offsets[row], words.offsets[row + 1])
+        tokens = tokens[credits.weights[tokens] != 0]
+        firsts = np.unique(words.firsts[tokens])
+        label, rival = model.names_or_none(labels[row])
+        reasons.append(
+            Reasons(
+                label,
+                rival,
+                float(scores[row]),
+                float(biases[row]),
+                credits.spans(tokens),
+                credits.terms(firsts[np.argsort(-totals[firsts], kind="stable")], totals),
+                credits.column_parts(row),
+                explainer.exact,
+            )
+        )
+    answer = model.names(chosen.values)[0], chosen.confidence.item(), chosen.accepted.item()
+    return TextReasons(inputs.texts[0], *answer, tuple(reasons))
+
+
+def strongest_words(
+    model: FittedModel, inputs: Inputs, logits: Floats, predicted: Array
+) -> list[str]:
+    """For each row, the words that spoke most for its prediction, such as "charged, twice".
+
+    A multi-label row has them for each predicted label: "billing: charged, twice | bug: crash".
+    """
+    rows, labels = _contests(model, standings(model, logits), predicted)
+    # Exact places cost a step a character in rows that folding reshapes, and no cell needs them.
+    asked = Inputs(fold_hard_rows(inputs.texts), inputs.categories, inputs.numbers)
+    asked = asked.take(rows) if model.multi_label else asked
+    pieces = Explainer.of(model).in_chunks(asked, labels, _listed_words)
+    lists = [cell for piece in pieces for cell in piece]
+    if not model.multi_label:
+        return lists
+    cells = [""] * len(inputs)
+    names = model.names_or_none(labels[:, 0])
+    for row, name, words in zip(rows.tolist(), names, lists, strict=True):
+        cells[row] += f"{' | ' if cells[row] else ''}{name}: {words}" if words else ""
+    return cells
+
+
+def standings(model: FittedModel, logits: Floats) -> Array:
+    """Rows by labels: the scores that the choice of label compares."""
+    shifted: Array = label_logits(logits, model.multi_label) + model.shifts
+    return shifted
+
+
+def runners_up(standing: Array, predicted: Array) -> Array:
+    others = standing.copy()
+    others[np.arange(len(others)), predicted] = -np.inf
+    best: Array = others.argmax(axis=1)
+    return best
+
+
+def _contests(model: FittedModel, standing: Array, predicted: Array) -> tuple[Offsets, Ids]:
+    """For each predicted label, its row, and then itself beside its rival."""
+    if model.multi_label:
+        rows, labels = np.nonzero(predicted)
+        rivals = np.full(len(rows), -1)
+    else:
+        rows, labels, rivals = np.arange(len(predicted)), predicted, runners_up(standing, predicted)
+    return rows, np.stack([labels, rivals], axis=1).astype(np.int32)
+
+
+def _listed_words(credits: Credits, _: slice) -> list[str]:
+    words = credits.words
+    chosen = words.strongest(words.totals(credits.weights), WORDS_NAMED)
+    tokens, counts = chosen[chosen >= 0], (chosen >= 0).sum(axis=1)
+    starts = words.starts[tokens]
+    sizes = words.ends[tokens] - starts + len(_BETWEEN)
+    ends = sizes.cumsum()
+    places = np.repeat(starts + sizes - ends, sizes) + np.arange(sizes.sum())
+    data = words.texts.data.take(places, mode="clip") if len(places) else np.empty(0, np.uint8)
+    data[ends[:, None] - np.arange(len(_BETWEEN), 0, -1)] = _BETWEEN
+    bounds = np.append(0, ends)[np.append(0, counts.cumsum())]
+    return [cell[: -len(_BETWEEN)] for cell in _strings(Texts(data, bounds))]
+
+
+def _strings(texts: Texts) -> map[str]:
+    content, bounds = texts.data.tobytes(), texts.offsets.tolist()
+    return map(bytes.decode, map(content.__getitem__, map(slice, bounds, bounds[1:])))

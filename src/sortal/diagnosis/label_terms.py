@@ -1,0 +1,120 @@
+"""Each label's most telling words and phrases, found by showing them to the model one by one."""
+
+from __future__ import annotations
+
+import unicodedata
+
+import numpy as np
+
+from sortal.diagnosis.reasons import LabelTerms, Term
+from sortal.features.featurizer import TermBlock
+from sortal.model.decisions import label_logits
+from sortal.model.fitted import FittedModel
+from sortal.runtime.arrays import Array
+from sortal.tables.assembly import without_extras
+from sortal.tables.texts import Texts
+from sortal.text.characters import NEGATED
+
+_MOST_TERMS, _MOST_CELLS = 50_000, 1 << 23
+_SHORTLIST = 100  # times the terms asked for
+_LONGEST_WORD = 30
+_OPEN_END = "…"
+
+
+def telling_terms(model: FittedModel, count: int = 10) -> tuple[LabelTerms, ...]:
+    """A term's weight is how far it alone lifts the label. Common terms rank above rare ones."""
+    frequencies = _candidates(model)
+    most = min(_MOST_TERMS, _MOST_CELLS // len(model.labels))
+    terms = sorted(frequencies, key=lambda term: (-frequencies[term], term))[:most]
+    probes = Texts.from_strings(["", *(term.removesuffix(_OPEN_END) or term for term in terms)])
+    logits = model.scorer.score(without_extras(probes, model.schema))[0]
+    logits = label_logits(logits, model.multi_label)
+    lifts = logits[1:] - logits[0]
+    if not model.multi_label:  # over the mean of the other labels
+        lifts = (lifts - lifts.mean(axis=1, keepdims=True)) / (1 - 1 / len(model.labels))
+    reach = np.log1p([frequencies[term] for term in terms])
+    number_of = {term: number for number, term in enumerate(terms)}
+    return tuple(
+        LabelTerms(label, _best(terms, number_of, lifts[:, at], reach, count))
+        for at, label in enumerate(model.labels)
+    )
+
+
+def _best(
+    terms: list[str], number_of: dict[str, int], lifts: Array, reach: Array, count: int
+) -> tuple[Term, ...]:
+    """A phrase must say more than any of its words, and each term must bring a new key word."""
+    best: list[Term] = []
+    shown: set[str] = set()
+    for number in np.argsort(-lifts * reach, kind="stable")[: count * _SHORTLIST].tolist():
+        if lifts[number] <= 0 or len(best) == count:
+            break
+        words = terms[number].split(" ")
+        alone = {word: lifts[number_of[word]] if word in number_of else 0 for word in words}
+        key = max(alone, key=alone.__getitem__)
+        if key not in shown and (len(words) == 1 or lifts[number] > alone[key]):
+            best.append(Term(_joined(words), float(lifts[number])))
+            shown.update(words)
+    return tuple(best)
+
+
+def _candidates(model: FittedModel) -> dict[str, int]:
+    """Spelled terms only, each with the number of training rows that hold it."""
+    blocks = list({b.vocabulary: b for m in model.members for b in m.featurizer.blocks}.values())
+    of_words = [block for block in blocks if block.ngrams.unit == "words"]
+    found: dict[str, int] = {}
+    for block in of_words or blocks:
+        spelled = _spelled(block) if of_words else _rebuilt_words(block)
+        for term, rows in spelled.items():
+            if not _is_ragged(term.split(" ")):
+                found[term] = max(rows, found.get(term, 0))
+    plain = {term: rows for term, rows in found.items() if NEGATED not in term}
+    return plain if len({block.ngrams.preparation for block in blocks}) > 1 else found
+
+
+def _is_ragged(words: list[str]) -> bool:
+    """Whether it is a phrase that starts or ends with a punctuation mark."""
+    ends = words[0], words[-1]
+    marks = [len(end) == 1 and unicodedata.category(end)[0] in "PS" for end in ends]
+    return len(words) > 1 and any(marks)
+
+
+def _spelled(block: TermBlock) -> dict[str, int]:
+    vocabulary, of_words = block.vocabulary, block.ngrams.unit == "words"
+    columns = np.flatnonzero(vocabulary.spelled)
+    if of_words:
+        columns = columns[np.argsort(-vocabulary.frequencies[columns], kind="stable")[:_MOST_TERMS]]
+    terms = vocabulary.spell(columns, " " if of_words else "")
+    return dict(zip(map(str, terms), vocabulary.frequencies[columns].tolist(), strict=True))
+
+
+def _rebuilt_words(block: TermBlock) -> dict[str, int]:
+    """Common words, from a vocabulary of character n-grams that spells none.
+
+    The start of a word grows while one next character follows in most of its rows, and is not
+    mostly found elsewhere. If it stops short of the word's end, it is marked as a stem.
+    """
+    grams, longest = _spelled(block), block.ngrams.longest
+    if longest < 3:
+        return {gram.strip(): rows for gram, rows in grams.items() if gram.strip()}
+    following: dict[str, list[str]] = {}
+    for gram in grams:
+        if len(gram) == longest:
+            following.setdefault(gram[:-1], []).append(gram)
+    words = {}
+    for word, rows in grams.items():
+        if word[0] != " " or not word.strip() or not (len(word) == longest or word[-1] == " "):
+            continue
+        while word[-1] != " " and len(word) < _LONGEST_WORD:
+            fitting = [g for g in following.get(word[1 - longest :], ()) if 2 * grams[g] > rows]
+            if len(fitting) != 1:
+                break
+            word, rows = word + fitting[0][-1], min(rows, grams[fitting[0]])
+        words[word.strip() + ("" if word[-1] == " " else _OPEN_END)] = rows
+    return words
+
+
+def _joined(words: list[str]) -> str:
+    """Scripts without spaces have a token for each character."""
+    wide = all(len(word) == 1 and unicodedata.east_asian_width(word) in "WF" for word in words)
+    return ("" if wide else " ").join(words)
