@@ -129,7 +129,7 @@ def lemma_mlp(data: Data) -> None:
     lines, specs = [], []
     for top_k, decay in itertools.product((2_000, 20_000), ("1e-3", "1e-4", "1e-5", "1e-6")):
         own = {n: f"lemma-mlp,top_k={top_k},weight_decay={decay},epochs={n}" for n in (1, 2, 4)}
-        scores = {f"Dev, {n} epochs": f"{on_dev(spec):.1%}" for n, spec in own.items()}
+        scores = {f"Dev, epochs={n}": f"{on_dev(spec):.1%}" for n, spec in own.items()}
         lines.append({"Vocabulary": f"{top_k:,}", "Decay": decay, **scores})
         specs += own.values()
     show(lines)
