@@ -51,6 +51,10 @@ class Card:
     calibrated: bool
     built: str  # ISO 8601, UTC
     versions: dict[str, str]
+    label_rows: tuple[int, ...] = ()  # for each label; empty where they were not counted
+    updates: int = 0  # since training; `rows` includes theirs
+    feedback: int = 0  # how far into a log of corrections the updates have got
 
     def check(self) -> None:
         require(0 <= self.baseline <= 1)
+        require(min(self.rows, self.updates, self.feedback, *self.label_rows) >= 0)

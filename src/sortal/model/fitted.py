@@ -106,6 +106,7 @@ class FittedModel:
         require(len(set(self.labels)) == len(self.labels) >= 2 - self.multi_label)
         require(len(self.members) > 0 and self.blend.shape == (len(self.members),))
         require(self.bias.shape == (outputs,) and self.shifts.shape == (len(self.labels),))
+        require(len(self.card.label_rows) in (0, len(self.labels)))
         require((self.promise is None) == (self.lexicon is None))
         require(self.lexicon is None or self.lexicon.lengths.max(initial=1) == 1)
         for member in self.members:

@@ -127,7 +127,8 @@ class _Trainer:
             "python": platform.python_version(),
             "numpy": np.__version__,
         }
-        card = Card(len(targets), self.metric, baseline, None, False, built, versions)
+        label_rows = tuple(targets.support().tolist())
+        card = Card(len(targets), self.metric, baseline, None, False, built, versions, label_rows)
         blend, bias, shifts = arrays
         model = FittedModel(
             targets.labels, targets.multi_label, tuple(members), blend, bias, shifts,
