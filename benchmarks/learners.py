@@ -2,7 +2,7 @@
 
 alone       each learner on the same matrix, in CPU seconds on one thread
 perceptron  raw strings to a fitted model, beside TfidfVectorizer and Perceptron
-adam        80 epochs of plain Adam on 64 ReLU units, by size of vocabulary
+adam        80 epochs of plain Adam on 64 ReLU units, by size of vocabulary, in CPU seconds
 """
 
 import time
@@ -120,7 +120,7 @@ def adam(task, arguments):
     task.warm_up(PLAIN_ADAM)
     for size in map(int, arguments.vocabularies):
         problem, test = task.matrices(Features(tf="counts", idf=False, top_k=size))
-        head, seconds = timed(time.perf_counter, PLAIN_ADAM.fit, problem)
+        head, seconds = timed(time.process_time, PLAIN_ADAM.fit, problem)
         accuracy = task.accuracy(head.scores(test))
         yield {"Vocabulary": f"{size:,}", "Accuracy": accuracy, "Seconds": f"{seconds:.1f}"}
 

@@ -98,19 +98,21 @@ def main():
     parser = data_parser(__doc__)
     parser.add_argument("--twin", choices=("lazy", "dense", "none"), default="lazy")
     parser.add_argument("--epochs", type=int, default=SETTINGS.epochs, help="at most")
+    parser.add_argument("--threads", type=int, default=THREADS, help="1 counts CPU seconds")
     arguments = parser.parse_args()
-    torch.set_num_threads(THREADS)
+    torch.set_num_threads(arguments.threads)
+    clock = time.process_time if arguments.threads == 1 else time.perf_counter
     learner = replace(SETTINGS, epochs=arguments.epochs)
     for folder in chosen_sets(parser, arguments):
         task = Task(load_set(folder))
         problem, test = task.matrices(Features())
         task.warm_up(learner)
-        with limit_threads(THREADS):
-            head, seconds = timed(time.perf_counter, learner.fit, problem)
+        with limit_threads(arguments.threads):
+            head, seconds = timed(clock, learner.fit, problem)
         results = {"sortal": (head.scores(test), problem.losses["validation"], seconds)}
         if arguments.twin != "none":
             how = arguments.twin == "lazy", arguments.epochs
-            (twin, losses), seconds = timed(time.perf_counter, fit_twin, problem, *how)
+            (twin, losses), seconds = timed(clock, fit_twin, problem, *how)
             scores = twin(test.to_scipy()).detach().numpy()
             results[f"PyTorch, {arguments.twin}"] = scores, losses, seconds
         rows = [
