@@ -18,7 +18,7 @@ from sortal.text.preparation import Preparation
 
 _KNOTS = 9
 # A text's features have a length of 1; a column counts for about as much as a few of its words.
-_VALUE = np.float32(0.5)
+VALUE = np.float32(0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,16 @@ class Categories:
         found = _value_hashes(rows.corpus, self.name)[rows.indices]
         places = np.searchsorted(self.hashes, found).astype(np.int32)
         seen = self.hashes.take(places, mode="clip") == found
-        values = np.full(seen.sum(), _VALUE)
+        values = np.full(seen.sum(), VALUE)
         return Matrix(np.append(0, seen.cumsum()), places[seen], values, len(self))
+
+    def merge(self, other: Categories) -> Categories:
+        """The values of both, spelled where either spells them."""
+        spellings = Texts.joined([self.spellings, other.spellings])
+        spelled_first = np.argsort(np.diff(spellings.offsets) == 0, kind="stable")
+        both = np.append(self.hashes, other.hashes)[spelled_first]
+        hashes, firsts = np.unique(both, return_index=True)
+        return Categories(self.name, hashes, spellings.take(spelled_first[firsts]))
 
     def check(self) -> None:
         require(self.hashes.shape == (len(self.spellings),) and len(self) > 0)
@@ -89,7 +97,7 @@ class Numbers:
         shares = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(len(self))))
         columns = np.nonzero(shares)[1].astype(np.int32)
         offsets = np.append(0, np.count_nonzero(shares, axis=1).cumsum())
-        return Matrix(offsets, columns, shares[shares > 0].astype(np.float32) * _VALUE, len(self))
+        return Matrix(offsets, columns, shares[shares > 0].astype(np.float32) * VALUE, len(self))
 
     def check(self) -> None:
         require(self.knots.ndim == 1 and len(self.knots) > 0 and np.all(np.diff(self.knots) > 0))

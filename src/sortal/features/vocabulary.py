@@ -83,7 +83,7 @@ class Vocabulary:
         width = max(self.parts.shape[1], other.parts.shape[1])
         lengths, frequencies = np.zeros(len(index), np.uint8), np.zeros(len(index), np.int32)
         parts = np.full((len(index), width), -1, np.int32)
-        units = Texts.from_strings([*self.units, *other.units])
+        units = Texts.joined([self.units, other.units])
         unit_hashes = hash_whole(units)
         numbers, firsts = Index().add(unit_hashes)
         first_twin = np.append(firsts[numbers], -1)

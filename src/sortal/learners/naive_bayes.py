@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -28,15 +28,8 @@ class Multinomial:
             raise SortalError("Naive Bayes needs an alpha above 0.")
 
     def fit(self, problem: Problem) -> CountsHead:
-        targets, costs = problem.targets, problem.costs()
-        if targets.multi_label:  # the last column is all rows, from which each label's rest follows
-            weights = problem.row_weights()[:, None]
-            shares = np.hstack([problem.positives() * weights, weights])
-            counts, rows = problem.matrix.label_totals(shares), shares.sum(axis=0)
-        else:
-            counts = problem.matrix.group_totals(targets.values, costs[:, 0], len(targets.labels))
-            rows = targets.support(costs[:, 0]).astype(np.float32)
-        return CountsHead(counts, rows, self.alpha, self.name == "complement", targets.multi_label)
+        complement, multi_label = self.name == "complement", problem.targets.multi_label
+        return CountsHead(*_count(problem), self.alpha, complement, multi_label)
 
 
 @dataclass(frozen=True)
@@ -61,6 +54,15 @@ class CountsHead:
 
     def linear(self) -> LinearHead:
         return self._linear
+
+    def plus(self, problem: Problem) -> CountsHead:
+        """With more rows, on the same features. Any new labels come after the old."""
+        counts, rows = _count(problem)
+        old = len(self.rows) - self.multi_label
+        places = [*range(old), *[-1] * self.multi_label]
+        counts[:, places] += self.counts
+        rows[places] += self.rows
+        return replace(self, counts=counts, rows=rows)
 
     def for_saving(self) -> CountsHead | LinearHead:
         """Sums of weighted terms could not be updated exactly, so they are not worth their room."""
@@ -88,6 +90,18 @@ class CountsHead:
             return LinearHead.of(weights[:, 1:] - weights[:, :1], np.diff(bias))
         weights -= row_sums(weights)[:, None] / len(rows)  # what all labels share changes nothing
         return LinearHead.of(weights, bias - bias.mean())
+
+
+def _count(problem: Problem) -> tuple[Floats, Floats]:
+    """Features by labels, and the rows of each label."""
+    targets, matrix = problem.targets, problem.matrix
+    if targets.multi_label:  # the last column is all rows, from which each label's rest follows
+        weights = problem.row_weights()[:, None]
+        shares = np.hstack([problem.positives() * weights, weights])
+        return matrix.label_totals(shares), shares.sum(axis=0)
+    costs = problem.costs()[:, 0]
+    counts = matrix.group_totals(targets.values, costs, len(targets.labels))
+    return counts, targets.support(costs).astype(np.float32)
 
 
 def row_sums(table: Floats) -> Floats:

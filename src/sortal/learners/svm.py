@@ -68,29 +68,66 @@ def solve(
     The fit is then on features times those factors, and the head includes them.
     """
     outputs, width = problem.outputs, problem.matrix.width
-    lanes = NARROW if outputs <= 2 * NARROW else WIDE
-    cuts = np.linspace(0, outputs, -(-outputs // lanes) + 1).round().astype(int).tolist()
+    lanes, blocks = _blocks(outputs)
     weights = np.empty((width + 1, outputs), np.float32)
 
     def solve_block(block: tuple[int, int]) -> None:
         start, stop = block
         gains = _NO_GAINS
         if factors:
-            gains = padded(width * lanes)
-            used = gains[:-WIDE].reshape(width, lanes)[:, : stop - start]
+            gains, used = _gain_table(width, lanes, stop - start)
             np.square(factors(start, stop), out=used)
         costs = problem.costs(start, stop) * np.float32(c)
         descent = Descent(problem.matrix, problem.positives(start, stop), costs, lanes, gains)
-        random = np.random.default_rng(problem.seed)
-        for number in range(_MOST_PASSES):
-            report(f"Fitting labels {start + 1} to {stop} of {outputs}, pass {number + 1}")
-            if descent.run_pass(random.permutation(len(problem.matrix))) < tolerance:
-                break
-        weights[:, start:stop] = descent.weights[:, : stop - start]
-        weights[-1, start:stop] = descent.mean_bias[: stop - start]
+        descent.finish(tolerance, problem.seed, weights, block)
 
-    parallel_map(solve_block, list(itertools.pairwise(cuts)))
+    parallel_map(solve_block, blocks)
     return LinearHead.of(weights[:-1], weights[-1])
+
+
+def resume(
+    matrix: Matrix,
+    positives: Bools,
+    costs: Floats,
+    weights: Floats,
+    gains: Floats,
+    bias_gain: float,
+    settled: Bools,
+    tolerance: float,
+    seed: int,
+) -> Floats:
+    """Fits with the penalty centred on `weights`, whose last row is the bias, and divided by `gains`.
+
+    A `settled` row has already had its say in `weights`: it only resists a change of its score.
+    """
+    lanes, blocks = _blocks(weights.shape[1])
+    fitted = np.empty_like(weights)
+
+    def solve_block(block: tuple[int, int]) -> None:
+        own, size = slice(*block), block[1] - block[0]
+        # The kernel's bias has a gain of 1, so everything else is scaled to suit.
+        table, used = _gain_table(matrix.width, lanes, size)
+        np.divide(gains[:, own], bias_gain, out=used)
+        descent = Descent(matrix, positives[:, own], costs[:, own] * bias_gain, lanes, table)
+        descent.weights[:, :size] = weights[:, own]
+        descent.settle(matrix @ weights[:-1, own] + weights[-1, own], settled[:, own])
+        descent.finish(tolerance, seed, fitted, block)
+
+    parallel_map(solve_block, blocks)
+    return fitted
+
+
+def _blocks(outputs: int) -> tuple[int, list[tuple[int, int]]]:
+    """The lanes of a block, and each block's outputs."""
+    lanes = NARROW if outputs <= 2 * NARROW else WIDE
+    cuts = np.linspace(0, outputs, -(-outputs // lanes) + 1).round().astype(int).tolist()
+    return lanes, list(itertools.pairwise(cuts))
+
+
+def _gain_table(width: int, lanes: int, outputs: int) -> tuple[Floats, Floats]:
+    """As the kernel reads it, and a view of that as features by outputs."""
+    table = padded(width * lanes)
+    return table, table[:-WIDE].reshape(width, lanes)[:, :outputs]
 
 
 class Descent:
@@ -108,6 +145,22 @@ class Descent:
         self.mean_bias = np.zeros(lanes)
         self._dual = 0.0
         _start(*self._arrays, np.ascontiguousarray(positives), costs, gains, lanes, self._state)
+
+    def settle(self, scores: Floats, settled: Bools) -> None:
+        """Gives these rows the dual values that they would have if the fit had ended at `scores`."""
+        state = self._state[:-WIDE].reshape(-1, _FIELDS, self._lanes)[:, :, : scores.shape[1]]
+        shortfall = np.maximum(1 - state[:, _SIGN] * scores, 0)
+        state[:, _ALPHA] = settled * shortfall / state[:, _SLACK]
+
+    def finish(self, tolerance: float, seed: int, out: Floats, block: tuple[int, int]) -> None:
+        """Runs passes until the gap is small, and writes the weights to the block's columns."""
+        (start, stop), random = block, np.random.default_rng(seed)
+        for number in range(_MOST_PASSES):
+            report(f"Fitting labels {start + 1} to {stop} of {out.shape[1]}, pass {number + 1}")
+            if self.run_pass(random.permutation(len(self._arrays[0]) - 1)) < tolerance:
+                break
+        out[:, start:stop] = self.weights[:, : stop - start]
+        out[-1, start:stop] = self.mean_bias[: stop - start]
 
     def run_pass(self, order: Offsets) -> float:
         """Returns the duality gap that the pass met, as a share of the dual objective."""

@@ -1,0 +1,187 @@
+"""`Model.update`, and updates of a model's file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from sortal.api.model import Model, load
+from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.errors import SortalError
+from sortal.metrics import correct
+from sortal.model import file
+from sortal.model.card import Estimate
+from sortal.model.fitted import FittedModel
+from sortal.runtime.progress import report
+from sortal.runtime.threads import limit_threads
+from sortal.tables.atomic import PathLike, check_output
+from sortal.tables.dataset import Dataset, Label
+from sortal.tables.loading import load_labelled
+from sortal.tables.spellings import folded
+from sortal.tables.wording import quoted
+from sortal.training.updates.updater import check_updatable, updated
+
+
+@dataclass(frozen=True, repr=False)
+class Update:
+    """What one update did."""
+
+    rows: int
+    total_rows: int
+    new_labels: tuple[Label, ...]
+    new_features: int
+    missed: int | None  # of the corrections, those that still get another label; None for a batch
+    estimate: Estimate | None  # from the holdout
+    estimate_withdrawn: bool
+    threshold: float | None
+    promise_dropped: bool
+    summary: str
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = asdict(self) | {"new_labels": list(self.new_labels)}
+        del plain["summary"]
+        return plain
+
+    def __repr__(self) -> str:
+        return self.summary
+
+
+def next_model(
+    old: FittedModel,
+    data: Any,
+    labels: Any = None,
+    *,
+    holdout: Any = None,
+    drop_promise: bool = False,
+    corrections: bool | None = None,
+    feedback: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> tuple[FittedModel, Update]:
+    """The work of `Model.update`. `old` stays as it was, and the new model is warm."""
+    check_updatable(old)
+    if old.promise and holdout is None and not drop_promise:
+        raise SortalError(
+            f"The model promises {old.promise.precision * 100:g}% precision, which an update "
+            "could break. Pass --holdout DATA, with rows that it never learns from, to set the "
+            "threshold again, or --drop-promise."
+        )
+    if seed < 0 or (feedback or 0) < 0:
+        raise SortalError(f"seed and feedback must be 0 or more, not {min(seed, feedback or 0)}.")
+    with limit_threads(threads):
+        dataset = _labelled(old, old.labels, data, labels, options)
+        known = dataset.targets.labels
+        announce(_lookalikes(old.labels, known[len(old.labels) :]))
+        held = None if holdout is None else _labelled(old, known, *_pair(holdout), options)
+        corrections = len(dataset) == 1 if corrections is None else corrections
+        start = replace(old, promise=None, lexicon=None) if drop_promise else old
+        new = updated(start, dataset, corrections=corrections, seed=seed)
+        if feedback is not None:
+            new = replace(new, card=replace(new.card, feedback=int(feedback)))
+        if held is not None:
+            from sortal.training.updates.holdout import measured
+
+            new = measured(new, held, dataset, seed)
+        new.check()
+        new.warm_up()
+        missed = None
+        if corrections:
+            missed = int((~correct(dataset.targets, new.predict(dataset.inputs).values)).sum())
+    return new, _result(old, new, missed, len(held) if held else 0)
+
+
+@contextmanager
+def editing(path: PathLike, output: PathLike | None = None) -> Iterator[Model]:
+    """The saved model, which no other process can update until the block ends.
+
+    If the block changes it and raises nothing, it is saved: in place, or to `output`.
+    """
+    target = path if output is None else output
+    if not Path(path).is_file():
+        file.load(path)  # for its message, before a lock is left beside nothing
+    check_output(target)
+    with locked(target):
+        model = load(path)
+        before = model.fitted
+        yield model
+        if model.fitted is not before:
+            model.save(target)
+
+
+@contextmanager
+def locked(path: PathLike) -> Iterator[None]:
+    """Waits for other updates of this file. The system frees the lock of a killed process."""
+    from filelock import FileLock, Timeout
+
+    real = Path(os.path.realpath(path))
+    lock = FileLock(real.with_name(f".{real.name[:200]}.lock"))
+    try:
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.5)
+            except Timeout:
+                report("Waiting for another update of this model")
+    except OSError as error:
+        raise SortalError(f"Cannot lock {path}: {error.strerror or error}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def refuse_to_replace_updated(path: PathLike) -> None:
+    """For a name that the user did not choose: what updates taught is in no training file."""
+    updates = 0
+    with suppress(SortalError):  # there is no model to lose
+        updates = file.load(path).card.updates if Path(path).is_file() else 0
+    if updates:
+        raise SortalError(
+            f"{path} has learned from updates, which training would throw away. "
+            f"Name another file with -o, or pass -o {path} to replace it."
+        )
+
+
+def _pair(holdout: Any) -> tuple[Any, Any]:
+    is_pair = isinstance(holdout, tuple) and len(holdout) == 2 and hasattr(holdout[1], "__len__")
+    return holdout if is_pair and not isinstance(holdout[1], str) else (holdout, None)
+
+
+def _labelled(
+    model: FittedModel, known: tuple[Label, ...], data: Any, labels: Any, options: ReadOptions
+) -> Dataset:
+    reading = reading_from(options)
+    dataset = load_labelled(data, labels, reading, model.schema, known, model.multi_label)
+    announce(dataset.notices)
+    return dataset
+
+
+def _lookalikes(old: tuple[Label, ...], new: tuple[Label, ...]) -> list[str]:
+    """A file's labels are matched already. Python's are taken as they are, but not silently."""
+    twins = {folded(label): label for label in old} if new else {}
+    return [
+        f"Added {quoted(label)} as a new label, beside {quoted(twins[folded(label)])}"
+        for label in new
+        if folded(label) in twins
+    ]
+
+
+def _result(old: FittedModel, new: FittedModel, missed: int | None, held: int) -> Update:
+    from sortal.report.update_text import describe_update, new_features
+
+    return Update(
+        new.card.rows - old.card.rows,
+        new.card.rows,
+        new.labels[len(old.labels) :],
+        new_features(old, new),
+        missed,
+        new.card.estimate,
+        old.card.estimate is not None,
+        new.promise.threshold if new.promise else None,
+        old.promise is not None and new.promise is None,
+        describe_update(old, new, missed, held),
+    )

@@ -1,0 +1,1 @@
+"""Learns from new rows without the old ones."""

@@ -1,0 +1,113 @@
+"""From a model and new rows to the next model. The old one stays as it was."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.features.corpus import Ngrams
+from sortal.features.featurizer import Featurizer, TermBlock
+from sortal.learners.base import LinearHead
+from sortal.learners.naive_bayes import CountsHead
+from sortal.model.card import Card
+from sortal.model.fitted import FittedModel
+from sortal.model.recipe import Examples, Member
+from sortal.runtime.arrays import Array, Doubles, Floats
+from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
+from sortal.tables.dataset import Dataset, Targets
+from sortal.training.updates.correction import insist
+from sortal.training.updates.growth import grow, grown_vocabulary
+from sortal.training.updates.linear import move
+
+
+def check_updatable(model: FittedModel) -> None:
+    for member in model.members:
+        if reason := _obstacle(member):
+            raise SortalError(
+                f"This model cannot be updated, since {reason}. Train again on all the rows. "
+                "A linear or Naive Bayes learner on words or characters can be updated."
+            )
+
+
+def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: int) -> FittedModel:
+    """`dataset` lists the model's labels first. A promise's threshold is then out of date."""
+    check_updatable(model)
+    examples, targets = Examples.of(dataset, seed=seed), dataset.targets
+    added = len(targets.labels) - len(model.labels)
+    old_rows = _label_rows(model)
+    shares = np.maximum(old_rows, 1e-3) / max(model.card.rows, 1)
+    # Two exclusive labels have one score, which a third splits into one for each.
+    splits = added > 0 and len(model.bias) < len(model.labels)
+
+    def step(member: Member) -> tuple[Member, Floats | None]:
+        report(f"Updating {member.recipe}")
+        growth = grow(member, examples.rows, added / len(model.labels))
+        head, problem = member.head, examples.problem(growth.after)
+        if isinstance(head, CountsHead):
+            head = replace(head, counts=growth.moved(head.counts)).plus(problem)
+            return replace(member, featurizer=growth.after, head=head), None
+        assert isinstance(head, LinearHead)
+        moved = move(
+            _split(head) if splits else head, member.recipe.learner, growth, problem, shares
+        )
+        return replace(member, featurizer=growth.after, head=moved.head), moved.ease
+
+    steps = parallel_map(step, model.members)
+    ease = {at: own for at, (_, own) in enumerate(steps) if own is not None}
+    label_rows = np.pad(old_rows, (0, added)) + targets.support()
+    blend, bias = model.blend.copy(), model.bias
+    if splits:  # the gap between the two is then twice the old score
+        blend[list(ease)] /= 2
+        bias = np.append(-bias, bias) / 2
+    alike = np.abs(np.log1p(label_rows[len(old_rows) :, None]) - np.log1p(old_rows)).argmin(axis=1)
+    lexicon = model.lexicon
+    grown = replace(
+        model,
+        labels=targets.labels,
+        members=tuple(member for member, _ in steps),
+        blend=blend,
+        bias=np.append(bias, bias[alike]),
+        shifts=np.append(model.shifts, model.shifts[alike]),
+        card=_next_card(model.card, targets, label_rows),
+        lexicon=lexicon and grown_vocabulary(lexicon, examples.rows, Ngrams(), None),
+    )
+    return insist(grown, examples, ease) if corrections else grown
+
+
+def _obstacle(member: Member) -> str | None:
+    featurizer = getattr(member, "featurizer", None)
+    if not isinstance(featurizer, Featurizer):
+        return f"{member.recipe} is a fine-tuned network"
+    if not isinstance(member.head, LinearHead | CountsHead):
+        return f"{member.recipe} is not linear"
+    if featurizer.projection is not None:
+        return f"the SVD of {member.recipe} was fitted to the old rows"
+    parts = (*featurizer.blocks, *featurizer.extras)
+    only_terms = all(isinstance(block, TermBlock) for block in featurizer.blocks)
+    if not (featurizer.blocks and only_terms and featurizer.width == sum(map(len, parts))):
+        return f"{member.recipe} reads pretrained vectors, which say nothing of the old rows"
+    return None
+
+
+def _label_rows(model: FittedModel) -> Doubles:
+    even = np.full(len(model.labels), model.card.rows / len(model.labels))
+    return np.array(model.card.label_rows, np.float64) if model.card.label_rows else even
+
+
+def _split(head: LinearHead) -> LinearHead:
+    weights = np.hstack([-head.weights, head.weights])
+    return LinearHead(weights, np.tile(head.steps, 2), np.append(-head.bias, head.bias))
+
+
+def _next_card(card: Card, targets: Targets, label_rows: Array) -> Card:
+    return replace(
+        card,
+        rows=card.rows + len(targets),
+        estimate=None,
+        calibrated=False,
+        label_rows=tuple(label_rows.round().astype(int).tolist()),
+        updates=card.updates + 1,
+    )
