@@ -93,6 +93,11 @@ def test_errors_are_written_as_text(colours, tmp_path):
     }
 
 
+def test_a_workbook_takes_the_start_of_a_text_too_long_for_a_cell(colours, tmp_path):
+    colours.evaluate(["red " * 10_000], ["b"], errors=tmp_path / "e.xlsx")
+    assert pl.read_excel(tmp_path / "e.xlsx")["text"].item() == "red " * 4_000 + "…"
+
+
 @pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet", "xlsx"])
 def test_no_mistakes_still_give_a_file(colours, tmp_path, ending):
     colours.evaluate(["red"], ["r"], errors=tmp_path / f"none.{ending}")

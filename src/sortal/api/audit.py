@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.api.outputs import FileName, Outputs
 from sortal.diagnosis import audit as auditing
 from sortal.diagnosis.findings import Findings
 from sortal.report.audit_text import describe_audit
@@ -48,6 +49,13 @@ class Audit(Findings):
         check_output(path, self.dataset.origins.files)
         write_table(self.sheet(), Path(path))
 
+    def save_report(self, path: FileName) -> None:
+        """Writes one HTML page. It holds samples of the texts."""
+        from sortal.report import html
+
+        Outputs(report=path).checked(self.dataset.origins.files)
+        html.write_page(path, html.audit_page(self))
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "rows": len(self.dataset),
@@ -62,6 +70,11 @@ class Audit(Findings):
     def __repr__(self) -> str:
         return describe_audit(self)
 
+    def _repr_html_(self) -> str:
+        from sortal.report import html
+
+        return html.audit_fragment(self)
+
 
 def audit(
     data: Any,
@@ -70,6 +83,7 @@ def audit(
     test: Any = None,
     extra: str | Sequence[str] | None = None,
     group: str | None = None,
+    report: FileName | None = None,
     seed: int = 0,
     threads: int | None = None,
     **options: Unpack[ReadOptions],
@@ -80,11 +94,12 @@ def audit(
     `test` is checked for repeats of the data's texts, and needs no labels.
     """
     seed, reading = Settings(seed=seed).seed, reading_from(options, extra=extra, group=group)
+    outputs = Outputs(report=report).checked(data, labels, test)
     with limit_threads(threads):
         dataset, rows = _load(data, labels, reading)
         announce(dataset.notices)
         texts = None if test is None else _test_texts(test, dataset, reading)
-        return Audit(**vars(auditing.audit(dataset, texts, seed)), _rows=rows)
+        return outputs.write(Audit(**vars(auditing.audit(dataset, texts, seed)), _rows=rows))
 
 
 def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[], pl.DataFrame]]:

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from sortal.api.model import Model
 from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.api.outputs import FileName, Outputs
 from sortal.metrics import METRICS, metric_named
 from sortal.model.recipe_names import TEXTBOOK_FOLDS, Spec, is_textbook
 from sortal.model.recipe_toml import recipe_values
@@ -30,6 +31,13 @@ class Comparison(Standings):
         """The best recipe, calibrated and fitted on all rows, as `sortal.train` would give it."""
         with limit_threads(threads):
             return Model(*trainer.train(self.dataset, self.settings))
+
+    def save_report(self, path: FileName) -> None:
+        """Writes one HTML page."""
+        from sortal.report import html
+
+        Outputs(report=path).checked(self.dataset.origins.files)
+        html.write_page(path, html.comparison_page(self))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -55,6 +63,11 @@ class Comparison(Standings):
     def __repr__(self) -> str:
         return describe_comparison(self)
 
+    def _repr_html_(self) -> str:
+        from sortal.report import html
+
+        return html.comparison_fragment(self)
+
 
 def compare(
     data: Any,
@@ -71,6 +84,7 @@ def compare(
     weight: str | None = None,
     group: str | None = None,
     date: str | None = None,
+    report: FileName | None = None,
     seed: int = 0,
     threads: int | None = None,
     **options: Unpack[ReadOptions],
@@ -88,7 +102,9 @@ def compare(
     metric = None if metric is None else metric_named(metric, comparison.METRIC)
     settings = Settings(metric=metric, balance=balance, seed=seed)
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
+    outputs = Outputs(report=report).checked(data, labels, specs)
     with limit_threads(threads):
         dataset = load_training(data, labels, reading)
         announce(dataset.notices)
-        return Comparison(**vars(comparison.compare(dataset, lineup, folds, settings)))
+        standings = comparison.compare(dataset, lineup, folds, settings)
+        return outputs.write(Comparison(**vars(standings)))

@@ -55,7 +55,7 @@ class Evaluation(Scores):
         """Writes one HTML page. It holds samples of the texts."""
         from sortal.report import html
 
-        Outputs(report=path).checked()
+        Outputs(report=path).checked(self._rows().dataset.origins.files)
         with limit_threads(self.threads):
             html.write_page(path, html.evaluation_page(self._rows(), self, patterns=self.patterns))
 

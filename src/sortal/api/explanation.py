@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any, Self
 
-from sortal.api.outputs import FileName
+from sortal.api.outputs import FileName, Outputs
 from sortal.diagnosis.explanation import explain_text
 from sortal.diagnosis.label_terms import telling_terms
 from sortal.diagnosis.mistakes import find_mistakes
@@ -18,6 +18,8 @@ from sortal.model.fitted import FittedModel
 from sortal.report import explanation_text
 from sortal.report.patterns_text import describe_patterns
 from sortal.tables.dataset import Inputs
+
+_CELL_CHARACTERS = 16_000  # within Excel's limit, even if it counts each as two
 
 
 class Explanation(TextReasons):
@@ -57,9 +59,13 @@ class LabelExplanation(tuple[LabelTerms, ...]):
 class Errors(tuple[Mistake, ...]):
     """Surest first."""
 
+    _sources: tuple[str, ...] = ()
+
     @classmethod
     def of(cls, outcomes: Outcomes) -> Self:
-        return cls(find_mistakes(outcomes))
+        found = cls(find_mistakes(outcomes))
+        found._sources = outcomes.dataset.origins.files
+        return found
 
     def to_columns(self) -> dict[str, list[Any]]:
         """The table that `save` writes, ready for a frame."""
@@ -71,10 +77,14 @@ class Errors(tuple[Mistake, ...]):
         }
 
     def save(self, path: FileName) -> None:
-        """As .csv, .tsv, .jsonl, .json, .parquet or .xlsx."""
+        """As .csv, .tsv, .jsonl, .json, .parquet or .xlsx. A workbook gets long texts cut short."""
         from sortal.tables.writing import write_table
 
-        write_table(self.to_columns(), str(path))
+        Outputs(errors=path).checked(self._sources)
+        columns = self.to_columns()
+        if str(path).lower().endswith(".xlsx"):
+            columns |= {name: list(map(_cut, columns[name])) for name in ("text", "misled_by")}
+        write_table(columns, str(path))
 
     def to_dict(self) -> dict[str, Any]:
         return {"errors": list(map(_plain, self))}
@@ -102,6 +112,10 @@ class Patterns(tuple[Pattern, ...]):
 
     def __repr__(self) -> str:
         return describe_patterns(self) or "The mistakes share no pattern that stands out."
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
 
 
 def _plain(result: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from sortal.model import file
 from sortal.model.decisions import probabilities
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Doubles
-from sortal.runtime.threads import limit_threads
+from sortal.runtime.threads import limit_threads, thread_count
 from sortal.tables.dataset import Dataset, Inputs
 from sortal.tables.loading import load_inputs, load_labelled
 
@@ -49,6 +49,7 @@ class Model:
         self.fitted = fitted
         self.run = run  # holds the training rows; never saved or pickled
         self.test = test
+        self._threads = thread_count()  # for what is worked out later from the run
 
     @property
     def labels(self) -> list[Any]:
@@ -67,14 +68,16 @@ class Model:
         """The training rows that went wrong when held out. It takes about one more training."""
         from sortal.api.explanation import Errors
 
-        return Errors.of(self._outcomes)
+        with limit_threads(self._threads):
+            return Errors.of(self._outcomes)
 
     @cached_property
     def patterns(self) -> Patterns:
         """What the mistakes on held-out training rows have in common."""
         from sortal.api.explanation import Patterns
 
-        return Patterns.of(self._outcomes)
+        with limit_threads(self._threads):
+            return Patterns.of(self._outcomes)
 
     def predict(
         self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
@@ -187,11 +190,13 @@ class Model:
         """Writes one HTML page on the training run. It holds samples of the texts."""
         from sortal.report import html
 
-        Outputs(report=path).checked()
         run, test = self._training_run(), self.test
+        Outputs(report=path).checked(run.dataset.origins.files)
         patterns = self.patterns if run.held_out else None
         tested = test.outcomes if test else None
-        html.write_page(path, html.training_page(self.fitted, run, tested, test, patterns=patterns))
+        with limit_threads(self._threads):
+            page = html.training_page(self.fitted, run, tested, test, patterns=patterns)
+        html.write_page(path, page)
 
     def summary(self) -> str:
         """What `sortal train` prints: what was tried, what to expect and where it is weak."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import sortal
-from sortal.cli import flags
+from sortal.cli import flags, output_flags
 from sortal.cli.console import complain, print_result, working
 from sortal.cli.train import saved_line
 
@@ -40,12 +40,14 @@ def compare(
         Path | None,
         Option("--output", "-o", metavar="MODEL", help="Fit the best on all rows and save it."),
     ] = None,
+    report: output_flags.Report = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Cross-validate several recipes on the same folds."""
+    from sortal.api.outputs import Outputs
     from sortal.tables.atomic import check_output
 
     if vary and len(vary) > 1:
@@ -55,6 +57,7 @@ def compare(
         )
     if output:
         check_output(output, [*data, *(recipe or [])])
+    outputs = Outputs(report=report).checked(data, None, recipe, output)
     with working("Reading"):
         comparison = sortal.compare(
             data,
@@ -70,6 +73,8 @@ def compare(
             **options,
         )
     print_result(comparison, as_json)  # first, so that a failed refit does not lose the table
+    with working("Writing the report" if report else ""):
+        outputs.write(comparison)
     if output:
         _save_best(comparison, output, threads, as_json)
 

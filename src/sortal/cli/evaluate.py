@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 import sortal
-from sortal.cli import flags
+from sortal.cli import flags, output_flags
 from sortal.cli.console import complain, print_result, working
 
 Gate = Annotated[
@@ -17,6 +17,8 @@ Gate = Annotated[
 def evaluate(
     model: flags.ModelFile,
     data: flags.Data,
+    errors: output_flags.Errors = None,
+    report: output_flags.Report = None,
     min_accuracy: Gate = None,
     min_macro_f1: Gate = None,
     min_accept_precision: Gate = None,
@@ -25,8 +27,12 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score a model on labelled rows."""
+    from sortal.api.outputs import Outputs
+
+    outputs = Outputs(errors, report).checked(data, None, model)
     with working("Scoring"):
-        evaluation = sortal.load(model).evaluate(data, threads=threads, **options)
+        evaluation = outputs.write(sortal.load(model).evaluate(data, threads=threads, **options))
+        _ = evaluation.patterns  # found while progress shows
     failures = evaluation.failed_gates(min_accuracy, min_macro_f1, min_accept_precision)
     print_result(evaluation, as_json)
     if failures:

@@ -84,14 +84,11 @@ class TermWeights:
         sides: Ids,
     ) -> Floats:
         longest_row = int(np.diff(offsets).max())
-        room: tuple[Hashes, Ids, Ids] = (
-            np.empty(longest_row, np.uint64),
-            np.empty(longest_row * lengths[1], np.int32),
-            np.zeros(len(table), np.int32),
-        )
+        ngrams = np.empty(longest_row, np.uint64)
+        room = np.empty(longest_row * lengths[1], np.int32), np.zeros(len(table), np.int32)
         rule, parts = (curves()[curve], self.block.weighting.l2), np.zeros(len(hashes), np.float32)
         sides = np.where(sides < 0, table.shape[1] - 2, sides).astype(np.int32)
-        _share(hashes, offsets, *lengths, index.slots, table, *rule, sides, *room, parts)
+        _share(hashes, offsets, *lengths, index.slots, table, *rule, sides, ngrams, *room, parts)
         return parts
 
     def _pieces(self) -> Iterator[slice]:
