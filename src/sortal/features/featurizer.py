@@ -12,6 +12,7 @@ from sortal.features.corpus import Ngrams, Rows, Unit
 from sortal.features.extras import Categories, Numbers, fit_extras
 from sortal.features.matrix import Matrix
 from sortal.features.projection import Projection
+from sortal.features.raw_text import RawText
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.features.weighting import CURVES, TermFrequency, Weighting
 from sortal.runtime.arrays import Bools, Offsets
@@ -35,6 +36,7 @@ class Features:
     top_k: int = 0  # the commonest terms of each unit; 0 is all
     preparation: Preparation = field(default_factory=Preparation)
     svd: int = 0  # components that replace the terms, at most the data's rank; 0 keeps the terms
+    raw: bool = False  # the text itself replaces the terms, which only serve to describe labels
 
     def __post_init__(self) -> None:
         for unit in get_args(Unit):
@@ -73,7 +75,10 @@ class Features:
                 rows, ngrams, min_df=self.min_df, min_word_df=self.min_word_df, top_k=self.top_k
             )
             blocks.append(TermBlock(ngrams, Weighting(self.tf, self.idf, self.l2), vocabulary))
-        return Featurizer(tuple(blocks), rows.memo.get(fit_extras, lambda: fit_extras(rows)))
+        extras = rows.memo.get(fit_extras, lambda: fit_extras(rows))
+        return Featurizer(
+            tuple(blocks), extras, raw=RawText(self.preparation) if self.raw else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +112,12 @@ class Featurizer:
     blocks: tuple[TermBlock, ...]
     extras: tuple[Categories | Numbers, ...] = ()
     projection: Projection | None = None  # its columns stand in place of the blocks'
+    raw: RawText | None = None  # so do these
 
     @property
     def width(self) -> int:
-        text = self.blocks if self.projection is None else (self.projection,)
+        instead = self.projection if self.raw is None else self.raw
+        text = self.blocks if instead is None else (instead,)
         return sum(map(len, (*text, *self.extras)))
 
     def terms(self, rows: Rows) -> Matrix:
@@ -119,7 +126,9 @@ class Featurizer:
 
     def transform(self, rows: Rows) -> Matrix:
         def compute() -> Matrix:
-            if self.projection is None:
+            if self.raw is not None:
+                text = [self.raw.transform(rows)]
+            elif self.projection is None:
                 text = [block.transform(rows) for block in self.blocks]
             else:
                 text = [Matrix.from_dense(self.projection.project(self.terms(rows)))]
@@ -129,6 +138,8 @@ class Featurizer:
 
     def knows(self, rows: Rows) -> Bools:
         """Whether each text has a known term."""
+        if self.raw is not None:
+            return np.diff(self.raw.transform(rows).offsets) > 0
         known: Bools = np.any([np.diff(block.transform(rows).offsets) for block in self.blocks], 0)
         return known
 

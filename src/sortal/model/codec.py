@@ -13,12 +13,12 @@ from typing import Any, Literal
 import numpy as np
 
 from sortal.errors import SortalError, require
-from sortal.learners import HEADS, LEARNERS
+from sortal.learners import EVERY_LEARNER, HEADS
 from sortal.learners.base import Head, Learner
 from sortal.runtime.arrays import Array
 from sortal.tables.texts import Texts
 
-_CHOICES: dict[Any, tuple[type, ...]] = {Head: HEADS, Learner: tuple(LEARNERS.values())}
+_CHOICES: dict[Any, tuple[type, ...]] = {Head: HEADS, Learner: tuple(EVERY_LEARNER.values())}
 _WHOLE_NUMBERS = ("uint8", "int8", "uint16", "int16", "int32", "int64")
 _PLAIN = (str, bool, int, float)
 
@@ -108,7 +108,7 @@ class Decoder:
 
     def _decode_array(self, data: Any, wanted: Any) -> Array:
         stored, dtype = self._arrays[data["array"]], data["dtype"]
-        require(dtype in (*_WHOLE_NUMBERS, "uint64", "bool", "float32", "float64"))
+        require(dtype in (*_WHOLE_NUMBERS, "uint64", "bool", "float16", "float32", "float64"))
         require(wanted is Any or np.dtype(wanted) == dtype)
         narrowed = dtype in _WHOLE_NUMBERS and stored.dtype.name in _WHOLE_NUMBERS
         require(type(data["plus"]) is int)

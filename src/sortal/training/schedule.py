@@ -43,6 +43,22 @@ def plan_folds(dataset: Dataset, examples: Examples) -> Split:
     return replace(parts, folds=parts.folds[: np.clip((cells <= _MOST_HELD_CELLS).sum(), 3, 5)])
 
 
+def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
+    """For a recipe that is fitted once. Of the usual folds, the one that costs the fit least."""
+    report("Looking for duplicates")
+    duplicates, rows = find_duplicates(examples.rows.corpus), len(dataset)
+    count = 5 if rows <= _SMALL_ROWS else min(max(10, rows // _LARGEST_FOLD), 100)
+    parts = split(dataset, duplicates, count, examples.seed)
+    if parts.kind == "newest":
+        return replace(parts, folds=parts.folds[-1:])
+
+    def merit(fold: Fold) -> tuple[bool, int]:
+        labels = np.count_nonzero(dataset.targets.take(fold.train).support())
+        return rows / count / 2 <= len(fold.held) <= len(fold.train), int(labels)
+
+    return replace(parts, folds=(max(parts.folds, key=merit),) if parts.folds else ())
+
+
 def shortlist(search: Search, candidates: list[Recipe], parts: Split, metric: str) -> Shortlist:
     """Large data tries every recipe on one fold, and only those that help on the others."""
     folds = list(parts.folds)

@@ -15,7 +15,7 @@ from sortal.runtime.threads import parallel_map
 from sortal.training.blend import Blend, fit_blend
 from sortal.training.candidates import price
 from sortal.training.contests import Contests
-from sortal.training.folds import Fold
+from sortal.training.folds import Fold, stratified
 from sortal.training.search import Search
 from sortal.training.shifts import fit_shifts
 
@@ -39,7 +39,7 @@ class Selection:
         self._examples = examples = search.examples
         self._candidates, self._metric = list(recipes), metric
         self._rows = np.concatenate([fold.held for fold in folds])
-        self._check_of = np.repeat(np.arange(len(folds)) % _CHECKS, [len(f.held) for f in folds])
+        self._sizes = [len(fold.held) for fold in folds]
         self._scores = [search.scores(recipe, folds) for recipe in recipes]
         self._targets = examples.targets.take(self._rows)
         self._weights = examples.row_weights()[self._rows]
@@ -61,18 +61,27 @@ class Selection:
 
     def held_out(self) -> HeldOut:
         """Choosing on the rows that are then scored would flatter, so each part sits out once."""
+        check_of = self._checks()
 
         def check(number: int) -> tuple[Offsets, Floats, Array, Doubles]:
-            own = self._check_of == number
+            own = check_of == number
             blend = fit_blend(self._contests.among(~own), self._price, self._blend)
             logits = blend.logits(self._scores, own)
             shifts = self._shifts(blend, np.flatnonzero(~own))
             return self._rows[own], logits, *decide(logits, shifts, self._targets.multi_label)
 
-        parts = parallel_map(check, np.unique(self._check_of).tolist())
+        parts = parallel_map(check, np.unique(check_of).tolist())
         rows, logits, predicted, confidence = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(rows)
         return HeldOut(rows[order], logits[order], predicted[order], confidence[order])
+
+    def _checks(self) -> Array:
+        """Each row's part: its fold, or in a lone fold its share of the units."""
+        if len(self._sizes) > 1:
+            return np.repeat(np.arange(len(self._sizes)) % _CHECKS, self._sizes)
+        groups = self._examples.groups
+        units = None if groups is None else groups[self._rows]
+        return stratified(self._targets, units, _CHECKS, self._examples.seed)
 
     def _price(self, member: int, others: list[int]) -> float:
         return price(self._candidates[member], [self._candidates[at] for at in others])

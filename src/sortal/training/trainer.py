@@ -26,11 +26,12 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.training.candidates import auto_recipes, quick_recipe
+from sortal.training.costly import fit_once, is_costly
 from sortal.training.estimate import estimate
 from sortal.training.folds import Fold, Split
 from sortal.training.promise import fit_promise
 from sortal.training.run import Run
-from sortal.training.schedule import Shortlist, plan_folds, shortlist
+from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
 from sortal.training.selection import HeldOut, Selection
 from sortal.training.settings import Settings
@@ -49,24 +50,31 @@ class _Trainer:
         default = "micro_f1" if self.targets.multi_label else "accuracy"
         self.metric = metric_named(settings.metric, default)
         self.examples = Examples.of(dataset, balance=settings.balance, seed=settings.seed)
-        self.parts = None if settings.effort == "quick" else plan_folds(dataset, self.examples)
+        self.costly = is_costly(settings.recipe)
+        if self.costly and settings.max_size is not None:
+            raise SortalError(
+                f"{settings.recipe} cannot be pruned to a size: its file is as large as its "
+                "encoder. Leave out the size limit, or choose a smaller encoder."
+            )
+        plan = plan_one_fold if self.costly else plan_folds
+        self.parts = None if settings.effort == "quick" else plan(dataset, self.examples)
         if self.parts:  # a learner that splits its rows again must keep duplicates together too
             self.examples = replace(self.examples, groups=self.parts.units)
         deadline = settings.time_limit and self.started + settings.time_limit
         self.search = Search(self.examples, deadline)
         self.losses: dict[Recipe, Losses] = {}
+        self.kept: dict[Recipe, Member] = {}  # fitted on a fold, and too costly to fit again
 
     def train(self) -> tuple[FittedModel, Run]:
         parts, recipe = self.parts, self.settings.recipe
         # The run gets a corpus of its own, so that the matrices do not live as long as the model.
         examples = replace(self.examples, rows=Corpus(self.dataset.inputs).rows())
-        if parts is None or len(parts.folds) < (1 if parts.kind == "newest" else 2):
+        if parts is None or len(parts.folds) < (1 if parts.kind == "newest" or self.costly else 2):
             recipe = recipe or quick_recipe(len(self.targets.labels))
             model = self._within_size(self._unvalidated(recipe))
             run = Run(self.dataset, examples, (recipe,), 0, parts, None, self.losses)
         else:
-            candidates = [recipe] if recipe else auto_recipes(self.examples)
-            found = shortlist(self.search, candidates, parts, self.metric)
+            found = self._searched(recipe, parts)
             model, held = self._validated(found, parts)
             losses = self._losses_by_epoch(model, found.folds[0])
             run = Run(
@@ -81,6 +89,14 @@ class _Trainer:
             )
         model.warm_up()
         return model, replace(run, seconds=time.monotonic() - self.started)
+
+    def _searched(self, recipe: Recipe | None, parts: Split) -> Shortlist:
+        if recipe and self.costly:
+            self.kept[recipe] = fit_once(self.search, recipe, parts.folds[0])
+            late = time.monotonic() > (self.search.deadline or math.inf)
+            return Shortlist([recipe], [recipe], list(parts.folds), [], late)
+        candidates = [recipe] if recipe else auto_recipes(self.examples)
+        return shortlist(self.search, candidates, parts, self.metric)
 
     def _validated(self, found: Shortlist, parts: Split) -> tuple[FittedModel, HeldOut]:
         selection = Selection(self.search, found.recipes, found.folds, self.metric)
@@ -97,6 +113,8 @@ class _Trainer:
 
     def _fit(self, recipes: Sequence[Recipe]) -> list[Member]:
         def fit(recipe: Recipe) -> Member:
+            if recipe in self.kept:
+                return self.kept[recipe]
             report(f"Fitting {recipe} on all rows")
             return recipe.fit(self.examples, self.losses.setdefault(recipe, {})).for_saving()
 
@@ -112,7 +130,8 @@ class _Trainer:
         labels, multi_label = len(self.targets.labels), self.targets.multi_label
         outputs = output_count(labels, multi_label)
         scale = 3.5 if multi_label or outputs == 1 else 1 + 1.5 * math.log(labels)
-        blend, bias = np.array([scale], np.float32), np.zeros(outputs, np.float32)
+        blend = np.array([1 if self.costly else scale], np.float32)  # a network gives logits
+        bias = np.zeros(outputs, np.float32)
         return self._model(self._fit([recipe]), blend, bias, np.zeros(labels, np.float32))
 
     def _blended(self, selection: Selection, members: list[Member]) -> FittedModel:

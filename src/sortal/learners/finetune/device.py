@@ -1,0 +1,82 @@
+"""Where PyTorch runs and at what precision. Its global state is left as it was found."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sortal.features.hub import import_pretrained
+from sortal.runtime.threads import checkpoint, thread_count
+
+torch = import_pretrained("torch", "finetune")
+
+_generators = threading.RLock()  # dropout draws from the process's one generator
+_guests: list[int] = []  # for each block that is running, the thread count from before the first
+_guests_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: str  # cuda, mps or cpu
+    half: Any = None  # the 16-bit type that it computes quickly in, if any
+
+    @classmethod
+    def best(cls, *, mixed: bool) -> Device:
+        if torch.cuda.is_available():
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+            kind, half = "cuda", torch.bfloat16 if native else torch.float16
+        elif torch.backends.mps.is_available():
+            kind, half = "mps", None
+        else:  # without these instructions bfloat16 is emulated, and far slower than float32
+            able = torch.cpu.get_capabilities()
+            native = able.get("avx512_bf16") or able.get("amx_bf16")
+            kind, half = "cpu", torch.bfloat16 if native else None
+        return cls(kind, half if mixed else None)
+
+    def __str__(self) -> str:
+        precision = str(self.half or torch.float32).removeprefix("torch.")
+        return f"the {'CPU' if self.kind == 'cpu' else 'GPU'} in {precision}"
+
+    @property
+    def pieces_a_pass(self) -> int:
+        """Bounds the memory and, on a CPU, the wait for Ctrl-C."""
+        return 2048 if self.kind == "cpu" else 8192
+
+    def autocast(self) -> Any:
+        return torch.autocast(self.kind, self.half) if self.half else ExitStack()
+
+    def scaler(self) -> Any:
+        """Small gradients vanish in float16 unless the loss is scaled up. bfloat16 has the range."""
+        needed = self.half is torch.float16
+        return torch.amp.GradScaler(self.kind if needed else "cpu", enabled=needed)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """One block at a time. `torch.manual_seed` would reseed every other GPU too."""
+        modules = [] if self.kind == "cpu" else [torch.get_device_module(self.kind)]
+        while not _generators.acquire(timeout=0.1):
+            checkpoint()
+        with ExitStack() as restore:
+            restore.callback(_generators.release)
+            for module in torch, *modules:
+                restore.callback(module.set_rng_state, module.get_rng_state())
+            for generator in torch.default_generator, *modules:
+                generator.manual_seed(seed % 2**63)
+            yield
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Blocks may overlap on several threads, and then only the first sees the caller's count."""
+    with _guests_lock:
+        found = torch.get_num_threads()
+        _guests.append(_guests[0] if _guests else found)
+        torch.set_num_threads(thread_count())
+    try:
+        yield
+    finally:
+        with _guests_lock:
+            torch.set_num_threads(_guests.pop())

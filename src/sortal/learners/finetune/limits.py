@@ -1,0 +1,85 @@
+"""What a transformer's config and tokenizer may say. Both can come from a stranger's model file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from sortal.errors import require
+
+SHORTEST, LONGEST = 8, 2048  # word pieces of a text
+
+# Each architecture, and how many of its positions are reserved. The list is closed: a few of the
+# library's other models fetch and run code, and their configs have sizes that are not bounded here.
+FAMILIES = {
+    "albert": 0,
+    "bert": 0,
+    "camembert": 2,
+    "deberta": 0,
+    "deberta-v2": 0,
+    "distilbert": 0,
+    "electra": 0,
+    "ernie": 0,
+    "megatron-bert": 0,
+    "modernbert": 0,
+    "mpnet": 2,
+    "rembert": 0,
+    "roberta": 2,
+    "roformer": 0,
+    "xlm-roberta": 2,
+    "xlm-roberta-xl": 2,
+}
+
+_MOST_LAYERS = 128
+_LARGEST_SIZE, _LARGEST_ID, _MOST_POSITIONS = 1 << 15, 1 << 21, 1 << 16
+_MOST_REPLACEMENTS, _LONGEST_REPLACEMENT = 4, 4
+
+
+def check_config(config: Any) -> None:
+    """Bounds what building the network, or running it, takes beyond the weights themselves."""
+    require(isinstance(config, dict), "its config is not a table")
+    require(config.get("model_type") in FAMILIES, "its kind of transformer is unknown")
+    for name, value in _settings(config, ""):
+        whole = type(value) is int or (type(value) is float and "theta" not in name)
+        require(not whole or abs(value) <= _largest(name), f"its {name:.40} is out of range")
+    layers = config.get("num_hidden_layers", 1), config.get("num_hidden_groups", 1)
+    inner = config.get("inner_group_num", 1)
+    require(type(inner) is int and inner * max(layers) <= _MOST_LAYERS, "it has too many layers")
+
+
+def check_tokenizer(tokenizer: Any) -> None:
+    """Steps that each lengthen the text would, one after another, fill any memory."""
+    parts = {
+        name: tokenizer.get(name) for name in ("normalizer", "pre_tokenizer", "post_processor")
+    }
+    for part in parts.values():
+        settings = list(_settings(part, ""))
+        steps = Counter(value for name, value in settings if name == "type")
+        require(
+            steps.pop("Replace", 0) <= _MOST_REPLACEMENTS
+            and all(count == 1 for step, count in steps.items() if step != "Split")
+            and all(len(v) <= _LONGEST_REPLACEMENT for name, v in settings if name == "content")
+            and len(settings) <= 256,
+            "its tokenizer has too many steps",
+        )
+
+
+def _largest(name: str) -> int:
+    if name == "vocab_size" or name.endswith(("_id", "theta")):
+        return _LARGEST_ID
+    if name == "max_position_embeddings":
+        return _MOST_POSITIONS
+    return _MOST_LAYERS if name.endswith(("layers", "heads", "groups")) else _LARGEST_SIZE
+
+
+def _settings(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Every plain value at any depth, with the nearest name above it."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _settings(inner, key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _settings(inner, name)
+    else:
+        yield name, value

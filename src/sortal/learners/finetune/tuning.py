@@ -1,0 +1,217 @@
+"""The training loop: AdamW on batches of like length, keeping the epoch that validates best."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sortal.errors import DamagedModelError, SortalError
+from sortal.features.raw_text import BYTE_VALUES
+from sortal.learners.base import Problem
+from sortal.learners.finetune.architecture import used_weights
+from sortal.learners.finetune.device import Device, own_threads, torch
+from sortal.learners.finetune.head import TransformerHead
+from sortal.learners.finetune.network import Network, score
+from sortal.learners.finetune.pace import Pace
+from sortal.learners.finetune.pieces import Pieces
+from sortal.learners.finetune.pretrained import Pretrained
+from sortal.runtime.arrays import Array, Offsets
+
+if TYPE_CHECKING:
+    from sortal.learners.finetune.learner import Finetune
+
+Part = tuple[Problem, Offsets]
+
+_ENOUGH_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 500, 3, 20
+_BATCHES_SORTED = 16  # at a time; sorting all rows would make the same batches in every epoch
+_TOP_RATE, _EXTRAS_RATE = 10, 200  # times the encoder's: these weights start from nothing
+_SCALES = np.geomspace(0.25, 4, 17).tolist()
+
+
+def tune(settings: Finetune, learnt: Part, held: Part, deadline: float | None) -> TransformerHead:
+    device = Device.best(mixed=settings.mixed)
+    try:
+        # The caller may have switched gradients off.
+        with device.seeded(learnt[0].seed), own_threads(), torch.inference_mode(False):
+            pretrained = Pretrained.load(settings.encoder, settings.length)
+            return _Tuning(settings, pretrained, device, learnt, held).run(deadline)
+    except DamagedModelError as error:
+        raise SortalError(f"Cannot fine-tune {settings.encoder}: {error}.") from None
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "memory" not in str(error):
+            raise
+        raise SortalError(
+            f"Fine-tuning {settings.encoder} ran out of memory on {device}. "
+            "Try --recipe finetune,batch=8,length=64 or a smaller encoder."
+        ) from None
+
+
+class _Rows:
+    """Some rows of a problem, in pieces, with what their loss needs."""
+
+    def __init__(self, problem: Problem, rows: Offsets, pieces: Pieces) -> None:
+        self.problem, self.pieces, self.costs = problem, pieces, problem.costs()
+        self.rows = rows[problem.row_weights()[rows] > 0]
+        self._softmax = problem.outputs > 1 and not problem.targets.multi_label
+        self._truth = problem.targets.values if self._softmax else problem.positives()
+
+    def loss(self, network: Network, logits: Any, rows: Offsets) -> Any:
+        """Summed over the rows, as a multiple of the mean row's weight."""
+        truth, functions = network.tensor(self._truth[rows]), torch.nn.functional
+        if self._softmax:
+            each = functions.cross_entropy(logits, truth.long(), reduction="none")[:, None]
+        else:
+            each = functions.binary_cross_entropy_with_logits(
+                logits, truth.float(), reduction="none"
+            )
+        return (each * network.tensor(self.costs[rows].astype(np.float32))).sum()
+
+    def mean(self, loss: float, rows: Offsets) -> float:
+        """As other learners report it: for one decision of one row."""
+        decisions = 1 if self._softmax else self.problem.outputs
+        return loss / (decisions * len(rows) * float(self.costs[rows].mean()))
+
+
+class _Tuning:
+    def __init__(
+        self, settings: Finetune, pretrained: Pretrained, device: Device, learnt: Part, held: Part
+    ) -> None:
+        self.settings, self.pretrained, self.problem = settings, pretrained, learnt[0]
+        pieces = {part: pretrained.splitter.split(part.matrix) for part in {learnt[0], held[0]}}
+        self.learnt, self.held = (_Rows(*part, pieces[part[0]]) for part in (learnt, held))
+        if not len(self.learnt.rows):
+            raise SortalError("Every row to learn from has a weight of 0.")
+        self.random = np.random.default_rng(self.problem.seed)
+        self.network = network = Network(pretrained.encoder, device, *self._first_top())
+        # Frozen: it is most of a multilingual model, and the rows that moved would tell which
+        # pieces the training texts hold.
+        network.encoder.get_input_embeddings().requires_grad_(False)
+        tuned = [p for p in used_weights(network.encoder).values() if p.requires_grad]
+        top = [p.requires_grad_() for p in (network.pooled, network.bias, network.extras)]
+        groups = [
+            {"params": [p for p in tuned if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in tuned if p.ndim == 1]},
+            {"params": top[:2], "times": _TOP_RATE},
+            {"params": top[2:], "times": _EXTRAS_RATE},
+        ]
+        self.tuned, self.scaler = tuned + top, device.scaler()
+        self.optimiser = torch.optim.AdamW(groups, settings.rate, weight_decay=0, fused=True)
+
+    def run(self, deadline: float | None) -> TransformerHead:
+        settings, losses = self.settings, self.problem.losses
+        self._warn_of_unread_text()
+        steps = math.ceil(len(self.learnt.rows) / settings.batch)
+        enough = min(max(math.ceil(_ENOUGH_STEPS / steps), _FEWEST_EPOCHS), _MOST_EPOCHS)
+        pace, best = Pace(settings.epochs or enough, steps, deadline), None
+        losses["training"], checks = [], []
+        for epoch in range(pace.epochs):
+            losses["training"].append(self._run_epoch(pace))
+            if len(self.held.rows):
+                checks.append(self._validation_loss())
+                losses["validation"], since_best = checks, epoch - int(np.argmin(checks))
+                if settings.patience and not since_best:
+                    best = self._head()
+                if 0 < settings.patience <= since_best:
+                    break
+            if pace.out_of_time:
+                break
+        return best or self._head()
+
+    def _first_top(self) -> tuple[Array, Array, Array]:
+        """Yes-or-no outputs start at their labels' shares, or early steps would learn only those."""
+        problem, hidden = self.problem, self.pretrained.encoder.config.hidden_size
+        bias = np.zeros(problem.outputs)
+        if problem.targets.multi_label:
+            yes = problem.targets.values[self.learnt.rows].sum(axis=0)
+            bias = np.log((yes + 0.5) / (len(self.learnt.rows) - yes + 0.5))
+        extras = np.zeros((problem.matrix.width - BYTE_VALUES, problem.outputs))
+        return self.random.normal(0, 0.02, (hidden, problem.outputs)), extras, bias
+
+    def _batches(self) -> list[Offsets]:
+        size, rows = self.settings.batch, self.random.permutation(self.learnt.rows)
+        # A batch of one length is often of one label too, so an epoch is never sorted whole.
+        window = size * min(_BATCHES_SORTED, len(rows) // size // 4 + 1)
+        rows = rows[np.lexsort((self.learnt.pieces.sizes[rows], np.arange(len(rows)) // window))]
+        batches = np.split(rows, range(size, len(rows), size))
+        return [batches[at] for at in self.random.permutation(len(batches))]
+
+    def _run_epoch(self, pace: Pace) -> float:
+        total, seen = 0.0, []
+        self.network.encoder.train()
+        for batch in self._batches():
+            total += self._step(batch, self.settings.rate * pace.rate())
+            seen.append(batch)
+            pace.step(str(self.network.device))
+            if pace.out_of_time:
+                break
+        return self.learnt.mean(total, np.concatenate(seen))
+
+    def _step(self, batch: Offsets, rate: float) -> float:
+        """A batch of long texts goes through in several passes, whose gradients add up."""
+        network, learnt, scaler, total = self.network, self.learnt, self.scaler, 0.0
+        for rows in learnt.pieces.runs(batch, network.device.pieces_a_pass):
+            logits = network.logits(learnt.pieces, learnt.problem.matrix, rows)
+            loss = learnt.loss(network, logits, rows)
+            scaler.scale(loss / min(self.settings.batch, len(learnt.rows))).backward()
+            total += loss.item()
+        if not math.isfinite(total):
+            raise SortalError(
+                f"The loss of fine-tuning overflowed. Try a rate below {self.settings.rate:g}, "
+                "or --recipe finetune,mixed=false."
+            )
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate * group.get("times", 1)
+        scaler.unscale_(self.optimiser)
+        torch.nn.utils.clip_grad_norm_(self.tuned, 1.0)
+        scaler.step(self.optimiser)
+        scaler.update()
+        self.optimiser.zero_grad()
+        return total
+
+    def _validation_loss(self) -> float:
+        """At the best temperature. The plain loss rises with a confidence that calibration will
+        remove, and would stop the fit while its accuracy still grows."""
+        network, held = self.network, self.held
+        network.encoder.eval()
+        logits = network.tensor(score(network, held.pieces, held.problem.matrix, held.rows))
+        # Cooling towards the bias, where there is no softmax, keeps rare labels rare.
+        centre = network.bias.detach()
+        tempered = (centre + scale * (logits - centre) for scale in _SCALES)
+        return held.mean(min(held.loss(network, t, held.rows).item() for t in tempered), held.rows)
+
+    def _head(self) -> TransformerHead:
+        network, pretrained = self.network, self.pretrained
+        weights = used_weights(network.encoder)
+        top = (
+            p.detach().cpu().numpy().copy() for p in (network.pooled, network.extras, network.bias)
+        )
+        return TransformerHead(
+            pretrained.source,
+            json.dumps(pretrained.config),
+            np.frombuffer(pretrained.tokenizer.encode(), np.uint8),
+            pretrained.length,
+            tuple(weights),
+            tuple(map(_rounded, weights.values())),
+            *top,
+        )
+
+    def _warn_of_unread_text(self) -> None:
+        pieces, rows = self.learnt.pieces, self.learnt.rows
+        warn = logging.getLogger("sortal").warning
+        if cut := int(pieces.cut[rows].sum()):
+            start = f"{cut:,} of the {len(rows):,} texts to learn from are cut short"
+            warn("  %s, at %s word pieces (the setting length).", start, self.pretrained.length)
+        if (unknown := 1 - pieces.known[rows].mean()) > 0.05:
+            name = self.settings.encoder
+            warn("  %s knows no word of %.0f%% of the texts. Try another.", name, 100 * unknown)
+
+
+def _rounded(weight: Any) -> Array:
+    """Half the size, where float16 has the range."""
+    half = weight.detach().half()
+    array: Array = (half if half.isfinite().all() else weight.detach().clone()).cpu().numpy()
+    return array

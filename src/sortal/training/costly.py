@@ -1,0 +1,53 @@
+"""A recipe too costly to cross-validate is fitted once, and that member is the one saved."""
+
+from __future__ import annotations
+
+import logging
+import time
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from sortal.learners.base import Head, Problem
+from sortal.model.recipe import Examples, Member, Recipe
+from sortal.runtime.progress import report
+from sortal.tables.terminal import printable
+from sortal.tables.wording import listed
+from sortal.training.folds import Fold
+from sortal.training.search import Search, Trial
+
+
+@runtime_checkable
+class CostlyLearner(Protocol):
+    def fit_until(self, problem: Problem, held: Problem, deadline: float | None) -> Head:
+        """Learns from `problem` alone, and stops when `held` or the deadline says so."""
+
+
+def is_costly(recipe: Recipe | None) -> bool:
+    """If so, a trained model's member has not seen the run's held-out rows: never refit it."""
+    return recipe is not None and isinstance(recipe.learner, CostlyLearner)
+
+
+def fit_once(search: Search, recipe: Recipe, fold: Fold) -> Member:
+    """Records the fold's trial, from the member as it will be saved."""
+    assert isinstance(recipe.learner, CostlyLearner)
+    start = time.perf_counter()
+    train, held = search.examples.take(fold.train), search.examples.take(fold.held)
+    _warn_of_unseen_labels(train)
+    featurizer = recipe.features.fit(train.rows)
+    problem = train.problem(featurizer)
+    head = recipe.learner.fit_until(problem, held.problem(featurizer), search.deadline)
+    member = Member(recipe, featurizer, head).for_saving()
+    report("Scoring the held-out rows")
+    scores, known = member.scores(held.rows), member.knows(held.rows)
+    search.trials[recipe, fold] = Trial(scores, known, time.perf_counter() - start, problem.losses)
+    return member
+
+
+def _warn_of_unseen_labels(train: Examples) -> None:
+    unseen = [str(train.targets.labels[at]) for at in np.flatnonzero(train.targets.support() == 0)]
+    if unseen:
+        logging.getLogger("sortal").warning(
+            "  Every row of %s is among those held out, so the model cannot learn it.",
+            printable(listed(unseen)),
+        )
