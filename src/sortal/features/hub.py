@@ -7,6 +7,9 @@ import json
 import logging
 import os
 import re
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,9 @@ from typing import Any
 from sortal.errors import SortalError
 from sortal.runtime.progress import report
 
+FOLDER_ADVICE = ", or give a folder that holds the model."
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
+_ANNOUNCED: set[str] = set()
 _QUIET = "HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"  # each is read at import
 
 
@@ -28,6 +33,22 @@ def import_pretrained(package: str, extra: str) -> Any:
         raise SortalError(
             f"A pretrained model needs {package}, which cannot be imported ({error}). "
             f'Run `pip install ".[{extra}]"` in a clone of sortal.'
+        ) from None
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Whatever a library makes of a model's wrong or damaged files becomes one message."""
+    try:
+        yield
+    except (MemoryError, CancelledError):
+        raise
+    except Exception as error:
+        if type(error) is SortalError:
+            raise
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise SortalError(
+            f"Cannot read the pretrained model {name}: {cause:.200}. Are its files whole?"
         ) from None
 
 
@@ -80,10 +101,11 @@ def locate(name: str, extra: str = "encoder") -> Source:
         found = hub.model_info(name, timeout=20)
         return Source(name, found.sha, frozenset(f.rfilename for f in found.siblings), None, extra)
     except Exception as error:  # the errors of its HTTP client have no common base
-        config = hub.try_to_load_from_cache(name, "config.json")
-        if not isinstance(config, str):
+        # A download by commit leaves no note of which commit is the newest.
+        cache = Path(hub.constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+        if not (copies := list(cache.glob("snapshots/*"))):
             raise _failure(name, error) from None
-        folder = Path(config).parent
+        folder = max(copies, key=lambda copy: copy.stat().st_mtime)
         return Source(name, folder.name, _files_in(folder), folder, extra)
 
 
@@ -92,9 +114,10 @@ def download(name: str, revision: str, file: str, extra: str = "encoder") -> Pat
     hub = import_pretrained("huggingface_hub", extra)
     if isinstance(cached := hub.try_to_load_from_cache(name, file, revision=revision), str):
         return Path(cached)
-    if not file.endswith((".json", ".txt")) or file == "config.json":
+    if name not in _ANNOUNCED:
+        _ANNOUNCED.add(name)
         logging.getLogger("sortal").warning(
-            "Downloading %s of %s from the Hugging Face Hub, the first time only.", file, name
+            "Downloading files of %s from the Hugging Face Hub, the first time only.", name
         )
     report(f"Downloading {name}")
     try:
@@ -132,7 +155,4 @@ def _failure(name: str, error: Exception) -> SortalError:
     else:
         said = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         reason = f"{said}. Check the connection and the disk"
-    return SortalError(
-        f"Cannot download {name} from the Hugging Face Hub: {reason}, "
-        "or give a folder that holds the model."
-    )
+    return SortalError(f"Cannot download {name} from the Hugging Face Hub: {reason}{FOLDER_ADVICE}")

@@ -52,6 +52,12 @@ class Matrix:
         arrays = self.values, self.columns, self.offsets
         return csr_matrix(arrays, shape=(len(self), self.width), copy=True)
 
+    def take(self, rows: Offsets) -> Matrix:
+        starts, sizes = self.offsets[rows], np.diff(self.offsets)[rows]
+        offsets = np.append(0, sizes.cumsum())
+        places = np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+        return Matrix(offsets, self.columns[places], self.values[places], self.width)
+
     def with_values(self, values: Floats) -> Matrix:
         return Matrix(self.offsets, self.columns, values, self.width)
 

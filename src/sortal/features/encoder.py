@@ -1,0 +1,204 @@
+"""A frozen sentence encoder: what a model records of it, and the embedding of texts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import re
+import time
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from sortal.errors import SortalError, require
+from sortal.features import hub
+from sortal.features.network import Network
+from sortal.features.network_files import read_network
+from sortal.features.network_graph import Session
+from sortal.features.pieces import Cutter
+from sortal.runtime.arrays import Array, Bools, Floats
+from sortal.runtime.memo import Memo
+from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
+from sortal.tables.texts import Texts
+
+Pooling = Literal["mean", "cls", "max"]
+WeightsFile = Literal["model.safetensors", "onnx/model.onnx", "model.onnx"]
+CONFIG, TOKENIZER = "config.json", "tokenizer.json"
+FEWEST_TOKENS, MOST_TOKENS = 8, 512  # that an encoder reads of a text
+
+_TOKENS_A_BATCH = 256  # larger batches are no quicker, since they leave the cache
+_TEXTS_A_SORT = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    vectors: Floats
+    known: Bools  # whether the text has a token that has a vector
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How an encoder expects to be used."""
+
+    pooling: Pooling
+    normalise: bool
+    prefix: str
+    lower_case: bool
+    longest: int  # tokens
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    network: Network
+    tokenizer: Texts  # one text: its JSON
+
+    @classmethod
+    def read(cls, folder: Path, weights: WeightsFile) -> Bundle:
+        network = read_network(json.loads((folder / CONFIG).read_bytes()), folder / weights)
+        return cls(network, Texts.from_strings([(folder / TOKENIZER).read_text("utf-8")]))
+
+    def in_int8(self) -> Bundle:
+        return Bundle(self.network.in_int8(), self.tokenizer)
+
+    def check(self) -> None:
+        require(len(self.tokenizer) == 1)
+
+
+class Reader:
+    """An encoder that is ready to run."""
+
+    def __init__(self, bundle: Bundle, habits: Habits) -> None:
+        self._habits, self._session = habits, Session(bundle.network)
+        self._cutter = Cutter(bundle.tokenizer[0], len(bundle.network.tokens), habits.longest)
+        self._empty = self._tokens("")[0]
+
+    def embed(self, texts: Sequence[str]) -> tuple[Embedded, Bools]:
+        """And which texts were cut short. A text's vector does not depend on the others."""
+        vectors = np.zeros((len(texts), self._session.network.width), np.float32)
+        known, cut = np.zeros((2, len(texts)), np.bool_)
+        started, done = time.monotonic(), [0]
+        size = sum(min(len(text), 4 * self._habits.longest) + 8 for text in texts)
+
+        def run(batch: list[tuple[list[int], int]]) -> None:
+            ids, rows = zip(*batch, strict=True)
+            vectors[list(rows)] = self._pooled(self._session.states(np.array(ids)))
+            done[0] += sum(min(len(texts[row]), 4 * self._habits.longest) + 8 for row in rows)
+            left = (time.monotonic() - started) * (size / done[0] - 1)
+            report(f"Embedding {len(texts):,} texts: {done[0] / size:.0%}, {left:.0f} s left")
+
+        for start in range(0, len(texts), _TEXTS_A_SORT):
+            by_length: dict[int, list[tuple[list[int], int]]] = {}
+            for row in range(start, min(start + _TEXTS_A_SORT, len(texts))):
+                ids, cut[row] = self._tokens(texts[row])
+                known[row] = len(ids) - ids.count(self._cutter.unknown) > len(self._empty)
+                if known[row]:
+                    by_length.setdefault(len(ids), []).append((ids, row))
+            batches = [
+                own[at : at + step]
+                for length, own in sorted(by_length.items(), reverse=True)
+                for step in [max(1, _TOKENS_A_BATCH // length)]
+                for at in range(0, len(own), step)
+            ]
+            parallel_map(run, batches)
+        return Embedded(vectors, known), cut
+
+    def _tokens(self, text: str) -> tuple[list[int], bool]:
+        text = (self._habits.prefix + text).strip()
+        return self._cutter.cut(text.lower() if self._habits.lower_case else text)
+
+    def _pooled(self, states: Floats) -> Array:
+        pooling = self._habits.pooling
+        pooled = states[:, 0] if pooling == "cls" else getattr(states, pooling)(axis=1)
+        return unit_rows(pooled) if self._habits.normalise else pooled
+
+
+@dataclass(frozen=True, eq=False)
+class SentenceEncoder:
+    """Without a bundle, the files are fetched at the first embedding and must match `sha256`."""
+
+    name: str
+    revision: str
+    weights: WeightsFile
+    sha256: str  # see `files_hash`
+    habits: Habits
+    width: int
+    int8: bool
+    bundle: Bundle | None
+
+    @cached_property
+    def memo(self) -> Memo:
+        return Memo()
+
+    @property
+    def reader(self) -> Reader:
+        return self.memo.get(Reader, lambda: Reader(self.bundle or self._fetch(), self.habits))
+
+    def embed(self, texts: Texts, *, announce: bool = False) -> Embedded:
+        """The result lives as long as `texts`, so that a report need not embed them again."""
+        memos: weakref.WeakKeyDictionary[Texts, Memo]
+        memos = self.memo.get(Texts, weakref.WeakKeyDictionary)
+        return memos.setdefault(texts, Memo()).get(Embedded, lambda: self._embed(texts, announce))
+
+    def _embed(self, texts: Texts, announce: bool) -> Embedded:
+        numbers: dict[str, int] = {}
+        rows = np.fromiter((numbers.setdefault(t, len(numbers)) for t in texts), np.int64)
+        distinct, cut = self.reader.embed(list(numbers))
+        if announce and cut.any():
+            logging.getLogger("sortal").warning(
+                "  %s of %s texts are longer than %d tokens, and the encoder reads only that far",
+                *(f"{count:,}" for count in (cut[rows].sum(), len(rows))),
+                self.habits.longest,
+            )
+        return Embedded(distinct.vectors[rows], distinct.known[rows])
+
+    def _fetch(self) -> Bundle:
+        files = CONFIG, TOKENIZER, self.weights
+        try:
+            folder = hub.Source(self.name, self.revision, frozenset(files)).fetch(*files)
+        except SortalError as error:
+            cause = str(error).removesuffix(hub.FOLDER_ADVICE).rstrip(".")
+            raise SortalError(
+                f"{cause}. This model needs that encoder; one trained with --bundle carries it."
+            ) from None
+        if files_hash(folder, self.weights) != self.sha256:
+            raise SortalError(
+                f"The files of {self.name} in {folder} are not those that the model was trained "
+                "with. Delete that folder to download them again, or train a new model."
+            )
+        with hub.reading(self.name):
+            bundle = Bundle.read(folder, self.weights)
+            self._check_fit(bundle.network)
+        return bundle.in_int8() if self.int8 else bundle
+
+    def check(self) -> None:
+        require(FEWEST_TOKENS <= self.habits.longest <= MOST_TOKENS and self.width > 0)
+        require(re.fullmatch("[0-9a-f]{64}", self.sha256))
+        if self.bundle is None:
+            require(hub.is_hub_name(self.name) and re.fullmatch("[0-9a-f]{40}", self.revision))
+        else:
+            self._check_fit(self.bundle.network)
+
+    def _check_fit(self, network: Network) -> None:
+        require(network.width == self.width and len(network.positions) >= self.habits.longest)
+
+
+def files_hash(folder: Path, weights: WeightsFile) -> str:
+    """Of the SHA-256 digests of the config, the tokenizer and the weights."""
+    whole = hashlib.sha256()
+    for name in CONFIG, TOKENIZER, weights:
+        with (folder / name).open("rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()
+
+
+def unit_rows(vectors: Array) -> Floats:
+    lengths = np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
+    unit: Floats = vectors / np.maximum(lengths, np.float32(1e-12))
+    return unit

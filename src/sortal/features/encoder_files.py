@@ -1,0 +1,149 @@
+"""Opens a sentence encoder by name or folder, and learns from its files how to use it."""
+
+from __future__ import annotations
+
+import logging
+import re
+from contextlib import suppress
+from typing import Any, get_args
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.features import hub
+from sortal.features.encoder import (
+    CONFIG,
+    FEWEST_TOKENS,
+    MOST_TOKENS,
+    TOKENIZER,
+    Bundle,
+    Habits,
+    Pooling,
+    Reader,
+    SentenceEncoder,
+    WeightsFile,
+    files_hash,
+)
+from sortal.features.network_files import FAMILIES, is_supported
+
+_POOLINGS: dict[str, Pooling] = {
+    "mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls",
+    "max_tokens": "max", "max": "max",
+}  # fmt: skip
+_E5 = re.compile(r"(^|[/-])e5-(small|base|large)", re.IGNORECASE)  # only its card gives its prefix
+
+# Fixed, so that the choice of precision owes nothing to the user's rows.
+_PROBES = (
+    "The parcel arrived two days late, and the box was crushed.",
+    "How do I change the password on my account?",
+    "A warm, funny film that never outstays its welcome",
+    "Shares fell 4% after the bank cut its forecast for 2019.",
+    "error 0x80070057 when installing the printer driver",
+    "They scored twice in extra time to reach the final!",
+    "no thanks",
+    "Die Rechnung stimmt nicht, bitte rufen Sie mich zurück.",
+)
+_MOST_ROUNDING = 0.03  # squared error of int8, as a share of the variance between texts
+
+
+def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> SentenceEncoder:
+    """One from a folder is always bundled: its path is private, and means nothing elsewhere."""
+    for package in "onnxruntime", "onnx", "tokenizers":  # before a download that would be wasted
+        hub.import_pretrained(package, "encoder")
+    source = hub.locate(name)
+    with hub.reading(source.name):
+        weights = _weights_file(source)
+        habits = _habits(source)
+        folder = source.fetch(CONFIG, TOKENIZER, weights)
+        parts = Bundle.read(folder, weights)
+        habits = Habits(*habits[:-1], min(habits[-1], len(parts.network.positions), MOST_TOKENS))
+        reader = Reader(parts, habits)
+        if int8:
+            rounded = parts.in_int8()
+            quick = Reader(rounded, habits)
+            if int8 := _agree(reader, quick):
+                parts, reader = rounded, quick
+        kept = parts if bundle or not source.revision else None
+        record = source.name, source.revision, weights, files_hash(folder, weights), habits
+        encoder = SentenceEncoder(*record, parts.network.width, int8, kept)
+        encoder.check()
+    encoder.memo.get(Reader, lambda: reader)
+    return encoder
+
+
+def _agree(exact: Reader, rounded: Reader) -> bool:
+    """Some models have outliers that 8 bits cannot hold."""
+    first, second = (reader.embed(_PROBES)[0].vectors for reader in (exact, rounded))
+    return bool(np.square(first - second).mean() <= _MOST_ROUNDING * first.var(axis=0).mean())
+
+
+def _weights_file(source: hub.Source) -> WeightsFile:
+    present: list[WeightsFile] = [file for file in get_args(WeightsFile) if file in source.files]
+    if not present or not {CONFIG, TOKENIZER} <= source.files:
+        raise SortalError(
+            f"{source.name} is not a sentence encoder that sortal can read. It needs {CONFIG}, "
+            f"{TOKENIZER}, and model.safetensors or onnx/model.onnx."
+        )
+    config = source.read_json(CONFIG)
+    if config.get("model_type") == "model2vec":
+        raise SortalError(f"{source.name} is a Model2Vec model. Give its folder with --vectors.")
+    if not is_supported(config):
+        raise SortalError(
+            f"{source.name} is of the type {config.get('model_type')!r:.40}, or has parts of its "
+            f"own. The encoders that sortal runs are plain {', '.join(FAMILIES)}."
+        )
+    return present[0]
+
+
+def _habits(source: hub.Source) -> tuple[Pooling, bool, str, bool, int]:
+    described = _original(source)
+    modules = {
+        module["type"].rpartition(".")[2]: module["path"]
+        for module in described.read_json("modules.json") or []
+    }
+    if others := modules.keys() - {"Transformer", "Pooling", "Normalize"}:
+        raise SortalError(
+            f"{source.name} has a {min(others)} module, which sortal does not run. "
+            "Choose an encoder that only pools and normalises."
+        )
+    if "Pooling" in modules:
+        pooling = _pooling(described.read_json(f"{modules['Pooling']}/{CONFIG}"), source.name)
+    else:
+        pooling = "mean"
+        logging.getLogger("sortal").warning(
+            "%s does not say how to pool its tokens, so their mean is taken.", source.name
+        )
+    own = described.read_json("sentence_bert_config.json") or {}
+    limits = described.read_json("tokenizer_config.json") or {}
+    longest = int(own.get("max_seq_length") or limits.get("model_max_length") or MOST_TOKENS)
+    lower_case = bool(own.get("do_lower_case"))
+    normalise = "Normalize" in modules
+    return pooling, normalise, _prefix(described), lower_case, max(longest, FEWEST_TOKENS)
+
+
+def _original(source: hub.Source) -> hub.Source:
+    """A conversion to ONNX drops the files that describe a model, but names where it came from."""
+    origin = str(source.read_json(CONFIG).get("_name_or_path"))
+    converted = source.revision and not {"modules.json", "model.safetensors"} & source.files
+    if converted and "/" in origin and hub.is_hub_name(origin):
+        with suppress(SortalError):
+            return hub.locate(origin)
+    return source
+
+
+def _pooling(config: dict[str, Any], name: str) -> Pooling:
+    switches = [key for key, on in config.items() if key.startswith("pooling_mode_") and on]
+    mode = config.get("pooling_mode") or "+".join(switches).replace("pooling_mode_", "")
+    if str(mode) not in _POOLINGS or not config.get("include_prompt", True):
+        raise SortalError(
+            f"{name} pools its tokens in a way that sortal lacks ({mode}). "
+            "It has the mean, the maximum and the first token, of a text with its prefix."
+        )
+    return _POOLINGS[mode]
+
+
+def _prefix(source: hub.Source) -> str:
+    config = source.read_json("config_sentence_transformers.json") or {}
+    prompts = {key.lower(): str(text) for key, text in (config.get("prompts") or {}).items()}
+    named = prompts.get("classification") or prompts.get(str(config.get("default_prompt_name")))
+    return named or ("query: " if _E5.search(source.name) else "")

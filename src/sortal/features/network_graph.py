@@ -1,0 +1,122 @@
+"""Runs a `Network` with onnxruntime, on a graph that is written here.
+
+Published int8 graphs scale a whole batch by its largest value, so a text's score depends on its
+neighbours. This one scales each token by itself. A batch holds texts of one length, unpadded.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sortal.features.hub import import_pretrained
+from sortal.features.network import Layer, Linear, Network, Norm
+from sortal.runtime.arrays import Array, Floats
+
+_FUSED = "com.microsoft"  # the domain of onnxruntime's own operators
+_ZERO = np.array(128, np.uint8)  # what 0 is rounded to
+
+
+class Session:
+    """It has no threads of its own: callers run batches side by side."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        runtime = import_pretrained("onnxruntime", "encoder")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        options.enable_mem_pattern = False  # it would keep a plan for each shape of batch
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        graph = _Graph(network).serialised()
+        self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def states(self, ids: Array) -> Floats:
+        """From texts by tokens to texts by tokens by width."""
+        network, length = self.network, ids.shape[1]
+        start = network.tokens[ids] + network.positions[:length]
+        inputs = {"start": start.reshape(-1, network.width), "shape": np.array(start.shape)}
+        inputs["zeros"] = np.full(ids.size, _ZERO)
+        if network.distances is not None:
+            inputs["distances"] = network.attention_bias(length)[None]
+        states: Floats = self._session.run(None, inputs)[0].reshape(start.shape)
+        return states
+
+
+class _Graph:
+    """Values are tokens by width, except inside attention."""
+
+    def __init__(self, network: Network) -> None:
+        self._onnx, self._network = import_pretrained("onnx", "encoder"), network
+        helper = self._onnx.helper
+        versions = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
+        self._model = self._onnx.ModelProto(ir_version=8, opset_import=versions)
+        self._graph = self._model.graph
+        self._rounded: dict[str, tuple[str, str]] = {}
+
+    def serialised(self) -> bytes:
+        network, kinds = self._network, self._onnx.TensorProto
+        inputs = {"start": kinds.FLOAT, "shape": kinds.INT64, "zeros": kinds.UINT8}
+        inputs |= {} if network.distances is None else {"distances": kinds.FLOAT}
+        value = self._normalised("start", network.norm)
+        for layer in network.layers:
+            value = self._layer(value, layer)
+        declare = self._onnx.helper.make_tensor_value_info
+        self._graph.input.extend(declare(name, kind, None) for name, kind in inputs.items())
+        self._graph.output.append(declare(value, kinds.FLOAT, None))
+        return bytes(self._model.SerializeToString())
+
+    def _layer(self, value: str, layer: Layer) -> str:
+        """Each product's bias is added by the operator after it."""
+        *asking, output, widening, narrowing = layer.linears
+        attended = self._add(
+            "MultiHeadAttention",
+            *(self._add("Reshape", self._product(value, own), "shape") for own in asking),
+            np.concatenate([own.bias for own in asking]),
+            *([] if self._network.distances is None else ["", "distances"]),
+            domain=_FUSED,
+            num_heads=self._network.heads,
+        )
+        attended = self._add("Flatten", attended, axis=2)
+        value = self._residual(value, attended, output, layer.norms[0])
+        wide = self._add("BiasGelu", self._product(value, widening), widening.bias, domain=_FUSED)
+        return self._residual(value, wide, narrowing, layer.norms[1])
+
+    def _residual(self, skipped: str, value: str, linear: Linear, norm: Norm) -> str:
+        """The fused SkipLayerNormalization is several times slower than these three."""
+        output = self._add("Add", self._product(value, linear), linear.bias)
+        return self._normalised(self._add("Add", output, skipped), norm)
+
+    def _normalised(self, value: str, norm: Norm) -> str:
+        epsilon = self._network.epsilon
+        return self._add("LayerNormalization", value, norm.gain, norm.bias, epsilon=epsilon)
+
+    def _product(self, value: str, linear: Linear) -> str:
+        weights = linear.weights
+        if not weights.is_int8:
+            return self._add("MatMul", value, weights[np.arange(len(weights))].T)
+        if value not in self._rounded:
+            largest = self._add("ReduceMax", self._add("Abs", value), axes=[1])
+            step = self._add("Div", self._add("Max", largest, _number(1e-20)), _number(127))
+            steps = self._add("Reshape", step, np.array([-1]))
+            whole = self._add("QuantizeLinear", value, steps, "zeros", axis=0)
+            self._rounded[value] = whole, step
+        whole, step = self._rounded[value]
+        inputs = whole, weights.values.T, _number(1), weights.steps, _ZERO
+        return self._add("Mul", self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED), step)
+
+    def _add(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        name = f"value{len(self._graph.node)}"
+        self._graph.node.append(self._onnx.helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def _constant(self, array: Array) -> str:
+        name = f"constant{len(self._graph.initializer)}"
+        self._graph.initializer.append(self._onnx.numpy_helper.from_array(array, name))
+        return name
+
+
+def _number(value: float) -> Array:
+    return np.array(value, np.float32)

@@ -1,0 +1,98 @@
+"""Pretrained vectors for words or for pieces of words, and their sums over a text."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sortal.errors import require
+from sortal.features.corpus import Corpus, Ngrams, Rows
+from sortal.features.encoder import Embedded, unit_rows
+from sortal.features.matrix import Matrix
+from sortal.features.pieces import Cutter
+from sortal.features.projection import Projection
+from sortal.features.table import Table
+from sortal.runtime.arrays import Floats, Hashes
+from sortal.runtime.threads import checkpoint
+from sortal.tables.texts import Texts
+from sortal.text.index import Index
+from sortal.text.preparation import Preparation
+
+_MOST_PIECES = 1 << 14  # of one text
+
+
+@dataclass(frozen=True, eq=False)
+class WordVectors:
+    """The first `common` rows were kept whatever the data; the rest, since it has their words."""
+
+    name: str
+    table: Table
+    common: int
+    hashes: Hashes  # of each row's word; none where there is a tokenizer
+    tokenizer: Texts | None = None  # one text: the JSON of a Model2Vec model's
+
+    @property
+    def width(self) -> int:
+        return self.table.width
+
+    def counts(self, corpus: Corpus, preparation: Preparation) -> Matrix:
+        """The corpus's rows by the table's."""
+        count = self._count_words if self.tokenizer is None else self._count_pieces
+        return corpus.memo.get((self, preparation), lambda: count(corpus, preparation))
+
+    def fit_weights(self, rows: Rows, preparation: Preparation, idf: bool) -> Floats:
+        """A word that only other rows brought in weighs nothing, as it would in a new text."""
+        found = self.counts(rows.corpus, preparation).take(rows.indices)
+        frequencies = np.bincount(found.columns, minlength=len(self.table))
+        weights = np.log((1 + len(rows)) / (1 + frequencies)) * idf + 1
+        weights[self.common :] *= frequencies[self.common :] > 0
+        return np.asarray(weights, np.float32)
+
+    def embed(self, rows: Rows, preparation: Preparation, weights: Floats) -> Embedded:
+        """The weighted mean of each text's vectors, scaled to length 1."""
+        found = self.counts(rows.corpus, preparation).take(rows.indices)
+        values = found.values * weights[found.columns] * self.table.steps[found.columns]
+        summing = Projection(self.table.values, np.ones(self.width, np.float32))
+        sums = summing.project(found.with_values(values))
+        return Embedded(unit_rows(sums), np.asarray(sums.any(axis=1)))
+
+    def check(self) -> None:
+        require(0 <= self.common <= len(self.table))
+        if self.tokenizer is None:
+            require(self.hashes.shape == (len(self.table),))
+        else:
+            require(len(self.tokenizer) == 1)
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index.of(self.hashes)
+
+    @cached_property
+    def _cutter(self) -> Cutter:
+        assert self.tokenizer is not None
+        return Cutter(self.tokenizer[0], len(self.table), _MOST_PIECES)
+
+    def _count_words(self, corpus: Corpus, preparation: Preparation) -> Matrix:
+        counts = corpus.counts(Ngrams(preparation=preparation))
+        columns = self._index.find(counts.terms.hashes)[counts.ids]
+        kept = np.flatnonzero(columns >= 0)
+        offsets, values = np.searchsorted(kept, counts.offsets), counts.counts[kept]
+        return Matrix(offsets, columns[kept], values.astype(np.float32), len(self.table))
+
+    def _count_pieces(self, corpus: Corpus, preparation: Preparation) -> Matrix:
+        cutter, width = self._cutter, len(self.table)
+
+        def cells(row: int, text: str) -> list[int]:
+            checkpoint()
+            ids = cutter.cut(text, marked=False)[0]
+            return [row * width + piece for piece in ids if piece != cutter.unknown]
+
+        each = itertools.starmap(cells, enumerate(preparation.clean(corpus.inputs.texts)))
+        every = np.fromiter(itertools.chain.from_iterable(each), np.int64)
+        distinct, counts = np.unique(every, return_counts=True)
+        offsets = np.searchsorted(distinct, np.arange(len(corpus) + 1) * width)
+        columns = (distinct % width).astype(np.int32)
+        return Matrix(offsets, columns, counts.astype(np.float32), width)
