@@ -7,39 +7,44 @@ from typing import Annotated, Any
 from typer import Option
 
 import sortal
-from sortal.cli import flags
+from sortal.cli import flags, output_flags
 from sortal.cli.console import print_result, working
 
 _COLUMNS = {name: flags.TRAINING_COLUMNS[name] for name in ("extra", "group")}
+_Test = Annotated[
+    list[Path] | None, Option(metavar="DATA", help="Rows to check for repeats.", readable=False)
+]
+_Sheet = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write the rows, worst first, to correct."),
+]
 
 
 @flags.with_flags(flags.TEXT, flags.LABELS, _COLUMNS, flags.FILE_FORM)
 def audit(
     data: flags.Data,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="Write the rows, worst first, to correct."),
-    ] = None,
-    test: Annotated[
-        list[Path] | None,
-        Option(metavar="DATA", help="Rows to check for repeats.", readable=False),
-    ] = None,
+    test: _Test = None,
+    output: _Sheet = None,
+    report: output_flags.Report = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Find doubtful labels, duplicates, conflicts and shortcuts."""
+    from sortal.api.outputs import Outputs
     from sortal.tables.atomic import check_output
     from sortal.tables.writing import writer_for
 
     if output:
         check_output(output, [*data, *(test or [])])
         writer_for(output)
+    outputs = Outputs(report=report).checked(data, None, test, output)
     with working("Reading"):
         found = sortal.audit(data, test=test or None, seed=seed, threads=threads, **options)
         if output:
             found.save(output)
+        outputs.write(found)
     print_result(found if as_json else f"{found}\n\n{_next_step(found, output)}".strip(), as_json)
 
 

@@ -11,7 +11,7 @@ from sortal.metrics import ratio
 from sortal.runtime.arrays import Array, Bools, Doubles, Offsets
 
 LEVEL = 0.05  # the chance of reporting any pattern where errors fall at random
-# How that chance is shared out. Within a family it is shared equally among all that was tested.
+# How that chance is shared out. Each family divides its share among all that it tests.
 SHAPES, COLUMNS, PHRASES, LABELS = 0.4, 0.15, 0.3, 0.15
 _NORMAL_FROM = 1000  # a variance
 

@@ -22,6 +22,7 @@ from sortal.training.selection import HeldOut, Selection
 
 _SMALL_ROWS, _LARGE_ROWS = 3_000, 300_000  # ten folds up to the one, three from the other
 _SUBWORDS_UP_TO, _ONE_RECIPE_FROM_CELLS = 3_000_000, 100_000_000
+_TOLERANCE = 0.2  # a closer fit ranks no better
 _FEWEST_LISTED = 20
 _FLAG_FROM = 0.8  # the chance that a label is wrong
 _SHARPNESS = (1.0, 1.1, 1.2, 1.35, 1.5, 1.75, 2.0, 2.5, 3.0)
@@ -76,15 +77,15 @@ def _held_out(dataset: Dataset, examples: Examples, duplicates: Ids) -> HeldOut 
 def _recipes(examples: Examples) -> list[Recipe]:
     """Naive Bayes averages a few wrong labels away, where an SVM bends to fit them."""
     labels = len(examples.targets.labels)
-    base = quick_recipe(labels)
+    base = replace(quick_recipe(labels), learner=Svm(0.7, _TOLERANCE))
     if len(examples) * labels > _ONE_RECIPE_FROM_CELLS:
         return [base]
     recipes = [base, Recipe(base.features, Multinomial(0.05), "word pairs (Naive Bayes)")]
     if work(examples) > _SUBWORDS_UP_TO:
         return recipes
-    subwords = replace(base.features, words=(), subwords=(2, 5))
+    subwords = replace(base.features, words=(), subwords=(3, 4))
     return [
-        Recipe(replace(subwords, idf=False), Svm(1), "character n-grams (SVM)"),
+        Recipe(replace(subwords, idf=False), Svm(1, _TOLERANCE), "character n-grams (SVM)"),
         Recipe(subwords, Multinomial(0.02), "character n-grams (Naive Bayes)"),
         *recipes,
     ]

@@ -15,6 +15,7 @@ from sortal.tables.wording import quoted
 from sortal.text.tokens import is_punctuation
 
 _LEAST_SHARE = 0.005  # of the rows; a rarer phrase explains little, and each test costs power
+_FULL_SHARE = 0.05
 _LEAST_Z = 3.0  # below this no exact test could pass
 _SHORTLIST = 12
 LEAST_PHRASE_ODDS = 2.0  # over the rest's; in enough rows, most words make some difference
@@ -33,6 +34,9 @@ class Phrases:
         has_mark = np.append(is_punctuation(terms.tokens.units), False)[parts].any(axis=1)
         self._tested = tested[~has_mark | (terms.lengths(tested) == 1)]
         self._left = 1 - sizes[self._tested] / rows
+        # The chance of a false alarm is shared out by size, since a larger slice can explain more.
+        stakes = np.minimum(sizes[self._tested], _FULL_SHARE * rows)
+        self._tests = stakes.sum() / stakes / PHRASES
 
         column_of = np.full(len(terms), -1, np.int32)
         column_of[self._tested] = np.arange(len(self._tested))
@@ -65,5 +69,5 @@ class Phrases:
             f"Texts with {quoted(phrase)}",
             "Check that such texts are labelled by one rule, and label more of them.",
             holds[sample.outcomes.rows],
-            len(self._tested) / PHRASES,
+            float(self._tests[column]),
         )
