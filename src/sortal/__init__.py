@@ -13,6 +13,7 @@ from sortal.errors import SortalError
 from sortal.version import __version__
 
 if TYPE_CHECKING:
+    from sortal.api.audit import Audit, audit
     from sortal.api.comparison import Comparison, compare
     from sortal.api.evaluation import Evaluation
     from sortal.api.model import Model, Prediction, load
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from sortal.estimators import TextClassifier, TextVectorizer
 
 __all__ = [
+    "Audit",
     "Comparison",
     "Evaluation",
     "Model",
@@ -28,6 +30,7 @@ __all__ = [
     "TextClassifier",
     "TextVectorizer",
     "__version__",
+    "audit",
     "compare",
     "load",
     "train",
@@ -35,12 +38,14 @@ __all__ = [
 
 # Imported on first use, so that `import sortal` and `sortal --help` stay quick.
 _MODULES = {
+    "Audit": "api.audit",
     "Comparison": "api.comparison",
     "Evaluation": "api.evaluation",
     "Model": "api.model",
     "Prediction": "api.model",
     "TextClassifier": "estimators",
     "TextVectorizer": "estimators",
+    "audit": "api.audit",
     "compare": "api.comparison",
     "load": "api.model",
     "train": "api.training",

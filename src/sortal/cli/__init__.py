@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sortal.cli import compare, evaluate, info, predict, recipes, train
+from sortal.cli import audit, compare, evaluate, info, predict, recipes, train
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
 from sortal.version import __version__
@@ -25,6 +25,7 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     compare.compare,
+    audit.audit,
     recipes.recipes,
     info.info,
 ):
