@@ -191,3 +191,10 @@ def test_nine_in_ten_changed_labels_are_found_in_banking_queries():
     codes[changed] = (codes[changed] + random.integers(1, 77, 500)) % 77
     suspects = [doubt.row for doubt in sortal.audit(frame["text"], codes).doubtful[:500]]
     assert np.isin(suspects, changed).mean() >= 0.9
+
+
+def test_added_columns_are_not_taken_for_oddly_named_ones(tmp_path):
+    texts, labels = noisy()
+    sortal.audit({"Wording": texts, "Queue": labels}).save(tmp_path / "sheet.csv")
+    schema = load_training(tmp_path / "sheet.csv").schema
+    assert (schema.text, schema.label) == (("Wording",), ("Queue",))

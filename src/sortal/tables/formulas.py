@@ -28,3 +28,9 @@ def unescaped(cells: Sequence[str]) -> list[str]:
 def is_own_output(header: Sequence[str]) -> bool:
     endings = {name.rpartition("_")[2] for name in header}
     return "predicted" in endings and not endings.isdisjoint({"confidence", "accepted", "flagged"})
+
+
+def added_columns(header: Sequence[str]) -> set[str]:
+    """Those that sortal put beside the user's own, if it wrote the table."""
+    added = {"predicted", "confidence", "accepted", "flagged", "finding", "row"}
+    return {name for name in header if name.rpartition("_")[2] in added and is_own_output(header)}

@@ -11,6 +11,7 @@ import polars as pl
 
 from sortal.errors import SortalError
 from sortal.tables.cells import as_text
+from sortal.tables.formulas import added_columns
 from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, is_unnamed
 from sortal.tables.spellings import folded
 from sortal.tables.table import Table
@@ -84,7 +85,8 @@ class Roles:
         if sample.height > _SAMPLE_ROWS:  # at random: every nth row could hold the same label
             sample = sample.sample(_SAMPLE_ROWS, seed=0)
         self._profiles = {column.name: Profile(column) for column in sample}
-        self._free = [name for name in sample.columns if name not in reserved]
+        taken = {*reserved, *added_columns(sample.columns)}
+        self._free = [name for name in sample.columns if name not in taken]
 
     def text(self, remembered: Sequence[str], label: Sequence[str]) -> tuple[str, ...]:
         """`remembered` are the model's text columns; `label` is known if not empty."""
