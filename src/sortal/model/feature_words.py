@@ -27,10 +27,13 @@ WORDS = {
     "l2": Word("counts, each text scaled to length 1", {"l2": True}),
     "tfidf": Word("counts times idf, scaled to length 1", {"idf": True, "l2": True}),
     "sublinear": Word("1 + log(count) in place of the count", {"tf": "sublinear"}),
-    "words": Word("single words, to keep them beside chars or subwords", {"words": (1, 1)}),
+    "words": Word("single words, to keep them beside other features", {"words": (1, 1)}),
     "ngrams": Word("single words and word pairs", {"words": (1, 2)}),
     "chars": Word("2 to 5 characters inside words", {"chars": (2, 5)}),
     "subwords": Word("as chars, but quicker to predict with", {"subwords": (2, 5)}),
+    "vectors": Word("the mean of the word vectors in --vectors", {"embedding": "vectors"}),
+    "idf-vectors": Word("the same mean, weighted by idf", {"embedding": "idf-vectors"}),
+    "encoder": Word("a frozen sentence encoder; --encoder picks it", {"embedding": "encoder"}),
     "topN": Word("only the N commonest terms, as in top5000", number="top_k"),
     "stop": Word("without stop words", {"drop_stop_words": True}),
     "punctuation": Word("with punctuation marks as words", {"drop_punctuation": False}),
@@ -42,6 +45,7 @@ WORDS = {
         {"lemmas": "spacy", "drop_stop_words": True, "drop_punctuation": True},
     ),
     "wordnet": Word("WordNet's lemmas", {"lemmas": "wordnet"}),
+    "raw": Word("the text itself, for finetune alone", {"raw": True}),
     "html": Word("strip HTML", {"cleaners": ("html",)}),
     "headers": Word("drop mail headers", {"cleaners": ("headers",)}),
     "quotes": Word("drop quoted replies", {"cleaners": ("quotes",)}),
@@ -73,7 +77,7 @@ def features_named(text: str) -> Features:
     values["cleaners"] = [
         word for word in WORDS if word in words and "cleaners" in WORDS[word].sets
     ]
-    if values.keys() & {"chars", "subwords"}:
+    if values.keys() & {"chars", "subwords", "embedding"}:
         values.setdefault("words", ())
     # Unless a count is damped, the dashes and quote marks of a long text outweigh its words.
     values.setdefault("drop_punctuation", True)

@@ -10,6 +10,8 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features, Featurizer
 from sortal.learners.base import Head, Learner, LinearHead, Problem, output_count
+from sortal.learners.finetune.head import TransformerHead
+from sortal.learners.finetune.learner import Finetune
 from sortal.model import memory
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
@@ -75,6 +77,24 @@ class Recipe:
                 f"{self.learner.name} needs counts, and SVD gives negative values. "
                 "Leave out svd, or use gaussian, logistic or svm."
             )
+        if self.features.raw != isinstance(self.learner, Finetune):
+            raise UnworkableError(
+                "finetune reads the raw text, and no other learner can. "
+                "Use --recipe finetune or, with a cleaner, raw+html:finetune."
+            )
+        prepared = self.features.preparation
+        if self.features.raw and (self.features.svd or prepared.lemmas or prepared.drop_stop_words):
+            raise UnworkableError("raw text takes cleaners, but no svd, lemmas or stop words.")
+
+    @property
+    def costly(self) -> bool:
+        """If so, training fits it once, and its member has not seen the run's held-out rows."""
+        return hasattr(self.learner, "fit_until")
+        if self.features.embedding and self.learner.needs_counts:
+            raise UnworkableError(
+                f"{self.learner.name} needs counts, and embeddings have negative values. "
+                "Use gaussian, logistic or svm."
+            )
 
     def __str__(self) -> str:
         return self.name or self.learner.name
@@ -127,6 +147,8 @@ class Member:
         return self.head.scores(self.featurizer.transform(rows))
 
     def knows(self, rows: Rows) -> Bools:
+        if isinstance(self.head, TransformerHead):
+            return self.head.knows(self.featurizer.transform(rows))
         return self.featurizer.knows(rows)
 
     def for_saving(self) -> Member:

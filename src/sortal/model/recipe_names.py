@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sortal.errors import SortalError
-from sortal.learners import LEARNERS
+from sortal.learners import EVERY_LEARNER, LEARNERS
 from sortal.learners.base import Learner
 from sortal.model.feature_words import WORDS, features_named
 from sortal.model.recipe import Recipe
@@ -48,6 +48,9 @@ NAMED = {
     "nbsvm": Named(
         "an SVM on words and pairs, scaled by Naive Bayes ratios",
         "binary+ngrams+punctuation:nbsvm,beta=0.25",
+    ),
+    "finetune": Named(
+        "a pretrained transformer, fine-tuned; slow without a GPU", "raw+top2000:finetune"
     ),
 }
 
@@ -103,8 +106,8 @@ def is_textbook(spec: Spec) -> bool:
 def learner_named(word: str) -> Learner:
     """A learner with its defaults, or the learner of a named recipe."""
     word = word.strip().lower()
-    if word in LEARNERS:
-        return LEARNERS[word]()
+    if word in EVERY_LEARNER:
+        return EVERY_LEARNER[word]()
     if word in NAMED:
         return recipe_named(word).learner
     raise unknown("learner", word, [*LEARNERS, *NAMED])

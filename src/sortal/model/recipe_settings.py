@@ -24,7 +24,7 @@ _PREPARATION = field_hints(Preparation)
 FEATURE_SETTINGS = {
     name: hint
     for name, hint in {**field_hints(Features), **_PREPARATION}.items()
-    if hint is not Preparation
+    if name not in ("preparation", "source")
 }
 
 
@@ -85,7 +85,7 @@ def with_settings(recipe: Recipe, changes: Iterable[tuple[str, str]]) -> Recipe:
         # `l2` is a switch of the features and a number of some learners: the value tells which.
         fitting = [place for place in places if _fits(place[2], _parsed(place[2], text))]
         part, key, hint = (fitting or places)[0]
-        values[part][key] = _parsed(hint, text)
+        values[part][key] = text.strip() if key == "encoder" else _parsed(hint, text)
     return replace(
         recipe,
         features=features_with(recipe.features, values["features"]),

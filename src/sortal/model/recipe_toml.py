@@ -10,7 +10,7 @@ from typing import Any
 
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
-from sortal.learners import LEARNERS
+from sortal.learners import EVERY_LEARNER
 from sortal.model import recipe_settings as settings
 from sortal.model.recipe import Recipe
 from sortal.text.cleaners import CLEANERS
@@ -22,6 +22,7 @@ _NOTES = {
     "min_word_df": "rows that must hold a single word",
     "top_k": "keep only this many of the commonest terms; 0 keeps all",
     "svd": "components; 0 keeps the terms",
+    "int8": "run an encoder on 8-bit weights, where that changes its vectors little",
     "cleaners": "any of " + ", ".join(map(json.dumps, CLEANERS)),
 }
 
@@ -92,13 +93,13 @@ def _recipe(table: Any, name: str) -> Recipe:
     kind = learner.pop("name", None)
     if not isinstance(kind, str):
         raise SortalError('The [learner] table needs a name, such as name = "svm".')
-    if kind not in LEARNERS:
-        raise settings.unknown("learner", kind, LEARNERS)
+    if kind not in EVERY_LEARNER:
+        raise settings.unknown("learner", kind, EVERY_LEARNER)
     if not isinstance(name, str):
         raise SortalError("The recipe's name should be in quotes.")
     return Recipe(
         settings.features_with(Features(), _table(table.get("features", {}), "features")),
-        settings.learner_with(LEARNERS[kind](), learner),
+        settings.learner_with(EVERY_LEARNER[kind](), learner),
         name,
     )
 

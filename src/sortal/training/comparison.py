@@ -22,6 +22,7 @@ from sortal.training.lineup import Entry, Lineup, Skipped, nothing_ran
 from sortal.training.paired import holm, paired_p
 from sortal.training.selection import Selection
 from sortal.training.settings import Settings
+from sortal.training.sources import Sources
 from sortal.training.standings import Curve, Point, Result, Standings, mean_losses, spread_of
 from sortal.training.trials import Trials
 
@@ -55,8 +56,12 @@ class _Comparer:
 
     def compare(self, lineup: Lineup, folds: int) -> Standings:
         trials, refused = self.trials, self.trials.refused
+        attach = Sources(self.settings, trials.examples.rows.corpus).attach
+        entries = [replace(entry, recipe=attach(entry.recipe)) for entry in lineup.entries]
+        lineup = replace(lineup, entries=entries)
         usable = trials.count([entry.recipe for entry in lineup.entries])
         parts = self._split(folds)
+        trials.examples = replace(trials.examples, groups=parts.units)  # for any further split
         rows = np.sort(np.concatenate([fold.held for fold in parts.folds]))
         if not self.weights[rows].any():
             raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
@@ -85,7 +90,7 @@ class _Comparer:
             dataset=self.dataset,
             split=parts,
             held_rows=rows,
-            settings=replace(self.settings, recipe=results[0].definition),
+            settings=self.settings.for_recipe(results[0].definition),
         )
 
     def _split(self, folds: int) -> Split:

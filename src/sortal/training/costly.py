@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -12,31 +12,24 @@ from sortal.learners.base import Head, Problem
 from sortal.model.recipe import Examples, Member, Recipe
 from sortal.runtime.progress import report
 from sortal.tables.terminal import printable
-from sortal.tables.wording import listed
+from sortal.tables.wording import counted, listed
 from sortal.training.folds import Fold
 from sortal.training.search import Search, Trial
 
 
-@runtime_checkable
 class CostlyLearner(Protocol):
     def fit_until(self, problem: Problem, held: Problem, deadline: float | None) -> Head:
         """Learns from `problem` alone, and stops when `held` or the deadline says so."""
 
 
-def is_costly(recipe: Recipe | None) -> bool:
-    """If so, a trained model's member has not seen the run's held-out rows: never refit it."""
-    return recipe is not None and isinstance(recipe.learner, CostlyLearner)
-
-
 def fit_once(search: Search, recipe: Recipe, fold: Fold) -> Member:
     """Records the fold's trial, from the member as it will be saved."""
-    assert isinstance(recipe.learner, CostlyLearner)
-    start = time.perf_counter()
+    start, learner = time.perf_counter(), cast(CostlyLearner, recipe.learner)
     train, held = search.examples.take(fold.train), search.examples.take(fold.held)
-    _warn_of_unseen_labels(train)
+    _announce(train, held)
     featurizer = recipe.features.fit(train.rows)
     problem = train.problem(featurizer)
-    head = recipe.learner.fit_until(problem, held.problem(featurizer), search.deadline)
+    head = learner.fit_until(problem, held.problem(featurizer), search.deadline)
     member = Member(recipe, featurizer, head).for_saving()
     report("Scoring the held-out rows")
     scores, known = member.scores(held.rows), member.knows(held.rows)
@@ -44,10 +37,12 @@ def fit_once(search: Search, recipe: Recipe, fold: Fold) -> Member:
     return member
 
 
-def _warn_of_unseen_labels(train: Examples) -> None:
+def _announce(train: Examples, held: Examples) -> None:
+    log, learnt = logging.getLogger("sortal"), counted(len(train), "row")
+    log.info("  Fitting once, on %s; %s held out stop and measure it", learnt, f"{len(held):,}")
     unseen = [str(train.targets.labels[at]) for at in np.flatnonzero(train.targets.support() == 0)]
     if unseen:
-        logging.getLogger("sortal").warning(
+        log.warning(
             "  Every row of %s is among those held out, so the model cannot learn it.",
             printable(listed(unseen)),
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,13 +37,16 @@ class Search:
         """Fits what is missing. If `optional`, a fit that might overrun the deadline is skipped."""
         families: dict[object, list[Recipe]] = {}
         for recipe in dict.fromkeys(recipes):
-            families.setdefault(tuple(recipe.features.ngrams()), []).append(recipe)
+            shared = *recipe.features.ngrams(), recipe.features.source
+            families.setdefault(shared, []).append(recipe)
         tasks = [
             (fold, missing)
             for family in families.values()
             for fold in folds
             if (missing := [recipe for recipe in family if (recipe, fold) not in self.trials])
         ]
+        for recipe in recipes:
+            recipe.features.embed(self.examples.rows.corpus)
         threads = None
         if self.deadline is None:  # or threads would wait for each other's counts
             ngrams = {part: None for recipe in recipes for part in recipe.features.ngrams()}
@@ -57,9 +61,13 @@ class Search:
                 if optional and not self.has_time_for(recipe):
                     return
                 report(f"Trying {recipe} ({number + 1} of {len(tasks)})")
-                with listening(None):
+                with nullcontext() if recipe.costly else listening(None):
                     self.try_recipe(recipe, fold, train, held)
 
+        if any(recipe.costly for recipe in recipes):  # such a fit uses every thread itself
+            for number in range(len(tasks)):
+                fit_family(number)
+            return
         with limit_threads(threads):
             parallel_map(fit_family, range(len(tasks)))
 

@@ -26,7 +26,7 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.training.candidates import auto_recipes, quick_recipe
-from sortal.training.costly import fit_once, is_costly
+from sortal.training.costly import fit_once
 from sortal.training.estimate import estimate
 from sortal.training.folds import Fold, Split
 from sortal.training.promise import fit_promise
@@ -50,7 +50,7 @@ class _Trainer:
         default = "micro_f1" if self.targets.multi_label else "accuracy"
         self.metric = metric_named(settings.metric, default)
         self.examples = Examples.of(dataset, balance=settings.balance, seed=settings.seed)
-        self.costly = is_costly(settings.recipe)
+        self.costly = settings.recipe is not None and settings.recipe.costly
         if self.costly and settings.max_size is not None:
             raise SortalError(
                 f"{settings.recipe} cannot be pruned to a size: its file is as large as its "

@@ -15,6 +15,19 @@ transformers = import_pretrained("transformers", "finetune")
 
 _UNUSED = "pooler."  # a layer on the first piece, which many checkpoints lack
 _MOST_BUFFER_CELLS = 1 << 22
+# Settings that DeBERTa and ModernBERT read, though their config classes do not list them.
+_UNLISTED = {
+    "attention_head_size",
+    "conv_act",
+    "conv_groups",
+    "conv_kernel_size",
+    "embedding_size",
+    "head_dim",
+    "norm_rel_ebd",
+    "position_buckets",
+    "share_att_key",
+    "talking_head",
+}
 
 
 def plain_config(published: dict[str, Any]) -> dict[str, Any]:
@@ -66,7 +79,7 @@ def quietly() -> Iterator[None]:
 def _own_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that all models share are dropped: among them, those that name code to load."""
     kind = settings["model_type"]
-    own = transformers.CONFIG_MAPPING[kind]().to_dict().keys()
+    own = transformers.CONFIG_MAPPING[kind]().to_dict().keys() | _UNLISTED
     own -= transformers.PreTrainedConfig().to_dict().keys()
     kept = {name: value for name, value in settings.items() if name in own and name[0] != "_"}
     return {**kept, "model_type": kind}

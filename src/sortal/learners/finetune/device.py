@@ -49,7 +49,7 @@ class Device:
         return torch.autocast(self.kind, self.half) if self.half else ExitStack()
 
     def scaler(self) -> Any:
-        """Small gradients vanish in float16 unless the loss is scaled up. bfloat16 has the range."""
+        """Small gradients vanish in float16, unlike in bfloat16, unless the loss is scaled up."""
         needed = self.half is torch.float16
         return torch.amp.GradScaler(self.kind if needed else "cpu", enabled=needed)
 

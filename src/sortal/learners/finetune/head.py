@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sortal.errors import require
 from sortal.features.hub import import_pretrained
@@ -63,9 +63,6 @@ class TransformerHead:
         require(all(array.dtype.name in ("float16", "float32") for array in self.weights))
         require(self.pooled.shape[1:] == self.bias.shape == (outputs,))
         require(self.extras.shape == (features - BYTE_VALUES, outputs))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_memo"}
 
     @cached_property
     def _memo(self) -> Memo:

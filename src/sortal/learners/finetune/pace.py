@@ -25,15 +25,20 @@ class Pace:
         return max(min(along / _WARM_UP, (1 - along) / (1 - _WARM_UP)), 0)
 
     def step(self, where: str) -> None:
-        now, epoch = time.monotonic(), self.done // self._steps_an_epoch + 1
+        epoch = self.done // self._steps_an_epoch + 1
         self.done += 1
+        report(
+            f"Fine-tuning on {where}: epoch {epoch} of {self.epochs}, "
+            f"{self.done / self.steps:.0%}, {self.time_left()}"
+        )
+
+    def time_left(self) -> str:
+        """At the speed so far, if no early stop comes."""
+        now = time.monotonic()
         left = (now - self._started) / self.done * (self.steps - self.done)
         if self._deadline is not None:
             left = min(left, max(self._deadline - now, 0))
-        report(
-            f"Fine-tuning on {where}: epoch {epoch} of {self.epochs}, "
-            f"{self.done / self.steps:.0%}, about {duration(left)} left"
-        )
+        return f"about {_duration(left)} left"
 
     def _by_clock(self) -> float:
         if self._deadline is None:
@@ -42,7 +47,7 @@ class Pace:
         return (time.monotonic() - self._started) / allowed if allowed > 0 else 1
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if seconds < 90:
         return f"{seconds:.0f} s"

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 Part = tuple[Problem, Offsets]
 
+_log = logging.getLogger("sortal")
+
 _ENOUGH_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 500, 3, 20
 _BATCHES_SORTED = 16  # at a time; sorting all rows would make the same batches in every epoch
 _TOP_RATE, _EXTRAS_RATE = 10, 200  # times the encoder's: these weights start from nothing
@@ -119,10 +121,13 @@ class _Tuning:
                     break
             if pace.out_of_time:
                 break
+            if epoch + 1 < pace.epochs:  # for a log, where progress is not drawn
+                loss = f" validation loss {checks[-1]:.3f}," if checks else ""
+                _log.info("  Epoch %s of %s:%s %s", epoch + 1, pace.epochs, loss, pace.time_left())
         return best or self._head()
 
     def _first_top(self) -> tuple[Array, Array, Array]:
-        """Yes-or-no outputs start at their labels' shares, or early steps would learn only those."""
+        """Yes-or-no outputs start at their labels' shares, which would be slow to learn."""
         problem, hidden = self.problem, self.pretrained.encoder.config.hidden_size
         bias = np.zeros(problem.outputs)
         if problem.targets.multi_label:
@@ -173,12 +178,15 @@ class _Tuning:
         return total
 
     def _validation_loss(self) -> float:
-        """At the best temperature. The plain loss rises with a confidence that calibration will
-        remove, and would stop the fit while its accuracy still grows."""
+        """At the best temperature.
+
+        The plain loss rises with a confidence that calibration will remove, and would stop the
+        fit while its accuracy still grows.
+        """
         network, held = self.network, self.held
         network.encoder.eval()
         logits = network.tensor(score(network, held.pieces, held.problem.matrix, held.rows))
-        # Cooling towards the bias, where there is no softmax, keeps rare labels rare.
+        # Scaling about the bias keeps rare labels rare.
         centre = network.bias.detach()
         tempered = (centre + scale * (logits - centre) for scale in _SCALES)
         return held.mean(min(held.loss(network, t, held.rows).item() for t in tempered), held.rows)
@@ -201,7 +209,7 @@ class _Tuning:
 
     def _warn_of_unread_text(self) -> None:
         pieces, rows = self.learnt.pieces, self.learnt.rows
-        warn = logging.getLogger("sortal").warning
+        warn = _log.warning
         if cut := int(pieces.cut[rows].sum()):
             start = f"{cut:,} of the {len(rows):,} texts to learn from are cut short"
             warn("  %s, at %s word pieces (the setting length).", start, self.pretrained.length)
