@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Unpack
 
 from sortal.api.model import Model
@@ -77,6 +77,9 @@ def compare(
     features: str | Sequence[str] | None = None,
     learner: str | Sequence[str] | None = None,
     vary: Vary | None = None,
+    vectors: FileName | None = None,
+    encoder: FileName | None = None,
+    bundle: bool = False,
     folds: int | None = None,
     metric: str | None = None,
     balance: bool = False,
@@ -95,12 +98,14 @@ def compare(
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal compare`.
     """
     specs = as_list(recipe)
-    lineup = line_up(specs, as_list(features), as_list(learner), vary)
+    settings = Settings(balance=balance, seed=seed, vectors=vectors, encoder=encoder, bundle=bundle)
+    lineup = line_up(specs, as_list(features), as_list(learner), vary, settings.embeddings)
+    settings.check_used_by(entry.recipe for entry in lineup.entries)
     if folds is None:
         folds = TEXTBOOK_FOLDS if any(map(is_textbook, specs)) else _FOLDS
     comparison.check_folds(folds)
     metric = None if metric is None else metric_named(metric, comparison.METRIC)
-    settings = Settings(metric=metric, balance=balance, seed=seed)
+    settings = replace(settings, metric=metric)
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
     outputs = Outputs(report=report).checked(data, labels, specs)
     with limit_threads(threads):

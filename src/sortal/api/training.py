@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from sortal.api.evaluation import Evaluation
 from sortal.api.model import Model
 from sortal.api.options import ReadOptions, announce, bytes_in, reading_from
+from sortal.api.outputs import FileName
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
 from sortal.model.fitted import FittedModel
@@ -28,6 +29,9 @@ def train(
     *,
     effort: str = "auto",
     recipe: Spec | None = None,
+    vectors: FileName | None = None,
+    encoder: FileName | None = None,
+    bundle: bool = False,
     test: Any = None,
     accept_precision: float | None = None,
     metric: str | None = None,
@@ -49,7 +53,10 @@ def train(
     """
     size = None if max_size is None else bytes_in(max_size)
     fixed = None if recipe is None else recipe_named(recipe)
-    settings = Settings(effort, fixed, metric, balance, accept_precision, time_limit, size, seed)
+    settings = Settings(
+        effort, fixed, metric, balance, accept_precision, time_limit, size, seed,
+        vectors, encoder, bundle,
+    )  # fmt: skip
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
     with limit_threads(threads):
         dataset = load_training(data, labels, reading)

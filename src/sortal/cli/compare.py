@@ -29,6 +29,9 @@ def compare(
         list[str] | None,
         Option(metavar="SETTING=A,B,C", help="Try each value, for a bias and variance curve."),
     ] = None,
+    vectors: flags.Vectors = None,
+    encoder: flags.Encoder = None,
+    bundle: flags.Bundle = False,
     folds: Annotated[
         int | None, Option(metavar="K", help="[default: 5, or 12 for textbook]")
     ] = None,
@@ -56,7 +59,7 @@ def compare(
             "as in --recipe tfidf:svm,min_df=2."
         )
     if output:
-        check_output(output, [*data, *(recipe or [])])
+        check_output(output, [*data, *(recipe or []), *filter(None, [vectors])])
     outputs = Outputs(report=report).checked(data, None, recipe, output)
     with working("Reading"):
         comparison = sortal.compare(
@@ -65,6 +68,9 @@ def compare(
             features=features,
             learner=learner,
             vary=vary[0] if vary else None,
+            vectors=vectors,
+            encoder=encoder,
+            bundle=bundle,
             folds=folds,
             metric=metric,
             balance=balance,

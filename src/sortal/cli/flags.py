@@ -19,6 +19,15 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Balance = Annotated[bool, Option("--balance", help="Weigh rare labels up.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed for shuffling.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: all cores]")]
+Vectors = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Word vectors to try: GloVe, word2vec, fastText or Model2Vec."),
+]
+Encoder = Annotated[
+    str | None,
+    Option(metavar="NAME|FOLDER", help="A sentence encoder to try. A hub name is downloaded."),
+]
+Bundle = Annotated[bool, Option("--bundle", help="Put the encoder inside the model file.")]
 RECIPE = "A name, a TOML file, or features:learner such as ngrams:svm. See: sortal recipes"
 
 

@@ -19,11 +19,18 @@ def train(
         Option("--output", "-o", metavar="MODEL", help="[default: DATA's name, ending .sortal]"),
     ] = None,
     effort: Annotated[
-        str, Option(metavar="quick|auto", help="quick fits one recipe and makes no estimate.")
+        str,
+        Option(
+            metavar="quick|auto|best",
+            help="quick makes no estimate. best downloads a sentence encoder and tries it too.",
+        ),
     ] = "auto",
     recipe: Annotated[
         str | None, Option("--recipe", metavar="RECIPE", help=f"Fit just this. {flags.RECIPE}")
     ] = None,
+    vectors: flags.Vectors = None,
+    encoder: flags.Encoder = None,
+    bundle: flags.Bundle = False,
     test: Annotated[
         list[str] | None, Option(metavar="DATA", help="Rows to score once, after every choice.")
     ] = None,
@@ -49,12 +56,15 @@ def train(
     from sortal.tables.atomic import check_output
 
     output = output or _default_output(data[0])
-    check_output(output, [*data, *(test or []), *filter(None, [recipe])])
+    check_output(output, [*data, *(test or []), *filter(None, [recipe, vectors])])
     with working("Reading"):
         model = sortal.train(
             data,
             effort=effort,
             recipe=recipe,
+            vectors=vectors,
+            encoder=encoder,
+            bundle=bundle,
             test=test or None,
             accept_precision=accept_precision,
             metric=metric,

@@ -38,8 +38,9 @@ class DenseBlock:
 
     @classmethod
     def fit(cls, rows: Rows, source: Pretrained, preparation: Preparation, idf: bool) -> DenseBlock:
-        is_vectors = isinstance(source, WordVectors)
-        weights = source.fit_weights(rows, preparation, idf) if is_vectors else None
+        weights = None
+        if isinstance(source, WordVectors):
+            weights = source.fit_weights(rows, preparation, idf)
         found = _embedded(rows, source, preparation, weights)
         known = found.vectors[found.known]
         centre = known.sum(axis=0, dtype=np.float64) / max(len(known), 1)

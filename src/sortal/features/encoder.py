@@ -9,10 +9,10 @@ import re
 import time
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -131,6 +131,15 @@ class SentenceEncoder:
     width: int
     int8: bool
     bundle: Bundle | None
+
+    def __str__(self) -> str:
+        revision = f" at {self.revision[:8]}" if self.revision else ""
+        where = "in this file" if self.bundle else "fetched when first needed"
+        return f"{self.name}{revision}, {'int8' if self.int8 else 'float32'}, {where}"
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = {key: getattr(self, key) for key in ("name", "revision", "sha256", "width", "int8")}
+        return {"kind": "encoder", **facts, **asdict(self.habits), "bundled": bool(self.bundle)}
 
     @cached_property
     def memo(self) -> Memo:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -56,7 +57,7 @@ def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> Sente
         habits = _habits(source)
         folder = source.fetch(CONFIG, TOKENIZER, weights)
         parts = Bundle.read(folder, weights)
-        habits = Habits(*habits[:-1], min(habits[-1], len(parts.network.positions), MOST_TOKENS))
+        habits = replace(habits, longest=min(habits.longest, len(parts.network.positions)))
         reader = Reader(parts, habits)
         if int8:
             rounded = parts.in_int8()
@@ -95,7 +96,7 @@ def _weights_file(source: hub.Source) -> WeightsFile:
     return present[0]
 
 
-def _habits(source: hub.Source) -> tuple[Pooling, bool, str, bool, int]:
+def _habits(source: hub.Source) -> Habits:
     described = _original(source)
     modules = {
         module["type"].rpartition(".")[2]: module["path"]
@@ -116,9 +117,9 @@ def _habits(source: hub.Source) -> tuple[Pooling, bool, str, bool, int]:
     own = described.read_json("sentence_bert_config.json") or {}
     limits = described.read_json("tokenizer_config.json") or {}
     longest = int(own.get("max_seq_length") or limits.get("model_max_length") or MOST_TOKENS)
+    longest = min(max(longest, FEWEST_TOKENS), MOST_TOKENS)
     lower_case = bool(own.get("do_lower_case"))
-    normalise = "Normalize" in modules
-    return pooling, normalise, _prefix(described), lower_case, max(longest, FEWEST_TOKENS)
+    return Habits(pooling, "Normalize" in modules, _prefix(described), lower_case, longest)
 
 
 def _original(source: hub.Source) -> hub.Source:

@@ -8,7 +8,8 @@ from typing import get_args
 import numpy as np
 
 from sortal.errors import SortalError, require
-from sortal.features.corpus import Ngrams, Rows, Unit
+from sortal.features.corpus import Corpus, Ngrams, Rows, Unit
+from sortal.features.dense import DenseBlock, Embedding, Pretrained, read_rows
 from sortal.features.extras import Categories, Numbers, fit_extras
 from sortal.features.matrix import Matrix
 from sortal.features.projection import Projection
@@ -37,6 +38,9 @@ class Features:
     preparation: Preparation = field(default_factory=Preparation)
     svd: int = 0  # components that replace the terms, at most the data's rank; 0 keeps the terms
     raw: bool = False  # the text itself replaces the terms, which only serve to describe labels
+    embedding: Embedding = ""  # dense columns, after the terms
+    int8: bool = True  # run an encoder on 8-bit weights, where that changes its vectors little
+    source: Pretrained | None = None  # of the embedding; not a setting, since training opens it
 
     def __post_init__(self) -> None:
         for unit in get_args(Unit):
@@ -46,8 +50,10 @@ class Features:
                     f"{unit} = {list(span)} should be the shortest and the longest n-gram, "
                     f"from 1 to {LONGEST_NGRAM}, such as [1, 2]."
                 )
-        if not self.ngrams():
+        if not self.ngrams() and (self.svd or not self.embedding):
             raise SortalError("The features need words, chars or subwords.")
+        if self.raw and self.embedding:
+            raise SortalError("A network that reads the text itself takes no embedding.")
         if min(self.min_df, self.min_word_df) < 1 or self.top_k < 0:
             raise SortalError("min_df and min_word_df must be 1 or more, and top_k 0 or more.")
         if self.svd < 0:
@@ -61,6 +67,11 @@ class Features:
         return [
             Ngrams(unit, span[0], span[1], self.preparation) for unit, span in spans.items() if span
         ]
+
+    def embed(self, corpus: Corpus) -> None:
+        """Does the embedding's work on single rows, on every thread, before fits wait for it."""
+        if self.source is not None:
+            read_rows(corpus, self.source, self.preparation)
 
     def fit(self, rows: Rows) -> Featurizer:
         return rows.memo.get(self, lambda: self._fit(rows))
@@ -76,9 +87,15 @@ class Features:
             )
             blocks.append(TermBlock(ngrams, Weighting(self.tf, self.idf, self.l2), vocabulary))
         extras = rows.memo.get(fit_extras, lambda: fit_extras(rows))
-        return Featurizer(
-            tuple(blocks), extras, raw=RawText(self.preparation) if self.raw else None
-        )
+        raw = RawText(self.preparation) if self.raw else None
+        return Featurizer(tuple(blocks), extras, raw=raw, dense=self._fit_dense(rows))
+
+    def _fit_dense(self, rows: Rows) -> DenseBlock | None:
+        if not self.embedding:
+            return None
+        if self.source is None:
+            raise SortalError(f"Only train and compare can use the embedding {self.embedding}.")
+        return DenseBlock.fit(rows, self.source, self.preparation, self.embedding == "idf-vectors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +130,17 @@ class Featurizer:
     extras: tuple[Categories | Numbers, ...] = ()
     projection: Projection | None = None  # its columns stand in place of the blocks'
     raw: RawText | None = None  # so do these
+    dense: DenseBlock | None = None  # its columns come between the text's and the extras'
 
     @property
     def width(self) -> int:
         instead = self.projection if self.raw is None else self.raw
         text = self.blocks if instead is None else (instead,)
-        return sum(map(len, (*text, *self.extras)))
+        return sum(map(len, (*text, *self._after_text)))
+
+    @property
+    def _after_text(self) -> tuple[DenseBlock | Categories | Numbers, ...]:
+        return self.extras if self.dense is None else (self.dense, *self.extras)
 
     def terms(self, rows: Rows) -> Matrix:
         """The blocks' columns alone, before any projection."""
@@ -132,7 +154,8 @@ class Featurizer:
                 text = [block.transform(rows) for block in self.blocks]
             else:
                 text = [Matrix.from_dense(self.projection.project(self.terms(rows)))]
-            return Matrix.side_by_side([*text, *(extra.transform(rows) for extra in self.extras)])
+            others = [part.transform(rows) for part in self._after_text]
+            return Matrix.side_by_side([*text, *others])
 
         return rows.memo.get(self, compute)
 
@@ -140,7 +163,8 @@ class Featurizer:
         """Whether each text has a known term."""
         if self.raw is not None:
             return np.diff(self.raw.transform(rows).offsets) > 0
-        known: Bools = np.any([np.diff(block.transform(rows).offsets) for block in self.blocks], 0)
+        each = [np.diff(block.transform(rows).offsets) > 0 for block in self.blocks]
+        known: Bools = np.any(each if self.dense is None else [*each, self.dense.knows(rows)], 0)
         return known
 
     def take(self, columns: Offsets) -> Featurizer:
@@ -160,13 +184,14 @@ class Featurizer:
     @property
     def foldable(self) -> bool:
         """Whether a linear score on these features is a sum over a text's tokens and n-grams."""
-        return self.projection is None and all(
+        plain = self.projection is None and self.dense is None
+        return plain and all(
             block.ngrams.unit != "chars" and not block.ngrams.preparation.changes_words
             for block in self.blocks
         )
 
     def check_columns(self, schema: Schema) -> None:
-        require(len(self.blocks) > 0)
+        require(self.blocks or (self.dense is not None and self.projection is None))
         if self.projection is not None:
             self.projection.check_terms(sum(map(len, self.blocks)))
         for extra in self.extras:

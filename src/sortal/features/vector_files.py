@@ -89,7 +89,9 @@ def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordV
         free = max(room // (width + _BYTES_A_WORD) - common, 0)
         useful = slice(None) if free else wanted.find(own) >= 0
         places, own = places[useful], own[useful]
-        whole = np.array([_is_whole(lines[at], width, first + at) for at in places], np.bool_)
+        whole = np.array(
+            [_is_whole(lines[at], width, first + at) for at in places.tolist()], np.bool_
+        )
         places, own = places[whole], own[whole]
         new = seen.add(own)[1]
         kept = new[(np.arange(len(new)) < free) | (wanted.find(own[new]) >= 0)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,12 @@ class WordVectors:
     common: int
     hashes: Hashes  # of each row's word; none where there is a tokenizer
     tokenizer: Texts | None = None  # one text: the JSON of a Model2Vec model's
+
+    def __str__(self) -> str:
+        return f"{len(self.table):,} vectors of {self.width} numbers from {self.name}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": "vectors", "name": self.name, "rows": len(self.table), "width": self.width}
 
     @property
     def width(self) -> int:

@@ -1,11 +1,15 @@
-"""The recipes that `quick` and `auto` use. What is tried depends on the size of the data alone."""
+"""The recipes that each effort uses. What is tried depends on the size of the data alone."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from sortal.features.featurizer import Features
-from sortal.learners import Multinomial, NbSvm, Svm
+from sortal.learners.logistic import Logistic
+from sortal.learners.naive_bayes import Multinomial
+from sortal.learners.nbsvm import NbSvm
+from sortal.learners.svm import Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.cleaners import common_cleaners
 from sortal.text.preparation import Preparation
@@ -16,6 +20,7 @@ _MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
 # Work is tokens times blocks of 16 labels: what one pass over the words costs.
 _ALL_RECIPES_UP_TO = 3_000_000
 _MANY_RECIPES_UP_TO = 20_000_000
+_BEST_WORK = 20  # times as much is allowed at effort best
 
 _CLEANED = {
     "html": "without HTML",
@@ -36,9 +41,30 @@ def work(examples: Examples) -> int:
     return len(tokens.ids) * -(-len(examples.targets.labels) // 16)
 
 
-def auto_recipes(examples: Examples) -> list[Recipe]:
+def auto_recipes(
+    examples: Examples, embeddings: Collection[str] = (), *, best: bool = False
+) -> list[Recipe]:
     """The most dependable first: a time limit cuts from the end."""
-    size, base = work(examples), quick_recipe(len(examples.targets.labels))
+    dense = dense_recipes(embeddings)
+    first, *others = _term_recipes(examples, MOST_MEMBERS - len(dense), best)
+    return [first, *dense, *others]
+
+
+def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
+    """In trials an MLP on the embeddings, or one SVM on them and the terms, added nothing."""
+    encoder = Features(words=(), embedding="encoder")
+    recipes = [
+        Recipe(encoder, Svm(1), "sentence embeddings (SVM)"),
+        Recipe(encoder, Logistic(20), "sentence embeddings (logistic regression)"),
+        Recipe(replace(encoder, embedding="vectors"), Svm(0.7), "word vectors (SVM)"),
+        Recipe(replace(encoder, embedding="idf-vectors"), Svm(0.7), "word vectors (SVM with idf)"),
+    ]
+    return [recipe for recipe in recipes if recipe.features.embedding in embeddings]
+
+
+def _term_recipes(examples: Examples, most: int, best: bool) -> list[Recipe]:
+    size = work(examples) // (_BEST_WORK if best else 1)
+    base = quick_recipe(len(examples.targets.labels))
     pairs = base.features
     words = replace(pairs, words=(1, 1))
     presence = replace(pairs, tf="binary", idf=False, l2=False)
@@ -73,7 +99,7 @@ def auto_recipes(examples: Examples) -> list[Recipe]:
         )
         for name in common
     ]
-    return recipes[: MOST_MEMBERS - len(cleaned)] + cleaned
+    return recipes[: most - len(cleaned)] + cleaned
 
 
 def price(recipe: Recipe, others: list[Recipe]) -> float:
@@ -81,6 +107,10 @@ def price(recipe: Recipe, others: list[Recipe]) -> float:
 
     Members on the same features are summed into one table, so a second costs only file size.
     """
+    if recipe.features.embedding:  # the first brings its source: many megabytes, or a slow pass
+        shared = any(other.features.source is recipe.features.source for other in others)
+        return 0.001 if shared else 0.005
+    others = [other for other in others if not other.features.embedding]
     if all(other.features.preparation != recipe.features.preparation for other in others):
         return (
             0.02 if recipe.features.preparation.cleaners else 0.001

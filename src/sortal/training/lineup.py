@@ -42,14 +42,22 @@ class Lineup:
 
 
 def line_up(
-    specs: Sequence[Spec], features: Sequence[str], learners: Sequence[str], vary: Vary | None
+    specs: Sequence[Spec],
+    features: Sequence[str],
+    learners: Sequence[str],
+    vary: Vary | None,
+    embeddings: Iterable[str] = (),
 ) -> Lineup:
-    """Needs no data, so that a slip is reported before any work."""
+    """Needs no data, so that a slip is reported before any work.
+
+    `embeddings` join the rows of a grid that names no features of its own.
+    """
     setting, values = _variation(vary) if vary is not None else (None, [])
     lineup = Lineup(_named(specs), setting=setting)
     if features or learners or not specs:
         usual = (["tfidf"], [_learner_with(setting)]) if setting else (GRID_FEATURES, GRID_LEARNERS)
-        _add_grid(lineup, _items(features) or usual[0], _items(learners) or usual[1])
+        rows = _items(features) or [*usual[0], *sorted(embeddings)]
+        _add_grid(lineup, rows, _items(learners) or usual[1])
     if setting and lineup.entries:
         _vary(lineup, setting, values)
     if not lineup.entries:

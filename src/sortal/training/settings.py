@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from sortal.errors import SortalError
 from sortal.model.recipe import Recipe
 
-EFFORTS = ("quick", "auto")
+EFFORTS = ("quick", "auto", "best")
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,13 @@ class Settings:
     time_limit: float | None = None  # seconds
     max_size: int | None = None  # bytes
     seed: int = 0
+    vectors: str | os.PathLike[str] | None = None
+    encoder: str | os.PathLike[str] | None = None  # None lets the texts choose, if one is needed
+    bundle: bool = False
 
     def __post_init__(self) -> None:
         if self.effort not in EFFORTS:
-            raise SortalError(f"There is no effort {self.effort!r}. Use {' or '.join(EFFORTS)}.")
+            raise SortalError(f"There is no effort {self.effort!r}. Use quick, auto or best.")
         if self.recipe is not None and self.effort != "auto":
             raise SortalError("Give either an effort or a recipe, not both.")
         if self.accept_precision is not None and not 0 < self.accept_precision < 1:
@@ -40,3 +45,28 @@ class Settings:
             raise SortalError(f"The time limit must be above 0 seconds, not {self.time_limit:g}.")
         if self.seed < 0:
             raise SortalError(f"The seed must be 0 or more, not {self.seed}.")
+        for name, given in ("vectors", self.vectors), ("encoder", self.encoder):
+            if given is not None and not (isinstance(given, str | os.PathLike) and given):
+                raise SortalError(f"{name} should be a name or a path, not {given!r:.40}.")
+            if given is not None and self.effort == "quick":
+                raise SortalError(f"Effort quick takes no {name}. Leave the effort at auto.")
+
+    @property
+    def embeddings(self) -> set[str]:
+        """Those that a search should try."""
+        wanted = {"encoder"} if self.encoder is not None or self.effort == "best" else set()
+        return wanted | ({"vectors", "idf-vectors"} if self.vectors is not None else set())
+
+    def for_recipe(self, recipe: Recipe) -> Settings:
+        """For a recipe that already holds whatever it needs of the vectors and the encoder."""
+        return replace(self, recipe=recipe, vectors=None, encoder=None, bundle=False)
+
+    def check_used_by(self, recipes: Iterable[Recipe] | None) -> None:
+        """Refuses a flag that would do nothing. None stands for the search's own recipes."""
+        used = self.embeddings if recipes is None else {r.features.embedding for r in recipes}
+        if self.vectors is not None and not used & {"vectors", "idf-vectors"}:
+            raise SortalError("No recipe here uses the vectors. One that does: vectors:svm.")
+        if self.encoder is not None and "encoder" not in used:
+            raise SortalError("No recipe here uses the encoder. One that does: encoder:svm.")
+        if self.bundle and "encoder" not in used:
+            raise SortalError("There is no encoder to bundle. Add --effort best or --encoder.")
