@@ -82,19 +82,21 @@ class Recipe:
                 "finetune reads the raw text, and no other learner can. "
                 "Use --recipe finetune or, with a cleaner, raw+html:finetune."
             )
-        prepared = self.features.preparation
-        if self.features.raw and (self.features.svd or prepared.lemmas or prepared.drop_stop_words):
-            raise UnworkableError("raw text takes cleaners, but no svd, lemmas or stop words.")
-
-    @property
-    def costly(self) -> bool:
-        """If so, training fits it once, and its member has not seen the run's held-out rows."""
-        return hasattr(self.learner, "fit_until")
+        features, prepared = self.features, self.features.preparation
+        if features.raw and any(
+            (features.svd, features.embedding, prepared.lemmas, prepared.drop_stop_words)
+        ):
+            raise UnworkableError("raw text takes cleaners, and no other features.")
         if self.features.embedding and self.learner.needs_counts:
             raise UnworkableError(
                 f"{self.learner.name} needs counts, and embeddings have negative values. "
                 "Use gaussian, logistic or svm."
             )
+
+    @property
+    def costly(self) -> bool:
+        """If so, training fits it once, and its member has not seen the run's held-out rows."""
+        return hasattr(self.learner, "fit_until")
 
     def __str__(self) -> str:
         return self.name or self.learner.name
