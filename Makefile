@@ -29,7 +29,7 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,serve]'
 	touch $@ $(VENV)/installed
 
 $(VENV)/installed-lemmatisers: pyproject.toml | $(BIN)/pip

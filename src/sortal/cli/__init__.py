@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sortal.cli import audit, compare, evaluate, info, predict, recipes, train
+from sortal.cli import audit, compare, evaluate, info, predict, recipes, serve, train
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
 from sortal.version import __version__
@@ -26,6 +26,7 @@ for command in (
     evaluate.evaluate,
     compare.compare,
     audit.audit,
+    serve.serve,
     recipes.recipes,
     info.info,
 ):

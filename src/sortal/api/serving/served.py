@@ -1,0 +1,127 @@
+"""One version of a model, as a service uses it. It never changes, so a request can hold on to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sortal.api.model import Model
+from sortal.errors import SortalError
+from sortal.features.vocabulary import Vocabulary
+from sortal.model.fitted import FittedModel
+from sortal.tables.dataset import Inputs
+from sortal.tables.loading import Reading, load_inputs
+from sortal.tables.texts import Texts
+from sortal.tables.wording import listed, quoted
+from sortal.text.preparation import Preparation
+from sortal.text.tokens import is_punctuation
+
+Row = Mapping[str, Any]
+Items = Sequence[str] | Sequence[Row]
+
+_QUICK_CELLS = 100_000  # texts by labels
+_SAMPLES = "A first text, to warm up", "Un café 好"  # other scripts take other kernels
+
+
+class Columns(NamedTuple):
+    text: tuple[str, ...]
+    categories: tuple[str, ...]
+    numbers: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.text, *self.categories, *self.numbers)
+
+    def row_of(self, item: str | Row) -> Row:
+        """A bare text fills the first column, and leaves the others missing."""
+        return dict.fromkeys(self.names) | {self.text[0]: item} if isinstance(item, str) else item
+
+    def text_of(self, item: str | Row) -> str:
+        return item if isinstance(item, str) else "\n".join(item[name] or "" for name in self.text)
+
+
+class Answers(NamedTuple):
+    predicted: Sequence[Any]
+    confidence: Sequence[float]
+    accepted: Sequence[bool]
+
+
+class Served:
+    """Items are texts, or rows that have every one of `columns`."""
+
+    def __init__(self, fitted: FittedModel) -> None:
+        schema = fitted.schema
+        self.fitted, self.model = fitted, Model(fitted)
+        self.columns = Columns(schema.text or ("text",), schema.categories, schema.numbers)
+        self.has_extras = bool(schema.categories or schema.numbers)
+        self.since = datetime.now(UTC).isoformat(timespec="seconds")
+        self._words = _known_words(fitted)
+
+    def warm_up(self) -> None:
+        for items in _SAMPLES[:1], _SAMPLES, list(map(self.columns.row_of, _SAMPLES)):
+            self.predict(items)
+        self.count_words(_SAMPLES)
+
+    def is_quick(self, count: int) -> bool:
+        """Whether so many short texts take no more than a few milliseconds."""
+        fitted = self.fitted
+        return fitted.scorer.only_table is not None and count * len(fitted.labels) <= _QUICK_CELLS
+
+    def predict(self, items: Items) -> Answers:
+        alone = len(items) == 1 and isinstance(items[0], str) and self.fitted.predict_one(items[0])
+        if alone:
+            return Answers(alone[:1], alone[1:2], alone[2:])
+        chosen = self.fitted.predict(self.inputs(items))
+        names = self.fitted.names(chosen.values)
+        return Answers(names, chosen.confidence.tolist(), chosen.accepted.tolist())
+
+    def explain(self, items: Items) -> list[dict[str, Any]]:
+        from sortal.api.explanation import Explanation
+
+        inputs = self.inputs(items)
+        rows = (inputs.take(np.array([row])) for row in range(len(inputs)))
+        return [Explanation.of(self.fitted, row).to_dict() for row in rows]
+
+    def inputs(self, items: Items) -> Inputs:
+        data, text = self.data(items)
+        try:
+            return load_inputs(data, self.fitted.schema, Reading(text=text))
+        except SortalError:
+            if not text or not self.columns.numbers:
+                raise
+            names = listed(list(map(quoted, self.columns.numbers)))  # its message quotes the cell
+            raise SortalError(f"Expected a number, an ISO date or null in {names}.") from None
+
+    def data(self, items: Items) -> tuple[Any, tuple[str, ...]]:
+        """The items as `Model` takes them, and the names of their text columns, if any."""
+        if not items or isinstance(items[0], str):
+            return items, ()
+        if not self.has_extras:
+            return list(map(self.columns.text_of, items)), ()
+        rows = list(map(self.columns.row_of, items))
+        return {name: [row[name] for row in rows] for name in self.columns.names}, self.columns.text
+
+    def count_words(self, texts: Sequence[str]) -> tuple[int, int]:
+        """How many words there are, and how many of them the model lacks."""
+        if self._words is None:
+            return 0, 0
+        preparation, vocabulary = self._words
+        tokens = preparation.tokens(Texts.from_strings(texts))
+        uses = np.bincount(tokens.ids, minlength=len(tokens.hashes)) * ~is_punctuation(tokens.units)
+        return int(uses.sum()), int(uses[vocabulary.index.find(tokens.hashes) < 0].sum())
+
+
+def _known_words(fitted: FittedModel) -> tuple[Preparation, Vocabulary] | None:
+    """None for a model of characters alone."""
+    if fitted.lexicon is not None:
+        return Preparation(), fitted.lexicon
+    choices = [
+        (block.ngrams.preparation, block.vocabulary)
+        for member in fitted.members
+        for block in member.featurizer.blocks
+        if block.ngrams.unit == "words" and block.ngrams.shortest == 1
+    ]
+    return max(choices, key=lambda choice: np.count_nonzero(choice[1].lengths == 1), default=None)

@@ -1,0 +1,74 @@
+"""Who may ask: the token or, without one, the names that this machine goes by."""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import ipaddress
+import os
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from sortal.errors import SortalError
+
+TOKEN_VARIABLE = "SORTAL_TOKEN"
+
+
+def find_token(given: str | None, file: Path | None) -> str | None:
+    """An empty token is refused, since an unset secret must not open the service."""
+    if given is not None and file is not None:
+        raise SortalError("Pass --token or --token-file, not both.")
+    source, token = "--token", given
+    if file is not None:
+        try:
+            source, token = str(file), file.read_text("utf-8-sig", errors="replace")
+        except OSError as error:
+            raise SortalError(f"Cannot read the token in {file}: {error.strerror}.") from None
+    elif given is None:
+        source, token = TOKEN_VARIABLE, os.environ.get(TOKEN_VARIABLE)
+    if token is None:
+        return None
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise SortalError(
+            f"The token in {source} is {'not one line of ASCII' if token else 'empty'}. "
+            "Make one with `openssl rand -hex 32`."
+        )
+    return token
+
+
+def has_token(authorization: bytes, token: bytes) -> bool:
+    """A browser cannot send a bearer token for a page, so it may be a Basic password too."""
+    scheme, _, given = authorization.partition(b" ")
+    if scheme.lower() == b"basic":
+        try:
+            given = base64.b64decode(given).partition(b":")[2]
+        except ValueError:
+            return False
+    elif scheme.lower() != b"bearer":
+        return False
+    return hmac.compare_digest(given.strip(), token)
+
+
+def is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return False
+
+
+def host_names(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(_name_in, ("localhost", *names)))
+
+
+@lru_cache(maxsize=64)
+def is_own_host(header: bytes, names: frozenset[str]) -> bool:
+    """A web page can point its own name at 127.0.0.1, but cannot hide that name."""
+    name = _name_in(header.decode("latin-1"))
+    return name in names or is_loopback(name)
+
+
+def _name_in(host: str) -> str:
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    return name.lower().removesuffix(".")

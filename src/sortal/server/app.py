@@ -1,0 +1,145 @@
+"""The routes."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+
+from sortal.api.serving.served import Items, Served
+from sortal.api.serving.service import Service
+from sortal.server import shapes
+from sortal.server.gate import Gate, Post
+from sortal.server.metrics import CONTENT_TYPE, Metrics
+from sortal.server.openapi import document, operation
+from sortal.server.shapes import decoded, either, encoded, requests_for
+from sortal.server.workers import Workers
+from sortal.tables.limits import MEGABYTE
+
+BODY_BYTES = 4 * MEGABYTE
+SMALL_BODY_BYTES = 250_000  # of texts that are explained or learned, which costs far more
+_INLINE_BYTES = 32_000  # below this, a quick model is done sooner than a thread could be woken
+
+Answer = Callable[[bytes], Awaitable[bytes]]
+
+
+def create_app(
+    service: Service,
+    *,
+    token: str | None = None,
+    hosts: frozenset[str] | None = None,
+    max_body: int = BODY_BYTES,
+) -> Gate:
+    """An ASGI application. `hosts` are the names, beside loopback's, that a request may use."""
+    app = FastAPI(
+        title="sortal",
+        openapi_url=None,  # which also removes the pages that load scripts from elsewhere
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    posts = _add_posts(app, service, max_body)
+    page, page_headers = _page()
+
+    @app.get("/info", **operation(None))
+    async def info() -> Response:
+        """The model's recipe, labels, columns and estimate, and how it is being served."""
+        return _json(service.info())
+
+    @app.head("/health", include_in_schema=False)
+    @app.get("/health", **operation("Health"))
+    async def health() -> Response:
+        """Answers once the model is warm. It needs no token."""
+        return _json(shapes.Health("ok"))
+
+    @app.get("/metrics", response_class=PlainTextResponse, **operation(None))
+    async def metrics() -> Response:
+        """Latency, labels predicted, and the shares accepted and of unknown words."""
+        return Response(counts.text(), media_type=CONTENT_TYPE)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def openapi() -> Response:
+        return _json(document(app, service.live.current.columns, has_token=bool(token)))
+
+    @app.get("/", include_in_schema=False)
+    async def try_it() -> Response:
+        return HTMLResponse(page, headers=page_headers)
+
+    counts = Metrics(service, (getattr(route, "path", "") for route in app.routes))
+    return Gate(app, posts, token.encode() if token else None, hosts, counts.observe)
+
+
+def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]:
+    posts: dict[str, Post] = {}
+    scoring = Workers(max(2, service.threads), service.threads)
+    explaining, recording = Workers(1, 1), Workers(16, 1)
+
+    def post(limit: int, response: str, *statuses: int) -> Callable[[Answer], None]:
+        def add(answer: Answer) -> None:
+            async def route(request: Request) -> Response:
+                return Response(await answer(await request.body()), media_type="application/json")
+
+            name = answer.__name__
+            described = operation(response, f"{name.title()}Request", *statuses)
+            app.post(f"/{name}", name=name, description=answer.__doc__, **described)(route)
+            posts[f"/{name}"] = Post(answer, min(limit, max_body))
+
+        return add
+
+    def predictions(served: Served, items: Items) -> bytes:
+        answers = service.predict(served, items)
+        return encoded(shapes.Predictions(list(map(shapes.Prediction, *answers))))
+
+    @post(max_body, "Predictions")
+    async def predict(body: bytes) -> bytes:
+        """A prediction for each text or row, in order."""
+        served = service.live.current
+
+        def items() -> Any:
+            return either(decoded(requests_for(served.columns).predict, body), "texts", "rows")
+
+        if len(body) > _INLINE_BYTES:
+            return await scoring.run(lambda: predictions(served, items()))
+        if served.is_quick(len(few := items())):
+            return predictions(served, few)
+        return await scoring.run(lambda: predictions(served, few))
+
+    @post(SMALL_BODY_BYTES, "Explanations")
+    async def explain(body: bytes) -> bytes:
+        """Each prediction, with the words for and against it."""
+        served = service.live.current
+        items = either(decoded(requests_for(served.columns).explain, body), "texts", "rows")
+        return await explaining.run(lambda: encoded({"explanations": served.explain(items)}))
+
+    @post(SMALL_BODY_BYTES, "Receipt", 409)
+    async def feedback(body: bytes) -> bytes:
+        """Records the right label for one text and, if the model allows, learns it."""
+        if not service.takes_feedback:
+            raise HTTPException(403, "Feedback is off. Start the service with a token to allow it.")
+        served = service.live.current
+        asked = decoded(requests_for(served.columns).feedback, body)
+        item = either(asked, "text", "row")
+        return await recording.run(
+            lambda: encoded(service.correct(served, item, asked.label, new_label=asked.new_label))
+        )
+
+    return posts
+
+
+def _json(content: object) -> Response:
+    headers = {"x-content-type-options": "nosniff"}
+    return Response(encoded(content), headers=headers, media_type="application/json")
+
+
+def _page() -> tuple[str, dict[str, str]]:
+    """The page, and a policy that lets it run its own script and reach this service only."""
+    page = files(__package__).joinpath("page.html").read_text("utf-8")
+    policy = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'"]
+    for kind, source in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):
+        digest = base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+        policy.append(f"{kind}-src 'sha256-{digest}'")
+    return page, {"content-security-policy": "; ".join(policy)}

@@ -1,0 +1,123 @@
+"""The bodies of requests and responses. They both check requests and describe them in OpenAPI."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple, TypedDict
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType, defstruct
+
+from sortal.api.serving.served import Columns
+from sortal.errors import SortalError
+
+MOST_PREDICTED, MOST_EXPLAINED = 10_000, 100
+
+Whole = Annotated[int, Meta(ge=-(2**53), le=2**53)]
+Label = str | int | float | bool
+_GivenLabel = Annotated[str, Meta(max_length=1_000)] | Whole | float | bool
+
+
+class MalformedError(SortalError):
+    """The body is not JSON."""
+
+
+class Prediction(Struct, gc=False):
+    predicted: Annotated[Label | list[Label], Meta(description="A list, if multi-label.")]
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+    accepted: Annotated[bool, Meta(description="False where a person should look.")]
+
+
+class Predictions(Struct, gc=False):
+    predictions: list[Prediction]
+
+
+class Explanation(Prediction):
+    text: str
+    reasons: Annotated[list[dict[str, Any]], Meta(description="As in `sortal explain --json`.")]
+
+
+class Explanations(Struct):
+    explanations: list[Explanation]
+
+
+class Health(Struct):
+    status: str
+
+
+class Problem(Struct):
+    detail: str
+
+
+class Requests(NamedTuple):
+    """What one model's columns make of each request."""
+
+    predict: msgspec.json.Decoder[Any]
+    explain: msgspec.json.Decoder[Any]
+    feedback: msgspec.json.Decoder[Any]
+
+
+@lru_cache(maxsize=8)
+def requests_for(columns: Columns) -> Requests:
+    kinds = (
+        dict.fromkeys(columns.text, str | None)
+        | dict.fromkeys(columns.categories, str | Whole | float | bool | None)
+        | dict.fromkeys(columns.numbers, float | str | None)
+    )
+    row: Any = TypedDict("Row", kinds)  # type: ignore[misc]
+
+    def request(name: str, fields: list[Any]) -> msgspec.json.Decoder[Any]:
+        return msgspec.json.Decoder(defstruct(name, fields, forbid_unknown_fields=True))
+
+    def batch(most: int) -> list[Any]:
+        limit = Meta(max_length=most)
+        return [
+            ("texts", Annotated[list[str], limit] | UnsetType, UNSET),
+            ("rows", Annotated[list[row], limit] | UnsetType, UNSET),
+        ]
+
+    correction = [
+        ("label", _GivenLabel | Annotated[list[_GivenLabel], Meta(max_length=100)]),
+        ("text", str | UnsetType, UNSET),
+        ("row", row | UnsetType, UNSET),
+        ("new_label", Annotated[bool, Meta(description="Allow a label the model lacks.")], False),
+    ]
+    return Requests(
+        request("PredictRequest", batch(MOST_PREDICTED)),
+        request("ExplainRequest", batch(MOST_EXPLAINED)),
+        request("FeedbackRequest", correction),
+    )
+
+
+def decoded(decoder: msgspec.json.Decoder[Any], body: bytes) -> Any:
+    """No message quotes the body."""
+    try:
+        try:
+            return decoder.decode(body)
+        except msgspec.DecodeError as error:
+            if isinstance(error, msgspec.ValidationError) or not re.search(rb"\\u[dD]", body):
+                raise
+        # Half of a cut emoji is no reason to refuse a text.
+        mended = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
+        return decoder.decode(mended)
+    except msgspec.ValidationError as error:
+        if str(error).startswith("Object contains unknown field"):
+            raise _expected(decoder.type.__struct_fields__) from None
+        raise SortalError(f"{error}.") from None
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        raise MalformedError("The body is not valid JSON in UTF-8.") from None
+
+
+def either(request: Any, first: str, second: str) -> Any:
+    one, other = getattr(request, first), getattr(request, second)
+    if (one is UNSET) == (other is UNSET):
+        raise SortalError(f"Send either `{first}` or `{second}`.")
+    return other if one is UNSET else one
+
+
+def _expected(fields: Sequence[str]) -> SortalError:
+    return SortalError(f"The body has an unknown key. It takes `{'`, `'.join(fields)}`.")
+
+
+encoded = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode  # for NumPy's
