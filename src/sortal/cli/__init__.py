@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -50,6 +52,9 @@ def _options(
 
 def main() -> None:
     """Exit status: 0, 1 for a failed quality gate, 2 for bad input or usage."""
+    # Looking for garbage among what imports create is a quarter of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     show_notices()
     try:
         app(prog_name="sortal")
