@@ -8,7 +8,7 @@ import numpy as np
 
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
-from sortal.metrics import Tally
+from sortal.metrics import Tally, ratio
 from sortal.model.decisions import label_logits, least_sure
 from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
@@ -18,6 +18,7 @@ from sortal.training.duplicates import find_duplicates
 from sortal.training.estimate import effective_rows, wilson
 from sortal.training.folds import Fold, stratified
 from sortal.training.paired import paired_p
+from sortal.training.promise import fit_promise
 from sortal.training.run import Run
 
 _Z = 1.96
@@ -64,10 +65,10 @@ class LearningCurve:
         return self.scores[-1] - self.scores[-2]
 
 
-def units_of(outcomes: Outcomes) -> Ids:
-    """Numbers the sets of rows that are not independent: groups, or else duplicates."""
+def duplicates_of(outcomes: Outcomes) -> Ids:
+    """A number for each row, the same for repeats and near repeats."""
     if outcomes.run and outcomes.run.split:
-        return outcomes.run.split.units[outcomes.rows]
+        return outcomes.run.split.duplicates[outcomes.rows]
     return find_duplicates(Corpus(outcomes.inputs))
 
 
@@ -84,7 +85,7 @@ def claimed_labels(outcomes: Outcomes) -> Ids:
 
 
 def calibration(outcomes: Outcomes, units: Ids) -> tuple[Bin, ...]:
-    """Least sure first. Copies of a text do not narrow an interval."""
+    """Least sure first. Rows of one unit, such as copies, do not narrow an interval."""
     confidence, right, weights = outcomes.confidence, _claims_kept(outcomes), weights_of(outcomes)
     bin_of = np.clip(np.ceil(confidence * _BINS), 1, _BINS)
     bins = []
@@ -108,6 +109,20 @@ def acceptance(outcomes: Outcomes) -> tuple[Cut, ...]:
     ends = np.unique(ends[np.searchsorted(shares[ends], np.arange(1, _STEPS + 1) / _STEPS)])
     columns = confidence[ends], shares[ends], kept[ends] / taken[ends]
     return tuple(map(Cut, *(column.tolist() for column in columns)))
+
+
+def safe_cut(outcomes: Outcomes, duplicates: Ids, precision: float) -> Cut | None:
+    """By training's own test for a threshold. The best cut in hindsight would promise too much."""
+    confidence, right, groups = outcomes.confidence, outcomes.right, outcomes.dataset.groups
+    on_topic = np.zeros(len(right), np.float32)
+    groups = None if groups is None else groups[outcomes.rows]
+    seed = outcomes.run.examples.seed if outcomes.run else 0
+    least = fit_promise(precision, confidence, right, on_topic, duplicates, groups, seed).threshold
+    if least is None:
+        return None
+    weights = weights_of(outcomes)
+    taken = weights * (confidence >= least)
+    return Cut(least, float(taken.sum() / weights.sum()), float(ratio(taken @ right, taken.sum())))
 
 
 def learning_curve(run: Run, metric: str) -> LearningCurve | None:

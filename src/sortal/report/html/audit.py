@@ -20,10 +20,10 @@ _FRAME = " " * 250  # stands for the markup around a text
 
 
 def audit_page(findings: Findings) -> str:
-    doubts = findings.doubtful[:_MOST_DOUBTS]
+    values = audit_values(findings)
     sizes = (
         _FRAME + str(excerpt(findings.text(own.row)) + named(own.label) + named(own.predicted))
-        for own in doubts
+        for own in values["doubts"][:_MOST_DOUBTS]
     )
     return render_page(
         "audit.html",
@@ -31,15 +31,16 @@ def audit_page(findings: Findings) -> str:
         findings.dataset,
         verdict=audit_verdict(findings),
         steps=list(_steps(findings)),
-        doubts=doubts[: how_many_fit(sizes, _DOUBT_BYTES)],
+        room=how_many_fit(sizes, _DOUBT_BYTES),
         width=WIDTH,
-        **audit_values(findings),
+        **values,
     )
 
 
 def audit_values(findings: Findings) -> dict[str, Any]:
     return {
         "findings": findings,
+        "doubts": [own for own in findings.doubtful if own.predicted != own.label],
         "text": lambda row: excerpt(findings.text(row)),
         "where": lambda row: source_of(findings.dataset.origins, findings.place(row)),
     }

@@ -17,7 +17,8 @@ from sortal.tables.wording import counted
 from sortal.training.standings import Curve
 
 _MOST_TICKS = 6
-_MOST_DOTS = 30
+_MOST_DOTS = 12
+_FEWEST_ROWS = 5  # behind a dot
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def calibration_chart(bins: Sequence[Bin]) -> Chart:
         said, right = percent(own.confidence, 0), percent(own.right, 0)
         return f"{counted(own.rows, 'text')}: {said} confident, {right} right"
 
+    bins = [own for own in bins if own.rows >= _FEWEST_ROWS] or bins
     dots = [Dot(own.confidence, own.right, tip(own), (own.low, own.high)) for own in bins]
     x, y = (Axis.around(title, [0, 1]) for title in ("Confidence", "Right"))
     return Chart(x, y, {"": dots}, diagonal=True)
@@ -81,17 +83,17 @@ def acceptance_chart(cuts: Sequence[Cut], marked: Sequence[Cut]) -> Chart:
     def tip(cut: Cut) -> str:
         return f"The surest {percent(cut.share, 0)} are {percent(cut.precision)} right"
 
-    dots = [Dot(c.share, c.precision, tip(c) if c in marked or c is cuts[-1] else "") for c in cuts]
-    y = Axis.around("Right, of those accepted", [1, *(cut.precision for cut in cuts)])
+    dots = sorted([Dot(c.share, c.precision, tip(c) * (c in marked)) for c in (*cuts, *marked)])
+    y = Axis.around("Right, of those accepted", [1, *(dot.y for dot in dots)])
     return Chart(Axis.around("Texts accepted, surest first", [0, 1]), y, {"": dots})
 
 
 def learning_chart(curve: LearningCurve) -> Chart:
     dots = [
-        Dot(rows, score, f"{counted(rows, 'row')}: {figure(score, curve.metric)}")
+        Dot(rows, score, f"{counted(rows, 'text')}: {figure(score, curve.metric)}")
         for rows, score in zip(curve.rows, curve.scores, strict=True)
     ]
-    x = Axis("Labelled rows", 0, curve.rows[-1] * 1.04, {rows: f"{rows:,}" for rows in curve.rows})
+    x = Axis("Labelled texts", 0, curve.rows[-1] * 1.04, {rows: f"{rows:,}" for rows in curve.rows})
     if len(curve.rows) > 3:  # its label would touch the next
         del x.ticks[curve.rows[1]]
     y = Axis.around(metric_title(curve.metric), curve.scores, share=curve.metric == "accuracy")

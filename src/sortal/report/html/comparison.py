@@ -35,7 +35,7 @@ def comparison_verdict(standings: Standings) -> Verdict:
     if len(results) == 1:
         standing = "was the only recipe tried"
     elif ties:
-        standing = f"came first, but {counted(ties, 'other')} did about as well"
+        standing = f"came first, but {counted(ties, 'other recipe')} did about as well"
     else:
         standing = f"is clearly the best of {len(results)} recipes"
     whole = (
@@ -69,7 +69,7 @@ def _steps(standings: Standings) -> list[Step]:
     steps.append(Step(Markup("Keep {}").format(named(best.recipe)), keep, "recipes"))
     fastest = min((r for r in standings.results if r.tied_with_best), key=lambda r: r.seconds)
     if best.seconds > _MUCH_FASTER * fastest.seconds > 0:
-        body = f"It is not measurably worse, and took 1/{best.seconds / fastest.seconds:.0f} of the time."
+        body = f"It is about as good, and {best.seconds / fastest.seconds:.0f} times as fast."
         title = Markup("If speed matters, take {}").format(named(fastest.recipe))
         steps.append(Step(title, body, "recipes"))
     if spread := standings.spread:

@@ -14,6 +14,7 @@ from sortal.tables.dataset import Label
 _ALL_UP_TO = 80  # labels, which still fit a desktop's width
 _OTHERWISE = 50
 _SHADES = 5
+_DARKEST_FROM = 15  # rows, or a handful of mistakes would look alarming
 
 
 class Cell(NamedTuple):
@@ -51,7 +52,7 @@ class HeatMap:
 
 
 def _shade(rows: int, largest: int) -> int:
-    return max(1, round(_SHADES * math.sqrt(rows / max(largest, _SHADES))))
+    return max(1, round(_SHADES * math.sqrt(rows / max(largest, _DARKEST_FROM))))
 
 
 def _most_confused(scores: Scores) -> list[Label]:

@@ -33,7 +33,7 @@ def training_page(
     patterns: Sequence[Pattern] | None = None,
 ) -> str:
     """Draws the held-out rows, so that the test rows stay unread; failing those, the test rows."""
-    tested = test and Review(test, test_scores, patterns)
+    tested = Review(test, test_scores, patterns) if test else None
     test_scores = tested.scores if tested else test_scores
     held = Outcomes.out_of_fold(model, run)
     review = Review(held, None, patterns) if held else tested
@@ -75,8 +75,7 @@ def _evidence(review: Review) -> dict[str, Any]:
     heat_map = HeatMap.of(review.scores)
     sampler = Sampler(review.outcomes, heat_map.labels)
     patterns = [pattern for pattern in review.patterns if pattern.kind != "cleaner"]
-    cleaners = [pattern for pattern in review.patterns if pattern.kind == "cleaner"]
-    drawn = [(own, own.examples[:_EXAMPLES]) for own in patterns[:_MOST_PATTERNS] + cleaners]
+    drawn = [(own, own.examples[:_EXAMPLES]) for own in patterns[:_MOST_PATTERNS]]
     mistakes = sampler.mistakes([place for _, examples in drawn for place in examples])
     curve = review.learning
     return {
@@ -86,6 +85,7 @@ def _evidence(review: Review) -> dict[str, Any]:
         "right": sampler.right(),
         "width": WIDTH,
         "patterns": [(own, [mistakes[at] for at in ats if at in mistakes]) for own, ats in drawn],
+        "cleaners": [pattern for pattern in review.patterns if pattern.kind == "cleaner"],
         "more_patterns": len(patterns[_MOST_PATTERNS:]),
         "calibration": charts.calibration_chart(review.bins),
         "acceptance": charts.acceptance_chart(review.cuts, list(review.goals.values())),

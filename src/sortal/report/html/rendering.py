@@ -6,11 +6,12 @@ import base64
 import datetime
 import functools
 import hashlib
+import re
 from pathlib import PurePath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from sortal.report.layout import metric_words, percent, shown
 from sortal.tables.atomic import PathLike, atomic_path
@@ -20,7 +21,10 @@ from sortal.tables.wording import counted, listed
 from sortal.version import __version__
 
 _LABEL_WIDTH = 80
+_ADVICE_WIDTH = 800
 _MOST_LABELS = 8  # of one row
+_JOINT, _MOST_JOINTS = re.compile(r"[_./]"), 6  # where a long name may break
+_FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]*")
 
 
 def render_page(template: str, kind: str, dataset: Dataset, **values: Any) -> str:
@@ -38,8 +42,8 @@ def render_page(template: str, kind: str, dataset: Dataset, **values: Any) -> st
 
 def render_fragment(macro: str, **values: Any) -> str:
     body = getattr(_environment().get_template("fragments.html").module, macro)(**values)
-    wrapped = Markup('<div class="sortal compact"><style>{}</style>{}</div>')
-    return str(wrapped.format(_asset("shared.css"), body))
+    classes = "sortal compact tex2jax_ignore mathjax_ignore"  # or "$5 to $10" is set as a formula
+    return f'<div class="{classes}"><style>{_asset("shared.css")}</style>{body}</div>'
 
 
 def write_page(path: PathLike, page: str) -> None:
@@ -50,9 +54,15 @@ def write_page(path: PathLike, page: str) -> None:
 def named(label: Any) -> Markup:
     """A label, or a row's labels, each isolated so that its direction cannot reorder the line."""
     if not isinstance(label, list):
-        return Markup('<bdi class="name">{}</bdi>').format(shown(label, _LABEL_WIDTH))
+        name = _JOINT.sub(r"\g<0><wbr>", str(escape(shown(label, _LABEL_WIDTH))), _MOST_JOINTS)
+        return Markup(f'<bdi class="name">{name}</bdi>')
     names = Markup(" ").join(map(named, label[:_MOST_LABELS]))
     return names + " …" * (len(label) > _MOST_LABELS) or Markup("<i>no label</i>")
+
+
+def advice(text: str) -> Markup:
+    """With its flags set as code, which also keeps them on one line."""
+    return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(shown(text, _ADVICE_WIDTH)))))
 
 
 def figure(value: float, metric: str, digits: int = 1) -> str:
@@ -72,15 +82,11 @@ def _visible(value: Any) -> Any:
 @functools.cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_visible,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
+        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
     )
-    filters = (counted, figure, metric_title, named, percent, shown)
+    environment.finalize = _visible
+    environment.trim_blocks = environment.lstrip_blocks = True
+    filters = (advice, counted, figure, metric_title, named, percent, shown)
     environment.filters.update({function.__name__: function for function in filters})
     environment.filters["commas"] = "{:,}".format
     environment.filters["along"] = lambda share: f"{share * 100:.4g}%"

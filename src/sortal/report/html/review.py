@@ -20,7 +20,6 @@ from sortal.runtime.arrays import Ids
 from sortal.tables.dataset import Label
 from sortal.training.estimate import estimate
 from sortal.training.folds import Split
-from sortal.training.promise import rows_needed
 
 _GOALS = (0.8, 0.9, 0.95, 0.99)
 
@@ -77,20 +76,16 @@ class Review:
 
     @cached_property
     def goals(self) -> dict[float, curves.Cut]:
-        """The most that could be accepted at each precision, if enough distinct rows show it."""
-        distinct = len(np.unique(self._units))
-        return {
-            goal: cut
-            for goal in _GOALS
-            for cut in self.cuts
-            if self.cuts[-1].precision < goal <= cut.precision
-            and cut.share * distinct >= rows_needed(goal)
-        }
+        """What can be accepted at each precision, from the highest that accepts everything."""
+        found = {goal: curves.safe_cut(self.outcomes, self._duplicates, goal) for goal in _GOALS}
+        cuts = {goal: cut for goal, cut in found.items() if cut}
+        easy = max((goal for goal, cut in cuts.items() if cut.share == 1), default=0)
+        return {goal: cut for goal, cut in cuts.items() if goal >= easy}
 
     @cached_property
     def learning(self) -> curves.LearningCurve | None:
         run = self.outcomes.run
-        return run and curves.learning_curve(run, self.outcomes.model.card.metric)
+        return curves.learning_curve(run, self.outcomes.model.card.metric) if run else None
 
     @cached_property
     def taken_for(self) -> dict[Label, Confusion]:
@@ -98,5 +93,10 @@ class Review:
         return {cell.label: cell for cell in reversed(self.scores.confusion)}
 
     @cached_property
+    def _duplicates(self) -> Ids:
+        return curves.duplicates_of(self.outcomes)
+
+    @property
     def _units(self) -> Ids:
-        return curves.units_of(self.outcomes)
+        groups = self.outcomes.dataset.groups
+        return self._duplicates if groups is None else groups[self.outcomes.rows]

@@ -6,18 +6,18 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
+from sortal.diagnosis.findings import answers
 from sortal.diagnosis.mistakes import find_mistakes
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.reasons import Mistake
 from sortal.report.html.excerpts import excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named
-from sortal.runtime.arrays import Array, Offsets
-from sortal.tables.dataset import Label
+from sortal.runtime.arrays import Offsets
+from sortal.tables.dataset import Label, Targets
 
 _MOST_MISTAKES = 1_500
 _SUREST = 200
@@ -95,19 +95,17 @@ class Sampler:
     def _sample(self, place: int, mistake: Mistake | None = None) -> Sample:
         outcomes = self._outcomes
         row = int(outcomes.rows[place])
+        both = np.stack([outcomes.truth.values[place], outcomes.predicted[place]])
+        label, predicted = answers(Targets(outcomes.truth.labels, both))
         return Sample(
             excerpt(outcomes.dataset.inputs.texts[row], mistake.spans if mistake else ()),
-            named(self._answer(outcomes.truth.values[place])),
-            named(self._answer(outcomes.predicted[place])),
+            named(label),
+            named(predicted),
             float(outcomes.confidence[place]),
             source_of(outcomes.dataset.origins, row),
             " ".join(self._cells(place)),
             tuple(part.column for part in mistake.columns[:3]) if mistake else (),
         )
-
-    def _answer(self, value: Array) -> Any:
-        labels = self._outcomes.truth.labels
-        return [labels[at] for at in np.flatnonzero(value)] if value.ndim else labels[int(value)]
 
 
 def _among(outcomes: Outcomes, places: Offsets) -> Outcomes:

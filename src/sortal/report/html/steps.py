@@ -8,8 +8,9 @@ from itertools import islice
 from markupsafe import Markup
 
 from sortal.diagnosis.curves import LearningCurve
+from sortal.diagnosis.pattern import Pattern
 from sortal.model.evaluation import Scores
-from sortal.report.html.rendering import named
+from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
 from sortal.report.html.verdict import Step, best_goal
 from sortal.report.layout import metric_words, percent, shown
@@ -20,6 +21,7 @@ _MOST_STEPS = 5
 _MOST_PATTERNS = 2
 _ROWS_TO_JUDGE = 5  # a label
 _WORTH_A_DOUBLING = 0.01
+_ERRORS_WORTH_IT = 0.1  # or this share of what was wrong
 _LEVEL = 0.05
 
 
@@ -30,11 +32,7 @@ def next_steps(review: Review, test: Scores | None) -> list[Step]:
         if review.learning:
             yield more_rows(review.learning)
         found = [pattern for pattern in review.patterns if pattern.kind != "cleaner"]
-        for pattern in found[:_MOST_PATTERNS]:
-            rate = f"{percent(pattern.error_rate, 0)} of {counted(pattern.size, 'text')} go wrong"
-            yield Step(
-                shown(pattern.title, 160), f"{rate}. {shown(pattern.advice, 500)}", "patterns"
-            )
+        yield from map(_look_into, found[:_MOST_PATTERNS])
         yield from _weakest_label(review)
         if review.wrong:
             body = (
@@ -63,8 +61,8 @@ def more_rows(curve: LearningCurve) -> Step:
     change = f"{size or f'{abs(curve.gain):.3f}'} of {metric_words(curve.metric)}"
     verb = "added" if curve.gain >= 0 else "lost"
     fact = f"Going from {curve.rows[-2]:,} to {curve.rows[-1]:,} texts {verb} {change}"
-    if curve.gain < _WORTH_A_DOUBLING:
-        title, rest = "More labelled texts would add little", ". Better labels may do more."
+    if curve.gain <= min(_WORTH_A_DOUBLING, _ERRORS_WORTH_IT * (1 - curve.scores[-2])):
+        title, rest = "More labelled texts seem to add little", ". Better labels may do more."
     elif curve.p_value >= _LEVEL:
         title, rest = "More labelled texts may help", ", though that could be chance."
     else:
@@ -110,7 +108,7 @@ def _automation(review: Review) -> Iterator[Step]:
     if model.promise and model.promise.threshold is None:
         yield Step("Have a person check every text for now", verdict(model)[-1], "automation")
     elif model.promise:
-        body = f"{verdict(model)[-1]}"
+        body = verdict(model)[-1]
         precision = review.scores.accepted.precision
         if review.outcomes.run is None and precision is not None:
             body += f" On these texts, {percent(precision)} of those accepted were right."
@@ -120,10 +118,26 @@ def _automation(review: Review) -> Iterator[Step]:
     elif goal := best_goal(review):
         share = review.goals[goal].share
         body = Markup(
-            "The surest {} of texts were {} right. Train with <code>--accept-precision {}</code> "
-            "to set such a threshold with a safety margin, and send the others to a person."
+            "It can take about {} of texts and be right on at least {} of those. "
+            "Train with <code>--accept-precision {}</code> to set that threshold."
         ).format(percent(share, 0), f"{goal:.0%}", goal)
-        yield Step(title, body, "automation")
+        yield Step(
+            title if share < 1 else "Automate, with a threshold for safety", body, "automation"
+        )
+    else:
+        body = "Even its surest predictions cannot be shown to be right 80% of the time."
+        yield Step("Let it suggest, and a person decide", body, "automation")
+
+
+def _look_into(pattern: Pattern) -> Step:
+    title = shown(pattern.title, 160)
+    rate = f"{percent(pattern.error_rate, 0)} of these {pattern.size:,} go wrong"
+    if pattern.rest_error_rate is not None:
+        rate += f", against {percent(pattern.rest_error_rate, 0)} of the rest"
+    body = f"{rate}. " + advice(pattern.advice)
+    if pattern.kind == "over_predicted":
+        title = f"why a label is {title[0].lower()}{title[1:]}"
+    return Step(f"Look into {title[0].lower()}{title[1:]}", body, "patterns")
 
 
 def _weakest_label(review: Review) -> Iterator[Step]:
@@ -139,5 +153,5 @@ def _weakest_label(review: Review) -> Iterator[Step]:
     )
     if (cell := review.taken_for.get(weakest.label)) and cell.rows > 1:
         body += Markup(" It takes {:,} of them for {}.").format(cell.rows, named(cell.predicted))
-    title = Markup("Add examples of the weakest label, {}").format(named(weakest.label))
+    title = Markup("Add examples of {}, which it misses most").format(named(weakest.label))
     yield Step(title, body, "labels")

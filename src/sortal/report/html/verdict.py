@@ -16,10 +16,10 @@ from sortal.tables.wording import counted
 
 GUESSING = "Always guessing the commonest label"
 _HELD_OUT = {
-    "random": "Measured on {rows} that the model had not seen, held out at random. "
+    "random": "Measured on texts that the model had not seen, held out at random. "
     "Texts from a later time often score lower.",
-    "groups": "Measured on {rows} from groups that the model had not seen.",
-    "newest": "Measured on the newest {rows}, after learning from those before.",
+    "groups": "Measured on texts from groups that the model had not seen.",
+    "newest": "Measured on the newest texts, after learning from those before.",
 }
 
 
@@ -70,13 +70,12 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
         headline = f"Expect {value} of new texts to get every label right"
     elif card.metric != "accuracy":
         headline = f"Expect a {metric_words(card.metric)} of {value} on new texts"
-    held_out = _HELD_OUT[expected.split].format(rows=counted(expected.rows, "text"))
     bars = _bars(expected, card.baseline)
     if test:
         score = getattr(test, card.metric)
         title = f"This model, on {counted(test.rows, 'test text')}"
         bars.insert(1, Bar(title, score, figure(score, card.metric, _digits(expected))))
-    lead = f"Very likely {bounds}. {held_out}{_meaning(card.metric)}"
+    lead = f"Very likely {bounds}. {_HELD_OUT[expected.split]}{_meaning(card.metric)}"
     return Verdict(headline, lead, bars, [*_tiles(review), learned])
 
 
@@ -110,7 +109,7 @@ def _tiles(review: Review) -> list[Tile]:
         )
     elif best := best_goal(review):
         share = percent(review.goals[best].share, 0)
-        tiles.append(Tile(share, f"could go without a person, at {best:.0%} right"))
+        tiles.append(Tile(share, f"could go without a person, at {best:.0%} right or better"))
     return tiles
 
 

@@ -17,7 +17,7 @@ function foldList(list) {
     list.querySelector(selector),
   );
   const plain = (text) => text.normalize("NFKC").toLowerCase();
-  const texts = items.map((item) => plain(item.textContent));
+  const texts = items.map((item) => plain(all("p, bdi", item).map((part) => part.textContent).join("\n")));
   const step = Number(list.dataset.step);
   let limit = step;
 

@@ -1,0 +1,149 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from markupsafe import Markup
+from support import TICKETS, made_up_words, topical, write_csv
+
+import sortal
+from sortal.api.audit import audit
+from sortal.diagnosis.outcomes import Outcomes
+from sortal.report import html
+
+MOST_BYTES = 3_000_000
+
+
+def words_of(page):
+    return Markup(re.sub(r"<(style|script)>.*?</\1>", "", page, flags=re.DOTALL)).striptags()
+
+
+def sections_of(page):
+    return re.findall(r'<section id="(\w+)"', page)
+
+
+def page_of(model):
+    return html.training_page(model.fitted, model.run)
+
+
+def evaluation_page(model, texts, labels):
+    return html.evaluation_page(model.evaluate(texts, labels).outcomes)
+
+
+def test_a_training_page_leads_with_the_models_own_figures(auto_model):
+    page = page_of(auto_model)
+    words, promise = words_of(page), auto_model.fitted.promise
+    wrong = (~Outcomes.out_of_fold(auto_model.fitted, auto_model.run).right).sum()
+    assert f"<h1>Expect {auto_model.estimate.value:.0%} of new texts" in page
+    assert f"{wrong} mistakes, among 297" in words and f"All {wrong}, surest first" in words
+    assert f"{promise.share:.0%} need no person, at 80% right" in words
+    assert words.index("What to do next") < words.index("This page holds samples of your texts")
+    assert sections_of(page) == [
+        *("automation", "patterns", "labels", "confusion", "learning", "mistakes", "model")
+    ]
+    assert set(re.findall(r'href="#(\w+)"', page)) <= set(sections_of(page))
+    assert "tickets.csv" in page and str(TICKETS.parent) not in page
+
+
+def test_the_precision_that_a_page_suggests_can_be_kept(tickets):
+    page = page_of(sortal.train(*tickets))
+    share, precision = re.search(r"about (\d+)% of.*?--accept-precision ([\d.]+)", page).groups()
+    promise = sortal.train(*tickets, accept_precision=float(precision)).fitted.promise
+    assert promise.share == pytest.approx(int(share) / 100, abs=0.05)
+
+
+def test_a_quick_model_is_said_to_be_unmeasured(quick_model):
+    page = page_of(quick_model)
+    assert "not yet measured" in page and "none of your texts" in page
+    assert sections_of(page) == ["model"]
+
+
+def test_a_quick_model_is_judged_by_its_test_rows(quick_model, tickets):
+    result = quick_model.evaluate(tickets[0][:50] + ["hello"] * 50, tickets[1][:50] + ["new"] * 50)
+    words = words_of(html.training_page(quick_model.fitted, quick_model.run, result.outcomes))
+    assert f"right label to {result.accuracy:.0%} of 100 test texts" in words
+    assert "No training rows were held out" in words and "has never seen new" in words
+
+
+def test_a_model_without_skill_gets_a_warning_first():
+    page = page_of(sortal.train(*topical(200, 2, signal=0), recipe="tfidf:svm"))
+    assert "What to do next Do not rely on this model yet" in words_of(page)
+
+
+def test_a_page_without_mistakes_or_with_one_row():
+    texts, labels = topical(100, 2, signal=0.9)
+    model = sortal.train(texts, labels, effort="quick")
+    for rows in (100, 1):
+        page = evaluation_page(model, texts[:rows], labels[:rows])
+        assert "right label to 100" in page
+        assert sections_of(page) == ["automation", "labels", "model"]
+
+
+def test_a_multi_label_page():
+    texts, labels = topical(300, 4, signal=0.25)
+    lists = [[label, "any"] if at % 3 else [label] for at, label in enumerate(labels)]
+    model = sortal.train(texts, lists, recipe="tfidf:svm")
+    page = page_of(model)
+    assert f"<h1>Expect a micro F1 of {model.estimate.value:.2f} on" in page
+    assert "confusion" in sections_of(page)
+    unseen = evaluation_page(model, texts[:20], [["new"], []] * 10)
+    assert "has never seen new" in words_of(unseen) and "no label" in unseen
+
+
+def test_a_network_shows_its_losses(tickets):
+    words = words_of(page_of(sortal.train(*topical(150), recipe="words:mlp")))
+    assert "Losstrainingvalidation" in words and "Epoch" in words
+
+
+@pytest.mark.parametrize("count", [80, 1_000])
+def test_many_long_labels_and_texts_stay_small_and_say_what_is_left_out(count):
+    random, words = np.random.default_rng(0), made_up_words(count)
+    names = [f"{word}_{'好&_' * 40}" for word in words]
+    model = sortal.train([*words, *words], names * 2, effort="quick")
+    said, meant = random.integers(count, size=(2, 12_000 if count < 100 else 3_000))
+    texts = [f"{words[at]} {'好<' * 250}" for at in said]
+    result = model.evaluate(texts, [names[at] for at in meant])
+    page = html.evaluation_page(result.outcomes, patterns=())
+    assert len(page.encode()) < MOST_BYTES
+    assert re.search(r"A sample of [\d,]+ of the [\d,]+ mistakes", page)
+    assert ("These are the 50 most confused" in page) == (count > 80)
+
+
+def test_a_comparison_page_ranks_recipes_and_draws_a_setting(tickets):
+    result = sortal.compare(*tickets, recipe="tfidf:svm", vary="c=0.001,1", folds=3)
+    page = html.comparison_page(result)
+    assert sections_of(page) == ["recipes", "setting"]
+    assert re.findall(r"<td><bdi>(.*?)</bdi>", page) == [own.recipe for own in result.results]
+    assert f"right label to {result.best.accuracy:.1%} of 297 texts" in page
+
+
+def test_an_audit_page_points_to_the_lines(tmp_path):
+    texts, labels = topical(200, signal=0.8)
+    labels[5] = "L00" if labels[5] != "L00" else "L01"
+    rows = {"text": [*texts, texts[9], "odd one"], "label": [*labels, "lone", "alone"]}
+    findings = audit(write_csv(tmp_path / "rows.csv", **rows))
+    planted = next(doubt for doubt in findings.doubtful if doubt.row == 5)
+    findings = replace(findings, doubtful=(replace(planted, flagged=True, confidence=0.9),))
+    words = words_of(html.audit_page(findings))
+    assert "1 of 202 labels looks wrong" in words and f"{texts[5]}Flagged" in words
+    assert f"Labelled {labels[5]}, suggested {planted.predicted} 90% sure · line 7" in words
+    assert f"2 copies, labelled {labels[9]} or lone line 11, line 202" in words
+    assert "Fill or merge 2 rare labels" in words
+    unchecked = replace(findings, agreement=None, doubtful=())
+    assert "<h1>The labels could not be checked" in html.audit_page(unchecked)
+
+
+def test_fragments_have_no_script_and_style_only_themselves(quick_model, tickets):
+    fragments = {
+        "297 texts": html.model_fragment(quick_model.fitted, quick_model.run),
+        "right on 297 rows": html.evaluation_fragment(quick_model.evaluate(*tickets)),
+        "only recipe": html.comparison_fragment(sortal.compare(*tickets, recipe="tfidf:svm")),
+        "297 labels": html.audit_fragment(audit(*tickets)),
+        "<script>my parcel": html.explanation_fragment(quick_model.explain("<script>my parcel")),
+        "most telling words": html.explanation_fragment(quick_model.explain()),
+    }
+    for expected, fragment in fragments.items():
+        assert expected in words_of(fragment) and "<script" not in fragment
+        style = re.sub(r"/\*.*?\*/", "", re.search("<style>(.*)</style>", fragment, re.DOTALL)[1])
+        selectors = ",".join(re.findall(r"([^{}]+)\{", style)).split(",")
+        assert all(selector.strip().startswith(".sortal") for selector in selectors)
