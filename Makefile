@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CONDA := $(abspath $(VENV))/conda
 
-.PHONY: demo test lint lemmatisers
+.PHONY: demo test lint lemmatisers finetune
 
 demo: $(VENV)/installed
 	$(BIN)/sortal train examples/tickets.csv
@@ -21,6 +21,9 @@ lint: $(VENV)/installed-dev
 # Without these, the tests of lemmas are skipped.
 lemmatisers: $(VENV)/installed-lemmatisers $(VENV)/installed-lemma-data
 
+# Without this, the tests of fine-tuning are skipped.
+finetune: $(VENV)/installed-finetune
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -34,6 +37,13 @@ $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 
 $(VENV)/installed-lemmatisers: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[lemmas,spacy,wordnet]'
+	touch $@
+
+# PyTorch first, so that the extra does not choose a newer build. On Linux, PIP_EXTRA_INDEX_URL
+# can name PyTorch's index of CPU builds, which saves several gigabytes of CUDA libraries.
+$(VENV)/installed-finetune: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet --editable '.[finetune]'
 	touch $@
 
 # spaCy's model and WordNet are not on PyPI. They are copied, since NLTK refuses hard links.

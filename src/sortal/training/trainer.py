@@ -26,7 +26,7 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.training.candidates import auto_recipes, quick_recipe
-from sortal.training.costly import fit_once
+from sortal.training.costly import fit_once, without_encoder
 from sortal.training.estimate import estimate
 from sortal.training.folds import Fold, Split
 from sortal.training.promise import fit_promise
@@ -40,6 +40,9 @@ from sortal.version import __version__
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
+    if settings.recipe is not None and settings.recipe.costly:
+        recipe = settings.recipe.with_encoder(settings.encoder)
+        settings = replace(without_encoder(settings), recipe=recipe)
     return _Trainer(dataset, settings).train()
 
 
