@@ -89,16 +89,17 @@ def resume(
     matrix: Matrix,
     positives: Bools,
     costs: Floats,
+    settled: Bools,
     weights: Floats,
     gains: Floats,
     bias_gain: float,
-    settled: Bools,
     tolerance: float,
     seed: int,
 ) -> Floats:
     """Fits with the penalty centred on `weights`, whose last row is the bias, and divided by `gains`.
 
-    A `settled` row has already had its say in `weights`: it only resists a change of its score.
+    `costs` is rows by 1. A `settled` row has already had its say in `weights`: it only resists
+    a change of its score.
     """
     lanes, blocks = _blocks(weights.shape[1])
     fitted = np.empty_like(weights)
@@ -108,7 +109,7 @@ def resume(
         # The kernel's bias has a gain of 1, so everything else is scaled to suit.
         table, used = _gain_table(matrix.width, lanes, size)
         np.divide(gains[:, own], bias_gain, out=used)
-        descent = Descent(matrix, positives[:, own], costs[:, own] * bias_gain, lanes, table)
+        descent = Descent(matrix, positives[:, own], costs * bias_gain, lanes, table)
         descent.weights[:, :size] = weights[:, own]
         descent.settle(matrix @ weights[:-1, own] + weights[-1, own], settled[:, own])
         descent.finish(tolerance, seed, fitted, block)

@@ -6,8 +6,7 @@ vectors, and each weight is as hard to move as the evidence that set it.
 
 from __future__ import annotations
 
-import itertools
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,110 +14,71 @@ from sortal.features.matrix import Matrix
 from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.nbsvm import NbSvm
 from sortal.learners.svm import Svm, resume
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
-from sortal.tables.dataset import Targets
+from sortal.runtime.arrays import Bools, Doubles, Floats, Offsets
 from sortal.training.updates.growth import Growth
-from sortal.training.updates.rehearsal import Past, rehearse
+from sortal.training.updates.rehearsal import PIECES, Past
 
-P = dict(
-    ratio=10,
-    kappa=0.3,
-    rest=0.5,
-    weight=1.0,
-    new=1.0,
-    pos=0.5,
-    neg=-1.0,
-    c=0.7,
-    bias=0.02,
-    tol=0.05,
-    newdiag=1.0,
-)
-_FEWEST_REHEARSED = 300
+_REHEARSED_A_ROW, _FEWEST_REHEARSED = 10, 100  # old texts for each new one, up to all of them
+_FIRMNESS = 1.0  # the share of the old rows' curvature that holds each weight by itself
+_FIRMNESS_UNREHEARSED = 0.5  # more of it, for the old rows that have no stand-in
+_BIAS_GAIN = 0.01
+_TOLERANCE = 0.05
+_C = 0.7  # for a learner that is not an SVM, on rows of length 1
+_YES, _NO = 0.5, -1.0  # about what an SVM scores a rehearsed row, for its label and for another
 _HEADROOM = 1.25  # when whole-number weights outgrow their step, so that it seldom happens
 
 
-@dataclass(frozen=True, eq=False)
-class Moved:
-    head: LinearHead
-    ease: Floats  # how freely each feature's weights move
-
-
 def move(
-    head: LinearHead, learner: Learner, growth: Growth, problem: Problem, label_shares: Doubles
-) -> Moved:
-    """`head` has a column for each old label, or one for two labels that stay two."""
-    old, outputs = len(head.bias), problem.outputs
-    past, random = Past.of(growth, label_shares), np.random.default_rng(problem.seed)
-    wanted = min(past.rows, max(P["ratio"] * len(problem.matrix), _FEWEST_REHEARSED))
-    terms = past.draw_terms(wanted, random)
+    head: LinearHead, learner: Learner, growth: Growth, problem: Problem, label_rows: Doubles
+) -> tuple[LinearHead, Floats]:
+    """The new head, and how freely each feature moves.
 
-    # Only the columns that some row holds can move, so the fit sees no others.
-    used = np.zeros(growth.after.width, np.bool_)
-    used[terms] = used[problem.matrix.columns] = True
-    columns, renumbered = np.flatnonzero(used), used.cumsum(dtype=np.int32) - 1
-    stored = growth.moved(head.weights, outputs - old)
-    steps = np.pad(head.steps, (0, outputs - old), "maximum")
+    `head` has a column for each old label, or one for two labels that stay two.
+    """
+    old, added = len(head.bias), problem.outputs - len(head.bias)
+    whole, random = Past.of(growth, label_rows), np.random.default_rng(problem.seed)
+    texts = min(whole.rows, max(_REHEARSED_A_ROW * len(problem.matrix), _FEWEST_REHEARSED))
+    terms = whole.draw_terms(texts, random)
+    columns, terms, problem = _narrowed(terms, problem)
+    past = whole.take(columns)
+
+    stored = growth.moved(head.weights, added)
+    steps, bias = np.pad(head.steps, (0, added), "maximum"), np.pad(head.bias, (0, added))
     weights = stored[columns] * steps
+    paired = old < len(label_rows)
+    shares = past.term_shares(np.hstack([-weights, weights]) if paired else weights[:, :old])
+    drawn, labels = past.rehearse(texts, terms, shares, random)
+    said = labels[:, None] == np.arange(paired, paired + problem.outputs)
 
-    paired = old == 1 and len(label_shares) == 2
-    shares = past.term_shares(
-        columns, np.hstack([-weights, weights]) if paired else weights[:, :old]
-    )
-    label_rows = np.ceil(wanted * label_shares / label_shares.sum()).astype(np.int64)
-    drawn, labels = rehearse(
-        renumbered[terms].astype(np.int64), shares, past.values[columns], label_rows, random
-    )
-    said = labels[:, None] == np.arange(paired, paired + outputs)
-    bias = np.pad(head.bias, (0, outputs - old))
-    unit, zero = _margins(learner, (drawn @ weights + bias)[:, :old], said[:, :old])
-    bias[old:] = zero - unit
+    masses = whole.frequencies * whole.values**2
+    if isinstance(learner, Svm) and getattr(learner, "beta", 1) == 1:
+        c, unit, zero = learner.c, 1.0, 0.0
+    else:
+        c = _C * whole.rows / max(float(masses.sum()), 1)
+        unit, zero = _as_margins((drawn @ weights + bias)[:, :old], said[:, :old])
+    bias[old:] = zero - unit  # a new label starts with a no for every text
 
-    new = Matrix(
-        problem.matrix.offsets,
-        renumbered[problem.matrix.columns],
-        problem.matrix.values,
-        len(columns),
-    )
-    c = (
-        learner.c
-        if isinstance(learner, Svm)
-        else P["c"] / float(np.mean(drawn.values**2) * len(drawn.values) / len(drawn))
-    )
-    active = min(1, 2 / len(label_shares)) ** 0.5
-    evidence = (
-        2
-        * c
-        * past.frequencies
-        * past.values**2
-        * active
-        * (P["kappa"] + P["rest"] * (1 - wanted / past.rows))
-    )
-    gains = np.ones_like(weights)
-    if isinstance(learner, NbSvm):
-        gains = _ratios(learner.alpha, past, columns, shares, new, problem, paired) ** 2
-    scale = np.ones(outputs, np.float32)
-    scale[old:] = P["newdiag"]
-    gains /= 1 + gains * (evidence[columns, None] * scale).astype(np.float32)
+    firmness = _FIRMNESS + _FIRMNESS_UNREHEARSED * (1 - texts / whole.rows)
+    near_the_margin = min(1, 2 / len(label_rows))  # the share of rows that bear on one label
+    evidence = np.float32(2 * c * firmness * near_the_margin) * masses
+    gains = np.ones((len(columns), 1), np.float32)
+    if isinstance(learner, NbSvm) and learner.beta == 1:
+        counts = (shares * past.frequencies[:, None])[:, paired:]
+        gains = _ratios(problem, whole, past.frequencies, counts, learner.alpha) ** 2
+    gains = np.broadcast_to(gains / (1 + gains * evidence[columns, None]), weights.shape)
 
-    costs = np.full((len(new) + len(drawn), outputs), c, np.float32)
-    costs[len(new) :, :old] *= P["weight"]
-    costs[len(new) :, old:] *= P["new"]
-    settled = np.zeros(costs.shape, np.bool_)
-    settled[len(new) :, :old] = True
-    table = np.vstack([weights, bias - zero]) / unit
-    change = resume(
-        _stacked(new, drawn),
+    rehearsed = np.repeat([[False], [True]], [len(problem.matrix), len(drawn)], axis=0)
+    start = np.vstack([weights, bias - zero]) / unit
+    fitted = resume(
+        _stacked(problem.matrix, drawn),
         np.vstack([problem.positives(), said]),
-        costs,
-        table,
-        gains,
-        P["bias"],
-        settled,
-        P["tol"],
-        problem.seed,
-    ) * unit - np.vstack([weights, bias - zero])
-    moved = LinearHead(stored, steps, (bias + change[-1]).astype(np.float32))
-    return Moved(with_change(moved, columns, change[:-1]), (1 / (1 + evidence)).astype(np.float32))
+        np.where(rehearsed, c / PIECES, c).astype(np.float32),
+        rehearsed & (np.arange(problem.outputs) < old),
+        start, gains, _BIAS_GAIN, _TOLERANCE, problem.seed,
+    )  # fmt: skip
+    change = (fitted - start) * unit
+    moved = with_change(LinearHead(stored, steps, bias + change[-1]), columns, change[:-1])
+    return moved, 1 / (1 + evidence)
 
 
 def with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:
@@ -136,33 +96,39 @@ def with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHea
     return LinearHead(weights, steps, head.bias)
 
 
-def _margins(learner: Learner, scores: Floats, said: Bools) -> tuple[float, float]:
-    if isinstance(learner, Svm) and getattr(learner, "beta", 1) == 1:
-        return 1.0, 0.0
-    yes, no = float(scores[said].mean()), float(scores[~said].mean())
-    if scores.shape[1] == 1:
-        return max((yes - no) / (P["pos"] - P["neg"]), 1e-3), 0.0
-    unit = max((yes - no) / (P["pos"] - P["neg"]), 1e-3)
-    return unit, no - P["neg"] * unit
+def _narrowed(terms: Offsets, problem: Problem) -> tuple[Offsets, Offsets, Problem]:
+    """Only the columns that some row holds can move: those, and the two numbered by them."""
+    matrix = problem.matrix
+    used = np.zeros(matrix.width, np.bool_)
+    used[terms] = used[matrix.columns] = True
+    columns, numbers = np.flatnonzero(used), np.empty(matrix.width, np.int32)
+    numbers[columns] = np.arange(len(columns))
+    narrow = Matrix(matrix.offsets, numbers[matrix.columns], matrix.values, len(columns))
+    return columns, numbers[terms].astype(np.int64), replace(problem, matrix=narrow)
 
 
-def _ratios(alpha, past, columns, shares, new, problem, paired):
-    presence = new.with_values(np.ones_like(new.values))
-    counts = presence.label_totals(problem.positives().astype(np.float32))
-    counts[:, : shares.shape[1] - paired] += (shares * past.frequencies[columns, None])[:, paired:]
-    totals = past.frequencies[columns] + np.bincount(new.columns, minlength=new.width).astype(
-        np.float32
-    )
-    width = len(past.frequencies)
-    whole = past.frequencies.sum() + len(new.columns)
-    own = (problem.positives() * np.diff(new.offsets)[:, None]).sum(axis=0).astype(np.float32)
-    own[: shares.shape[1] - paired] += (
-        past.frequencies.sum() * past.label_shares / past.label_shares.sum()
-    )[paired:]
-    base = (whole - own + alpha * width) / (own + alpha * width)
-    return np.log(
-        (counts + alpha) / (np.maximum(totals[:, None] - counts, 0) + alpha) * base
-    ).astype(np.float32)
+def _as_margins(scores: Floats, said: Bools) -> tuple[float, float]:
+    """The unit and the zero on which another learner's scores look like an SVM's."""
+    yes, no = float(scores[said].mean()), float(scores[~said].mean()) if not said.all() else 0.0
+    unit = max((yes - no) / (_YES - _NO), 0.1)
+    return unit, 0.0 if scores.shape[1] == 1 else no - _NO * unit
+
+
+def _ratios(
+    problem: Problem, whole: Past, frequencies: Floats, old_counts: Floats, alpha: float
+) -> Floats:
+    """NB-SVM's log-count ratios over old and new rows, for the narrowed columns."""
+    matrix, positives = problem.matrix, problem.positives().astype(np.float32)
+    old, old_total = old_counts.shape[1], whole.frequencies.sum()
+    counts = matrix.with_values(np.ones_like(matrix.values)).label_totals(positives)
+    counts[:, :old] += old_counts
+    totals = frequencies + np.bincount(matrix.columns, minlength=matrix.width).astype(np.float32)
+    sums = np.einsum("r,ro->o", np.diff(matrix.offsets), positives)
+    sums[:old] += old_total * whole.label_shares[-old:]
+    rest, smoothing = old_total + len(matrix.columns) - sums, alpha * len(whole.frequencies) + 1
+    odds = (counts + alpha) / (np.maximum(totals[:, None] - counts, 0) + alpha)
+    ratios: Floats = np.log(odds * ((rest + smoothing) / (sums + smoothing)).astype(np.float32))
+    return ratios
 
 
 def _stacked(top: Matrix, bottom: Matrix) -> Matrix:

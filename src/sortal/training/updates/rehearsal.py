@@ -15,7 +15,12 @@ from sortal.learners.naive_bayes import row_sums
 from sortal.runtime.arrays import Doubles, Floats, Ids, Offsets
 from sortal.training.updates.growth import Growth
 
-P = dict(power=1.0, smooth=30.0, most=0.5, prior=0.0)
+# The words of a real text go together, so its score varies more than a sum of random terms would,
+# and a new label would learn to beat those alone. So a text is rehearsed as this many rows, each
+# with that much fewer and heavier terms.
+PIECES = 4
+_COMMON_ROWS = 15  # a term in so many rows is halfway to being common
+_MOST_SPREAD = 0.7  # of a common term's rows, the share that is spread over all labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,18 +28,19 @@ class Past:
     """What is known of the old rows, by the columns of the grown features."""
 
     rows: int
-    label_shares: Doubles  # of the rows, for each old label
+    label_shares: Doubles  # for each old label; they add up to 1
     frequencies: Floats
     values: Floats  # that each feature has in a typical row
 
     @classmethod
-    def of(cls, growth: Growth, label_shares: Doubles) -> Past:
+    def of(cls, growth: Growth, label_rows: Doubles) -> Past:
         before, after = growth.before, growth.after
         rows = max(before.blocks[0].vocabulary.rows, 1)
         frequencies = np.zeros(after.width, np.float32)
         frequencies[growth.places] = np.concatenate(
             [block.vocabulary.frequencies for block in before.blocks]
-            + [np.full(len(extra), rows / len(extra)) for extra in before.extras]
+            + [np.full(len(extra), rows / len(extra)) for extra in before.extras],
+            dtype=np.float32,
         )
         values, start = np.full(after.width, VALUE), 0
         for block in after.blocks:
@@ -42,42 +48,44 @@ class Past:
             length = np.sqrt(np.einsum("i,i,i", frequencies[own], scales, scales) / rows)
             values[own] = scales / length if block.weighting.l2 and length else scales
             start += len(block)
-        return cls(rows, label_shares, frequencies, values)
+        label_rows = np.maximum(label_rows, 1e-3)
+        return cls(rows, label_rows / label_rows.sum(), frequencies, values)
 
-    def draw_terms(self, rows: int, random: np.random.Generator) -> Offsets:
-        """The columns, in order and with repeats, that so many of the old rows would hold."""
-        ends = self.frequencies.cumsum(dtype=np.float64) * (rows / self.rows)
-        marks = np.arange(random.random(), ends[-1] if len(ends) else 0)
-        return np.searchsorted(ends, marks, side="right")
+    def draw_terms(self, texts: int, random: np.random.Generator) -> Offsets:
+        """The columns, in order and with repeats, that so many of the old texts would hold."""
+        ends = self.frequencies.cumsum(dtype=np.float64)
+        step = self.rows / texts
+        marks = np.arange(random.random() * step, ends[-1] if len(ends) else 0, step)
+        return np.searchsorted(ends[:-1], marks, side="right")
 
-    def term_shares(self, columns: Offsets, weights: Floats) -> Floats:
-        """How each term's rows were divided among the labels; `weights` are for `columns`.
+    def take(self, columns: Offsets) -> Past:
+        return Past(self.rows, self.label_shares, self.frequencies[columns], self.values[columns])
+
+    def term_shares(self, weights: Floats) -> Floats:
+        """How each term's rows were divided among the labels. `weights` has a column for each.
 
         A rare term had only the labels that it speaks for. A common one turned up under all.
         """
-        prior = (self.label_shares / self.label_shares.sum()).astype(np.float32)
-        shares = np.maximum(weights, 0) ** np.float32(P["power"]) * prior ** np.float32(P["prior"])
-        frequencies, totals = self.frequencies[columns], row_sums(shares)
-        spread = np.where(totals > 0, P["most"] * frequencies / (frequencies + P["smooth"]), 1)
+        shares = np.maximum(weights, 0)
+        totals, common = row_sums(shares), self.frequencies / (self.frequencies + _COMMON_ROWS)
+        spread = np.where(totals > 0, _MOST_SPREAD * common, 1)
         shares *= ((1 - spread) / np.maximum(totals, 1e-30))[:, None]
-        shares += spread[:, None] * prior
-        return shares.astype(np.float32)
+        shares += spread[:, None] * self.label_shares.astype(np.float32)
+        return shares
 
-
-def rehearse(
-    terms: Offsets, shares: Floats, values: Floats, label_rows: Offsets, random: np.random.Generator
-) -> tuple[Matrix, Ids]:
-    """Deals each term to a label by its `shares`, then to any of that label's rows."""
-    width, count = shares.shape
-    ends = shares.cumsum(dtype=np.float64)
-    stops = ends[count - 1 :: count]
-    marks = stops[terms] - random.random(len(terms)) * np.diff(stops, prepend=0)[terms]
-    labels = (np.searchsorted(ends, marks) - terms * count).clip(0, count - 1)
-    firsts = label_rows.cumsum() - label_rows
-    rows = firsts[labels] + (random.random(len(terms)) * label_rows[labels]).astype(np.int64)
-    cells = np.sort(rows * width + terms)
-    cells = cells[np.diff(cells, prepend=-1) > 0]
-    offsets = np.searchsorted(cells, np.arange(label_rows.sum() + 1) * width)
-    columns = (cells % max(width, 1)).astype(np.int32)
-    matrix = Matrix(offsets, columns, values[columns], width)
-    return matrix, np.repeat(np.arange(count, dtype=np.int32), label_rows)
+    def rehearse(
+        self, texts: int, terms: Offsets, shares: Floats, random: np.random.Generator
+    ) -> tuple[Matrix, Ids]:
+        """Rows and their labels: each term goes to a label by `shares`, then to any of its rows."""
+        width, count = shares.shape
+        marks = terms + random.random(len(terms))  # each term's shares add up to 1
+        labels = np.searchsorted(shares.cumsum(dtype=np.float64), marks) - terms * count
+        labels = labels.clip(0, count - 1)
+        sizes = np.ceil(texts * PIECES * self.label_shares).astype(np.int64)
+        rows = (sizes.cumsum() - sizes)[labels] + random.integers(sizes[labels])
+        cells = np.sort(rows * width + terms)
+        cells = cells[np.diff(cells, prepend=-1) > 0]
+        offsets = np.searchsorted(cells, np.arange(sizes.sum() + 1) * width)
+        columns = (cells % max(width, 1)).astype(np.int32)
+        matrix = Matrix(offsets, columns, self.values[columns] * PIECES, width)
+        return matrix, np.repeat(np.arange(count, dtype=np.int32), sizes)

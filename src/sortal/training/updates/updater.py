@@ -38,7 +38,6 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
     examples, targets = Examples.of(dataset, seed=seed), dataset.targets
     added = len(targets.labels) - len(model.labels)
     old_rows = _label_rows(model)
-    shares = np.maximum(old_rows, 1e-3) / max(model.card.rows, 1)
     # Two exclusive labels have one score, which a third splits into one for each.
     splits = added > 0 and len(model.bias) < len(model.labels)
 
@@ -50,10 +49,9 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
             head = replace(head, counts=growth.moved(head.counts)).plus(problem)
             return replace(member, featurizer=growth.after, head=head), None
         assert isinstance(head, LinearHead)
-        moved = move(
-            _split(head) if splits else head, member.recipe.learner, growth, problem, shares
-        )
-        return replace(member, featurizer=growth.after, head=moved.head), moved.ease
+        start = _split(head) if splits else head
+        head, ease = move(start, member.recipe.learner, growth, problem, old_rows)
+        return replace(member, featurizer=growth.after, head=head), ease
 
     steps = parallel_map(step, model.members)
     ease = {at: own for at, (_, own) in enumerate(steps) if own is not None}
