@@ -200,15 +200,13 @@ def test_the_commands(cli, encoder, tmp_path):
     assert done.status == 0 and "on 160 rows; 40 held out" in done.err and "Epoch 1" in done.err
     assert "L01" in cli("predict", "rows.sortal", stdin=" ".join(PIECES[325:335])).out
     assert cli("update", "rows.sortal", data).status == 2
-    twice = cli("train", data, "--recipe", "finetune,encoder=other", "--encoder", encoder)
-    assert twice.status == 2 and "names an encoder already" in twice.err
 
 
 def test_compare_sets_its_own_rows_aside(encoder):
     recipes = ["finetune,rate=0.003,epochs=4,mixed=false", "tfidf:svm"]
     found = sortal.compare(*topical(500), recipe=recipes, encoder=encoder, folds=2)
     scores = {row["recipe"]: row["accuracy"] for row in found.to_dict()["results"]}
-    assert scores[f"{recipes[0]} ({encoder.name})"] > 0.8
+    assert scores[recipes[0]] > 0.8
 
 
 @pytest.mark.parametrize(

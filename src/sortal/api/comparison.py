@@ -16,7 +16,6 @@ from sortal.report.comparison_text import describe_comparison
 from sortal.runtime.threads import limit_threads
 from sortal.tables.loading import load_training
 from sortal.training import comparison, trainer
-from sortal.training.costly import without_encoder
 from sortal.training.lineup import Vary, as_list, line_up
 from sortal.training.settings import Settings
 from sortal.training.standings import Standings
@@ -101,10 +100,7 @@ def compare(
     specs = as_list(recipe)
     settings = Settings(balance=balance, seed=seed, vectors=vectors, encoder=encoder, bundle=bundle)
     lineup = line_up(specs, as_list(features), as_list(learner), vary, settings.embeddings)
-    lineup.entries = [replace(e, recipe=e.recipe.with_encoder(encoder)) for e in lineup.entries]
-    recipes = [entry.recipe for entry in lineup.entries]
-    tunes = any(recipe.costly for recipe in recipes)
-    (without_encoder(settings) if tunes else settings).check_used_by(recipes)
+    settings.check_used_by(entry.recipe for entry in lineup.entries)
     if folds is None:
         folds = TEXTBOOK_FOLDS if any(map(is_textbook, specs)) else _FOLDS
     comparison.check_folds(folds)

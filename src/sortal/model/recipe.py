@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -98,17 +97,6 @@ class Recipe:
     def costly(self) -> bool:
         """If so, training fits it once, and its member has not seen the run's held-out rows."""
         return hasattr(self.learner, "fit_until")
-
-    def with_encoder(self, encoder: object) -> Recipe:
-        """What `--encoder` makes of a recipe that fine-tunes. Any other stays as it is."""
-        if encoder is None or not isinstance(self.learner, Finetune):
-            return self
-        if self.learner.encoder == str(encoder):
-            return self
-        if self.learner.encoder != Finetune.encoder:
-            raise SortalError(f"{self} names an encoder already. Leave out that or --encoder.")
-        learner = replace(self.learner, encoder=str(encoder))
-        return replace(self, learner=learner, name=f"{self} ({Path(str(encoder)).name})")
 
     def __str__(self) -> str:
         return self.name or self.learner.name

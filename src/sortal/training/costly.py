@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import time
-from dataclasses import replace
 from typing import Protocol, cast
 
 import numpy as np
@@ -16,17 +15,11 @@ from sortal.tables.terminal import printable
 from sortal.tables.wording import counted, listed
 from sortal.training.folds import Fold
 from sortal.training.search import Search, Trial
-from sortal.training.settings import Settings
 
 
 class CostlyLearner(Protocol):
     def fit_until(self, problem: Problem, held: Problem, deadline: float | None) -> Head:
         """Learns from `problem` alone, and stops when `held` or the deadline says so."""
-
-
-def without_encoder(settings: Settings) -> Settings:
-    """For a recipe that has taken the encoder for its own, and whose file always holds it."""
-    return replace(settings, encoder=None, bundle=False)
 
 
 def fit_once(search: Search, recipe: Recipe, fold: Fold) -> Member:

@@ -26,7 +26,7 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.training.candidates import auto_recipes, quick_recipe
-from sortal.training.costly import fit_once, without_encoder
+from sortal.training.costly import fit_once
 from sortal.training.estimate import estimate
 from sortal.training.folds import Fold, Split
 from sortal.training.promise import fit_promise
@@ -36,13 +36,12 @@ from sortal.training.search import Search
 from sortal.training.selection import HeldOut, Selection
 from sortal.training.settings import Settings
 from sortal.training.size import fit_within
+from sortal.training.sources import Sources
 from sortal.version import __version__
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
-    if settings.recipe is not None and settings.recipe.costly:
-        recipe = settings.recipe.with_encoder(settings.encoder)
-        settings = replace(without_encoder(settings), recipe=recipe)
+    settings.check_used_by(None if settings.recipe is None else [settings.recipe])
     return _Trainer(dataset, settings).train()
 
 
@@ -65,11 +64,13 @@ class _Trainer:
             self.examples = replace(self.examples, groups=self.parts.units)
         deadline = settings.time_limit and self.started + settings.time_limit
         self.search = Search(self.examples, deadline)
+        self.sources = Sources(settings, self.examples.rows.corpus)
         self.losses: dict[Recipe, Losses] = {}
         self.kept: dict[Recipe, Member] = {}  # fitted on a fold, and too costly to fit again
 
     def train(self) -> tuple[FittedModel, Run]:
         parts, recipe = self.parts, self.settings.recipe
+        recipe = recipe and self.sources.attach(recipe)
         # The run gets a corpus of its own, so that the matrices do not live as long as the model.
         examples = replace(self.examples, rows=Corpus(self.dataset.inputs).rows())
         if parts is None or len(parts.folds) < (1 if parts.kind == "newest" or self.costly else 2):
@@ -98,8 +99,14 @@ class _Trainer:
             self.kept[recipe] = fit_once(self.search, recipe, parts.folds[0])
             late = time.monotonic() > (self.search.deadline or math.inf)
             return Shortlist([recipe], [recipe], list(parts.folds), [], late)
-        candidates = [recipe] if recipe else auto_recipes(self.examples)
-        return shortlist(self.search, candidates, parts, self.metric)
+        return shortlist(
+            self.search, [recipe] if recipe else self._candidates(), parts, self.metric
+        )
+
+    def _candidates(self) -> list[Recipe]:
+        settings, sources = self.settings, self.sources
+        recipes = auto_recipes(self.examples, settings.embeddings, best=settings.effort == "best")
+        return sources.in_time(list(map(sources.attach, recipes)), self.search.deadline)
 
     def _validated(self, found: Shortlist, parts: Split) -> tuple[FittedModel, HeldOut]:
         selection = Selection(self.search, found.recipes, found.folds, self.metric)
