@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sortal.api.evaluation import Evaluation
     from sortal.api.model import Model, Prediction, load
     from sortal.api.training import train
+    from sortal.api.updating import Update
     from sortal.estimators import TextClassifier, TextVectorizer
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "SortalError",
     "TextClassifier",
     "TextVectorizer",
+    "Update",
     "__version__",
     "audit",
     "compare",
@@ -45,6 +47,7 @@ _MODULES = {
     "Prediction": "api.model",
     "TextClassifier": "estimators",
     "TextVectorizer": "estimators",
+    "Update": "api.updating",
     "audit": "api.audit",
     "compare": "api.comparison",
     "load": "api.model",

@@ -38,6 +38,12 @@ def reading_from(options: ReadOptions, **roles: Any) -> Reading:
     return Reading(**given)
 
 
+def data_and_labels(rows: Any) -> tuple[Any, Any]:
+    """For a keyword that takes a table, or a pair of texts and labels."""
+    is_pair = isinstance(rows, tuple) and len(rows) == 2 and hasattr(rows[1], "__len__")
+    return rows if is_pair and not isinstance(rows[1], str) else (rows, None)
+
+
 def bytes_in(size: int | str) -> int:
     """Takes 1000000, "1MB", "1.5 mb" or "512KiB"."""
     match = _SIZE.fullmatch(str(size).strip())

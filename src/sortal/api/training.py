@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from sortal.api.evaluation import Evaluation
 from sortal.api.model import Model
-from sortal.api.options import ReadOptions, announce, bytes_in, reading_from
+from sortal.api.options import ReadOptions, announce, bytes_in, data_and_labels, reading_from
 from sortal.api.outputs import FileName
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
@@ -68,8 +68,7 @@ def train(
 
 
 def _load_test(test: Any, reading: Reading, training: Dataset) -> Dataset:
-    is_pair = isinstance(test, tuple) and len(test) == 2 and hasattr(test[1], "__len__")
-    data, labels = test if is_pair and not isinstance(test[1], str) else (test, None)
+    data, labels = data_and_labels(test)
     own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
     targets = training.targets
     dataset = load_labelled(data, labels, own, training.schema, targets.labels, targets.multi_label)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from sortal.api.model import Model, load
-from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.api.options import ReadOptions, announce, data_and_labels, reading_from
 from sortal.errors import SortalError
 from sortal.metrics import correct
 from sortal.model import file
@@ -77,7 +77,9 @@ def next_model(
         dataset = _labelled(old, old.labels, data, labels, options)
         known = dataset.targets.labels
         announce(_lookalikes(old.labels, known[len(old.labels) :]))
-        held = None if holdout is None else _labelled(old, known, *_pair(holdout), options)
+        held = (
+            None if holdout is None else _labelled(old, known, *data_and_labels(holdout), options)
+        )
         corrections = len(dataset) == 1 if corrections is None else corrections
         start = replace(old, promise=None, lexicon=None) if drop_promise else old
         new = updated(start, dataset, corrections=corrections, seed=seed)
@@ -144,11 +146,6 @@ def refuse_to_replace_updated(path: PathLike) -> None:
             f"{path} has learned from updates, which training would throw away. "
             f"Name another file with -o, or pass -o {path} to replace it."
         )
-
-
-def _pair(holdout: Any) -> tuple[Any, Any]:
-    is_pair = isinstance(holdout, tuple) and len(holdout) == 2 and hasattr(holdout[1], "__len__")
-    return holdout if is_pair and not isinstance(holdout[1], str) else (holdout, None)
 
 
 def _labelled(

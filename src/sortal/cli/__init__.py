@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from sortal.cli import audit, compare, evaluate, info, predict, recipes, serve, train
+from sortal.cli import audit, compare, evaluate, info, predict, recipes, serve, train, update
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
 from sortal.version import __version__
@@ -28,6 +28,7 @@ for command in (
     evaluate.evaluate,
     compare.compare,
     audit.audit,
+    update.update,
     serve.serve,
     recipes.recipes,
     info.info,

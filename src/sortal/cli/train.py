@@ -55,7 +55,10 @@ def train(
     """Choose, fit, measure and save a classifier."""
     from sortal.tables.atomic import check_output
 
-    output = output or _default_output(data[0])
+    if output is None and (output := _default_output(data[0])).exists():
+        from sortal.api.updating import refuse_to_replace_updated
+
+        refuse_to_replace_updated(output)
     check_output(output, [*data, *(test or []), *filter(None, [recipe, vectors])])
     with working("Reading"):
         model = sortal.train(

@@ -13,13 +13,13 @@ from sortal.features.vocabulary import Vocabulary
 from sortal.learners.base import output_count
 from sortal.model.card import Card, Promise
 from sortal.model.decisions import choose, decide, least_sure, probabilities
-from sortal.model.linear_kernel import KNOWN, STRANGENESS, score_texts
+from sortal.model.linear_kernel import KNOWN, STRANGENESS
+from sortal.model.one_text import OneTextScorer, choose_several
 from sortal.model.recipe import Member
-from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
 from sortal.tables.texts import Texts
-from sortal.text.characters import fold
 
 _CELLS_A_BATCH = 1 << 22  # of logits, so that many rows by many labels fit in memory
 
@@ -48,8 +48,8 @@ class FittedModel:
     lexicon: Vocabulary | None = None  # the training words, where a promise needs them
 
     @cached_property
-    def scorer(self) -> Scorer:
-        return Scorer(self.members, self.blend, self.bias, self.lexicon)
+    def scorer(self) -> OneTextScorer:
+        return OneTextScorer(self.members, self.blend, self.bias, self.lexicon, self.schema)
 
     def probabilities(self, inputs: Inputs) -> Doubles:
         return probabilities(self.scorer.score(inputs)[0], self.multi_label)
@@ -68,20 +68,22 @@ class FittedModel:
         about = least_sure(logits, values) if self.multi_label else values
         return Predictions(values, confidence, accepted, about)
 
-    def predict_one(self, text: str) -> tuple[Label, float, bool] | None:
-        """The same kernels without the batch's wrapping, or None if this model needs that."""
-        table = self.scorer.only_table
-        if table is None or self.multi_label:
+    def predict_one(self, text: Any) -> tuple[Any, float, bool] | None:
+        """For a text or a dict. None if this model or this value needs the batch's wrapping."""
+        if (scored := self.scorer.score_one(text)) is None:
             return None
-        data = (text if text.isascii() else fold(text)).encode(errors="replace")
-        logits, evidence = self.scorer.bias[None].copy(), np.zeros((1, 2), np.float32)
-        rows = np.array((0, len(data)))
-        score_texts(np.frombuffer(data, np.uint8), rows, *table.arguments, logits, evidence)
-        predicted, confidence = np.empty(1, np.int32), np.empty(1)
-        choose(logits, self.shifts, predicted, confidence)
-        sure = confidence.item()
+        logits, evidence = scored
+        predicted: Any
+        if self.multi_label:
+            chosen = np.empty(len(self.labels), np.int32)
+            count, sure = choose_several(logits, self.shifts, chosen)
+            predicted = [self.labels[label] for label in chosen[:count].tolist()]
+        else:
+            chosen, confidence = np.empty(1, np.int32), np.empty(1)
+            choose(logits, self.shifts, chosen, confidence)
+            predicted, sure = self.labels[chosen.item()], confidence.item()
         accepted = self._accepts(sure, evidence.item(KNOWN), evidence.item(STRANGENESS))
-        return self.labels[predicted.item()], sure, accepted
+        return predicted, sure, accepted
 
     def names(self, values: Ids | Bools) -> list[Any]:
         """Each row's label or, for a multi-label model, its list of labels."""
@@ -98,8 +100,8 @@ class FittedModel:
 
     def warm_up(self) -> None:
         """Builds the tables and loads the kernels, so that no prediction has to."""
-        if self.scorer.only_table:
-            self.predict(Inputs(Texts.from_strings([""])))
+        if self.scorer.all_in_tables:
+            self.predict(without_extras(Texts.from_strings([""]), self.schema))
 
     def check(self) -> None:
         outputs = output_count(len(self.labels), self.multi_label)

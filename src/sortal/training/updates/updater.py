@@ -8,7 +8,6 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
-from sortal.features.featurizer import Featurizer, TermBlock
 from sortal.learners.base import LinearHead
 from sortal.learners.naive_bayes import CountsHead
 from sortal.model.card import Card
@@ -76,17 +75,14 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
 
 
 def _obstacle(member: Member) -> str | None:
-    featurizer = getattr(member, "featurizer", None)
-    if not isinstance(featurizer, Featurizer):
-        return f"{member.recipe} is a fine-tuned network"
+    featurizer = member.featurizer
     if not isinstance(member.head, LinearHead | CountsHead):
         return f"{member.recipe} is not linear"
     if featurizer.projection is not None:
         return f"the SVD of {member.recipe} was fitted to the old rows"
     parts = (*featurizer.blocks, *featurizer.extras)
-    only_terms = all(isinstance(block, TermBlock) for block in featurizer.blocks)
-    if not (featurizer.blocks and only_terms and featurizer.width == sum(map(len, parts))):
-        return f"{member.recipe} reads pretrained vectors, which say nothing of the old rows"
+    if not featurizer.blocks or featurizer.width != sum(map(len, parts)):
+        return f"{member.recipe} reads embeddings, of which it keeps nothing to rehearse from"
     return None
 
 
