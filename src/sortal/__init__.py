@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sortal.api.audit import Audit, audit
     from sortal.api.comparison import Comparison, compare
     from sortal.api.evaluation import Evaluation
+    from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
     from sortal.api.model import Model, Prediction, load
     from sortal.api.training import train
     from sortal.api.updating import Update
@@ -24,8 +25,12 @@ if TYPE_CHECKING:
 __all__ = [
     "Audit",
     "Comparison",
+    "Errors",
     "Evaluation",
+    "Explanation",
+    "LabelExplanation",
     "Model",
+    "Patterns",
     "Prediction",
     "SortalError",
     "TextClassifier",
@@ -42,8 +47,12 @@ __all__ = [
 _MODULES = {
     "Audit": "api.audit",
     "Comparison": "api.comparison",
+    "Errors": "api.explanation",
     "Evaluation": "api.evaluation",
+    "Explanation": "api.explanation",
+    "LabelExplanation": "api.explanation",
     "Model": "api.model",
+    "Patterns": "api.explanation",
     "Prediction": "api.model",
     "TextClassifier": "estimators",
     "TextVectorizer": "estimators",

@@ -9,9 +9,7 @@ from typing import Any, Unpack
 from sortal.api.evaluation import Evaluation
 from sortal.api.model import Model
 from sortal.api.options import ReadOptions, announce, bytes_in, data_and_labels, reading_from
-from sortal.api.outputs import FileName
-from sortal.metrics import correct
-from sortal.model.evaluation import widened
+from sortal.api.outputs import FileName, Outputs
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe_names import Spec, recipe_named
 from sortal.runtime.threads import limit_threads
@@ -42,6 +40,8 @@ def train(
     date: str | None = None,
     time_limit: float | None = None,
     max_size: int | str | None = None,
+    errors: FileName | None = None,
+    report: FileName | None = None,
     seed: int = 0,
     threads: int | None = None,
     **options: Unpack[ReadOptions],
@@ -58,13 +58,16 @@ def train(
         vectors, encoder, bundle,
     )  # fmt: skip
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
+    outputs = Outputs(errors, report).for_effort(effort)
+    outputs.checked(data, labels, test, recipe, vectors, encoder)
     with limit_threads(threads):
         dataset = load_training(data, labels, reading)
         announce(dataset.notices)
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
         held = None if test is None else _load_test(test, reading, dataset)
         fitted, run = trainer.train(dataset, settings)
-        return Model(fitted, run, None if held is None else _score_test(fitted, dataset, held))
+        scores = None if held is None else _score_test(fitted, dataset, held)
+        return outputs.write(Model(fitted, run, scores))
 
 
 def _load_test(test: Any, reading: Reading, training: Dataset) -> Dataset:
@@ -77,7 +80,7 @@ def _load_test(test: Any, reading: Reading, training: Dataset) -> Dataset:
 
 
 def _score_test(fitted: FittedModel, training: Dataset, test: Dataset) -> Evaluation:
-    predictions = fitted.predict(test.inputs)
-    right = correct(test.targets, widened(predictions, test.targets))
-    scores = Evaluation.of(test.targets, predictions, len(fitted.labels))
+    scores = Evaluation.on(fitted, test)
+    assert scores.outcomes is not None
+    right = scores.outcomes.right
     return replace(scores, overlap=overlap(training.inputs.texts, test.inputs.texts, right))

@@ -10,7 +10,18 @@ from typing import Annotated
 
 import typer
 
-from sortal.cli import audit, compare, evaluate, info, predict, recipes, serve, train, update
+from sortal.cli import (
+    audit,
+    compare,
+    evaluate,
+    explain,
+    info,
+    predict,
+    recipes,
+    serve,
+    train,
+    update,
+)
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
 from sortal.version import __version__
@@ -27,6 +38,7 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     compare.compare,
+    explain.explain,
     audit.audit,
     update.update,
     serve.serve,

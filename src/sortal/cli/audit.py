@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import sortal
-from sortal.cli import flags, output_flags
+from sortal.cli import flags
 from sortal.cli.console import print_result, working
 
 _COLUMNS = {name: flags.TRAINING_COLUMNS[name] for name in ("extra", "group")}
@@ -25,7 +25,7 @@ def audit(
     data: flags.Data,
     test: _Test = None,
     output: _Sheet = None,
-    report: output_flags.Report = None,
+    report: flags.Report = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,

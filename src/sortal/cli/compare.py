@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import sortal
-from sortal.cli import flags, output_flags
+from sortal.cli import flags
 from sortal.cli.console import complain, print_result, working
 from sortal.cli.train import saved_line
 
@@ -43,7 +43,7 @@ def compare(
         Path | None,
         Option("--output", "-o", metavar="MODEL", help="Fit the best on all rows and save it."),
     ] = None,
-    report: output_flags.Report = None,
+    report: flags.Report = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,

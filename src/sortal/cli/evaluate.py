@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 import sortal
-from sortal.cli import flags, output_flags
+from sortal.cli import flags
 from sortal.cli.console import complain, print_result, working
 
 Gate = Annotated[
@@ -17,8 +17,8 @@ Gate = Annotated[
 def evaluate(
     model: flags.ModelFile,
     data: flags.Data,
-    errors: output_flags.Errors = None,
-    report: output_flags.Report = None,
+    errors: flags.Errors = None,
+    report: flags.Report = None,
     min_accuracy: Gate = None,
     min_macro_f1: Gate = None,
     min_accept_precision: Gate = None,

@@ -19,6 +19,16 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Balance = Annotated[bool, Option("--balance", help="Weigh rare labels up.")]
 Seed = Annotated[int, Option(metavar="N", help="Seed for shuffling.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Threads to use.  [default: all cores]")]
+Errors = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Write the mistakes, surest first, with the words that misled."),
+]
+Report = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE.html", help="Write a page to read or send. It holds samples of the texts."
+    ),
+]
 Vectors = Annotated[
     str | None,
     Option(metavar="FILE", help="Word vectors to try: GloVe, word2vec, fastText or Model2Vec."),

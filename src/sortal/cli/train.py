@@ -47,12 +47,15 @@ def train(
     max_size: Annotated[
         str | None, Option(metavar="SIZE", help="Prune the model to fit, such as 1MB.")
     ] = None,
+    errors: flags.Errors = None,
+    report: flags.Report = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Choose, fit, measure and save a classifier."""
+    from sortal.api.outputs import Outputs
     from sortal.tables.atomic import check_output
 
     if output is None and (output := _default_output(data[0])).exists():
@@ -60,6 +63,8 @@ def train(
 
         refuse_to_replace_updated(output)
     check_output(output, [*data, *(test or []), *filter(None, [recipe, vectors])])
+    outputs = Outputs(errors, report).for_effort(effort)
+    outputs.checked(data, None, test, recipe, vectors, encoder, output)
     with working("Reading"):
         model = sortal.train(
             data,
@@ -79,6 +84,7 @@ def train(
             **options,
         )
         model.save(output)
+        outputs.write(model)  # after saving, so that a failure here does not lose the model
     print_result(model if as_json else f"{model.summary()}\n{saved_line(output)}", as_json)
 
 
