@@ -19,6 +19,7 @@ from sortal.tables.wording import counted, listed
 _LEAST_AFFINITY = 0.04  # the shares of two labels' rows that go to each other, added up
 _LOOSEST = 0.3  # a cluster's mean affinity to a newcomer, beside its own strongest
 _LARGEST = 6
+_LEAST_INSIDE = 0.2  # of a cluster's mistakes; with fewer, merging its labels would mend little
 _LEAST_EXCESS = 1.15  # predictions of a label over its rows
 
 
@@ -42,7 +43,8 @@ def _clusters(sample: Sample) -> Iterator[Pattern]:
     log_p = _log_p_of_pairs(grid) + math.log(size * (size - 1) / LABELS)
     for cluster in _linked(shares + shares.T, log_p < math.log(LEVEL)):
         p_value = math.exp(log_p[np.ix_(cluster, cluster)].min())
-        yield _cluster(sample, np.sort(involved[cluster]), p_value)
+        if pattern := _cluster(sample, np.sort(involved[cluster]), p_value):
+            yield pattern
 
 
 def _log_p_of_pairs(grid: Array) -> Doubles:
@@ -71,7 +73,7 @@ def _linked(affinity: Array, real: Bools) -> list[list[int]]:
     return list({cluster[0]: cluster for cluster in cluster_of.values()}.values())
 
 
-def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern:
+def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern | None:
     truth, predicted = sample.outcomes.truth, sample.outcomes.predicted
     labels = tuple(truth.labels[number] for number in numbers)
     members = having(truth.values, numbers)
@@ -80,6 +82,8 @@ def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern:
         inside = having(missed, numbers) & having(added, numbers)
     else:
         inside = members & sample.wrong & having(predicted, numbers)
+    if inside.sum() < _LEAST_INSIDE * sample.wrong[members].sum():
+        return None
     advice = (
         f"{inside.sum():,} of their {counted(int(sample.wrong[members].sum()), 'mistake')} go to "
         "one another. Merge them, or relabel by a clearer rule."
