@@ -1,5 +1,6 @@
 import io
 import logging
+import shutil
 import sys
 from typing import NamedTuple
 
@@ -37,6 +38,19 @@ def model_file(auto_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "router.sortal"
     auto_model.save(path)
     return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    flags = [
+        *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update"),
+    ]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=flags)
 
 
 class Outcome(NamedTuple):
