@@ -191,6 +191,22 @@ def test_other_members_lose_what_leaving_a_word_out_loses(tickets, recipe):
         assert word.weight == pytest.approx(loss, rel=1e-3, abs=1e-3)
 
 
+@pytest.mark.parametrize("features", ["vectors", "words+vectors"])
+def test_a_member_on_word_vectors_is_explained_by_leaving_out(features, tmp_path):
+    words, random = made_up_words(360), np.random.default_rng(0)
+    table = random.normal(0, 0.1, (360, 4))
+    table[np.arange(300, 360), np.arange(60) // 20] += 1
+    table[:300, 3] += 1
+    lines = [" ".join([word, *map(str, row)]) for word, row in zip(words, table, strict=True)]
+    (tmp_path / "glove.txt").write_text("\n".join(lines))
+    texts, labels = topical(200, signal=0.25)
+    model = sortal.train(texts, labels, recipe=f"{features}:svm", vectors=tmp_path / "glove.txt")
+    reasons = model.explain(f"{words[0]} {words[330]} {words[1]}").reasons[0]
+    assert (reasons.label, reasons.exact, reasons.words[0].text) == ("L01", False, words[330])
+    assert model.explain()[2].terms[0].text in words[340:]
+    assert model.errors[0].words
+
+
 def test_the_word_that_matters_is_found_in_a_long_text_with_few_copies(tickets, monkeypatch):
     model = blend_of(*tickets, "tfidf:mlp")
     filler = made_up_words(400).tolist()

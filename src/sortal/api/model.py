@@ -209,7 +209,7 @@ class Model:
     def to_dict(self) -> dict[str, Any]:
         fitted = self.fitted
         return {
-            **asdict(fitted.card),
+            **{k: list(v) if isinstance(v, tuple) else v for k, v in asdict(fitted.card).items()},
             "labels": self.labels,
             "multi_label": fitted.multi_label,
             "threshold": self.threshold,

@@ -68,7 +68,7 @@ class Credits:
 
 
 class Explainer:
-    """Linear members share their scores out exactly. The others are tried without each word."""
+    """Members linear in their terms share a score out exactly. The rest go without each word."""
 
     def __init__(self, model: FittedModel, members: Sequence[Member] | None = None) -> None:
         """`members` stand in for the model's own: the same recipes, fitted to other rows."""
@@ -78,7 +78,8 @@ class Explainer:
         self._extras: list[tuple[Categories | Numbers, Floats]] = []
         self._others: list[tuple[Member, float]] = []
         for member, weight in zip(members or model.members, model.blend.tolist(), strict=True):
-            if (head := member.head.linear()) is None:
+            on_terms = member.featurizer.dense is None and member.featurizer.raw is None
+            if not on_terms or (head := member.head.linear()) is None:
                 self._others.append((member, weight))
             else:
                 self._add_linear(member, head, weight)
@@ -98,8 +99,8 @@ class Explainer:
         """For the lead of label `labels[row, 0]` over `labels[row, 1]`; -1 is a score of 0."""
         sides = np.maximum(labels - self._one_output, -1).astype(np.int32)
         omissions = [
-            (_preparation(member), Omissions(member, inputs, sides, effort), weight)
-            for member, weight in self._others
+            (m.recipe.features.preparation, Omissions(m, inputs, sides, effort), weight)
+            for m, weight in self._others
         ]
         needed = {block.ngrams.preparation for block in self._terms} | {o[0] for o in omissions}
         readings = []
@@ -149,7 +150,3 @@ class Explainer:
             table = head.weights[start : start + len(extra)] * head.steps * weight
             self._extras.append((extra, table.astype(np.float32)))
             start += len(extra)
-
-
-def _preparation(member: Member) -> Preparation:
-    return member.recipe.features.preparation

@@ -6,8 +6,10 @@ import unicodedata
 
 import numpy as np
 
+from sortal.diagnosis.leaving_out import runs_transformer
 from sortal.diagnosis.reasons import LabelTerms, Term
-from sortal.features.featurizer import TermBlock
+from sortal.features.corpus import Ngrams
+from sortal.features.vocabulary import Vocabulary
 from sortal.model.decisions import label_logits
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array
@@ -16,6 +18,7 @@ from sortal.tables.texts import Texts
 from sortal.text.characters import NEGATED
 
 _MOST_TERMS, _MOST_CELLS = 50_000, 1 << 23
+_MOST_TRANSFORMER_TERMS = 3_000
 _SHORTLIST = 100  # times the terms asked for
 _LONGEST_WORD = 30
 _OPEN_END = "…"
@@ -24,7 +27,8 @@ _OPEN_END = "…"
 def telling_terms(model: FittedModel, count: int = 10) -> tuple[LabelTerms, ...]:
     """A term's weight is how far it alone lifts the label. Common terms rank above rare ones."""
     frequencies = _candidates(model)
-    most = min(_MOST_TERMS, _MOST_CELLS // len(model.labels))
+    most = _MOST_TRANSFORMER_TERMS if any(map(runs_transformer, model.members)) else _MOST_TERMS
+    most = min(most, _MOST_CELLS // len(model.labels))
     terms = sorted(frequencies, key=lambda term: (-frequencies[term], term))[:most]
     probes = Texts.from_strings(["", *(term.removesuffix(_OPEN_END) or term for term in terms)])
     logits = model.scorer.score(without_extras(probes, model.schema))[0]
@@ -60,16 +64,21 @@ def _best(
 
 def _candidates(model: FittedModel) -> dict[str, int]:
     """Spelled terms only, each with the number of training rows that hold it."""
-    blocks = list({b.vocabulary: b for m in model.members for b in m.featurizer.blocks}.values())
-    of_words = [block for block in blocks if block.ngrams.unit == "words"]
+    featurizers = [member.featurizer for member in model.members]
+    blocks = {block.vocabulary: block.ngrams for one in featurizers for block in one.blocks}
+    blocks |= {one.dense.words: Ngrams() for one in featurizers if one.dense is not None}
+    of_words = {words: ngrams for words, ngrams in blocks.items() if ngrams.unit == "words"}
     found: dict[str, int] = {}
-    for block in of_words or blocks:
-        spelled = _spelled(block) if of_words else _rebuilt_words(block)
+    for vocabulary, ngrams in (of_words or blocks).items():
+        if of_words:
+            spelled = _spelled(vocabulary, " ", _MOST_TERMS)
+        else:
+            spelled = _rebuilt_words(_spelled(vocabulary, "", None), ngrams.longest)
         for term, rows in spelled.items():
             if not _is_ragged(term.split(" ")):
                 found[term] = max(rows, found.get(term, 0))
     plain = {term: rows for term, rows in found.items() if NEGATED not in term}
-    return plain if len({block.ngrams.preparation for block in blocks}) > 1 else found
+    return plain if len({ngrams.preparation for ngrams in blocks.values()}) > 1 else found
 
 
 def _is_ragged(words: list[str]) -> bool:
@@ -79,22 +88,19 @@ def _is_ragged(words: list[str]) -> bool:
     return len(words) > 1 and any(marks)
 
 
-def _spelled(block: TermBlock) -> dict[str, int]:
-    vocabulary, of_words = block.vocabulary, block.ngrams.unit == "words"
+def _spelled(vocabulary: Vocabulary, joiner: str, most: int | None) -> dict[str, int]:
     columns = np.flatnonzero(vocabulary.spelled)
-    if of_words:
-        columns = columns[np.argsort(-vocabulary.frequencies[columns], kind="stable")[:_MOST_TERMS]]
-    terms = vocabulary.spell(columns, " " if of_words else "")
+    columns = columns[np.argsort(-vocabulary.frequencies[columns], kind="stable")[:most]]
+    terms = vocabulary.spell(columns, joiner)
     return dict(zip(map(str, terms), vocabulary.frequencies[columns].tolist(), strict=True))
 
 
-def _rebuilt_words(block: TermBlock) -> dict[str, int]:
+def _rebuilt_words(grams: dict[str, int], longest: int) -> dict[str, int]:
     """Common words, from a vocabulary of character n-grams that spells none.
 
-    The start of a word grows while one next character follows in most of its rows, and is not
-    mostly found elsewhere. If it stops short of the word's end, it is marked as a stem.
+    The start of a word grows while one next character follows in most of its rows.
+    If it stops short of the word's end, it is marked as a stem.
     """
-    grams, longest = _spelled(block), block.ngrams.longest
     if longest < 3:
         return {gram.strip(): rows for gram, rows in grams.items() if gram.strip()}
     following: dict[str, list[str]] = {}

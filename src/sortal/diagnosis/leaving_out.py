@@ -20,6 +20,7 @@ from sortal.text.rewriting import BLANK
 
 _FEWEST_COPIES, _MOST_COPIES = 8, 512  # of one text, in one round
 _CHUNK_BYTES = 1 << 21
+_TRANSFORMER_COST = 32  # times fewer bytes of copies
 
 
 class Omissions:
@@ -28,6 +29,7 @@ class Omissions:
     def __init__(self, member: Member, inputs: Inputs, sides: Ids, effort: int) -> None:
         self._member, self._inputs, self._sides = member, inputs, sides
         self._sizes = np.diff(inputs.texts.offsets)
+        effort //= _TRANSFORMER_COST if runs_transformer(member) else 1
         self._copies = np.clip(effort // (self._sizes + 1), _FEWEST_COPIES, _MOST_COPIES)
         scores = member.scores(Corpus(inputs).rows())
         self._whole, self._outputs = lead(scores, sides), scores.shape[1]
@@ -105,6 +107,10 @@ class Omissions:
 
     def _lead(self, inputs: Inputs, sides: Ids) -> Array:
         return lead(self._member.scores(Corpus(inputs).rows()), sides)
+
+
+def runs_transformer(member: Member) -> bool:
+    return member.recipe.features.raw or member.recipe.features.embedding == "encoder"
 
 
 def _ranks(rows: Offsets) -> Offsets:

@@ -25,7 +25,8 @@ def find_mistakes(outcomes: Outcomes, limit: int | None = None) -> tuple[Mistake
     wrong = wrong[np.argsort(-outcomes.confidence[wrong], kind="stable")][:limit]
     if not len(wrong):
         return ()
-    if outcomes.run is None:
+    # A costly member was fitted once, without the held-out rows.
+    if outcomes.run is None or any(member.recipe.costly for member in outcomes.model.members):
         return tuple(_explained(outcomes, Explainer.of(outcomes.model), wrong))
     found = {mistake.place: mistake for mistake in _out_of_fold(outcomes, outcomes.run, wrong)}
     return tuple(found[place] for place in wrong.tolist())
@@ -38,6 +39,8 @@ def _out_of_fold(outcomes: Outcomes, run: Run, wrong: Offsets) -> list[Mistake]:
     recipes = [member.recipe for member in model.members]
     # A corpus of its own, so that the counts do not live as long as the run.
     examples = replace(run.examples, rows=Corpus(run.dataset.inputs).rows())
+    for recipe in recipes:
+        recipe.features.embed(examples.rows.corpus)
     tasks = [(f, own) for f in run.split.folds if len(own := wrong[np.isin(rows, f.held)])]
 
     def explain_fold(number: int) -> list[Mistake]:
