@@ -39,7 +39,8 @@ def serve(
     """Answer HTTP requests, with a page for trying texts."""
     if missing := [name for name in _PACKAGES if find_spec(name) is None]:
         raise SortalError(
-            f'Serving needs {", ".join(missing)}. Run `pip install ".[serve]"` in a clone of sortal.'
+            f"Serving needs {', '.join(missing)}. "
+            'Run `pip install ".[serve]"` in a clone of sortal.'
         )
     from sortal.api.options import bytes_in
     from sortal.api.serving.service import Service

@@ -78,13 +78,13 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
     scoring = Workers(max(2, service.threads), service.threads)
     explaining, recording = Workers(1, 1), Workers(16, 1)
 
-    def post(limit: int, response: str, *statuses: int) -> Callable[[Answer], None]:
+    def post(limit: int, response: str) -> Callable[[Answer], None]:
         def add(answer: Answer) -> None:
             async def route(request: Request) -> Response:
                 return Response(await answer(await request.body()), media_type="application/json")
 
             name = answer.__name__
-            described = operation(response, f"{name.title()}Request", *statuses)
+            described = operation(response, f"{name.title()}Request")
             app.post(f"/{name}", name=name, description=answer.__doc__, **described)(route)
             posts[f"/{name}"] = Post(answer, min(limit, max_body))
 
@@ -115,7 +115,7 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
         items = either(decoded(requests_for(served.columns).explain, body), "texts", "rows")
         return await explaining.run(lambda: encoded({"explanations": served.explain(items)}))
 
-    @post(SMALL_BODY_BYTES, "Receipt", 409)
+    @post(SMALL_BODY_BYTES, "Receipt")
     async def feedback(body: bytes) -> bytes:
         """Records the right label for one text and, if the model allows, learns it."""
         if not service.takes_feedback:

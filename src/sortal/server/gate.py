@@ -9,14 +9,14 @@ from time import perf_counter
 from fastapi import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sortal.api.serving.corrections import LabelError
+from sortal.api.serving.served import UnusableError
 from sortal.api.serving.service import NotRecordedError, log_failure
 from sortal.errors import SortalError
 from sortal.server.access import has_token, is_own_host
 from sortal.server.shapes import MalformedError, Problem, encoded
 
 _JSON = (b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")
-_STATUSES = {MalformedError: 400, LabelError: 409, NotRecordedError: 503}
+_STATUSES = {MalformedError: 400, UnusableError: 409, NotRecordedError: 503}
 _CHALLENGE = {"www-authenticate": 'Bearer realm="sortal"'}
 _PAGE_CHALLENGE = {"www-authenticate": 'Basic realm="sortal"'}
 

@@ -18,18 +18,18 @@ _PROBLEMS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
     403: "The Host header is not this machine's, or feedback is off.",
-    409: "The model does not take this label.",
+    409: "The model cannot use a value, such as a label that it lacks.",
     413: "The body is too large.",
     415: "The content type is not application/json.",
     422: "The body has the wrong shape.",
     503: "Too many requests are waiting, or the correction could not be stored.",
 }
-_OF_BODIES = 400, 413, 415, 422, 503
+_OF_BODIES = 400, 409, 413, 415, 422, 503
 
 
-def operation(response: str | None, request: str | None = None, *more: int) -> dict[str, Any]:
-    """Keywords for a route, from the names of its shapes and any statuses of its own."""
-    statuses = sorted((401, 403, *(_OF_BODIES if request else ()), *more))
+def operation(response: str | None, request: str | None = None) -> dict[str, Any]:
+    """Keywords for a route, from the names of its shapes."""
+    statuses = sorted((401, 403, *(_OF_BODIES if request else ())))
     responses = {code: {"description": _PROBLEMS[code], **_json("Problem")} for code in statuses}
     return {
         "responses": ({200: _json(response)} if response else {}) | responses,

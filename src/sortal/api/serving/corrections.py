@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from sortal.api.serving.journal import NUMBER, Record
-from sortal.api.serving.served import Row, Served
+from sortal.api.serving.served import Row, Served, UnusableError
 from sortal.api.updating import next_model
 from sortal.errors import SortalError
 from sortal.model.fitted import FittedModel
@@ -16,10 +16,6 @@ from sortal.tables.wording import counted, listed, quoted
 from sortal.training.updates.updater import check_updatable
 
 _ADDS_LABEL = "feedback_new_label"
-
-
-class LabelError(SortalError):
-    """A well-formed label that this model does not take."""
 
 
 def obstacle(fitted: FittedModel) -> str | None:
@@ -37,9 +33,10 @@ def record_of(served: Served, item: str | Row, label: Any, *, new_label: bool) -
     """A row in the model's own columns. No message quotes the item or the label."""
     row = served.columns.row_of(item)
     if not served.columns.text_of(row).strip():
-        raise SortalError("The text is blank, so there is nothing to learn from it.")
+        raise UnusableError("The text is blank, so there is nothing to learn from it.")
     served.inputs([row])
-    record = {**row, _label_column(served): _matched(served.fitted, label, new_label)}
+    label = _matched(served.fitted, label, new_label, served.model.labels)
+    record = {**row, _label_column(served): label}
     return record | {_ADDS_LABEL: True} if new_label else record
 
 
@@ -78,14 +75,13 @@ def _label_column(served: Served) -> str:
     return names[0] if len(names) == 1 else "label"
 
 
-def _matched(fitted: FittedModel, label: Any, may_be_new: bool, known: Any = None) -> Any:
+def _matched(fitted: FittedModel, label: Any, may_be_new: bool, known: list[Any]) -> Any:
     """In the model's spelling. New labels are added to `known`."""
-    known = list(fitted.labels) if known is None else known
     if fitted.multi_label:
         labels = label if isinstance(label, list) else [label]
         return list(dict.fromkeys(_one(each, known, may_be_new) for each in labels))
     if isinstance(label, list):
-        raise LabelError("This model gives each text one label. Send it alone, not in a list.")
+        raise UnusableError("This model gives each text one label. Send it alone, not in a list.")
     return _one(label, known, may_be_new)
 
 
@@ -96,11 +92,11 @@ def _one(label: Any, known: list[Any], may_be_new: bool) -> Any:
             if spell(candidate) == wanted:
                 return candidate
     if not may_be_new:
-        raise LabelError(
+        raise UnusableError(
             f"The model has no such label. It has {listed(list(map(quoted, known)))}. "
             'To add one, send "new_label": true.'
         )
     if label is None or not folded(label):
-        raise LabelError("The label is blank.")
+        raise UnusableError("The label is blank.")
     known.append(str(label).strip() if isinstance(known[0], str) else label)
     return known[-1]

@@ -1,4 +1,4 @@
-"""One version of a model, as a service uses it. It never changes, so a request can hold on to it."""
+"""One version of a model, as a service uses it. It never changes, so a request can keep it."""
 
 from __future__ import annotations
 
@@ -20,10 +20,14 @@ from sortal.text.preparation import Preparation
 from sortal.text.tokens import is_punctuation
 
 Row = Mapping[str, Any]
-Items = Sequence[str] | Sequence[Row]
+Items = Sequence[str | Row]  # all of one kind
 
 _QUICK_CELLS = 100_000  # texts by labels
 _SAMPLES = "A first text, to warm up", "Un café 好"  # other scripts take other kernels
+
+
+class UnusableError(SortalError):
+    """A value of the right type that this model can make nothing of."""
 
 
 class Columns(NamedTuple):
@@ -93,7 +97,7 @@ class Served:
             if not text or not self.columns.numbers:
                 raise
             names = listed(list(map(quoted, self.columns.numbers)))  # its message quotes the cell
-            raise SortalError(f"Expected a number, an ISO date or null in {names}.") from None
+            raise UnusableError(f"Expected a number, an ISO date or null in {names}.") from None
 
     def data(self, items: Items) -> tuple[Any, tuple[str, ...]]:
         """The items as `Model` takes them, and the names of their text columns, if any."""
