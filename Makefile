@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CONDA := $(abspath $(VENV))/conda
 
-.PHONY: demo test lint lemmatisers finetune
+.PHONY: demo test lint lemmatisers encoder finetune
 
 demo: $(VENV)/installed
 	$(BIN)/sortal train examples/tickets.csv
@@ -21,6 +21,9 @@ lint: $(VENV)/installed-dev
 # Without these, the tests of lemmas are skipped.
 lemmatisers: $(VENV)/installed-lemmatisers $(VENV)/installed-lemma-data
 
+# Without this, the tests of sentence encoders are skipped.
+encoder: $(VENV)/installed-encoder
+
 # Without this, the tests of fine-tuning are skipped.
 finetune: $(VENV)/installed-finetune
 
@@ -37,6 +40,10 @@ $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
 
 $(VENV)/installed-lemmatisers: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[lemmas,spacy,wordnet]'
+	touch $@
+
+$(VENV)/installed-encoder: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[encoder]'
 	touch $@
 
 # PyTorch first, so that the extra does not choose a newer build. On Linux, PIP_EXTRA_INDEX_URL
