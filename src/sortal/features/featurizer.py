@@ -52,8 +52,6 @@ class Features:
                 )
         if not self.ngrams() and (self.svd or not self.embedding):
             raise SortalError("The features need words, chars or subwords.")
-        if self.raw and self.embedding:
-            raise SortalError("A network that reads the text itself takes no embedding.")
         if min(self.min_df, self.min_word_df) < 1 or self.top_k < 0:
             raise SortalError("min_df and min_word_df must be 1 or more, and top_k 0 or more.")
         if self.svd < 0:

@@ -102,7 +102,8 @@ def locate(name: str, extra: str = "encoder") -> Source:
         return Source(name, found.sha, frozenset(f.rfilename for f in found.siblings), None, extra)
     except Exception as error:  # the errors of its HTTP client have no common base
         # A download by commit leaves no note of which commit is the newest.
-        cache = Path(hub.constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+        root = importlib.import_module("huggingface_hub.constants").HF_HUB_CACHE
+        cache = Path(root, f"models--{name.replace('/', '--')}")
         if not (copies := list(cache.glob("snapshots/*"))):
             raise _failure(name, error) from None
         folder = max(copies, key=lambda copy: copy.stat().st_mtime)

@@ -30,7 +30,7 @@ from sortal.text.tokens import tokenise
 
 COMMON_BYTES = 16_000_000  # for the file's first words, which are its commonest
 _BYTES_A_WORD = 16  # besides its vector: a hash, a step and a weight
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES, _LONGEST_LINE = 1 << 23, 1 << 20
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _EXPECTED = "Each line should be a word and its numbers, with spaces between."
 
@@ -114,7 +114,7 @@ def _blocks(stream: IO[bytes]) -> Iterator[tuple[int, list[bytes]]]:
             raise SortalError(
                 "it is a binary file. Give the text form, which often ends in .txt or .vec."
             )
-        lines = (block + stream.readline(_BLOCK_BYTES)).removesuffix(b"\n").split(b"\n")
+        lines = (block + stream.readline(_LONGEST_LINE)).removesuffix(b"\n").split(b"\n")
         if number == 1:
             lines[0] = lines[0].removeprefix(b"\xef\xbb\xbf")
             if list(map(bytes.isdigit, lines[0].split())) == [True, True]:

@@ -63,7 +63,9 @@ class Settings:
 
     def check_used_by(self, recipes: Iterable[Recipe] | None) -> None:
         """Refuses a flag that would do nothing. None stands for the search's own recipes."""
-        used = self.embeddings if recipes is None else {r.features.embedding for r in recipes}
+        used = self.embeddings
+        if recipes is not None:  # a fine-tuned network is an encoder too
+            used = {"encoder" if r.features.raw else r.features.embedding for r in recipes}
         if self.vectors is not None and not used & {"vectors", "idf-vectors"}:
             raise SortalError("No recipe here uses the vectors. One that does: vectors:svm.")
         if self.encoder is not None and "encoder" not in used:

@@ -13,6 +13,7 @@ from sortal.features.corpus import Corpus
 from sortal.features.dense import Pretrained
 from sortal.features.encoder import SentenceEncoder
 from sortal.features.featurizer import Features
+from sortal.learners.finetune.learner import Finetune
 from sortal.model.recipe import Recipe
 from sortal.runtime.memo import Memo
 from sortal.runtime.progress import report
@@ -39,8 +40,10 @@ class Sources:
         self._settings, self._corpus, self._memo = settings, corpus, Memo()
 
     def attach(self, recipe: Recipe) -> Recipe:
-        """The recipe, holding the vectors or the encoder that its features ask for."""
-        features = recipe.features
+        """The recipe, holding the vectors or the encoder that it asks for."""
+        features, name = recipe.features, self._settings.encoder
+        if isinstance(recipe.learner, Finetune) and name is not None:
+            return replace(recipe, learner=replace(recipe.learner, encoder=str(name)))
         if not features.embedding or features.source is not None:
             return recipe
         return replace(recipe, features=replace(features, source=self._source(features)))

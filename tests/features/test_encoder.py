@@ -1,0 +1,222 @@
+import logging
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pretrained import (
+    HEADS,
+    LONGEST,
+    WORDS,
+    FakeHub,
+    need_extra,
+    needs_download,
+    write_encoder,
+    write_json,
+)
+from scipy.special import erf, softmax
+from support import topical
+
+from sortal import SortalError
+from sortal.errors import DamagedModelError
+from sortal.features.encoder import Reader, SentenceEncoder
+from sortal.features.encoder_files import open_encoder
+from sortal.features.table import Table
+from sortal.model.codec import Decoder, Encoder
+from sortal.runtime.threads import limit_threads
+from sortal.tables.texts import Texts
+
+TEXTS = [" ".join(WORDS[start : start + 1 + start % 30]) for start in range(0, 330, 7)]
+
+
+def embed(encoder, texts):
+    return encoder.embed(Texts.from_strings(texts)).vectors
+
+
+def reloaded(encoder):
+    writer = Encoder()
+    description = writer.encode(encoder)
+    return Decoder(writer.arrays).decode(SentenceEncoder, description)
+
+
+def plain_bert(arrays, text):
+    """The states of one text's tokens, as the paper writes them."""
+
+    def linear(x, name):
+        return x @ arrays[f"{name}.weight"].T + arrays[f"{name}.bias"]
+
+    def norm(x, name):
+        scaled = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
+        return scaled * arrays[f"{name}.LayerNorm.weight"] + arrays[f"{name}.LayerNorm.bias"]
+
+    ids = [1, *[WORDS.index(word) + 3 for word in text.split()][: LONGEST - 2], 2]
+    rows = {"word": ids, "position": range(len(ids)), "token_type": [0]}
+    x = sum(arrays[f"embeddings.{kind}_embeddings.weight"][at] for kind, at in rows.items())
+    x = norm(x, "embeddings")
+    for layer in "encoder.layer.0", "encoder.layer.1":
+        parts = (linear(x, f"{layer}.attention.self.{p}") for p in ("query", "key", "value"))
+        heads = zip(*(np.hsplit(part, HEADS) for part in parts), strict=True)
+        mixed = np.hstack([softmax(q @ k.T / q.shape[1] ** 0.5, 1) @ v for q, k, v in heads])
+        x = norm(x + linear(mixed, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
+        wide = linear(x, f"{layer}.intermediate.dense")
+        wide = wide * (1 + erf(wide / 2**0.5)) / 2
+        x = norm(x + linear(wide, f"{layer}.output.dense"), f"{layer}.output")
+    return x
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_encoder(tmp_path / "tiny")
+    return tmp_path / "tiny"
+
+
+@pytest.fixture
+def fake_hub(monkeypatch, tmp_path):
+    return FakeHub(monkeypatch, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("pooling", "pool"),
+    [("mean_tokens", np.mean), ("max_tokens", np.max), ("cls_token", lambda x, _: x[0])],
+)
+def test_embeddings_match_a_plain_bert(tmp_path, pooling, pool):
+    arrays = write_encoder(tmp_path, pooling)
+    expected = np.array([pool(plain_bert(arrays, text), 0) for text in TEXTS])
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    exact, rounded = open_encoder(str(tmp_path), int8=False), open_encoder(str(tmp_path))
+    assert (exact.int8, rounded.int8) == (False, True)
+    np.testing.assert_allclose(embed(exact, TEXTS), expected, atol=1e-5)
+    assert 0.999 < (embed(rounded, TEXTS) * expected).sum(axis=1).min() < 0.999999
+
+
+def test_a_text_gets_the_same_vector_alone_in_a_batch_and_on_any_threads(folder):
+    encoder, texts = open_encoder(str(folder)), topical(60)[0] + TEXTS
+    with limit_threads(3):
+        together = embed(encoder, texts)
+    assert np.array_equal(together, [embed(encoder, [text])[0] for text in texts])
+
+
+def test_each_distinct_text_is_embedded_once_and_long_ones_are_counted(folder, monkeypatch, caplog):
+    encoder, seen, plain = open_encoder(str(folder)), [], Reader.embed
+    monkeypatch.setattr(Reader, "embed", lambda self, new: seen.extend(new) or plain(self, new))
+    fits, long = (" ".join(WORDS[:count]) for count in (LONGEST - 2, LONGEST - 1))
+    texts = Texts.from_strings([fits, long, "", long, " ", "unheard of"])
+    for _ in range(2):
+        found = encoder.embed(texts, announce=True)
+    assert seen == [fits, long, "", " ", "unheard of"]
+    assert found.known.tolist() == [True, True, False, True, False, False]
+    assert len(caplog.messages) == 1
+    assert "2 of 6 texts are longer than 24 tokens" in caplog.text
+
+
+def test_the_models_own_prefix_is_used(folder):
+    bare = embed(open_encoder(str(folder)), [f"{WORDS[0]} {WORDS[1]}"])
+    prompts = {"prompts": {"query": f"{WORDS[0]} "}, "default_prompt_name": "query"}
+    write_json(folder / "config_sentence_transformers.json", prompts)
+    assert np.array_equal(embed(open_encoder(str(folder)), [WORDS[1]]), bare)
+
+
+def test_int8_is_given_up_where_it_changes_the_vectors(folder, monkeypatch):
+    monkeypatch.setattr("sortal.features.encoder_files._PROBES", TEXTS)
+    assert open_encoder(str(folder)).int8
+    plain = Table.in_int8
+    monkeypatch.setattr(Table, "in_int8", lambda self, largest=0: plain(self, 1))
+    assert not open_encoder(str(folder)).int8
+
+
+def test_an_encoder_from_a_folder_travels_without_it(folder):
+    encoder = open_encoder(str(folder))
+    expected = embed(encoder, TEXTS)
+    shutil.rmtree(folder)
+    assert encoder.name == "tiny"
+    assert np.array_equal(embed(reloaded(encoder), TEXTS), expected)
+
+
+def test_a_download_is_announced_and_waits_for_the_first_embedding(fake_hub, caplog):
+    encoder = open_encoder(fake_hub.name)
+    assert [r.levelno for r in caplog.records if "Downloading" in r.message] == [logging.WARNING]
+    shutil.rmtree(fake_hub.cache)
+    fake_hub.downloads.clear()
+    loaded = reloaded(encoder)
+    assert "at abababab" in str(loaded)
+    assert fake_hub.downloads == []
+    assert np.array_equal(embed(loaded, TEXTS), embed(encoder, TEXTS))
+    assert sorted(fake_hub.downloads) == ["config.json", "model.safetensors", "tokenizer.json"]
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json", "config.json"])
+def test_other_files_than_those_recorded_are_refused(fake_hub, file):
+    encoder = reloaded(open_encoder(fake_hub.name))
+    (fake_hub.cache / file).write_bytes((fake_hub.cache / file).read_bytes() + b" ")
+    with pytest.raises(SortalError, match="not those that the model was trained with"):
+        embed(encoder, TEXTS)
+
+
+def test_offline_the_cache_or_a_bundle_serves_and_otherwise_it_says_so(fake_hub):
+    bundled = reloaded(open_encoder(fake_hub.name, bundle=True))
+    fake_hub.online = False
+    named = open_encoder(fake_hub.name)
+    assert (named.revision, named.habits) == (bundled.revision, bundled.habits)
+    shutil.rmtree(fake_hub.cache)
+    assert np.array_equal(embed(bundled, TEXTS), embed(named, TEXTS))
+    with pytest.raises(SortalError, match=r"Cannot download maker/tiny.*unreachable.*--bundle"):
+        embed(reloaded(named), TEXTS)
+    with pytest.raises(SortalError, match=r"Cannot download maker/tiny.*give a folder"):
+        open_encoder(fake_hub.name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"name": "../elsewhere"}, {"name": "/tmp"}, {"revision": "main"}, {"weights": "../x.bin"}],
+    ids=str,
+)
+def test_a_record_can_name_only_one_commit_on_the_hub(fake_hub, change):
+    with pytest.raises(DamagedModelError):
+        reloaded(replace(open_encoder(fake_hub.name), **change))
+
+
+def test_a_bundle_whose_parts_disagree_is_refused(folder):
+    encoder = open_encoder(str(folder))
+    network = encoder.bundle.network
+
+    def altered(**change):
+        return replace(encoder, bundle=replace(encoder.bundle, network=replace(network, **change)))
+
+    for change in {"heads": 5}, {"positions": network.positions[:9]}, {"layers": ()}:
+        with pytest.raises(DamagedModelError):
+            reloaded(altered(**change))
+    with pytest.raises(SortalError, match="tokenizer does not fit"):
+        embed(reloaded(altered(tokens=Table.of(network.tokens[np.arange(9)]))), TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("config.json", {"model_type": "gpt2"}, "of the type 'gpt2'"),
+        ("config.json", {"model_type": "bert", "auto_map": {}}, "parts of its own"),
+        ("config.json", {"model_type": "model2vec"}, "with --vectors"),
+        ("config.json", [], "Are its files whole"),
+        ("modules.json", [{"type": "m.Dense", "path": "2_Dense"}], "has a Dense module"),
+        ("1_Pooling/config.json", {"pooling_mode_lasttoken": True}, "lasttoken"),
+        ("tokenizer.json", {}, "tokenizer"),
+        ("model.safetensors", "cut", "Are its files whole"),
+    ],
+)
+def test_what_cannot_be_run_is_explained(folder, file, content, message):
+    write_json(folder / file, content)
+    with pytest.raises(SortalError, match=message):
+        open_encoder(str(folder))
+
+
+def test_a_mistyped_folder_is_not_sought_on_the_hub(tmp_path):
+    need_extra()
+    with pytest.raises(SortalError, match="neither a folder nor"):
+        open_encoder(str(tmp_path / "missing"))
+
+
+@needs_download
+def test_a_published_onnx_model_gives_what_its_own_graph_does():
+    encoder = open_encoder("Xenova/all-MiniLM-L6-v2", int8=False)
+    assert (encoder.habits.longest, encoder.habits.normalise) == (256, True)
+    found = embed(encoder, ["Where is my card?"])[0, :5]
+    np.testing.assert_allclose(found, [-0.00834, 0.0224, -0.03802, 0.02981, 0.02761], atol=1e-4)
