@@ -7,14 +7,12 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
 
-import numpy as np
-
+from sortal.api.columns import prediction_columns
 from sortal.api.evaluation import Evaluation
 from sortal.api.options import ReadOptions, announce, reading_from
 from sortal.api.outputs import FileName, Outputs, nothing_held_out
 from sortal.errors import SortalError
 from sortal.model import file
-from sortal.model.decisions import probabilities
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.threads import limit_threads, thread_count
@@ -110,34 +108,8 @@ class Model:
         """
         if top < 1:
             raise SortalError(f"top must be 1 or more, not {top}.")
-        fitted, inputs = self.fitted, self._inputs(data, options)
         with limit_threads(threads):
-            if top == 1 and not explain:
-                chosen = fitted.predict(inputs)
-            else:
-                logits, evidence = fitted.scorer.score(inputs)
-                chosen = fitted.decide(logits, evidence)
-        columns = {
-            "predicted": fitted.names(chosen.values),
-            "confidence": chosen.confidence,
-            "accepted": chosen.accepted,
-        }
-        if top > 1:
-            chances = probabilities(logits, fitted.multi_label)
-            rows = np.arange(len(inputs))
-            chances[chosen.values if fitted.multi_label else (rows, chosen.values)] = -1
-            for rank in range(2, min(top, len(fitted.labels)) + 1):
-                best = chances.argmax(axis=1)
-                left = chances[rows, best] >= 0
-                columns[f"predicted_{rank}"] = fitted.names_or_none(np.where(left, best, -1))
-                columns[f"confidence_{rank}"] = np.maximum(chances[rows, best], 0)
-                chances[rows, best] = -1
-        if explain:
-            from sortal.diagnosis.explanation import strongest_words
-
-            with limit_threads(threads):
-                columns["explanation"] = strongest_words(fitted, inputs, logits, chosen.values)
-        return columns
+            return prediction_columns(self.fitted, self._inputs(data, options), top, explain)
 
     def classify(self, text: Any) -> Prediction:
         """One text or, for a model with several columns, one row as a dict."""

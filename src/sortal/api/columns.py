@@ -1,0 +1,50 @@
+"""The columns that `predict` adds to a table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sortal.model.decisions import probabilities
+from sortal.model.fitted import FittedModel, Predictions
+from sortal.runtime.arrays import Array, Floats
+from sortal.tables.dataset import Inputs
+
+
+def prediction_columns(
+    model: FittedModel, inputs: Inputs, top: int, explain: bool
+) -> dict[str, Any]:
+    if top == 1 and not explain:
+        return _answers(model, model.predict(inputs))
+    logits, evidence = model.scorer.score(inputs)
+    chosen = model.decide(logits, evidence)
+    columns = _answers(model, chosen)
+    if top > 1:
+        columns |= _runners_up(model, logits, chosen.values, top)
+    if explain:
+        from sortal.diagnosis.explanation import strongest_words
+
+        columns["explanation"] = strongest_words(model, inputs, logits, chosen.values)
+    return columns
+
+
+def _answers(model: FittedModel, chosen: Predictions) -> dict[str, Any]:
+    return {
+        "predicted": model.names(chosen.values),
+        "confidence": chosen.confidence,
+        "accepted": chosen.accepted,
+    }
+
+
+def _runners_up(model: FittedModel, logits: Floats, predicted: Array, top: int) -> dict[str, Any]:
+    chances, rows = probabilities(logits, model.multi_label), np.arange(len(logits))
+    chances[predicted if model.multi_label else (rows, predicted)] = -1
+    columns: dict[str, Any] = {}
+    for rank in range(2, min(top, len(model.labels)) + 1):
+        best = chances.argmax(axis=1)
+        left = chances[rows, best] >= 0
+        columns[f"predicted_{rank}"] = model.names_or_none(np.where(left, best, -1))
+        columns[f"confidence_{rank}"] = np.maximum(chances[rows, best], 0)
+        chances[rows, best] = -1
+    return columns
