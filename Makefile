@@ -35,7 +35,7 @@ $(VENV)/installed: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev,serve]'
+	$(BIN)/pip install --quiet --editable '.[dev,cluster,serve]'
 	touch $@ $(VENV)/installed
 
 $(VENV)/installed-lemmatisers: pyproject.toml | $(BIN)/pip

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, Unpack
 
+from sortal.api.large import sharding
 from sortal.api.model import Model
 from sortal.api.options import ReadOptions, announce, reading_from
 from sortal.api.outputs import FileName, Outputs
@@ -88,6 +89,8 @@ def compare(
     group: str | None = None,
     date: str | None = None,
     report: FileName | None = None,
+    memory: int | str | None = None,
+    cluster: str | None = None,
     seed: int = 0,
     threads: int | None = None,
     **options: Unpack[ReadOptions],
@@ -101,6 +104,8 @@ def compare(
     settings = Settings(balance=balance, seed=seed, vectors=vectors, encoder=encoder, bundle=bundle)
     lineup = line_up(specs, as_list(features), as_list(learner), vary, settings.embeddings)
     settings.check_used_by(entry.recipe for entry in lineup.entries)
+    if plan := sharding(data, labels, memory, cluster):
+        plan.refuse(folds=folds, report=report)
     if folds is None:
         folds = TEXTBOOK_FOLDS if any(map(is_textbook, specs)) else _FOLDS
     comparison.check_folds(folds)
@@ -109,6 +114,10 @@ def compare(
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
     outputs = Outputs(report=report).checked(data, labels, specs)
     with limit_threads(threads):
+        if plan:
+            from sortal.api import sharded
+
+            return sharded.compare(plan, reading, settings, lineup)
         dataset = load_training(data, labels, reading)
         announce(dataset.notices)
         standings = comparison.compare(dataset, lineup, folds, settings)

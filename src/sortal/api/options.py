@@ -5,9 +5,12 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict
 
 from sortal.errors import SortalError
+from sortal.tables.dataset import Dataset, Label, Schema
+from sortal.tables.loading import load_labelled
 from sortal.tables.reading import Reading
 from sortal.tables.terminal import printable
 
@@ -51,6 +54,15 @@ def bytes_in(size: int | str) -> int:
         raise SortalError(f"Cannot read the size {size!r}. Write it like 1MB or 500kB.")
     power = " kmg".index((match[2] or " ").lower())
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def load_test(
+    test: Any, reading: Reading, schema: Schema, labels: tuple[Label, ...], multi_label: bool
+) -> Dataset:
+    own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
+    dataset = load_labelled(*data_and_labels(test), own, schema, labels, multi_label)
+    announce(dataset.notices)
+    return dataset
 
 
 def announce(notices: Iterable[str]) -> None:

@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from sortal.api.evaluation import Evaluation
+from sortal.api.large import sharding
 from sortal.api.model import Model
-from sortal.api.options import ReadOptions, announce, bytes_in, data_and_labels, reading_from
+from sortal.api.options import ReadOptions, announce, bytes_in, load_test, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe_names import Spec, recipe_named
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Dataset
-from sortal.tables.loading import load_labelled, load_training
-from sortal.tables.reading import Reading
+from sortal.tables.loading import load_training
 from sortal.training import trainer
 from sortal.training.overlap import overlap
 from sortal.training.settings import Settings
@@ -42,6 +42,8 @@ def train(
     max_size: int | str | None = None,
     errors: FileName | None = None,
     report: FileName | None = None,
+    memory: int | str | None = None,
+    cluster: str | None = None,
     seed: int = 0,
     threads: int | None = None,
     **options: Unpack[ReadOptions],
@@ -61,22 +63,19 @@ def train(
     outputs = Outputs(errors, report).for_effort(effort)
     outputs.checked(data, labels, test, recipe, vectors, encoder)
     with limit_threads(threads):
+        if plan := sharding(data, labels, memory, cluster):
+            from sortal.api import sharded
+
+            plan.refuse(errors=errors, report=report)
+            return sharded.train(plan, reading, settings, test)
         dataset = load_training(data, labels, reading)
         announce(dataset.notices)
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
-        held = None if test is None else _load_test(test, reading, dataset)
+        known = dataset.schema, dataset.targets.labels, dataset.targets.multi_label
+        held = None if test is None else load_test(test, reading, *known)
         fitted, run = trainer.train(dataset, settings)
         scores = None if held is None else _score_test(fitted, dataset, held)
         return outputs.write(Model(fitted, run, scores))
-
-
-def _load_test(test: Any, reading: Reading, training: Dataset) -> Dataset:
-    data, labels = data_and_labels(test)
-    own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
-    targets = training.targets
-    dataset = load_labelled(data, labels, own, training.schema, targets.labels, targets.multi_label)
-    announce(dataset.notices)
-    return dataset
 
 
 def _score_test(fitted: FittedModel, training: Dataset, test: Dataset) -> Evaluation:

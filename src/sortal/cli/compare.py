@@ -44,12 +44,15 @@ def compare(
         Option("--output", "-o", metavar="MODEL", help="Fit the best on all rows and save it."),
     ] = None,
     report: flags.Report = None,
+    memory: flags.Memory = None,
+    cluster: flags.Cluster = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Cross-validate several recipes on the same folds."""
+    from sortal.api.large import sharding
     from sortal.api.outputs import Outputs
     from sortal.tables.atomic import check_output
 
@@ -61,6 +64,8 @@ def compare(
     if output:
         check_output(output, [*data, *(recipe or []), *filter(None, [vectors])])
     outputs = Outputs(report=report).checked(data, None, recipe, output)
+    if plan := sharding(data, None, memory, cluster):
+        plan.refuse(report=report)
     with working("Reading"):
         comparison = sortal.compare(
             data,
@@ -74,6 +79,8 @@ def compare(
             folds=folds,
             metric=metric,
             balance=balance,
+            memory=memory,
+            cluster=cluster,
             seed=seed,
             threads=threads,
             **options,

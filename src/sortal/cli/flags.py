@@ -38,6 +38,15 @@ Encoder = Annotated[
     Option(metavar="NAME|FOLDER", help="A sentence encoder to try. A hub name is downloaded."),
 ]
 Bundle = Annotated[bool, Option("--bundle", help="Put the encoder inside the model file.")]
+Memory = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE", help="Read in shards and stay under this, such as 2GB; all reads whole."
+    ),
+]
+Cluster = Annotated[
+    str | None, Option(metavar="local|ADDRESS", help="Share the work among Dask's workers.")
+]
 RECIPE = "A name, a TOML file, or features:learner such as ngrams:svm. See: sortal recipes"
 
 

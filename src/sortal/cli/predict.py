@@ -1,6 +1,8 @@
 from __future__ import annotations
 
 import sys
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -32,35 +34,43 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add the words that spoke most for each prediction.")
     ] = False,
+    cluster: flags.Cluster = None,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Write every row with predicted, confidence and accepted."""
     from sortal.api.options import reading_from
-    from sortal.runtime.progress import report
+    from sortal.runtime.threads import limit_threads
     from sortal.tables.atomic import check_output
     from sortal.tables.streaming import rewrite
     from sortal.tables.wording import counted
 
-    classifier, done = sortal.load(model), 0
+    classifier, columns = sortal.load(model), partial(_columns, top, explain)
     if output:
         check_output(output, [model])
+    if cluster is not None and not data:
+        raise sortal.SortalError("--cluster shares out files. Name one after the model.")
     if not data and sys.stdin.isatty():
         complain("Type a text and press Enter. Ctrl-D ends.")
 
-    def add(inputs: Inputs) -> dict[str, Any]:
-        nonlocal done
-        columns = classifier.predict_columns(inputs, top=top, explain=explain, threads=threads)
-        report(f"Predicted {counted(done := done + len(inputs), 'row')}")
-        return {k: v.round(6) if k.startswith("confidence") else v for k, v in columns.items()}
-
-    with working("Predicting" if data and (output or not sys.stdout.isatty()) else ""):
+    status = "Predicting" if data and (output or not sys.stdout.isatty()) else ""
+    with working(status), limit_threads(threads), ExitStack() as stack:
         schema, reading = classifier.fitted.schema, reading_from(options)  # type: ignore[arg-type]
-        rewrite(
-            data or [], output, schema, reading, add, model.stem, as_json=as_json, notify=complain
-        )
+        add: Any = partial(columns, classifier)
+        mapper = None
+        if cluster is not None:
+            from sortal.api.sharded import predicting
+
+            add, mapper = stack.enter_context(predicting(classifier, columns, cluster))
+        how: dict[str, Any] = {"as_json": as_json, "notify": complain, "mapper": mapper}
+        done = rewrite(data or [], output, schema, reading, add, model.stem, **how)
     if output:
         complain(f"Wrote {counted(done, 'row')} to {output}.")
         if as_json:
             print_result({"rows": done, "output": str(output)}, as_json)
+
+
+def _columns(top: int, explain: bool, model: sortal.Model, inputs: Inputs) -> dict[str, Any]:
+    columns = model.predict_columns(inputs, top=top, explain=explain)
+    return {k: v.round(6) if k.startswith("confidence") else v for k, v in columns.items()}

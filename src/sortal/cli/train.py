@@ -49,12 +49,15 @@ def train(
     ] = None,
     errors: flags.Errors = None,
     report: flags.Report = None,
+    memory: flags.Memory = None,
+    cluster: flags.Cluster = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
     **options: Any,
 ) -> None:
     """Choose, fit, measure and save a classifier."""
+    from sortal.api.large import sharding
     from sortal.api.outputs import Outputs
     from sortal.tables.atomic import check_output
 
@@ -65,6 +68,8 @@ def train(
     check_output(output, [*data, *(test or []), *filter(None, [recipe, vectors])])
     outputs = Outputs(errors, report).for_effort(effort)
     outputs.checked(data, None, test, recipe, vectors, encoder, output)
+    if plan := sharding(data, None, memory, cluster):
+        plan.refuse(errors=errors, report=report)
     with working("Reading"):
         model = sortal.train(
             data,
@@ -79,6 +84,8 @@ def train(
             balance=balance,
             time_limit=time_limit,
             max_size=max_size,
+            memory=memory,
+            cluster=cluster,
             seed=seed,
             threads=threads,
             **options,

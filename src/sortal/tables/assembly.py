@@ -36,7 +36,7 @@ class Draft:
 def for_training(draft: Draft) -> Dataset:
     draft = _usable(draft, known=())
     labels = _sorted_in_use(draft.mentions)
-    _check_learnable(labels, draft)
+    check_learnable(labels, len(draft.inputs), len(draft.mentions.codes), draft.schema)
     return _finished(draft, labels)
 
 
@@ -45,7 +45,7 @@ def for_known_labels(draft: Draft, known: tuple[Label, ...], multi_label: bool) 
     draft = _usable(replace(draft, mentions=mentions), known)
     seen = set(known)
     new = [label for label in _sorted_in_use(draft.mentions) if label not in seen]
-    _check_label_count(len(known) + len(new), draft)
+    check_label_count(len(known) + len(new), draft.schema)
     return _finished(draft, [*known, *new])
 
 
@@ -85,22 +85,33 @@ def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
     return replace(draft, mentions=mentions, notices=(*draft.notices, *notices))
 
 
-def _leave_out(draft: Draft) -> Draft:
+def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:
+    """Which rows to keep, and how many go for each reason."""
     reasons = {
         **draft.unusable,
         "without a label": draft.mentions.unlabelled,
         "without text": _shows_nothing(draft.inputs),
     }
     kept = np.ones(len(draft.inputs), np.bool_)
-    parts = []
+    counts = {}
     for reason, applies in reasons.items():
-        if count := np.count_nonzero(applies & kept):
-            parts.append(f"{count:,} {reason}")
+        if count := int(np.count_nonzero(applies & kept)):
+            counts[reason] = count
             kept &= ~applies
-    if not parts:
+    return kept, counts
+
+
+def left_out(counts: Mapping[str, int], where: str) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+    return f"Left out {sum(counts.values()):,}: {reasons} ({where})"
+
+
+def _leave_out(draft: Draft) -> Draft:
+    kept, counts = usable_rows(draft)
+    if not counts:
         return draft
     rows, gone, origins = np.flatnonzero(kept), np.flatnonzero(~kept), draft.origins
-    notice = f"Left out {len(gone):,}: {', '.join(parts)} ({places(origins, gone)})"
+    notice = left_out(counts, places(origins, gone))
     if not len(rows):
         raise SortalError(" ".join(["There are no usable rows.", *draft.notices[:1], notice]))
     file_of_row, lines = _taken(origins.file_of_row, rows), _taken(origins.lines, rows)
@@ -153,35 +164,34 @@ def _sorted_in_use(mentions: Mentions) -> list[Label]:
         return sorted(names, key=lambda name: (type(name).__name__, str(name)))
 
 
-def _check_learnable(labels: Sequence[Label], draft: Draft) -> None:
-    rows = len(draft.inputs)
+def check_learnable(labels: Sequence[Label], rows: int, mentions: int, schema: Schema) -> None:
     if not labels:
         raise SortalError("No row has a label, so there is nothing to learn.")
     if len(labels) == 1:
         raise SortalError(
-            f"The only label{_in_column(draft)} is {quoted(labels[0])}. "
+            f"The only label{_in_column(schema)} is {quoted(labels[0])}. "
             "A classifier needs examples of at least two labels."
         )
-    if rows >= 20 and len(labels) > 0.8 * max(rows, len(draft.mentions.codes)):
+    if rows >= 20 and len(labels) > 0.8 * max(rows, mentions):
         advice = "Name the right column with --label."
         raise SortalError(
-            f"Nearly all labels{_in_column(draft)} are distinct ({len(labels):,} in {rows:,} "
+            f"Nearly all labels{_in_column(schema)} are distinct ({len(labels):,} in {rows:,} "
             f"rows, such as {quoted(labels[0])}), so they look like ids or texts. "
-            + (advice if draft.schema.label else "Pass the texts first and the labels second.")
+            + (advice if schema.label else "Pass the texts first and the labels second.")
         )
-    _check_label_count(len(labels), draft)
+    check_label_count(len(labels), schema)
 
 
-def _check_label_count(count: int, draft: Draft) -> None:
+def check_label_count(count: int, schema: Schema) -> None:
     if count > limits.LABELS:
         raise SortalError(
-            f"There are {count:,} labels{_in_column(draft)}, and the limit is {limits.LABELS:,}. "
+            f"There are {count:,} labels{_in_column(schema)}, and the limit is {limits.LABELS:,}. "
             "Check that these are the labels, or merge the rare ones."
         )
 
 
-def _in_column(draft: Draft) -> str:
-    return f" in the column {quoted(draft.schema.label[0])}" if len(draft.schema.label) == 1 else ""
+def _in_column(schema: Schema) -> str:
+    return f" in the column {quoted(schema.label[0])}" if len(schema.label) == 1 else ""
 
 
 def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:

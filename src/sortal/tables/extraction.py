@@ -51,7 +51,11 @@ def draft_from(
         weights,
         _groups(table.frame[table.require(reading.group)]) if reading.group else None,
         times,
-        (*_summary(table, schema), *table.notices, *_spills(table, schema)),
+        (
+            summary(table.frame.height, table.details, schema),
+            *table.notices,
+            *_spills(table, schema),
+        ),
         {"repeating the header": repeated, **unusable},
     )
 
@@ -173,8 +177,8 @@ def _header_rows(table: Table, schema: Schema) -> Bools:
     return rows
 
 
-def _summary(table: Table, schema: Schema) -> list[str]:
-    details = f" ({', '.join(table.details)})" if table.details else ""
+def summary(rows: int, details: Sequence[str], schema: Schema) -> str:
+    aside = f" ({', '.join(details)})" if details else ""
     roles = {
         "Text": schema.text,
         "Label": schema.label,
@@ -182,7 +186,7 @@ def _summary(table: Table, schema: Schema) -> list[str]:
         "Numbers": schema.numbers,
     }
     taken = "".join(f" {role}: {listed(names)}." for role, names in roles.items() if names)
-    return [f"Read {counted(table.frame.height, 'row')}{details}.{taken}"]
+    return f"Read {counted(rows, 'row')}{aside}.{taken}"
 
 
 def _spills(table: Table, schema: Schema) -> list[str]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from sortal.errors import SortalError
 from sortal.tables.dataset import Schema
@@ -25,6 +26,10 @@ from sortal.tables.wording import quoted
 
 STANDARD_INPUT = "-"
 
+Piece = TypeVar("Piece")
+ParquetReader = Callable[[IO[bytes], Source], Iterator[Piece]]
+DelimitedReader = Callable[[IO[bytes], str, Source], Iterator[Piece]]
+
 _JSON_START = re.compile(rb'\s*(\{\s*"|\[\s*[{"])')
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -37,12 +42,23 @@ def batches(
     path: str, reading: Reading, schema: Schema | None = None, whole: bool = False
 ) -> Generator[Table]:
     """At least one batch. With `whole`, they need not be small."""
+    return pieces(path, reading, schema, partial(read_parquet, whole=whole), read_delimited)
+
+
+def pieces(
+    path: str,
+    reading: Reading,
+    schema: Schema | None,
+    parquet: ParquetReader[Piece],
+    delimited: DelimitedReader[Piece],
+) -> Generator[Table | Piece]:
+    """As `batches`, with the caller's readers for the two formats that can be read in parts."""
     check_polars_usable()
     name = "standard input" if path == STANDARD_INPUT else path
     source = Source(name, reading, _expected_names(reading, schema or Schema()))
     try:
         with ExitStack() as stack:
-            yield from _read(path, source, stack, whole)
+            yield from _read(path, source, stack, parquet, delimited)
     except FileNotFoundError as error:
         raise SortalError(f"There is no file {error.filename or quoted(path)}.") from None
     except OSError as error:
@@ -55,7 +71,13 @@ def _expected_names(reading: Reading, schema: Schema) -> frozenset[str]:
     return frozenset(map(folded, names))
 
 
-def _read(path: str, source: Source, stack: ExitStack, whole: bool) -> Iterator[Table]:
+def _read(
+    path: str,
+    source: Source,
+    stack: ExitStack,
+    parquet: ParquetReader[Piece],
+    delimited: DelimitedReader[Piece],
+) -> Iterator[Table | Piece]:
     if not path or "\0" in path:
         raise FileNotFoundError
     file = Path(path).expanduser() if path.startswith("~/") else Path(path)
@@ -73,7 +95,7 @@ def _read(path: str, source: Source, stack: ExitStack, whole: bool) -> Iterator[
 
     start = streams.peek(stream, 4)
     if start == b"PAR1":
-        return read_parquet(stream, source, whole)
+        return parquet(stream, source)
     if start in _WORKBOOK_STARTS:
         from sortal.tables.formats.excel import read_excel
 
@@ -84,10 +106,12 @@ def _read(path: str, source: Source, stack: ExitStack, whole: bool) -> Iterator[
         raise source.error(
             "it is not text, Excel or Parquet. If it is text, name its encoding with --encoding."
         )
-    return _read_text(streams.as_utf8(stream, encoding, source, stack), suffix, source)
+    return _read_text(streams.as_utf8(stream, encoding, source, stack), suffix, source, delimited)
 
 
-def _read_text(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]:
+def _read_text(
+    stream: IO[bytes], suffix: str, source: Source, delimited: DelimitedReader[Piece]
+) -> Iterator[Table | Piece]:
     head = streams.peek(stream, 1 << 16)
     if not head.strip():
         raise source.error("it is empty, so there are no rows.")
@@ -96,4 +120,4 @@ def _read_text(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table
         return read_json(stream, suffix, source)
     if is_fasttext(head):
         return read_fasttext(stream, source)
-    return read_delimited(stream, suffix, source)
+    return delimited(stream, suffix, source)

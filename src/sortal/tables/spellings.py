@@ -18,10 +18,15 @@ def folded(name: object) -> str:
     return unicodedata.normalize("NFKC", lower).strip()
 
 
-def merge_spellings(mentions: Mentions, known: Sequence[Label]) -> tuple[Mentions, list[str]]:
-    """Give each label of a file the model's spelling or, failing that, its commonest."""
+def merge_spellings(
+    mentions: Mentions, known: Sequence[Label], tallied: Sequence[int] = ()
+) -> tuple[Mentions, list[str]]:
+    """Give each label of a file the model's spelling or, failing that, its commonest.
+
+    `tallied` is each name's uses, where the mentions do not list them all.
+    """
     uses: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for name, count in zip(mentions.names, mentions.counts().tolist(), strict=True):
+    for name, count in zip(mentions.names, tallied or mentions.counts().tolist(), strict=True):
         uses[folded(name)][str(name).strip()] += count
     chosen: dict[str, Label] = {
         key: max(sorted(counts), key=counts.__getitem__) for key, counts in uses.items()

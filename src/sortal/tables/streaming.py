@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sortal.runtime.progress import report
 from sortal.tables import limits
 from sortal.tables.assembly import without_extras
 from sortal.tables.atomic import check_output
@@ -21,15 +23,26 @@ from sortal.tables.extraction import inputs_for, schema_for
 from sortal.tables.files import STANDARD_INPUT, batches
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
 from sortal.tables.reading import Reading
+from sortal.tables.shards import (
+    Mapper,
+    Shard,
+    first_filled,
+    first_rows,
+    map_shards,
+    notice_kind,
+    shards_of,
+)
 from sortal.tables.spellings import folded
 from sortal.tables.table import Table, aligned
 from sortal.tables.terminal import printable
-from sortal.tables.wording import listed
+from sortal.tables.wording import counted, listed
 from sortal.tables.writing import as_delimited, as_json_array, write_frames, write_table
 
 __all__ = ["rewrite", "write_table"]
 
-Rows = Iterator[tuple[pl.DataFrame, Inputs]]
+Batch = tuple[pl.DataFrame, Inputs | None]  # without inputs once it has its added columns
+Rows = Iterator[Batch]
+Extend = Callable[[pl.DataFrame, Inputs], pl.DataFrame]
 
 
 def rewrite(
@@ -42,21 +55,22 @@ def rewrite(
     *,
     as_json: bool = False,
     notify: Callable[[str], object] = lambda notice: None,
+    mapper: Mapper | None = None,
 ) -> int:
     """Write every row of `sources` with the columns that `add` gives, and return how many.
 
     Without sources, each line of standard input is a text. Without an output, standard output
     gets CSV or, with `as_json`, one object. `add` gets an empty batch only if there are no rows.
+    A `mapper` shares out the shards of the files that can be read in parts.
     """
-    written = 0
+    written, extend = 0, partial(_with_columns, add, prefix)
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal written
-        rows = _file_rows(sources, schema, reading, notify) if sources else _typed_rows(schema)
-        for frame, inputs in _without_empty(rows):
-            added = [_column(name, values) for name, values in add(inputs).items()]
-            yield _extended(frame, added, prefix)
-            written += frame.height
+        files = _file_rows(sources, schema, reading, notify, extend, mapper)
+        for frame, inputs in _without_empty(files if sources else _typed_rows(schema)):
+            yield frame if inputs is None else extend(frame, inputs)
+            report(f"Predicted {counted(written := written + frame.height, 'row')}")
 
     if output is not None:
         check_output(output, sources or [STANDARD_INPUT])
@@ -80,35 +94,66 @@ def _without_empty(rows: Rows) -> Rows:
 
 
 def _file_rows(
-    sources: Sequence[str], model: Schema, reading: Reading, notify: Callable[[str], object]
+    sources: Sequence[str],
+    model: Schema,
+    reading: Reading,
+    notify: Callable[[str], object],
+    extend: Extend,
+    mapper: Mapper | None,
 ) -> Rows:
-    def opened(source: str) -> Iterator[Table]:
-        return batches(source, reading, model)
+    def opened(source: str) -> Iterator[Shard]:
+        return (shards_of if mapper else batches)(source, reading, model)
 
-    tables: list[Iterator[Table]] = list(map(opened, sources))
+    files = list(map(opened, sources))
     layouts = []
     for place, source in enumerate(sources if len(sources) > 1 else ()):
         # The header must name the columns of all files, so each is looked at first.
-        first = next(tables[place])
-        layouts.append(first.frame.head(0))
-        tables[place] = opened(source) if Path(source).is_file() else chain([first], tables[place])
+        first = next(files[place])
+        layouts.append(first_rows(first).frame.head(0))
+        files[place] = opened(source) if Path(source).is_file() else chain([first], files[place])
     common = aligned(layouts)[0] if layouts else None
 
-    for file in tables:
+    for file in files:
+        table, shards = first_filled(file)
         settled, told = reading, set()
-        for table in file:
-            if not settled.text and table.frame.height:
-                settled = replace(reading, text=schema_for(table, model, reading).text)
-                if list(map(folded, settled.text)) != list(map(folded, model.text)):
-                    notify(f"Text of {table.name}: {listed(settled.text)}.")
-            for notice in table.notices:
-                if notice not in told:
-                    told.add(notice)
+        if not settled.text and table.frame.height:
+            settled = replace(reading, text=schema_for(table, model, reading).text)
+            if list(map(folded, settled.text)) != list(map(folded, model.text)):
+                notify(f"Text of {table.name}: {listed(settled.text)}.")
+        first = next(shards)
+        sharer = None if isinstance(first, Table) else mapper
+        if mapper and not sharer:
+            notify(f"Predicted {table.name} here: workers can share only Parquet and UTF-8 CSV.")
+        task = partial(_batches_of, model, settled, common, extend if sharer else None)
+        for notices, rows in map_shards(sharer or map, task, chain([first], shards)):
+            for notice in notices:
+                if (kind := notice_kind(notice)) not in told:
+                    told.add(kind)
                     notify(notice)
-            frame = table.frame if common is None else aligned([common, table.frame])[1]
-            inputs = inputs_for(table, model, settled)
-            for start in range(0, frame.height or 1, BATCH_ROWS):  # scores take room for each row
-                yield frame.slice(start, BATCH_ROWS), inputs.slice(start, start + BATCH_ROWS)
+            yield from rows
+
+
+def _batches_of(
+    model: Schema,
+    reading: Reading,
+    common: pl.DataFrame | None,
+    extend: Extend | None,
+    number: int,
+    table: Table,
+) -> tuple[Sequence[str], list[Batch]]:
+    frame = table.frame if common is None else aligned([common, table.frame])[1]
+    inputs = inputs_for(table, model, reading)
+    rows: list[Batch] = []
+    for start in range(0, frame.height or 1, BATCH_ROWS):  # scores take room for each row
+        batch = frame.slice(start, BATCH_ROWS), inputs.slice(start, start + BATCH_ROWS)
+        rows.append((extend(*batch), None) if extend and frame.height else batch)
+    return table.notices, rows
+
+
+def _with_columns(
+    add: Callable[[Inputs], Mapping[str, Any]], prefix: str, frame: pl.DataFrame, inputs: Inputs
+) -> pl.DataFrame:
+    return _extended(frame, [_column(name, values) for name, values in add(inputs).items()], prefix)
 
 
 def _typed_rows(model: Schema) -> Rows:

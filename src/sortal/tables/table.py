@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,11 @@ class Table:
     notices: tuple[str, ...] = ()
     text: tuple[str, ...] = ()  # where the format itself says which columns are the text
     absent: Mapping[str, str] = field(default_factory=dict)  # a column, and a file that lacks it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker on another machine. polars cannot pickle a column of Python objects."""
+        columns = {c.name: c.to_list() if c.dtype == pl.Object else c for c in self.frame}
+        return _unpickled, (columns, {**vars(self), "frame": None})
 
     def find(self, name: str) -> str | None:
         """The column of that name, in any letter case."""
@@ -52,6 +58,13 @@ class Table:
         return (
             f"{value} in the column {quoted(column)} of {self.name} ({places(self.origins, [row])})"
         )
+
+
+def _unpickled(columns: Mapping[str, Any], fields: dict[str, Any]) -> Table:
+    series = [
+        series_from(n, c, pl.Object) if isinstance(c, list) else c for n, c in columns.items()
+    ]
+    return replace(Table(**fields), frame=pl.DataFrame(series))
 
 
 def column_names(cells: Iterable[object]) -> list[str]:

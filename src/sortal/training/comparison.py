@@ -13,9 +13,9 @@ from sortal.errors import SortalError
 from sortal.metrics import METRICS, Tally, commonest_guess, metric_named
 from sortal.model.decisions import decide
 from sortal.model.recipe import Examples, Recipe
-from sortal.runtime.arrays import Array, Offsets
+from sortal.runtime.arrays import Array, Ids, Offsets
 from sortal.runtime.progress import report
-from sortal.tables.dataset import Dataset
+from sortal.tables.dataset import Dataset, Targets
 from sortal.training.duplicates import find_duplicates
 from sortal.training.folds import Split, split
 from sortal.training.lineup import Entry, Lineup, Skipped, nothing_ran
@@ -76,7 +76,8 @@ class _Comparer:
         ]
         if not found:
             raise nothing_ran(skipped)
-        results = self._ranked([result for _, result in found], parts, rows)
+        evidence = self.targets.take(rows), self.weights[rows], parts.units[rows]
+        results = ranked([result for _, result in found], self.metric, *evidence)
         grid = {entry.cell: result.score(self.metric) for entry, result in found if entry.cell}
         guess = commonest_guess(self.targets, self.weights)[rows]
         return Standings(
@@ -85,7 +86,7 @@ class _Comparer:
             baseline=self._tally(rows, guess).score(self.metric),
             skipped=skipped,
             spread=spread_of(list(grid), list(grid.values())) if grid else None,
-            curves=self._curves(lineup.setting, found) if lineup.setting else (),
+            curves=curves_of(lineup.setting, self.metric, found) if lineup.setting else (),
             seconds=time.perf_counter() - self.started,
             dataset=self.dataset,
             split=parts,
@@ -140,19 +141,24 @@ class _Comparer:
     def _tally(self, rows: Offsets, predicted: Array) -> Tally:
         return Tally.of(self.targets.take(rows), predicted, self.weights[rows])
 
-    def _ranked(self, results: list[Result], parts: Split, rows: Offsets) -> tuple[Result, ...]:
-        best, *others = sorted(results, key=lambda result: -result.score(self.metric))
-        truth, evidence = self.targets.take(rows), (self.weights[rows], parts.units[rows])
-        p_values = holm(
-            [paired_p(self.metric, truth, best.predicted, r.predicted, *evidence) for r in others]
-        )
-        marked = zip(others, p_values, strict=True)
-        return best, *(replace(r, p_value=p, tied_with_best=p >= LEVEL) for r, p in marked)
 
-    def _curves(self, setting: str, found: Sequence[tuple[Entry, Result]]) -> tuple[Curve, ...]:
-        points: dict[str, list[Point]] = {}
-        for entry, result in found:
-            if entry.point:
-                scores = result.train_accuracy, result.accuracy, result.score(self.metric)
-                points.setdefault(entry.point[0], []).append(Point(entry.point[1], *scores))
-        return tuple(Curve(recipe, setting, tuple(own)) for recipe, own in points.items())
+def ranked(
+    results: list[Result], metric: str, truth: Targets, weights: Array, units: Ids
+) -> tuple[Result, ...]:
+    best, *others = sorted(results, key=lambda result: -result.score(metric))
+    p_values = holm(
+        [paired_p(metric, truth, best.predicted, r.predicted, weights, units) for r in others]
+    )
+    marked = zip(others, p_values, strict=True)
+    return best, *(replace(r, p_value=p, tied_with_best=p >= LEVEL) for r, p in marked)
+
+
+def curves_of(
+    setting: str, metric: str, found: Sequence[tuple[Entry, Result]]
+) -> tuple[Curve, ...]:
+    points: dict[str, list[Point]] = {}
+    for entry, result in found:
+        if entry.point:
+            scores = result.train_accuracy, result.accuracy, result.score(metric)
+            points.setdefault(entry.point[0], []).append(Point(entry.point[1], *scores))
+    return tuple(Curve(recipe, setting, tuple(own)) for recipe, own in points.items())

@@ -6,6 +6,7 @@ gets only the blocks whose quoting is proven regular, and `Records` reads the ot
 
 from __future__ import annotations
 
+import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import IO
@@ -15,7 +16,7 @@ import polars as pl
 
 from sortal.runtime.arrays import Array, Bytes, Offsets
 from sortal.tables import formulas
-from sortal.tables.formats.dialect import find_layout
+from sortal.tables.formats.dialect import Layout, find_layout
 from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Records
 from sortal.tables.formats.source import BATCH_BYTES, Source
 from sortal.tables.formats.streams import peek
@@ -27,23 +28,35 @@ _CACHED_BYTES = 1 << 18
 
 
 def read_delimited(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]:
-    layout = find_layout(stream, suffix, source)
+    yield from read_rows(stream, find_layout(stream, suffix, source), source)
+
+
+def read_rows(
+    stream: IO[bytes], layout: Layout, source: Source, stop: int = sys.maxsize
+) -> Iterator[Table]:
+    """Those that start between the stream's position and `stop`. The last may run past it."""
     escaped = formulas.is_own_output(layout.header)
     names = column_names(formulas.unescaped(layout.header) if escaped else layout.header)
-    reader = _Blocks(stream, layout.dialect, names, source, layout.line)
+    reader = _Blocks(stream, layout.dialect, names, source, layout.line, stop)
     while True:
         frame, lines = reader.read_regular() or reader.read_carefully()
         yield source.batch(formulas.unescape(frame) if escaped else frame, lines)
-        if not peek(stream, 1):
+        if stream.tell() >= stop or not peek(stream, 1):
             return
 
 
 class _Blocks:
     def __init__(
-        self, stream: IO[bytes], dialect: Dialect, names: list[str], source: Source, line: int
+        self,
+        stream: IO[bytes],
+        dialect: Dialect,
+        names: list[str],
+        source: Source,
+        line: int,
+        stop: int,
     ) -> None:
         self._stream, self._dialect, self._source, self._line = stream, dialect, source, line
-        self._schema = dict.fromkeys(names, pl.String)
+        self._schema, self._stop = dict.fromkeys(names, pl.String), stop
 
     def read_regular(self) -> tuple[pl.DataFrame, Array] | None:
         """The next block's rows and their lines; None, and no advance, unless it is regular."""
@@ -87,7 +100,7 @@ class _Blocks:
     def read_carefully(self) -> tuple[pl.DataFrame, Array]:
         source, width = self._source, len(self._schema)
         records = Records(self._stream, self._dialect, source, self._line)
-        stop = self._stream.tell() + BATCH_BYTES
+        stop = min(self._stream.tell() + BATCH_BYTES, self._stop)
         rows, lines, strays, doubtful = [], [], [], []
         for record in records:
             if any(map(str.strip, record.cells[width:])):
@@ -115,7 +128,7 @@ class _Blocks:
         self._stream.seek(start + BATCH_BYTES)
         size = BATCH_BYTES + len(self._stream.readline(BATCH_BYTES))
         self._stream.seek(start)
-        return peek(self._stream, size)
+        return peek(self._stream, min(size, self._stop - start))
 
     def _note(self, finding: str, lines: list[int]) -> None:
         notices = self._source.notices

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 import polars as pl
@@ -12,7 +13,7 @@ from sortal.tables.table import Table
 
 
 def read_parquet(stream: IO[bytes], source: Source, whole: bool) -> Iterator[Table]:
-    try:
+    with explaining_damage(source):
         scan = pl.scan_parquet(stream)
         rows = None if whole else 1_000
         while True:
@@ -24,6 +25,12 @@ def read_parquet(stream: IO[bytes], source: Source, whole: bool) -> Iterator[Tab
             rows = min(
                 4 * BATCH_ROWS, 1 + int(rows * 8 * BATCH_BYTES / (frame.estimated_size() + 1))
             )
+
+
+@contextmanager
+def explaining_damage(source: Source) -> Iterator[None]:
+    try:
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0]
         raise source.error(f"the Parquet file is damaged or cut short ({reason}).") from None

@@ -45,10 +45,13 @@ class Source:
 
     def read_line(self, stream: IO[bytes], line: int) -> str:
         """The next line of a UTF-8 stream with its line end; empty at the end."""
+        return self.decoded(self.read_line_bytes(stream, line), line)
+
+    def read_line_bytes(self, stream: IO[bytes], line: int) -> bytes:
         data = stream.readline(limits.TEXT_BYTES + 1)
         if len(data) > limits.TEXT_BYTES:
             raise self.too_long(line)
-        return self.decoded(data, line)
+        return data
 
     def too_long(self, line: int | None = None) -> SortalError:
         limit = limits.TEXT_BYTES // limits.MEGABYTE

@@ -1,0 +1,60 @@
+"""Shares out a limit on the process's memory. No size depends on the number of threads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sortal.errors import SortalError
+from sortal.features.featurizer import Features
+from sortal.model.memory import usable_bytes
+from sortal.tables.limits import MEGABYTE
+
+LEAST = 600 * MEGABYTE
+_LIBRARIES = 380 * MEGABYTE  # Python, NumPy, polars, and numba while it compiles
+_LARGEST_TASK = 160 * MEGABYTE  # larger pieces of work only fall out of the caches
+_UNASKED = 4_000 * MEGABYTE
+_WORK_A_TEXT_BYTE = 19  # to count words and pairs
+_BYTES_A_TERM, _COPIES_OF_WEIGHTS = 200, 3
+_LETTERS_A_WORD = 5
+
+
+@dataclass(frozen=True)
+class Budget:
+    total: int
+
+    def __post_init__(self) -> None:
+        if self.total < LEAST:
+            raise SortalError(
+                f"The memory limit must be {LEAST // MEGABYTE}MB or more, not "
+                f"{self.total / MEGABYTE:,.0f}MB: Python and the libraries take about half of that."
+            )
+
+    @classmethod
+    def unasked(cls) -> Budget:
+        return cls(max(LEAST, min(usable_bytes() // 2, _UNASKED)))
+
+    @property
+    def task_bytes(self) -> int:
+        return min(self._room // 3, _LARGEST_TASK)
+
+    @property
+    def tasks(self) -> int:
+        """At once. The rest of the room is for the vocabulary and the held-out rows."""
+        return max(1, self._room * 3 // 5 // self.task_bytes)
+
+    def text_bytes(self, features: Features) -> int:
+        """As much text as one task can count."""
+        terms_a_word = sum(
+            (ngrams.longest - ngrams.shortest + 1) * (ngrams.unit == "words" or _LETTERS_A_WORD)
+            for ngrams in features.ngrams()
+        )
+        return self.task_bytes * 2 // (_WORK_A_TEXT_BYTE * max(terms_a_word, 2))
+
+    def terms(self, outputs: int) -> int:
+        """The weights and the vocabulary stay in memory whole."""
+        lanes = 4 * -(-outputs // 4) if outputs <= 8 else 16 * -(-outputs // 16)
+        return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes)
+
+    @property
+    def _room(self) -> int:
+        return self.total - _LIBRARIES

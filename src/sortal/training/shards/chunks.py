@@ -1,0 +1,161 @@
+"""The parts as weighted rows on disk, dealt into chunks that each draw on the whole input.
+
+So a file that is sorted by label looks shuffled, and a pass neither parses nor counts.
+"""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from sortal.features.featurizer import Features, Featurizer, TermBlock
+from sortal.features.matrix import Matrix
+from sortal.features.weighting import Weighting
+from sortal.learners.base import Problem, output_count
+from sortal.runtime.arrays import Array, Floats
+from sortal.tables.census import Labelling
+from sortal.tables.dataset import Targets
+from sortal.training.shards import spill
+from sortal.training.shards.intake import Intake, Part
+from sortal.training.shards.terms import Wanted, merged_vocabulary, saved_counts
+from sortal.training.shards.workers import Workers
+
+_MOST_PARTS_A_CHUNK = 128  # or the reads would be too small
+_CHUNKS_A_TASK = 4  # in memory's terms: one is read while another is fitted
+_BYTES_AN_ENTRY, _BYTES_A_ROW, _BYTES_AN_OUTPUT = 8, 100, 24
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Slice `place` of `among`, from each of `parts`."""
+
+    folder: Path
+    number: int
+    parts: tuple[Part, ...]
+    place: int
+    among: int
+
+    def problem(self, shape: Shape, with_held: bool) -> Problem:
+        """Held-out rows weigh nothing, unless they are wanted."""
+        rows = np.array([part.rows for part in self.parts])
+        firsts, lasts = (rows * at // self.among for at in (self.place, self.place + 1))
+        bounds = [
+            spill.read_into(np.empty(size, np.int64), part.file("offsets", self.folder), first)
+            for part, first, size in zip(self.parts, firsts, lasts - firsts + 1, strict=True)
+        ]
+        offsets = np.append(0, np.concatenate([np.diff(own) for own in bounds]).cumsum())
+        starts, stops = np.array([own[[0, -1]] for own in bounds]).T
+        columns = self._gather("columns", np.int32, starts, stops)
+        matrix = Matrix(
+            offsets, columns, self._gather("values", np.float32, starts, stops), shape.width
+        )
+        labels = tuple(range(shape.labels))
+        if shape.multi_label:
+            values = self._gather("targets", np.bool_, firsts, lasts, shape.labels)
+        else:
+            values = self._gather("targets", np.int32, firsts, lasts)
+        weights = self._gather("weights", np.float32, firsts, lasts)
+        if not with_held:
+            weights *= ~self._gather("held", np.bool_, firsts, lasts)
+        return Problem(matrix, Targets(labels, values), weights, shape.label_weights)
+
+    def _gather(self, kind: str, dtype: type, starts: Array, stops: Array, *width: int) -> Array:
+        ends = np.append(0, (stops - starts).cumsum())
+        out = np.empty((ends[-1], *width), dtype)
+        for part, first, start, stop in zip(self.parts, starts, ends, ends[1:], strict=False):
+            spill.read_into(out[start:stop], part.file(kind, self.folder), first)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """What all chunks have in common."""
+
+    width: int
+    labels: int
+    multi_label: bool
+    label_weights: Floats | None = None
+
+    @property
+    def outputs(self) -> int:
+        return output_count(self.labels, self.multi_label)
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    featurizer: Featurizer
+    chunks: list[Chunk]
+    cut_terms: int  # that the features asked for, but the memory has no room for
+
+
+def show(workers: Workers, intake: Intake, features: Features, folder: Path, seed: int) -> Shown:
+    """Fits the features to the rows that are not held out, and writes all rows to `folder`."""
+    labelling, parts, kinds = intake.labelling, intake.parts, features.ngrams()
+    outputs = output_count(len(labelling.labels), labelling.multi_label)
+    room = workers.budget.terms(outputs) // len(kinds)
+    weighting, most = (
+        Weighting(features.tf, features.idf, features.l2),
+        min(features.top_k or room, room),
+    )
+    blocks, cut = [], 0
+    sizes = np.array([part.rows for part in parts]) * (_BYTES_A_ROW + _BYTES_AN_OUTPUT * outputs)
+    for ngrams in kinds:
+        wanted = Wanted(folder / ngrams.unit, ngrams, features.min_df, features.min_word_df, most)
+        vocabulary, eligible, entries = merged_vocabulary(workers, intake, wanted)
+        blocks.append(TermBlock(ngrams, weighting, vocabulary))
+        cut += min(features.top_k or eligible, eligible) - len(vocabulary)
+        sizes += _BYTES_AN_ENTRY * np.array(entries)
+    for block in blocks:
+        len(block.vocabulary.index)  # built once, to be saved with it
+    spill.save(folder / "blocks", (blocks, labelling))
+    del blocks, block, vocabulary  # the tasks load their own
+    weigh = partial(_weigh, folder, intake.held_below, seed)
+    for _ in workers.each("Weighing terms", weigh, list(enumerate(parts))):
+        pass
+    for ngrams in kinds:
+        shutil.rmtree(folder / ngrams.unit)
+    featurizer = Featurizer(tuple(spill.shared(folder / "blocks")[0]))
+    return Shown(featurizer, _deal(workers, parts, sizes, folder), cut)
+
+
+def _weigh(folder: Path, held_below: int, seed: int, numbered: tuple[int, Part]) -> None:
+    number, part = numbered
+    blocks: list[TermBlock]
+    labelling: Labelling
+    blocks, labelling = spill.shared(folder / "blocks")
+    order = np.random.default_rng([seed, number]).permutation(part.rows)
+    matrix = Matrix.side_by_side(
+        [
+            b.weighting.weigh(
+                saved_counts(part, folder / b.ngrams.unit), order, b.vocabulary, b.curve
+            )
+            for b in blocks
+        ]
+    )
+    mentions, weights, keys = part.labels()
+    arrays = {
+        "offsets": matrix.offsets,
+        "columns": matrix.columns,
+        "values": matrix.values,
+        "targets": labelling.targets(mentions).values[order],
+        "weights": (weights[order] / labelling.mean_weight).astype(np.float32),
+        "held": keys[order] < np.uint64(held_below),
+    }
+    for kind, array in arrays.items():
+        spill.save_array(part.file(kind, folder), array)
+
+
+def _deal(workers: Workers, parts: list[Part], sizes: Array, folder: Path) -> list[Chunk]:
+    """Where the parts are very many, each chunk draws on every so many of them."""
+    stride, ways = -(-len(parts) // _MOST_PARTS_A_CHUNK), workers.machines or 1
+    chunks: list[Chunk] = []
+    for first in range(stride):
+        among = int(sizes[first::stride].sum()) * _CHUNKS_A_TASK // workers.budget.task_bytes + 1
+        among = -(-among // ways) * ways if stride == 1 else among
+        own, start = tuple(parts[first::stride]), len(chunks)
+        chunks += [Chunk(folder, start + place, own, place, among) for place in range(among)]
+    return chunks

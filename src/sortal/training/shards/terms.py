@@ -1,0 +1,228 @@
+"""A vocabulary of all the parts, with exact frequencies, in bounded memory.
+
+Each part writes a tally of its terms, sorted by the top bits of their hashes. The tallies merge
+one range of hashes at a time, and only the terms that will be kept come back.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from sortal.features.corpus import Ngrams
+from sortal.features.vocabulary import Vocabulary
+from sortal.runtime.arrays import Array, Hashes, Ids, Offsets, Scalar, Tallies
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.tables.texts import Texts
+from sortal.text.hashing import hash_whole
+from sortal.text.index import Index
+from sortal.text.ngrams import Counts, Terms
+from sortal.training.shards import spill
+from sortal.training.shards.intake import Intake, Part
+from sortal.training.shards.workers import Workers
+
+# A tally's columns. The witness is a hash of the one text that holds a term, or `_SEVERAL`: counts
+# alone could not tell two texts from two copies of one. The place is as in `Terms.places`.
+_ROWS, _TOTAL, _WITNESS, _PLACE, _COLUMNS = range(5)
+_SEVERAL = 0
+_BUCKET_BITS = 12
+_BYTES_TO_MERGE_ONE = 130
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which terms to keep, as `fit_vocabulary` takes it. Their files go in `folder`."""
+
+    folder: Path
+    ngrams: Ngrams
+    min_df: int
+    min_word_df: int
+    top_k: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Chosen:
+    hashes: Hashes
+    tally: Ids
+    homes: Ids  # the part that each place is in
+    eligible: int
+
+    @classmethod
+    def best(cls, pieces: Sequence[_Chosen], most: int) -> _Chosen:
+        """The commonest, with ties settled by hash."""
+        hashes, tally, homes = (
+            np.concatenate([getattr(piece, name) for piece in pieces])
+            for name in ("hashes", "tally", "homes")
+        )
+        if len(hashes) > most:
+            totals = tally[:, _TOTAL]
+            least = np.partition(totals, -most)[-most]
+            sure, tied = np.flatnonzero(totals > least), np.flatnonzero(totals == least)
+            kept = np.append(sure, tied[np.argsort(hashes[tied])[: most - len(sure)]])
+            hashes, tally, homes = hashes[kept], tally.take(kept, axis=0), homes[kept]
+        return cls(hashes, tally, homes, sum(piece.eligible for piece in pieces))
+
+
+def merged_vocabulary(
+    workers: Workers, intake: Intake, wanted: Wanted
+) -> tuple[Vocabulary, int, list[int]]:
+    """Of the rows that are not held out.
+
+    Also gives how many terms there were before `top_k`, and each part's number of counts.
+    """
+    wanted.folder.mkdir()
+    parts, count = intake.parts, partial(_count, wanted, intake.held_below)
+    terms, entries = zip(*workers.each("Counting terms", count, parts), strict=True)
+    ranges = min(
+        sum(terms) * _BYTES_TO_MERGE_ONE // workers.budget.task_bytes + 1, 1 << _BUCKET_BITS
+    )
+    cuts = np.linspace(0, 1 << _BUCKET_BITS, ranges + 1).astype(int).tolist()
+    merge, pieces = partial(_merge, wanted, parts), []
+    for piece in workers.each("Merging vocabularies", merge, list(itertools.pairwise(cuts))):
+        pieces.append(piece)
+        if sum(len(one.hashes) for one in pieces) > 1.5 * wanted.top_k:
+            pieces = [_Chosen.best(pieces, wanted.top_k)]
+    chosen = _Chosen.best(pieces, wanted.top_k)
+    del pieces
+    for part, kind in itertools.product(parts, ("hashes", "tally", "buckets")):
+        part.file(kind, wanted.folder).unlink()
+    rows = intake.rows - len(intake.held or ())
+    return _spelled(workers, parts, wanted, chosen, rows), chosen.eligible, list(entries)
+
+
+def saved_counts(part: Part, folder: Path) -> Counts:
+    """Their terms have only hashes."""
+    counts: Counts = spill.load(part.file("counts", folder))
+    return counts
+
+
+def _count(wanted: Wanted, held_below: int, part: Part) -> tuple[int, int]:
+    corpus, folder = part.corpus(), wanted.folder
+    counts = corpus.counts(wanted.ngrams)
+    terms, rows = counts.terms, np.flatnonzero(part.labels()[2] >= np.uint64(held_below))
+    witnesses = corpus.tokens(wanted.ngrams.preparation).fingerprints.astype(np.int32) | 1
+    tally = np.zeros((len(terms), _COLUMNS), np.int32)
+    _tally(counts.offsets, counts.ids, counts.counts, rows, witnesses, tally)
+    ends, hashes = np.zeros((1 << _BUCKET_BITS) + 2, np.int64), np.empty(len(terms), np.uint64)
+    ordered = np.empty_like(tally)
+    _into_buckets(terms.hashes, terms.places, tally, ends, hashes, ordered)
+    size = int(ends[-1])
+    for kind, array in ("hashes", hashes[:size]), ("tally", ordered[:size]), ("buckets", ends):
+        spill.save_array(part.file(kind, folder), array)
+    if wanted.ngrams.unit != "words":
+        spill.save(part.file("units", folder), terms.tokens)
+    bare = Terms(terms.hashes, terms.places[:0], None)  # type: ignore[arg-type]
+    spill.save(part.file("counts", folder), Counts(counts.offsets, counts.ids, counts.counts, bare))
+    return size, len(counts.ids)
+
+
+def _merge(wanted: Wanted, parts: list[Part], buckets: tuple[int, int]) -> _Chosen:
+    folder, bounds = wanted.folder, np.empty(buckets[1] - buckets[0] + 1, np.int64)
+    spans = np.array(
+        [spill.read_into(bounds, p.file("buckets", folder), buckets[0])[[0, -1]] for p in parts]
+    )
+    ends = np.append(0, np.diff(spans).cumsum())
+    hashes, tally = np.empty(ends[-1], np.uint64), np.empty((ends[-1], _COLUMNS), np.int32)
+    for part, first, start, stop in zip(parts, spans[:, 0], ends, ends[1:], strict=False):
+        spill.read_into(hashes[start:stop], part.file("hashes", folder), first)
+        spill.read_into(tally[start:stop], part.file("tally", folder), first)
+    index = Index(len(hashes) // 8)
+    numbers, firsts = index.add(hashes)
+    merged = np.zeros((len(firsts), _COLUMNS), np.int32)
+    _add_up(numbers, tally, merged)
+    single = (merged[:, _PLACE] & 15 == 1) & (wanted.ngrams.unit == "words")
+    kept = np.flatnonzero(merged[:, _ROWS] >= np.where(single, wanted.min_word_df, wanted.min_df))
+    homes = (np.searchsorted(ends, firsts[kept], "right") - 1).astype(np.int32)
+    found = _Chosen(index.hashes[kept], merged.take(kept, axis=0), homes, len(kept))
+    return _Chosen.best([found], wanted.top_k)
+
+
+def _spelled(
+    workers: Workers, parts: list[Part], wanted: Wanted, chosen: _Chosen, rows: int
+) -> Vocabulary:
+    """A term that two different texts hold is spelled by the part where it was first seen."""
+    places, spelled = chosen.tally[:, _PLACE], chosen.tally[:, _WITNESS] == _SEVERAL
+    lengths, homes = (places & 15).astype(np.uint8), chosen.homes[spelled]
+    order = np.argsort(homes, kind="stable")
+    used, starts = np.unique(homes[order], return_index=True)
+    terms = np.split(order, starts[1:]) if len(order) else []
+    where = places[spelled]
+    asked = [(parts[home], where[own]) for home, own in zip(used, terms, strict=True)]
+    spellings = np.full((len(order), lengths[spelled].max(initial=1)), -1, np.int32)
+    index, units = Index(), [Texts.from_strings([])]
+    answers = workers.each("Spelling terms", partial(_spell, wanted), asked)
+    for own, (found, words) in zip(terms, answers, strict=True):
+        numbers, firsts = index.add(hash_whole(words))
+        units.append(words.take(firsts))
+        spellings[own, : found.shape[1]] = np.append(numbers, -1)[found]
+    frequencies, hidden = chosen.tally[:, _ROWS].copy(), chosen.hashes[~spelled]
+    unordered = Vocabulary(
+        rows, lengths, frequencies, spelled, spellings, Texts.joined(units), hidden
+    )
+    return unordered.merge(unordered.take(np.arange(0)))  # for its order
+
+
+def _spell(wanted: Wanted, asked: tuple[Part, Ids]) -> tuple[Array, Texts]:
+    part, places = asked
+    if wanted.ngrams.unit == "words":
+        tokens = part.corpus().tokens(wanted.ngrams.preparation)
+    else:
+        tokens = spill.load(part.file("units", wanted.folder))
+    terms = Terms(np.empty(0, np.uint64), places.astype(np.int64), tokens)
+    found = terms.parts(np.arange(len(places)))
+    used = np.zeros(len(tokens.units) + 1, np.bool_)
+    used[found] = True
+    renumbered = np.append(used[:-1].cumsum() - 1, -1).astype(np.int32)
+    return renumbered[found], tokens.units.take(np.flatnonzero(used[:-1]))
+
+
+@subroutine
+def _note(tally: Ids, term: Scalar, rows: Scalar, total: Scalar, witness: Scalar) -> None:
+    same = (tally[term, _ROWS] == 0) | (tally[term, _WITNESS] == witness)
+    tally[term, _WITNESS] = witness * same
+    tally[term, _ROWS] += rows
+    tally[term, _TOTAL] = min(np.int64(tally[term, _TOTAL]) + np.int64(total), 2**31 - 1)
+
+
+@kernel
+def _tally(
+    offsets: Offsets, ids: Ids, counts: Tallies, rows: Offsets, witnesses: Ids, tally: Ids
+) -> None:
+    for row in rows:
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            _note(tally, np.uint32(ids[at]), 1, counts[at], witnesses[row])
+
+
+@kernel
+def _add_up(numbers: Ids, tally: Ids, merged: Ids) -> None:
+    """Backwards, so that each term is left with its first place."""
+    for at in range(len(numbers) - 1, -1, -1):
+        term = np.uint32(numbers[at])
+        _note(merged, term, tally[at, _ROWS], tally[at, _TOTAL], tally[at, _WITNESS])
+        merged[term, _PLACE] = tally[at, _PLACE]
+
+
+@kernel
+def _into_buckets(
+    hashes: Hashes, places: Offsets, tally: Ids, ends: Offsets, new_hashes: Hashes, new_tally: Ids
+) -> None:
+    """A counting sort of the terms that some row holds. Bucket `b` then starts at `ends[b]`."""
+    shift = np.uint64(64 - _BUCKET_BITS)
+    for term in range(len(hashes)):
+        ends[np.int64(hashes[term] >> shift) + 2] += tally[term, _ROWS] > 0
+    for bucket in range(1, len(ends)):
+        ends[bucket] += ends[bucket - 1]
+    for term in range(len(hashes)):
+        if tally[term, _ROWS]:
+            bucket = np.int64(hashes[term] >> shift) + 1
+            at = ends[bucket]
+            ends[bucket] += 1
+            new_hashes[at] = hashes[term]
+            for column in range(_PLACE):
+                new_tally[at, column] = tally[term, column]
+            new_tally[at, _PLACE] = places[term]

@@ -1,0 +1,96 @@
+"""From parts on disk to a model: fit, estimate, then learn the held-out rows as well."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import platform
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from sortal.features.corpus import Ngrams
+from sortal.metrics import correct, metric_named
+from sortal.model.card import Card, Promise
+from sortal.model.fitted import FittedModel
+from sortal.model.linear_kernel import STRANGENESS
+from sortal.model.recipe import Member, Recipe
+from sortal.model.scorer import Scorer
+from sortal.runtime.progress import report
+from sortal.training.estimate import estimate
+from sortal.training.promise import fit_promise
+from sortal.training.shards.calibration import calibrate, held_split
+from sortal.training.shards.job import Job, baseline
+from sortal.training.shards.terms import Wanted, merged_vocabulary
+from sortal.version import __version__
+
+_LEXICON_SHARE = 4  # it gets a quarter as many terms as the member may have
+
+
+@dataclass(frozen=True)
+class Account:
+    """What the training did."""
+
+    seconds: float
+    rounds: int
+    machines: int
+    held_rows: int
+    cut_terms: int
+
+
+def train(job: Job, recipe: Recipe, started: float) -> tuple[FittedModel, Account]:
+    intake = job.intake
+    with job.folder() as folder:
+        model = _bare(job, folder)
+        shown = job.show(recipe.features, folder)
+        rounds = job.rounds(recipe, shown)
+        if intake.held is not None:
+            model = _measured(job, model, Member(recipe, shown.featurizer, rounds.fit(False)))
+        member = Member(recipe, shown.featurizer, rounds.fit(with_held=True)).for_saving()
+    seconds, held = time.monotonic() - started, len(intake.held or ())
+    account = Account(seconds, rounds.done, job.workers.machines, held, shown.cut_terms)
+    return replace(model, members=(member,)), account
+
+
+def _bare(job: Job, folder: Path) -> FittedModel:
+    """Without a member yet, and uncalibrated."""
+    intake, labelling, settings = job.intake, job.intake.labelling, job.settings
+    labels, multi_label = labelling.labels, labelling.multi_label
+    metric = metric_named(settings.metric, "micro_f1" if multi_label else "accuracy")
+    built = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    versions = dict(sortal=__version__, python=platform.python_version(), numpy=np.__version__)  # noqa: C408
+    guessing = baseline(labelling, intake.rows, metric)
+    card = Card(intake.rows, metric, guessing, None, False, built, versions, labelling.rows)
+    steepness = 3.5 if multi_label or job.outputs == 1 else 1 + 1.5 * math.log(len(labels))
+    blend = np.array([steepness], np.float32)
+    bias, shifts = np.zeros(job.outputs, np.float32), np.zeros(len(labels), np.float32)
+    model = FittedModel(labels, multi_label, (), blend, bias, shifts, intake.schema, card)
+    if settings.accept_precision is None:
+        return model
+    most = job.workers.budget.terms(job.outputs) // _LEXICON_SHARE
+    words = merged_vocabulary(job.workers, intake, Wanted(folder / "lexicon", Ngrams(), 1, 1, most))
+    return replace(model, promise=Promise(settings.accept_precision, None, 1, 0), lexicon=words[0])
+
+
+def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
+    report("Scoring the held-out rows")
+    held, split, metric = job.intake.held, held_split(job), model.card.metric
+    assert held is not None and held.weights is not None
+    scores, known = job.held_scores(member)
+    found, rows = calibrate(job, scores, metric), np.flatnonzero(held.weights > 0)
+    truth, predicted, copies = held.targets.take(rows), found.predicted[rows], split.units[rows]
+    expected = estimate(metric, truth, predicted, held.weights[rows].astype(float), copies, split)
+    card = replace(model.card, estimate=expected, calibrated=True)
+    blend = found.blend
+    model = replace(model, blend=blend.weights, bias=blend.bias, shifts=found.shifts, card=card)
+    if model.promise is None:
+        return model
+    none = np.zeros(1, np.float32)
+    evidence = Scorer([], none[:0], none, model.lexicon).score(held.inputs)[1]
+    strangeness = np.where(known, evidence[:, STRANGENESS], np.inf)[rows]
+    seen = found.confidence[rows], correct(truth, predicted), strangeness, copies
+    return replace(
+        model, promise=fit_promise(model.promise.precision, *seen, None, job.settings.seed)
+    )
