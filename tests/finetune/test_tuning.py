@@ -34,11 +34,12 @@ def test_learns_and_its_estimate_holds(tuned):
     assert tuned.estimate.rows == 100 and tuned.threshold is not None
 
 
-def test_the_file_alone_gives_the_same_scores(encoder, tmp_path):
+def test_the_file_alone_gives_the_same_scores(encoder, tmp_path, monkeypatch):
     copy = shutil.copytree(encoder, tmp_path / "encoder")
     model = sortal.train(*topical(60), recipe=recipe_for(copy, epochs=1))
     model.save(tmp_path / "m.sortal")
     shutil.rmtree(copy)
+    monkeypatch.setattr("socket.socket", lambda *_, **__: pytest.fail("it opened a socket"))
     loaded = sortal.load(tmp_path / "m.sortal")
     assert np.array_equal(loaded.predict_proba(FRESH[0]), model.predict_proba(FRESH[0]))
 
@@ -62,6 +63,12 @@ def test_explains_by_the_words_that_decide(tuned):
     columns = tuned.predict_columns([text], explain=True)
     assert columns["predicted"] == ["L01"] and columns["explanation"][0].startswith(telling)
     assert any(word in str(tuned.explain()) for word in PIECES[305:325])
+
+
+def test_its_errors_are_explained_without_another_fit(encoder, monkeypatch):
+    model = sortal.train(*topical(100, signal=0), recipe=recipe_for(encoder, epochs=1))
+    monkeypatch.setattr(tuning, "tune", lambda *_: pytest.fail("it was fitted again"))
+    assert str(model.errors) and str(model.patterns)
 
 
 def test_several_labels_a_text(encoder):

@@ -41,7 +41,7 @@ class Pretrained:
             read = importlib.import_module("safetensors.torch").load_file
             weights = {key: value for file in files for key, value in read(folder / file).items()}
             splitter, encoder = Splitter(tokenizer, length), build(config, weights)
-        label = f"{source.name} {source.revision}".strip()
+        label = f"{source.name} at {source.revision[:8]}" if source.revision else source.name
         return cls(label, config, tokenizer, length, splitter, encoder)
 
 

@@ -105,6 +105,7 @@ class _Tuning:
 
     def run(self, deadline: float | None) -> TransformerHead:
         settings, losses = self.settings, self.problem.losses
+        _log.info("  Fine-tuning %s on %s", self.pretrained.source, self.network.device)
         self._warn_of_unread_text()
         steps = math.ceil(len(self.learnt.rows) / settings.batch)
         enough = min(max(math.ceil(_ENOUGH_STEPS / steps), _FEWEST_EPOCHS), _MOST_EPOCHS)
