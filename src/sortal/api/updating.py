@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -107,7 +107,8 @@ def editing(path: PathLike, output: PathLike | None = None) -> Iterator[Model]:
     if not Path(path).is_file():
         file.load(path)  # for its message, before a lock is left beside nothing
     check_output(target)
-    with locked(target):
+    is_device = Path(target).exists() and not Path(target).is_file()
+    with nullcontext() if is_device else locked(target):
         model = load(path)
         before = model.fitted
         yield model

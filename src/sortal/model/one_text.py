@@ -126,7 +126,7 @@ def _cleaned(content: bytes, cleaners: list[Cleaner]) -> bytes:
 
 @kernel
 def choose_several(logits: Floats, shifts: Floats, chosen: Ids) -> tuple[int, float]:
-    """`decide` for one multi-label row: how many labels it wrote to `chosen`, and the confidence."""
+    """`decide` for one multi-label row: how many labels `chosen` got, and the confidence."""
     count, doubt = 0, math.inf
     for label in range(len(shifts)):
         yes = logits[0, label] + shifts[label] > 0

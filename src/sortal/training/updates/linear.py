@@ -21,6 +21,7 @@ from sortal.training.updates.rehearsal import PIECES, Past
 _REHEARSED_A_ROW, _FEWEST_REHEARSED = 10, 100  # old texts for each new one, up to all of them
 _FIRMNESS = 1.0  # the share of the old rows' curvature that holds each weight by itself
 _FIRMNESS_UNREHEARSED = 0.5  # more of it, for the old rows that have no stand-in
+_FIRMNESS_ALONE = 20.0  # against a lone row, whose pull no other new row balances
 _BIAS_GAIN = 0.01
 _TOLERANCE = 0.05
 _C = 0.7  # for a learner that is not an SVM, on rows of length 1
@@ -59,6 +60,7 @@ def move(
     bias[old:] = zero - unit  # a new label starts with a no for every text
 
     firmness = _FIRMNESS + _FIRMNESS_UNREHEARSED * (1 - texts / whole.rows)
+    firmness += _FIRMNESS_ALONE / len(problem.matrix)
     near_the_margin = min(1, 2 / len(label_rows))  # the share of rows that bear on one label
     evidence = np.float32(2 * c * firmness * near_the_margin) * masses
     gains = np.ones((len(columns), 1), np.float32)

@@ -97,9 +97,11 @@ def _split(head: LinearHead) -> LinearHead:
 
 
 def _next_card(card: Card, targets: Targets, label_rows: Array) -> Card:
+    rows, plain = card.rows + len(targets), card.metric == "accuracy" and not targets.multi_label
     return replace(
         card,
-        rows=card.rows + len(targets),
+        rows=rows,
+        baseline=float(label_rows.max() / label_rows.sum()) if plain else card.baseline,
         estimate=None,
         calibrated=False,
         label_rows=tuple(label_rows.round().astype(int).tolist()),
