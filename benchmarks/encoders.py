@@ -65,21 +65,28 @@ def fidelity(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
 
 
 def speed(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
-    """The quickest of three turns each, on distinct texts of about 60,000 characters in all."""
+    """The quickest of three turns each, on distinct texts of about 30,000 characters in all."""
     distinct = list(dict.fromkeys(sample(data.train, 5000).texts))
-    texts = distinct[: np.searchsorted(np.cumsum([len(text) for text in distinct]), 60_000)]
-    peer = peer_encoder(name, THREADS)
+    texts = distinct[: np.searchsorted(np.cumsum([len(text) for text in distinct]), 30_000)]
+    peer = peer_encoder(name, arguments.threads)
     exact, usual = open_encoder(name, int8=False), open_encoder(name)
     runs = {
         "sentence-transformers": lambda: peer.encode(texts),
         "float32": lambda: exact.embed(Texts.from_strings(texts)),
         "default": lambda: usual.embed(Texts.from_strings(texts)),
     }
-    with limit_threads(THREADS):
-        turns = [[seconds_of(run) for run in runs.values()] for _ in range(3)]
+    clock = seconds_of if arguments.threads > 1 else _processor_seconds
+    with limit_threads(arguments.threads):
+        turns = [[clock(run) for run in runs.values()] for _ in range(3)]
     rates = len(texts) / np.min(turns, axis=0)
     row = {f"{run}, texts/s": f"{rate:,.0f}" for run, rate in zip(runs, rates, strict=True)}
     return [{**row, "Ratio": times(rates[2] / rates[0])}]
+
+
+def _processor_seconds(work) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def choice(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
@@ -158,6 +165,7 @@ def main() -> None:
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--encoders", type=comma_separated, default=[ENGLISH], metavar="A,B")
     parser.add_argument("--rows", type=int, help="for fidelity and choice")
+    parser.add_argument("--threads", type=int, default=THREADS, help="1 gives processor time")
     parser.add_argument("--setfit-iterations", type=int, default=0, help="0 leaves SetFit out")
     arguments, table = parser.parse_args(), []
     for data in map(load_set, chosen_sets(parser, arguments)):

@@ -10,6 +10,7 @@ import safetensors.numpy
 from support import made_up_words
 
 from sortal.features import hub
+from sortal.model.codec import Decoder, Encoder
 
 WIDTH, HEADS, LONGEST = 32, 4, 24
 WORDS = made_up_words(360).tolist()  # those of `support.topical`, whose last 60 tell its labels
@@ -26,6 +27,12 @@ def need_extra():
                 hub.import_pretrained(package, "encoder")
             except ValueError:
                 pytest.skip("needs the encoder extra")
+
+
+def reloaded(part):
+    writer = Encoder()
+    description = writer.encode(part)
+    return Decoder(writer.arrays).decode(type(part), description)
 
 
 def word_vectors(width=WIDTH):

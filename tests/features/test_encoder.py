@@ -11,6 +11,7 @@ from pretrained import (
     FakeHub,
     need_extra,
     needs_download,
+    reloaded,
     write_encoder,
     write_json,
 )
@@ -19,10 +20,9 @@ from support import topical
 
 from sortal import SortalError
 from sortal.errors import DamagedModelError
-from sortal.features.encoder import Reader, SentenceEncoder
+from sortal.features.encoder import Reader
 from sortal.features.encoder_files import open_encoder
 from sortal.features.table import Table
-from sortal.model.codec import Decoder, Encoder
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
 
@@ -31,12 +31,6 @@ TEXTS = [" ".join(WORDS[start : start + 1 + start % 30]) for start in range(0, 3
 
 def embed(encoder, texts):
     return encoder.embed(Texts.from_strings(texts)).vectors
-
-
-def reloaded(encoder):
-    writer = Encoder()
-    description = writer.encode(encoder)
-    return Decoder(writer.arrays).decode(SentenceEncoder, description)
 
 
 def plain_bert(arrays, text):

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 import safetensors.numpy
-from pretrained import WORDS, need_extra, word_vectors, write_tokenizer, write_vectors
+from pretrained import WORDS, need_extra, reloaded, word_vectors, write_tokenizer, write_vectors
 from support import corpus_of, dense
 
 from sortal import SortalError
@@ -23,7 +23,7 @@ GLOVE = (
 
 
 def read(path, texts=(), **options):
-    return read_vectors(path, corpus_of(["", *texts]).tokens(PLAIN).hashes, **options)
+    return reloaded(read_vectors(path, corpus_of(["", *texts]).tokens(PLAIN).hashes, **options))
 
 
 def means(vectors, texts, idf=False):

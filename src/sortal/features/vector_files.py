@@ -103,7 +103,7 @@ def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordV
     if not tables:
         raise SortalError(f"it holds no words. {_EXPECTED}")
     table = Table(*map(np.concatenate, zip(*((t.values, t.steps) for t in tables), strict=True)))
-    return WordVectors(name, table, common, np.concatenate(hashes))
+    return WordVectors(name, table, common, np.concatenate(hashes), Texts.from_strings([]))
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[tuple[int, list[bytes]]]:

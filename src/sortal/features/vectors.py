@@ -33,7 +33,7 @@ class WordVectors:
     table: Table
     common: int
     hashes: Hashes  # of each row's word; none where there is a tokenizer
-    tokenizer: Texts | None = None  # one text: the JSON of a Model2Vec model's
+    tokenizer: Texts  # a Model2Vec model's JSON, or no text
 
     def __str__(self) -> str:
         return f"{len(self.table):,} vectors of {self.width} numbers from {self.name}"
@@ -47,7 +47,7 @@ class WordVectors:
 
     def counts(self, corpus: Corpus, preparation: Preparation) -> Matrix:
         """The corpus's rows by the table's."""
-        count = self._count_words if self.tokenizer is None else self._count_pieces
+        count = self._count_pieces if self.tokenizer else self._count_words
         return corpus.memo.get((self, preparation), lambda: count(corpus, preparation))
 
     def fit_weights(self, rows: Rows, preparation: Preparation, idf: bool) -> Floats:
@@ -68,10 +68,7 @@ class WordVectors:
 
     def check(self) -> None:
         require(0 <= self.common <= len(self.table))
-        if self.tokenizer is None:
-            require(self.hashes.shape == (len(self.table),))
-        else:
-            require(len(self.tokenizer) == 1)
+        require(self.tokenizer or self.hashes.shape == (len(self.table),))
 
     @cached_property
     def _index(self) -> Index:
@@ -79,7 +76,6 @@ class WordVectors:
 
     @cached_property
     def _cutter(self) -> Cutter:
-        assert self.tokenizer is not None
         return Cutter(self.tokenizer[0], len(self.table), _MOST_PIECES)
 
     def _count_words(self, corpus: Corpus, preparation: Preparation) -> Matrix:

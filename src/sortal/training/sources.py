@@ -97,7 +97,7 @@ class Sources:
                 f"No word of the texts has a vector in {path}. Are they in the same language?"
             )
         line = f"Kept {vectors}"
-        if vectors.tokenizer is None:
+        if not vectors.tokenizer:
             share = counts.values.sum() / len(self._corpus.tokens(Preparation()).ids)
             line += f", which cover {share:.0%} of the texts' words"
         logging.getLogger("sortal").info("%s.", line)
