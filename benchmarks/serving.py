@@ -10,15 +10,19 @@ import pickle
 import random
 import re
 import shutil
-import statistics
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 from common import chosen_sets, comma_separated, data_parser, load_set, markdown_table, times
@@ -94,10 +98,16 @@ def start_load(url: str, bodies: Path, seconds: int) -> subprocess.Popen:
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
-def outcome(load: subprocess.Popen) -> tuple[int, float, float, int]:
-    """Requests, requests a second, the 99th percentile in milliseconds, and errors."""
+class Outcome(NamedTuple):
+    requests: int
+    rate: float  # a second
+    slow: float  # the 99th percentile, in milliseconds
+    errors: int
+
+
+def outcome(load: subprocess.Popen) -> Outcome:
     requests, duration, slow, errors = map(int, load.communicate()[0].split("RESULT")[1].split())
-    return requests, requests / duration * 1e6, slow / 1e3, errors
+    return Outcome(requests, requests / duration * 1e6, slow / 1e3, errors)
 
 
 def write_bodies(path: Path, texts: list[str], size: int) -> Path:
@@ -120,7 +130,7 @@ def swap_under_load(url: str, served: Path, models: list[Path], bodies: Path) ->
             if load.poll() is not None:
                 sys.exit(f"wrk ended before swap {swap} did.")
             time.sleep(0.05)
-    load.send_signal(2)  # on which wrk reports
+    load.send_signal(signal.SIGINT)  # on which wrk reports
     requests, rate, slow, errors = outcome(load)
     return (
         f"{SWAPS} swaps: {errors} errors in {requests:,} requests, "
@@ -135,18 +145,26 @@ def measure(folder: Path, work: Path, arguments) -> None:
     for effort, path in models.items():
         sortal.train(data.train.texts, data.train.labels, effort=effort).save(path)
     bodies = {n: write_bodies(work / f"{n}.jsonl", data.test.texts, n) for n in (1, 100)}
-    first, rows, peer_rates = models[arguments.efforts[0]], [], {}
-    for name, path in {PEER: first, **models}.items():
-        rows.append(row := {"Set": data.name, "Model": name})
-        with serving(path, pipeline if name == PEER else None) as url:
-            for size, file in bodies.items():
-                runs = [outcome(start_load(url, file, 1)) for _ in range(arguments.repeats)]
-                _, rate, slow, errors = zip(*runs, strict=True)
-                assert not any(errors), f"{name} failed {sum(errors)} requests"
-                rate = statistics.median(rate)
-                row[f"Requests of {size}, a second"] = f"{rate:,.0f}"
-                row[f"Ratio ({size})"] = times(rate / peer_rates.setdefault(size, rate))
-                row[f"99% within ({size})"] = f"{statistics.median(slow):.1f} ms"
+    first, runs = models[arguments.efforts[0]], defaultdict(list)
+    with ExitStack() as servers:
+        urls = {PEER: servers.enter_context(serving(first, pipeline))}
+        urls |= {name: servers.enter_context(serving(path)) for name, path in models.items()}
+        for _, size, name in product(range(arguments.repeats), bodies, urls):  # in turns
+            runs[name, size].append(outcome(start_load(urls[name], bodies[size], 1)))
+    rows = []
+    for size, name in product(bodies, urls):
+        assert not any(run.errors for run in runs[name, size]), f"{name} failed requests"
+        rate, peer_rate = (median(run.rate for run in runs[who, size]) for who in (name, PEER))
+        rows.append(
+            {
+                "Set": data.name,
+                "Model": name,
+                "Texts a request": str(size),
+                "Requests a second": f"{rate:,.0f}",
+                "Ratio": times(rate / peer_rate),
+                "99% within": f"{median(run.slow for run in runs[name, size]):.1f} ms",
+            }
+        )
     print(markdown_table(rows, text_columns=2), flush=True)
     if arguments.swap:
         with serving(served := shutil.copy(first, work / "served.sortal")) as url:

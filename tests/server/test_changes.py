@@ -168,6 +168,15 @@ def test_a_model_written_during_a_correction_is_kept(path, tmp_path, monkeypatch
         assert fitted.card.rows == retrained.fitted.card.rows + 1
 
 
+def test_a_new_model_is_served_even_if_learning_fails(path, other_model, tmp_path, monkeypatch):
+    live = LiveModel(path, journal := Journal(tmp_path / "journal.jsonl"))
+    journal.append({"text": "zork", "label": "other"})
+    other_model.save(path)
+    monkeypatch.setattr("sortal.api.serving.live_model.taught", lambda *_: 1 / 0)
+    live.refresh()
+    assert live.current.model.labels == other_model.labels
+
+
 def test_the_journal_outlives_a_torn_line_and_a_clock_set_back(tmp_path, monkeypatch):
     journal, texts = Journal(tmp_path / "journal.jsonl"), ["a\u2028é\n" * 30_000, "b", "c"]
     first = journal.append({"text": texts[0]})

@@ -9,8 +9,9 @@ from time import perf_counter
 from fastapi import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sortal.api.serving.failures import log_failure
 from sortal.api.serving.served import UnusableError
-from sortal.api.serving.service import NotRecordedError, log_failure
+from sortal.api.serving.service import NotRecordedError
 from sortal.errors import SortalError
 from sortal.server.access import has_token, is_own_host
 from sortal.server.shapes import MalformedError, Problem, encoded

@@ -12,6 +12,7 @@ import uvicorn
 
 from sortal.api.serving.service import Service
 from sortal.errors import SortalError
+from sortal.runtime.threads import limit_threads
 from sortal.server.access import TOKEN_VARIABLE, host_names, is_loopback
 from sortal.server.app import BODY_BYTES, create_app
 
@@ -72,5 +73,5 @@ def run(
         journal = service.journal if applied else service.pending
         fate = "learned, and kept" if applied else "only recorded, for `sortal update`,"
         log.info("Corrections are %s in %s.", fate, journal.path)
-    with service:
+    with service, limit_threads(1):  # the event loop never waits for other threads
         uvicorn.Server(config).run([listener])

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from sortal.api.serving.corrections import obstacle, taught
+from sortal.api.serving.failures import log_failure
 from sortal.api.serving.journal import Journal
 from sortal.api.serving.served import Served
 from sortal.api.updating import locked
@@ -72,6 +73,8 @@ class LiveModel:
                 fitted = taught(served, records)
         except OSError as error:
             _log.warning("Cannot read %s: %s.", self.journal.path, error.strerror)
+        except Exception as error:  # the file's model must be served, or it could be overwritten
+            log_failure("Learning the corrections", error)
         self.current = served if fitted is before else Served(fitted)
         if fitted is not before:
             _log.info("Learned %s.", counted(fitted.card.rows - before.card.rows, "correction"))

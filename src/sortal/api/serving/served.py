@@ -12,6 +12,7 @@ from sortal.api.model import Model
 from sortal.errors import SortalError
 from sortal.features.vocabulary import Vocabulary
 from sortal.model.fitted import FittedModel
+from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs
 from sortal.tables.loading import Reading, load_inputs
 from sortal.tables.texts import Texts
@@ -75,8 +76,7 @@ class Served:
         return fitted.scorer.only_table is not None and count * len(fitted.labels) <= _QUICK_CELLS
 
     def predict(self, items: Items) -> Answers:
-        alone = len(items) == 1 and isinstance(items[0], str) and self.fitted.predict_one(items[0])
-        if alone:
+        if len(items) == 1 and (alone := self.fitted.predict_one(items[0])):
             return Answers(alone[:1], alone[1:2], alone[2:])
         chosen = self.fitted.predict(self.inputs(items))
         names = self.fitted.names(chosen.values)
@@ -91,10 +91,12 @@ class Served:
 
     def inputs(self, items: Items) -> Inputs:
         data, text = self.data(items)
+        if not text:
+            return without_extras(Texts.from_strings(data), self.fitted.schema)
         try:
             return load_inputs(data, self.fitted.schema, Reading(text=text))
         except SortalError:
-            if not text or not self.columns.numbers:
+            if not self.columns.numbers:
                 raise
             names = listed(list(map(quoted, self.columns.numbers)))  # its message quotes the cell
             raise UnusableError(f"Expected a number, an ISO date or null in {names}.") from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import threading
 import time
-import traceback
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sortal.api.serving.corrections import obstacle, record_of
+from sortal.api.serving.failures import log_failure
 from sortal.api.serving.journal import Journal
 from sortal.api.serving.live_model import LiveModel
 from sortal.api.serving.served import Answers, Items, Row, Served
@@ -144,9 +144,3 @@ class Service:
             with self._progress:
                 self._rounds += 1
                 self._progress.notify_all()
-
-
-def log_failure(what: str, error: BaseException) -> None:
-    """Without the error's message, which may quote a text."""
-    places = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    logging.getLogger("sortal").error("%s failed with %s:\n%s", what, type(error).__name__, places)
