@@ -9,7 +9,7 @@ from support import made_up_words, topical
 
 import sortal
 from sortal.diagnosis.credit import Explainer
-from sortal.diagnosis.words import place_tokens
+from sortal.diagnosis.words import read_words
 from sortal.model.decisions import label_logits
 from sortal.model.recipe import Examples
 from sortal.model.recipe_names import recipe_named
@@ -17,7 +17,6 @@ from sortal.tables.dataset import Inputs
 from sortal.tables.loading import load_inputs, load_training
 from sortal.tables.reading import Reading
 from sortal.tables.texts import Texts
-from sortal.text.places import token_places
 from sortal.text.preparation import Preparation
 
 AWKWARD = [
@@ -167,15 +166,19 @@ PIECES = [
 ]
 
 
+def placed(texts, preparation):
+    words = read_words(texts, preparation)[1]
+    places = list(zip(words.hashes.tolist(), *words.characters.T.tolist(), strict=True))
+    return [places[start:end] for start, end in itertools.pairwise(words.offsets)]
+
+
 @settings(max_examples=60)
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=9).map("".join), min_size=1, max_size=4))
 def test_a_batch_is_placed_as_single_texts_are(texts):
     batch = Texts.from_strings(["é first", *texts]).slice(1, len(texts) + 1)
     for preparation in Preparation(), Preparation(("html", "negation"), drop_stop_words=True):
-        words = place_tokens(batch, preparation)[1]
-        placed = list(zip(words.hashes.tolist(), *words.characters.T.tolist(), strict=True))
-        rows = [placed[start:end] for start, end in itertools.pairwise(words.offsets)]
-        assert rows == [token_places(text, preparation) for text in texts]
+        alone = [placed(Texts.from_strings([text]), preparation)[0] for text in texts]
+        assert placed(batch, preparation) == alone
 
 
 @pytest.mark.parametrize("recipe", ["tfidf:mlp", "tfidf+svd10:gaussian"])

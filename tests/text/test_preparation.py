@@ -16,7 +16,7 @@ from sortal.tables.texts import Texts
 from sortal.text import lemmas, tagged_lemmas
 from sortal.text.cleaners import CLEANERS
 from sortal.text.hashing import hash_whole
-from sortal.text.places import token_places
+from sortal.text.places import place_tokens
 from sortal.text.preparation import Preparation
 from sortal.text.stop_words import STOP_WORDS
 
@@ -44,10 +44,10 @@ def words(*strings, **settings):
 
 def sources(text, **settings):
     preparation = Preparation(**settings)
-    places = token_places(text, preparation)
-    tokens = preparation.tokens(Texts.from_strings([text]))
-    assert [key for key, _, _ in places] == tokens.hashes[tokens.ids].tolist()
-    return [text[start:end] for _, start, end in places]
+    texts = Texts.from_strings([text])
+    tokens, starts, ends = place_tokens(texts, preparation)
+    assert tokens[0] == preparation.tokens(texts)[0]
+    return [text.encode()[start:end].decode() for start, end in zip(starts, ends, strict=True)]
 
 
 def test_stop_words_and_punctuation():

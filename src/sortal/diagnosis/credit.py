@@ -12,7 +12,7 @@ import numpy as np
 from sortal.diagnosis.leaving_out import Omissions
 from sortal.diagnosis.linear_credit import TermWeights, lead
 from sortal.diagnosis.reasons import ColumnPart, Span, Term
-from sortal.diagnosis.words import Words, merged, place_tokens
+from sortal.diagnosis.words import Words, merged, read_words
 from sortal.features.corpus import Corpus
 from sortal.features.extras import Categories, Numbers
 from sortal.features.featurizer import TermBlock
@@ -105,7 +105,7 @@ class Explainer:
         needed = {block.ngrams.preparation for block in self._terms} | {o[0] for o in omissions}
         readings = []
         for preparation in sorted(needed, key=lambda one: (one != Preparation(), repr(one))):
-            tokens, words = place_tokens(inputs.texts, preparation)
+            tokens, words = read_words(inputs.texts, preparation)
             weights = np.zeros(len(words), np.float32)
             for block, terms in self._terms.items():
                 if block.ngrams.preparation == preparation:

@@ -11,14 +11,9 @@ import numpy as np
 from sortal.runtime.arrays import Array, Doubles, Hashes, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.tables.texts import Texts
-from sortal.text.characters import NEGATED, fold_hard_rows
-from sortal.text.hashing import code_points
 from sortal.text.index import Index
-from sortal.text.places import token_places
+from sortal.text.places import character_spans, place_tokens
 from sortal.text.preparation import Preparation
-from sortal.text.rewriting import BLANK, PADDING
-from sortal.text.tagged_lemmas import tagged_lemmas
-from sortal.text.tokeniser import scan
 from sortal.text.tokens import Tokens
 
 _WORTH_NAMING = 0.1  # of the weight of the text's strongest word
@@ -65,32 +60,11 @@ class Words:
     @cached_property
     def characters(self) -> Offsets:
         """A row for each token: its start and end among the characters of its own text."""
-        before = np.repeat(self.texts.offsets[:-1], np.diff(self.offsets))
-        places = _to_characters(self.texts, np.stack([before, self.starts, self.ends], axis=1))
-        spans: Offsets = places[:, 1:] - places[:, :1]
-        return spans
+        return character_spans(self.texts, self.offsets, self.starts, self.ends)
 
 
-def place_tokens(texts: Texts, preparation: Preparation) -> tuple[Tokens, Words]:
-    """`preparation.tokens(texts)`, and where each stands: `token_places` for a whole batch."""
-    cleaned = preparation.clean(texts)
-    if preparation.lemmas == "spacy":
-        tokens, spans = tagged_lemmas(cleaned, preparation.language, preparation.drop_punctuation)
-        starts, ends = _in_original(texts, cleaned, *_in_batch(texts, tokens, spans))
-    elif (hard := _hard_rows(cleaned)).any():
-        return _around_hard_rows(texts, preparation, hard)
-    else:
-        found, index = scan(cleaned), Index(min(cleaned.size // 64, 1 << 16))
-        ids, firsts = index.add(found.hashes)
-        tokens = Tokens(ids, found.offsets, found.spell(firsts), index.hashes)
-        starts, ends = found.starts[: len(ids)], found.ends[: len(ids)]
-        if preparation.cleaners:
-            spans = _to_characters(cleaned, np.stack([starts, ends]))
-            starts, ends = _in_original(texts, cleaned, *spans)
-    if not (wanted := preparation.wanted(tokens)).all():
-        kept = wanted.take(tokens.ids)
-        starts, ends = starts[kept], ends[kept]
-    tokens = preparation.change_words(tokens)
+def read_words(texts: Texts, preparation: Preparation) -> tuple[Tokens, Words]:
+    tokens, starts, ends = place_tokens(texts, preparation)
     return tokens, Words(texts, tokens.hashes.take(tokens.ids), starts, ends)
 
 
@@ -106,62 +80,6 @@ def merged(parts: Sequence[tuple[Words, Array]]) -> tuple[Words, Array]:
     ends = reach[np.append(heads[1:], len(order)) - 1]
     words = Words(parts[0][0].texts, hashes[order[heads]], starts[heads], ends)
     return words, np.add.reduceat(weights[order], heads)
-
-
-def _hard_rows(texts: Texts) -> Array:
-    if (folded := fold_hard_rows(texts)) is texts:
-        return np.zeros(len(texts), np.bool_)
-    return np.array([folded.encoded(row) != texts.encoded(row) for row in range(len(texts))])
-
-
-def _around_hard_rows(texts: Texts, preparation: Preparation, hard: Array) -> tuple[Tokens, Words]:
-    """Folding moves the characters of these few rows, so they are placed one by one."""
-    tokens, easy = preparation.tokens(texts), np.flatnonzero(~hard)
-    spans = np.empty((len(tokens.ids), 2), np.int64)
-    sizes = np.diff(tokens.offsets)
-    if len(easy):
-        spans[np.repeat(~hard, sizes)] = place_tokens(texts.take(easy), preparation)[1].characters
-    for row in np.flatnonzero(hard & (sizes > 0)).tolist():
-        places = token_places(texts[row], preparation)
-        spans[tokens.offsets[row] : tokens.offsets[row + 1]] = [place[1:] for place in places]
-    starts, ends = _to_bytes(texts, _in_batch(texts, tokens, spans))
-    return tokens, Words(texts, tokens.hashes.take(tokens.ids), starts, ends)
-
-
-def _in_batch(texts: Texts, tokens: Tokens, spans: Offsets) -> Array:
-    """Starts and ends among each text's own characters, to those among all the texts'."""
-    before = np.repeat(_to_characters(texts, texts.offsets[:-1]), np.diff(tokens.offsets))
-    return np.ascontiguousarray(spans.T + before)
-
-
-def _in_original(texts: Texts, cleaned: Texts, starts: Array, ends: Array) -> tuple[Array, Array]:
-    """From characters of the cleaned texts to bytes of the originals."""
-    (before, bounds), after = code_points(texts), code_points(cleaned)[0]
-    starts = starts + ((after[starts] == ord(NEGATED)) & (before[starts] == BLANK))
-    padding = np.append(after == ord(PADDING), False)  # the rest of an HTML entity
-    if padding.any():
-        padding[bounds] = False
-        stops = np.flatnonzero(~padding)
-        ends = stops[np.searchsorted(stops, ends)]
-    return _to_bytes(texts, starts), _to_bytes(texts, ends)
-
-
-def _trailing_bytes(texts: Texts) -> Offsets:
-    """Those that continue a character, from the start of the first text."""
-    return np.flatnonzero(texts.data[texts.offsets[0] : texts.offsets[-1]] & 0xC0 == 0x80)
-
-
-def _to_characters(texts: Texts, places: Array) -> Array:
-    places = places - texts.offsets[0]
-    characters: Array = places - np.searchsorted(_trailing_bytes(texts), places)
-    return characters
-
-
-def _to_bytes(texts: Texts, places: Array) -> Array:
-    trailing = _trailing_bytes(texts)
-    owners = trailing - np.arange(len(trailing)) - 1
-    in_data: Array = places + np.searchsorted(owners, places) + texts.offsets[0]
-    return in_data
 
 
 @kernel

@@ -7,33 +7,65 @@ import unicodedata
 
 import numpy as np
 
-from sortal.runtime.arrays import Offsets
+from sortal.runtime.arrays import Array, Offsets
 from sortal.tables.texts import Texts
-from sortal.text.characters import NEGATED, fold
+from sortal.text.characters import NEGATED, fold, fold_hard_rows
+from sortal.text.hashing import code_points
+from sortal.text.index import Index
 from sortal.text.preparation import Preparation
-from sortal.text.rewriting import PADDING
-from sortal.text.tagged_lemmas import tagged_lemmas
+from sortal.text.rewriting import BLANK, PADDING
 from sortal.text.tokeniser import scan
-from sortal.text.tokens import tokenise
+from sortal.text.tokens import Tokens, tokenise
 
 
-def token_places(text: str, preparation: Preparation) -> list[tuple[int, int, int]]:
-    """The hash, start and end of each of `preparation.tokens`; `text[start:end]` is its source."""
-    texts = preparation.clean(Texts.from_strings([text]))
-    cleaned = texts[0]
+def place_tokens(texts: Texts, preparation: Preparation) -> tuple[Tokens, Offsets, Offsets]:
+    """`preparation.tokens(texts)`, and the bytes of `texts.data` where each starts and ends."""
+    cleaned = preparation.clean(texts)
     if preparation.lemmas == "spacy":
-        tokens, spans = tagged_lemmas(texts, preparation.language, preparation.drop_punctuation)
+        tokens, spans = preparation.tagged(cleaned)
+        starts, ends = _in_original(texts, cleaned, *_in_batch(texts, tokens, spans))
+    elif (hard := _hard_rows(cleaned)).any():
+        tokens = tokenise(cleaned)
+        spans = _spans_around_hard_rows(cleaned, tokens, hard)
+        starts, ends = _in_original(texts, cleaned, *_in_batch(texts, tokens, spans))
     else:
-        tokens, spans = tokenise(texts), _spans(cleaned)
-    spans = spans[preparation.wanted(tokens)[tokens.ids]]
-    tokens = preparation.change_words(tokens)
-    places = []
-    for key, (start, end) in zip(tokens.hashes[tokens.ids].tolist(), spans.tolist(), strict=True):
-        start += cleaned[start] == NEGATED and text[start] == " "
-        while cleaned[end : end + 1] == PADDING:  # the rest of an HTML entity
-            end += 1
-        places.append((key, start, end))
-    return places
+        found, index = scan(cleaned), Index(min(cleaned.size // 64, 1 << 16))
+        ids, firsts = index.add(found.hashes)
+        tokens = Tokens(ids, found.offsets, found.spell(firsts), index.hashes)
+        starts, ends = found.starts[: len(ids)], found.ends[: len(ids)]
+        if preparation.cleaners:
+            spans = _to_characters(cleaned, np.stack([starts, ends]))
+            starts, ends = _in_original(texts, cleaned, *spans)
+    if not (wanted := preparation.wanted(tokens)).all():
+        kept = wanted.take(tokens.ids)
+        starts, ends = starts[kept], ends[kept]
+    return preparation.change_words(tokens), starts, ends
+
+
+def character_spans(texts: Texts, offsets: Offsets, starts: Offsets, ends: Offsets) -> Offsets:
+    """A row for each token: its start and end among the characters of its own text."""
+    before = np.repeat(texts.offsets[:-1], np.diff(offsets))
+    places = _to_characters(texts, np.stack([before, starts, ends], axis=1))
+    spans: Offsets = places[:, 1:] - places[:, :1]
+    return spans
+
+
+def _hard_rows(texts: Texts) -> Array:
+    if (folded := fold_hard_rows(texts)) is texts:
+        return np.zeros(len(texts), np.bool_)
+    return np.array([folded.encoded(row) != texts.encoded(row) for row in range(len(texts))])
+
+
+def _spans_around_hard_rows(texts: Texts, tokens: Tokens, hard: Array) -> Offsets:
+    """Folding moves the characters of these few rows, so they are placed one by one."""
+    spans, sizes = np.empty((len(tokens.ids), 2), np.int64), np.diff(tokens.offsets)
+    easy = texts.take(np.flatnonzero(~hard))
+    found = scan(easy)
+    places = found.starts[: len(found.hashes)], found.ends[: len(found.hashes)]
+    spans[np.repeat(~hard, sizes)] = character_spans(easy, found.offsets, *places)
+    for row in np.flatnonzero(hard & (sizes > 0)).tolist():
+        spans[tokens.offsets[row] : tokens.offsets[row + 1]] = _spans(texts[row])
+    return spans
 
 
 def _spans(text: str) -> Offsets:
@@ -61,3 +93,39 @@ def _stands_alone(character: str, text: str, start: int, at: int) -> bool:
         return False
     before = text[start:at]  # Korean letters and some Indic vowels compose with it
     return fold(before + character) == fold(before) + fold(character)
+
+
+def _in_batch(texts: Texts, tokens: Tokens, spans: Array) -> Array:
+    """Starts and ends among each text's own characters, to those among all the texts'."""
+    before = np.repeat(_to_characters(texts, texts.offsets[:-1]), np.diff(tokens.offsets))
+    return np.ascontiguousarray(spans.T + before)
+
+
+def _in_original(texts: Texts, cleaned: Texts, starts: Array, ends: Array) -> tuple[Array, Array]:
+    """From characters of the cleaned texts to bytes of the originals."""
+    (before, bounds), after = code_points(texts), code_points(cleaned)[0]
+    starts = starts + ((after[starts] == ord(NEGATED)) & (before[starts] == BLANK))
+    padding = np.append(after == ord(PADDING), False)  # the rest of an HTML entity
+    if padding.any():
+        padding[bounds] = False
+        stops = np.flatnonzero(~padding)
+        ends = stops[np.searchsorted(stops, ends)]
+    return _to_bytes(texts, starts), _to_bytes(texts, ends)
+
+
+def _trailing_bytes(texts: Texts) -> Offsets:
+    """Those that continue a character, from the start of the first text."""
+    return np.flatnonzero(texts.data[texts.offsets[0] : texts.offsets[-1]] & 0xC0 == 0x80)
+
+
+def _to_characters(texts: Texts, places: Array) -> Array:
+    places = places - texts.offsets[0]
+    characters: Array = places - np.searchsorted(_trailing_bytes(texts), places)
+    return characters
+
+
+def _to_bytes(texts: Texts, places: Array) -> Array:
+    trailing = _trailing_bytes(texts)
+    owners = trailing - np.arange(len(trailing)) - 1
+    in_data: Array = places + np.searchsorted(owners, places) + texts.offsets[0]
+    return in_data

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.runtime.arrays import Bools
+from sortal.runtime.arrays import Bools, Offsets
 from sortal.tables.texts import Texts
 from sortal.text.cleaners import CLEANERS
 from sortal.text.hashing import hash_whole
@@ -74,11 +74,17 @@ class Preparation:
 
     def tokens(self, texts: Texts) -> Tokens:
         cleaned = self.clean(texts)
-        if self.lemmas == "spacy":
-            return self.change_words(
-                tagged_lemmas(cleaned, self.language, self.drop_punctuation)[0]
-            )
-        return self.change_words(tokenise(cleaned))
+        tokens = self.tagged(cleaned)[0] if self.lemmas == "spacy" else tokenise(cleaned)
+        return self.change_words(tokens)
+
+    def tagged(self, cleaned: Texts) -> tuple[Tokens, Offsets]:
+        """spaCy's tokens and their spans, less those that spaCy itself says to drop."""
+        return tagged_lemmas(
+            cleaned,
+            self.language,
+            drop_punctuation=self.drop_punctuation,
+            drop_stop_words=self.drop_stop_words,
+        )
 
     def wanted(self, tokens: Tokens) -> Bools:
         """Which units are not dropped."""

@@ -24,7 +24,9 @@ _PIECE, _BATCH = 10_000, 20_000
 _IN_USE = threading.Lock()  # a pipeline writes to its vocabulary as it reads
 
 
-def tagged_lemmas(texts: Texts, language: str, drop_punctuation: bool) -> tuple[Tokens, Offsets]:
+def tagged_lemmas(
+    texts: Texts, language: str, *, drop_punctuation: bool, drop_stop_words: bool
+) -> tuple[Tokens, Offsets]:
     """The tokens and, for each, its start and end among its text's characters."""
     ids: list[int] = []
     spans: list[tuple[int, int]] = []
@@ -40,7 +42,10 @@ def tagged_lemmas(texts: Texts, language: str, drop_punctuation: bool) -> tuple[
             before = len(ids)
             for token in document:
                 unit = unit_of(token.lemma_ or token.text)
-                if unit and not (drop_punctuation and token.is_punct):
+                dropped = (drop_punctuation and token.is_punct) or (
+                    drop_stop_words and token.is_stop
+                )
+                if unit and not dropped:
                     at = token.idx
                     unit = NEGATED + unit if piece[at - 1 : at] == NEGATED else unit
                     ids.append(numbers.setdefault(unit, len(numbers)))
