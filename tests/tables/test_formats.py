@@ -89,7 +89,7 @@ def test_fasttext(save, pairs):
 
 
 def test_excel_keeps_types_and_row_numbers(workbook, capfd):
-    day = datetime.datetime(2024, 3, 1)
+    day = datetime.datetime(2024, 3, 1, 12)
     body = [[None, 1, day, None, "a b", 7], [None, 2, day, None, "c d", "NA"]]
     path = workbook(S=[[], [None, "Export"], [None, "id", "day", None, "text", "label"], *body])
     assert load_rows(path).rows() == [(1, day, None, "a b", "7"), (2, day, None, "c d", "NA")]

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from sortal.api.large import sharding
 from sortal.api.model import Model
-from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.api.options import ReadOptions, announce, check_types, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.metrics import METRICS, metric_named
 from sortal.model.recipe_names import TEXTBOOK_FOLDS, Spec, is_textbook
@@ -100,6 +100,7 @@ def compare(
     With none of those it runs a quick grid. `vary` is "c=0.1,1,10" or `{"c": [0.1, 1, 10]}`.
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal compare`.
     """
+    check_types(folds=folds, metric=metric, balance=balance, seed=seed, threads=threads)
     specs = as_list(recipe)
     settings = Settings(balance=balance, seed=seed, vectors=vectors, encoder=encoder, bundle=bundle)
     lineup = line_up(specs, as_list(features), as_list(learner), vary, settings.embeddings)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any, TypedDict
+
+import numpy as np
 
 from sortal.errors import SortalError
 from sortal.tables.dataset import Dataset, Label, Schema
@@ -15,6 +18,12 @@ from sortal.tables.reading import Reading
 from sortal.tables.terminal import printable
 
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmg])(i?))?b?", re.IGNORECASE)
+_TYPES: tuple[tuple[Any, str, set[str]], ...] = (
+    (Integral, "a whole number", {"seed", "threads", "folds"}),
+    (Real, "a number", {"accept_precision", "time_limit"}),
+    (str, "a string", {"label_separator", "sheet", "encoding", "metric"}),
+    (bool | np.bool_, "True or False", {"balance", "header", "day_first", "decimal_comma"}),
+)
 
 
 class ReadOptions(TypedDict, total=False):
@@ -35,16 +44,44 @@ def reading_from(options: ReadOptions, **roles: Any) -> Reading:
     for name in options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}")
     given = {name: value for name, value in {**options, **roles}.items() if value is not None}
-    for name in given.keys() & {"text", "label", "extra"}:
-        names = [given[name]] if isinstance(given[name], str | int) else given[name]
-        given[name] = tuple(map(str, names))
+    for name, value in given.items():
+        if name in ("text", "label", "extra"):
+            is_one = isinstance(value, str | Integral) or not isinstance(value, Iterable)
+            given[name] = tuple(_column(name, each) for each in ([value] if is_one else value))
+        elif name in roles:
+            given[name] = _column(name, value)
+        else:
+            check_types(**{name: value})
     return Reading(**given)
+
+
+def _column(keyword: str, name: object) -> str:
+    if not isinstance(name, str | Integral):
+        raise SortalError(
+            f"{keyword}= takes the name of a column, not a {type(name).__name__}. "
+            "Put the values in a frame beside the texts, and name their column."
+        )
+    return str(name)
+
+
+def check_types(**keywords: object) -> None:
+    """Python would raise far from the cause, or take the string "no" for yes."""
+    for kinds, words, names in _TYPES:
+        for name in keywords.keys() & names:
+            if not isinstance(value := keywords[name], kinds) and value is not None:
+                raise SortalError(f"{name}= takes {words}, not {value!r:.40}.")
 
 
 def data_and_labels(rows: Any) -> tuple[Any, Any]:
     """For a keyword that takes a table, or a pair of texts and labels."""
-    is_pair = isinstance(rows, tuple) and len(rows) == 2 and hasattr(rows[1], "__len__")
-    return rows if is_pair and not isinstance(rows[1], str) else (rows, None)
+    if isinstance(rows, Real):
+        raise SortalError(
+            f"Rows to test on are a table, or a pair of texts and labels, not a share ({rows}). "
+            "Leave it out: the estimate comes from held-out rows already."
+        )
+    is_pair = isinstance(rows, list | tuple) and len(rows) == 2 and hasattr(rows[1], "__len__")
+    is_table = is_pair and isinstance(rows[1], str | Mapping)  # of two files or two records
+    return (rows[0], rows[1]) if is_pair and not is_table else (rows, None)
 
 
 def bytes_in(size: int | str) -> int:

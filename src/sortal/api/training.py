@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from sortal.api.evaluation import Evaluation
 from sortal.api.large import sharding
 from sortal.api.model import Model
-from sortal.api.options import ReadOptions, announce, bytes_in, load_test, reading_from
+from sortal.api.options import ReadOptions, announce, bytes_in, check_types, load_test, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe_names import Spec, recipe_named
@@ -53,6 +53,10 @@ def train(
     `data` is texts beside their `labels`, or a frame, a path or a list of paths. `test` is one of
     the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
     """
+    check_types(
+        accept_precision=accept_precision, time_limit=time_limit, metric=metric, balance=balance,
+        seed=seed, threads=threads,
+    )  # fmt: skip
     size = None if max_size is None else bytes_in(max_size)
     fixed = None if recipe is None else recipe_named(recipe)
     settings = Settings(

@@ -45,6 +45,8 @@ def for_known_labels(draft: Draft, known: tuple[Label, ...], multi_label: bool) 
     draft = _usable(replace(draft, mentions=mentions), known)
     seen = set(known)
     new = [label for label in _sorted_in_use(draft.mentions) if label not in seen]
+    if len(new) == np.count_nonzero(draft.mentions.counts()):  # the model knows none of them
+        _check_repeats(new, len(draft.inputs), len(draft.mentions.codes), draft.schema)
     check_label_count(len(known) + len(new), draft.schema)
     return _finished(draft, [*known, *new])
 
@@ -172,6 +174,11 @@ def check_learnable(labels: Sequence[Label], rows: int, mentions: int, schema: S
             f"The only label{_in_column(schema)} is {quoted(labels[0])}. "
             "A classifier needs examples of at least two labels."
         )
+    _check_repeats(labels, rows, mentions, schema)
+    check_label_count(len(labels), schema)
+
+
+def _check_repeats(labels: Sequence[Label], rows: int, mentions: int, schema: Schema) -> None:
     if rows >= 20 and len(labels) > 0.8 * max(rows, mentions):
         advice = "Name the right column with --label."
         raise SortalError(
@@ -179,7 +186,6 @@ def check_learnable(labels: Sequence[Label], rows: int, mentions: int, schema: S
             f"rows, such as {quoted(labels[0])}), so they look like ids or texts. "
             + (advice if schema.label else "Pass the texts first and the labels second.")
         )
-    check_label_count(len(labels), schema)
 
 
 def check_label_count(count: int, schema: Schema) -> None:

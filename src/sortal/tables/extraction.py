@@ -16,6 +16,7 @@ from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
 from sortal.tables.names import is_unnamed
+from sortal.tables.nesting import refuse_objects, with_fields, written_lists
 from sortal.tables.quantities import holds_quantities, quantities
 from sortal.tables.reading import Reading
 from sortal.tables.roles import Roles
@@ -33,6 +34,7 @@ def draft_from(
     """`mentions` are labels given apart from the table. `model` is None in training."""
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
+    table = with_fields(table, reading, model)
     schema = _schema(table, reading, model, find_label=mentions is None)
     if mentions is None:
         mentions = mentions_in(table, schema.label, reading.label_separator)
@@ -62,13 +64,14 @@ def draft_from(
 
 def schema_for(table: Table, model: Schema, reading: Reading) -> Schema:
     """The columns of `table` that stand for the model's."""
-    return _schema(table, reading, model, find_label=False)
+    return _schema(with_fields(table, reading, model), reading, model, find_label=False)
 
 
 def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
     if not table.frame.height:
         return without_extras(Texts.from_strings([]), model)
-    inputs = _inputs(table, schema_for(table, model, reading), reading)
+    table = with_fields(table, reading, model)
+    inputs = _inputs(table, _schema(table, reading, model, find_label=False), reading)
     check_text_sizes(inputs.texts, table.origins)
     return inputs
 
@@ -81,6 +84,8 @@ def mentions_in(table: Table, columns: Sequence[str], separator: str | None) -> 
         if column.dtype.is_nested() or column.dtype.is_object():
             return mentions_from(list(map(_spelled_labels, column.to_list())), separator)
         column = as_text(column).fill_null("")
+        if lists := written_lists(column):
+            return mentions_from(lists, separator)
     return mentions_from(column, separator)
 
 
@@ -101,6 +106,7 @@ def _schema(table: Table, reading: Reading, model: Schema | None, find_label: bo
         raise SortalError(
             f"The column {quoted(shown[0])} is the label, so the model cannot also be shown it."
         )
+    refuse_objects(table, {"--text": text, "--label": label})
     if model:
         return Schema(text, label, model.categories, model.numbers, reading.label_separator)
     numbers = tuple(name for name in extras if holds_quantities(table.frame[name]))

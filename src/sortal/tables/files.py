@@ -104,7 +104,8 @@ def _read(
     encoding = encoding or streams.encoding_of(stream)
     if encoding is None:
         raise source.error(
-            "it is not text, Excel or Parquet. If it is text, name its encoding with --encoding."
+            "it is not text, Excel or Parquet. If it is packed by anything but gzip, unpack it; "
+            "if it is text, name its encoding with --encoding."
         )
     return _read_text(streams.as_utf8(stream, encoding, source, stack), suffix, source, delimited)
 
@@ -115,6 +116,11 @@ def _read_text(
     head = streams.peek(stream, 1 << 16)
     if not head.strip():
         raise source.error("it is empty, so there are no rows.")
+    if suffix in (".xls", ".xlsx") and head.lstrip().startswith(b"<"):
+        raise source.error(
+            "it is a web page or XML under a workbook's name. Open it in a spreadsheet program, "
+            "and save it as .xlsx or CSV."
+        )
     may_be_json = suffix not in (".csv", ".tsv") and _JSON_START.match(head)
     if suffix in (".json", *LINES_SUFFIXES) or may_be_json:
         return read_json(stream, suffix, source)

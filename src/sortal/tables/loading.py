@@ -25,6 +25,7 @@ from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
 from sortal.tables.names import is_unnamed
 from sortal.tables.reading import Reading
 from sortal.tables.values import as_column, as_text_column, is_frame, is_path, texts_from, texts_in
+from sortal.tables.wording import quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -85,6 +86,11 @@ def load_rows(data: Any, reading: Reading = _UNSAID) -> pl.DataFrame:
 
 
 def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> Draft:
+    if isinstance(labels, str) and (is_frame(data) or is_path(data)):
+        raise SortalError(
+            f"Expected a list of labels, but got the single string {quoted(labels)}. "
+            f"To name a column, pass label={quoted(labels)}."
+        )
     mentions = None if labels is None else _given_mentions(labels, reading)
     names_a_file = is_path(data) and (labels is None or not isinstance(data, str))
     if not is_frame(data) and not names_a_file:
@@ -132,6 +138,11 @@ def _table(data: Any, reading: Reading, schema: Schema | None) -> Table:
         from sortal.tables.frames import table_from
 
         return table_from(data)
+    if _starts_with(data, list | tuple):
+        raise SortalError(
+            "Got a list of lists or pairs. Pass the texts and the labels as two arguments; "
+            "for (text, label) pairs, that is *zip(*pairs)."
+        )
     paths = [data] if is_path(data) else data
     if len(paths) == 0:
         raise SortalError("There are no rows in the data.")

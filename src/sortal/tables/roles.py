@@ -138,8 +138,14 @@ class Roles:
     def _found(self, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(filter(None, map(self._table.find, names)))
 
+    def _heading(self, name: str) -> str:
+        """Folded, and without the place that `column_names` adds to a repeated one."""
+        stem = name.removesuffix(f"_{self._table.frame.get_column_index(name) + 1}")
+        return folded(stem if stem in self._profiles else name)
+
     def _named(self, groups: Sequence[Collection[str]], among: Sequence[str] = ()) -> list[str]:
-        matches = ([n for n in among or self._free if folded(n) in group] for group in groups)
+        names = among or self._free
+        matches = ([n for n in names if self._heading(n) in group] for group in groups)
         return next(filter(None, matches), [])
 
     def _text_options(self, label: Sequence[str]) -> list[str]:
@@ -153,7 +159,7 @@ class Roles:
         def plausible(name: str) -> bool:
             return profiles[name].could_be_text and not any(map(profiles[name].copies, labels))
 
-        called_text = [name for name in free if folded(name) in TEXT_NAMES[0]]
+        called_text = [name for name in free if self._heading(name) in TEXT_NAMES[0]]
         if called_text and all(map(plausible, called_text)):
             return called_text
         options = list(filter(plausible, free))

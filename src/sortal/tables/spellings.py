@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,8 @@ from itertools import product
 from sortal.tables.dataset import Label
 from sortal.tables.labels import Mentions
 from sortal.tables.wording import listed, quoted
+
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)([.,]0)?")
 
 
 def folded(name: object) -> str:
@@ -31,7 +34,8 @@ def merge_spellings(
     chosen: dict[str, Label] = {
         key: max(sorted(counts), key=counts.__getitem__) for key, counts in uses.items()
     }
-    chosen |= {key: label for label in known for key in _spellings(label)}
+    chosen |= {key: label for label in known for key in _whole_spellings(label)}
+    chosen |= {folded(label): label for label in known}
     exact = {str(label): label for label in known}
     names = [exact.get(str(name), chosen[folded(name)]) for name in mentions.names]
 
@@ -41,20 +45,27 @@ def merge_spellings(
         if old != new and isinstance(new, str)
     ]
     notices = [f"Merged spellings of labels: read {listed(changes, 5)}"] if changes else []
-    twins = [chosen[key] for key in uses if key.endswith(".") and key[:-1] in chosen]
-    if twins:
-        notices.append(f"Kept apart, though only a full stop differs: {listed(twins, 5)}")
+    for ending, words in (".", "a full stop"), (".0", "a final .0"), (",0", "a final ,0"):
+        stems = {key: key.removesuffix(ending) for key in uses}
+        twins = [chosen[k] for k, stem in stems.items() if chosen.get(stem, chosen[k]) != chosen[k]]
+        if twins:
+            notices.append(f"Kept apart, though only {words} differs: {listed(twins, 5)}")
     if mentions.rows is None:
         notices += _lists_in_disguise(chosen)
     return mentions.renamed(names), notices
 
 
 def match_types(mentions: Mentions, known: Sequence[Label]) -> Mentions:
-    """Let the Python label 7 meet the "7" of a model that was trained on a file."""
-    spelled, exact = {str(label): label for label in known}, set(known)
-    return mentions.renamed(
-        [name if name in exact else spelled.get(str(name), name) for name in mentions.names]
-    )
+    """Let the Python labels 7, 7.0 and True meet the "7" and "true" that a file gave a model."""
+    exact = set(known)
+    spelled = {key: label for label in known for key in (*_whole_spellings(label), folded(label))}
+    written = {str(label): label for label in known}
+
+    def meant(name: Label) -> Label:
+        loosely = name if isinstance(name, str) else spelled.get(folded(name), name)
+        return name if name in exact else written.get(str(name), loosely)
+
+    return mentions.renamed(list(map(meant, mentions.names)))
 
 
 def _lists_in_disguise(labels: Mapping[str, Label]) -> list[str]:
@@ -66,7 +77,7 @@ def _lists_in_disguise(labels: Mapping[str, Label]) -> list[str]:
     return []
 
 
-def _spellings(label: Label) -> list[str]:
-    if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
-        return [folded(label), f"{int(label)}", f"{int(label)}.0"]
-    return [folded(label)]
+def _whole_spellings(label: Label) -> list[str]:
+    """One empty cell makes pandas write a column's 7 as 7.0."""
+    whole = _WHOLE.fullmatch(str(int(label) if isinstance(label, bool) else label))
+    return [whole[1], f"{whole[1]}.0", f"{whole[1]},0"] if whole else []

@@ -72,6 +72,8 @@ def rewrite(
             yield frame if inputs is None else extend(frame, inputs)
             report(f"Predicted {counted(written := written + frame.height, 'row')}")
 
+    if not sources and (extras := schema.categories + schema.numbers):
+        notify(f"Taken as missing: {listed(extras)}. To give them, pass a table.")
     if output is not None:
         check_output(output, sources or [STANDARD_INPUT])
         write_frames(frames(), output)

@@ -6,6 +6,7 @@ gets only the blocks whose quoting is proven regular, and `Records` reads the ot
 
 from __future__ import annotations
 
+import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from sortal.tables.wording import numbered
 
 _QUOTE, _RETURN, _LINE_FEED = ord('"'), ord("\r"), ord("\n")
 _CACHED_BYTES = 1 << 18
+_BLANKS = re.compile(rb"\n *\r?\n")
 
 
 def read_delimited(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]:
@@ -66,6 +68,9 @@ class _Blocks:
         block = self._peek_lines()
         data = np.frombuffer(block, np.uint8)
         line_ends, quotes = _line_ends_and_quotes(data, dialect)
+        cells = len(line_ends) * max(len(self._schema), 9)
+        if cells > 3 * len(block) and dialect.separator != NO_SEPARATOR and _BLANKS.search(block):
+            return None  # the other reader passes over runs of blank lines at once
         # polars would drop a byte-order mark at the start, and a lone return at a cell's end.
         returns = np.count_nonzero(data == _RETURN) if _RETURN in block else 0
         if block.startswith(BOM_UTF8) or returns > np.count_nonzero(data[line_ends - 1] == _RETURN):
@@ -74,8 +79,6 @@ class _Blocks:
         if closing is None or not len(closing):
             return None
         stops = line_ends[closing] + 1
-        if len(stops) * len(self._schema) > 3 * len(block):  # blank lines under a wide header
-            return None
         try:
             frame = pl.read_csv(
                 block[: stops[-1]],
@@ -171,7 +174,9 @@ def _lines_that_close_rows(
 
 def _blank_lines(block: bytes, stops: Offsets) -> Array:
     starts = np.append(0, stops[:-1])
-    blank: Array = np.frombuffer(block, np.uint8)[starts] <= ord(" ")
-    for row in np.flatnonzero(blank & (stops - starts > 1)):
-        blank[row] = not block[starts[row] : stops[row]].strip(b" \r\n")
+    data = np.frombuffer(block, np.uint8)[: stops[-1]]
+    blank: Array = data[starts] <= ord(" ")
+    if blank.any():
+        filled = (data != ord(" ")) & (data != _RETURN) & (data != _LINE_FEED)
+        blank &= ~np.logical_or.reduceat(filled, starts)
     return blank

@@ -19,7 +19,8 @@ from sortal.tables.spellings import folded
 from sortal.tables.table import Table, column_names
 from sortal.tables.wording import flags, listed, quoted
 
-_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')  # one that has content
+# One that has content.
+_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,3})(\d{1,9})["'][^<>/]*>""")
 
 
 def read_excel(stream: IO[bytes], source: Source) -> Iterator[Table]:
@@ -138,6 +139,8 @@ def _typed(
             usable = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
             whole = ((typed == typed.round()) & (typed.abs() < 2**53)).all()
             typed = typed.cast(pl.Int64) if whole else typed
+        if typed.dtype == pl.Datetime and (typed == typed.dt.truncate("1d")).all():
+            typed = typed.dt.date()  # Excel has one type for both
         if usable and typed.dtype != pl.String:
             columns[place] = typed.alias(text.name)
     return pl.DataFrame(columns)

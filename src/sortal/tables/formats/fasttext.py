@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import count
 from typing import IO
 
 import polars as pl
@@ -35,25 +34,23 @@ def read_fasttext(stream: IO[bytes], source: Source) -> Iterator[Table]:
 
 
 def _frames(stream: IO[bytes], source: Source) -> Iterator[pl.DataFrame]:
-    lines: list[str] = []
-    size, first = 0, 1
-    for line in count(1):
-        text = source.read_line(stream, line)
-        lines.append(text)
-        size += len(text)
+    lines: dict[int, str] = {}
+    size, line = 0, 1
+    while True:
+        lines[line] = text = source.read_run(stream, line)
+        size, line = size + len(text), line + max(1, text.count("\n"))
         if not text or size > BATCH_BYTES:
-            yield _parsed(lines, first)
-            lines, size, first = [], 0, line + 1
+            yield _parsed(lines)
+            lines, size = {}, 0
         if not text:
             return
 
 
-def _parsed(lines: list[str], first: int) -> pl.DataFrame:
+def _parsed(lines: dict[int, str]) -> pl.DataFrame:
     text = pl.col("text")
     name = pl.element().str.strip_chars().str.strip_prefix("__label__").str.strip_suffix(",")
     return (
-        pl.DataFrame({"text": lines})
-        .with_row_index("line", first)
+        pl.DataFrame({"line": list(lines), "text": list(lines.values())})
         .filter(text.str.contains(r"\S"))
         .with_columns(
             text.str.replace_all(_LABEL, "").str.strip_chars(),

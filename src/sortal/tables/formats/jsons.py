@@ -40,7 +40,7 @@ def read_json(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]
 def _is_one_document(stream: IO[bytes], suffix: str, source: Source) -> bool:
     if suffix == ".json" and b"\n" not in peek(stream, BATCH_BYTES):  # so no limit on its line
         return True
-    lines = filter(str.strip, takewhile(bool, (source.read_line(stream, n) for n in count(1))))
+    lines = filter(str.strip, takewhile(bool, (source.read_run(stream, n) for n in count(1))))
     first, second = next(lines, "").strip(), next(lines, "")
     if first.startswith("["):
         return True
@@ -50,13 +50,14 @@ def _is_one_document(stream: IO[bytes], suffix: str, source: Source) -> bool:
 def _line_batches(stream: IO[bytes], source: Source) -> Iterator[Batch]:
     records: list[dict[str, Any]] = []
     lines: list[int] = []
-    size = 0
-    for line in count(1):
-        text = source.read_line(stream, line)
+    size, line = 0, 1
+    while True:
+        text = source.read_run(stream, line)
         if text.strip():
             records.append(_record(_parsed(text, line, source), source, line))
             lines.append(line)
             size += len(text)
+        line += text.count("\n")
         if not text or size > BATCH_BYTES or len(records) >= BATCH_ROWS:
             yield records, lines
             records, lines, size = [], [], 0
@@ -92,10 +93,23 @@ def _records_in(document: Any, source: Source) -> list[dict[str, Any]]:
             raise source.error("it holds several lists of rows. Save the one to use on its own.")
         if lists:  # such as {"tickets": [...]}
             document = lists[0]
+        elif document.keys() - {"index"} == {"columns", "data"}:
+            document = _under_header(document["columns"], document["data"], source)
+        elif all(key.isdigit() and isinstance(row, dict) for key, row in document.items()):
+            is_array = all(key.isdigit() for key in values[0])  # its columns have no names either
+            document = _transposed(document, source) if is_array else values
         elif all(isinstance(value, list | dict) for value in values):
             document = _transposed(document, source)
     items = document if isinstance(document, list) else [document]
     return [_record(item, source) for item in items]
+
+
+def _under_header(names: Any, rows: Any, source: Source) -> list[dict[str, Any]]:
+    """Rows as pandas writes them with `orient="split"`."""
+    try:
+        return [dict(zip(column_names(names), row, strict=True)) for row in rows]
+    except (TypeError, ValueError):
+        raise source.error("its data do not fit its columns. Save a list of objects.") from None
 
 
 def _transposed(document: dict[str, Any], source: Source) -> list[dict[str, Any]]:

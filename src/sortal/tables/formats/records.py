@@ -24,7 +24,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Record:
-    cells: list[str]  # none for a blank line
+    cells: list[str]  # none for a run of blank lines
     line: int
     offset: int
     stray_quote: bool = False
@@ -43,12 +43,14 @@ class Records:
         csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_BYTES))
 
     def __iter__(self) -> Iterator[Record]:
+        one_column = self._dialect.separator == NO_SEPARATOR  # there a blank line is an empty text
+        read = self._source.read_line if one_column else self._source.read_run
         while True:
             offset, line = self._stream.tell(), self.line
-            text = self._source.read_line(self._stream, line)
+            text = read(self._stream, line)
             if not text:
                 return
-            self.line += 1
+            self.line += text.count("\n")
             if not self._dialect.quoted or '"' not in text:
                 yield Record(self._split(text), line, offset)
             else:
@@ -59,7 +61,7 @@ class Records:
         separator = self._dialect.separator
         if separator == NO_SEPARATOR:
             return [text]
-        if not text.strip(" "):
+        if not text.strip(" \r\n"):
             return []
         cells = text.split(separator)
         return [cell.lstrip(" ") for cell in cells] if self._dialect.spaced else cells
@@ -71,7 +73,7 @@ class Records:
             cells = self._parsed(lines, escape)
             several = len(lines) > 1 and all(map(self._looks_like_row, lines))
             if cells is not None and not (several and self._dialect.separator == "\t"):
-                self.line += len(lines) - 1
+                self.line += "".join(lines[1:]).count("\n")
                 return Record(cells, line, offset, may_be_several=several)
             self._stream.seek(next_line)
         return Record(self._split(text), line, offset, stray_quote=True)
@@ -81,7 +83,9 @@ class Records:
 
         def feed() -> Iterator[str]:
             yield lines[0]
-            while text := self._source.read_line(self._stream, self.line + len(lines) - 1):
+            line = self.line
+            while text := self._source.read_run(self._stream, line):
+                line += text.count("\n")
                 lines.append(text)
                 yield text
 

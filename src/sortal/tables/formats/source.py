@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from io import SEEK_CUR
 from typing import IO
 
 import numpy as np
@@ -18,6 +19,7 @@ from sortal.tables.table import Table
 
 BATCH_BYTES = 8 << 20
 BATCH_ROWS = 50_000
+BLANK = b" \r\n"  # all that a blank line may hold
 
 
 @dataclass
@@ -46,6 +48,17 @@ class Source:
     def read_line(self, stream: IO[bytes], line: int) -> str:
         """The next line of a UTF-8 stream with its line end; empty at the end."""
         return self.decoded(self.read_line_bytes(stream, line), line)
+
+    def read_run(self, stream: IO[bytes], line: int) -> str:
+        """Like `read_line`, but a blank line brings those after it: there may be millions."""
+        data = self.read_line_bytes(stream, line)
+        more = len(data) if data.isspace() and not data.strip(BLANK) else 0
+        while more and len(data) < BATCH_BYTES:
+            ahead = stream.read(8 * len(data))
+            more = ahead.rfind(b"\n", 0, len(ahead) - len(ahead.lstrip(BLANK))) + 1
+            stream.seek(more - len(ahead), SEEK_CUR)
+            data += ahead[:more]
+        return self.decoded(data, line)
 
     def read_line_bytes(self, stream: IO[bytes], line: int) -> bytes:
         data = stream.readline(limits.TEXT_BYTES + 1)

@@ -17,6 +17,8 @@ from sortal.tables.formats.source import Source
 
 _BLOCK_BYTES = 1 << 18
 _EVIDENCE_BLOCKS = 8
+# All but Latin-2 and Cyrillic are rare, or would win files that a Windows code page reads better.
+_UNLIKELY = ("johab", *(f"iso8859-{part}" for part in (1, 3, 4, 6, 7, 8, 9, 10, 13, 14, 15, 16)))
 
 
 def blocks(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
@@ -68,9 +70,13 @@ def encoding_of(stream: IO[bytes]) -> str | None:
     telling = (block for block in blocks(stream) if not block.isascii() or 0 in block[:2])
     data = b"".join(islice(telling, _EVIDENCE_BLOCKS))
     stream.seek(0)
-    era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(data, max_bytes=len(data) or 1, prefer_superset=True, encoding_era=era)
-    return found["encoding"]
+    return chardet.detect(
+        data,
+        max_bytes=len(data) or 1,
+        prefer_superset=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
+        exclude_encodings=_UNLIKELY,
+    )["encoding"]
 
 
 def as_utf8(stream: IO[bytes], encoding: str, source: Source, stack: ExitStack) -> IO[bytes]:
