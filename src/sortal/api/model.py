@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
@@ -16,11 +17,12 @@ from sortal.model import file
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.threads import limit_threads, thread_count
-from sortal.tables.dataset import Dataset, Inputs
+from sortal.tables.dataset import Dataset, Inputs, Label
 from sortal.tables.loading import load_inputs, load_labelled
 
 if TYPE_CHECKING:
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
+    from sortal.api.updating import Update
     from sortal.diagnosis.outcomes import Outcomes
     from sortal.model.card import Estimate
     from sortal.training.run import Run
@@ -47,6 +49,7 @@ class Model:
         self.fitted = fitted
         self.run = run  # holds the training rows; never saved or pickled
         self.test = test
+        self._updating = threading.Lock()
         self._threads = thread_count()  # for what is worked out later from the run
 
     @property
@@ -59,7 +62,8 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        return self.fitted.promise.threshold if self.fitted.promise else None
+        promise = self.fitted.promise
+        return promise.threshold if promise else None
 
     @cached_property
     def errors(self) -> Errors:
@@ -81,8 +85,9 @@ class Model:
         self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
     ) -> list[Any]:
         """A label for each row or, from a multi-label model, a list of labels."""
+        fitted = self.fitted  # once, since an update may replace it
         with limit_threads(threads):
-            return self.fitted.names(self.fitted.predict(self._inputs(data, options)).values)
+            return fitted.names(fitted.predict(self._inputs(data, options)).values)
 
     def predict_proba(
         self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
@@ -113,12 +118,11 @@ class Model:
 
     def classify(self, text: Any) -> Prediction:
         """One text or, for a model with several columns, one row as a dict."""
-        if isinstance(text, str) and (quick := self.fitted.predict_one(text)):
+        fitted = self.fitted
+        if quick := fitted.predict_one(text):
             return Prediction._make(quick)
-        one = self.fitted.predict(self._one_row(text, "classify", "predict"))
-        return Prediction(
-            self.fitted.names(one.values)[0], one.confidence.item(), one.accepted.item()
-        )
+        one = fitted.predict(self._one_row(text, "classify", "predict"))
+        return Prediction(fitted.names(one.values)[0], one.confidence.item(), one.accepted.item())
 
     @overload
     def explain(self, text: None = None, *, top: int = 10) -> LabelExplanation: ...
@@ -150,9 +154,42 @@ class Model:
         `errors` names a table to write the mistakes to, and `report` an HTML page.
         """
         outputs = Outputs(errors, report).checked(data, labels)
-        dataset = self._labelled(data, labels, options)
+        fitted = self.fitted
+        dataset = labelled_for(fitted, fitted.labels, data, labels, options)
         with limit_threads(threads):
-            return outputs.write(Evaluation.on(self.fitted, dataset))
+            return outputs.write(Evaluation.on(fitted, dataset))
+
+    def update(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        holdout: Any = None,
+        drop_promise: bool = False,
+        corrections: bool | None = None,
+        feedback: int | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Update:
+        """Learns from new rows, in place and without the old ones. Predictions go on meanwhile.
+
+        `holdout` is a table, or a pair of texts and labels, to measure the model again on. With
+        `corrections`, the default for one row, each row is made to get its label. `feedback` is
+        kept on the model's card, to mark how far into a log of corrections it has got.
+        """
+        from sortal.api.updating import next_model
+
+        with self._updating:
+            fitted, result = next_model(
+                self.fitted, data, labels, holdout=holdout, drop_promise=drop_promise,
+                corrections=corrections, feedback=feedback, seed=seed, threads=threads, **options,
+            )  # fmt: skip
+            self.run = self.test = None
+            self.fitted = fitted
+            for name in "errors", "patterns", "_outcomes":  # they were about the old model
+                vars(self).pop(name, None)
+        return result
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Either the whole file is written, or an older one stays as it was."""
@@ -211,8 +248,9 @@ class Model:
         return html.model_fragment(self.fitted, self.run, self.test)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        numbered = replace(self.fitted, labels=tuple(range(len(self.fitted.labels))))
-        return _unpickle, (file.to_bytes(numbered), self.fitted.labels)
+        fitted = self.fitted
+        numbered = replace(fitted, labels=tuple(range(len(fitted.labels))))
+        return _unpickle, (file.to_bytes(numbered), fitted.labels)
 
     @cached_property
     def _outcomes(self) -> Outcomes:
@@ -226,8 +264,8 @@ class Model:
     def _training_run(self) -> Run:
         if self.run is None:
             raise SortalError(
-                "A saved model keeps no training rows, so it has no errors, patterns or report of "
-                "its own. Get them on labelled rows, from model.evaluate(data)."
+                "A saved or updated model keeps no training rows, so it has no errors, patterns "
+                "or report of its own. Get them on labelled rows, from model.evaluate(data)."
             )
         return self.run
 
@@ -244,13 +282,15 @@ class Model:
             return data
         return load_inputs(data, self.fitted.schema, reading_from(options))
 
-    def _labelled(self, data: Any, labels: Any, options: ReadOptions) -> Dataset:
-        fitted, reading = self.fitted, reading_from(options)
-        dataset = load_labelled(
-            data, labels, reading, fitted.schema, fitted.labels, fitted.multi_label
-        )
-        announce(dataset.notices)
-        return dataset
+
+def labelled_for(
+    model: FittedModel, known: tuple[Label, ...], data: Any, labels: Any, options: ReadOptions
+) -> Dataset:
+    """Rows with the model's columns. Their labels are `known`, then any others."""
+    reading = reading_from(options)
+    dataset = load_labelled(data, labels, reading, model.schema, known, model.multi_label)
+    announce(dataset.notices)
+    return dataset
 
 
 def load(path: str | os.PathLike[str]) -> Model:

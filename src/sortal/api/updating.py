@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from sortal.api.model import Model, load
-from sortal.api.options import ReadOptions, announce, data_and_labels, reading_from
+from sortal.api.model import Model, labelled_for, load
+from sortal.api.options import ReadOptions, announce, data_and_labels
 from sortal.errors import SortalError
 from sortal.metrics import correct
 from sortal.model import file
@@ -19,8 +19,7 @@ from sortal.model.fitted import FittedModel
 from sortal.runtime.progress import report
 from sortal.runtime.threads import limit_threads
 from sortal.tables.atomic import PathLike, check_output
-from sortal.tables.dataset import Dataset, Label
-from sortal.tables.loading import load_labelled
+from sortal.tables.dataset import Label
 from sortal.tables.spellings import folded
 from sortal.tables.wording import quoted
 from sortal.training.updates.updater import check_updatable, updated
@@ -74,11 +73,13 @@ def next_model(
     if seed < 0 or (feedback or 0) < 0:
         raise SortalError(f"seed and feedback must be 0 or more, not {min(seed, feedback or 0)}.")
     with limit_threads(threads):
-        dataset = _labelled(old, old.labels, data, labels, options)
+        dataset = labelled_for(old, old.labels, data, labels, options)
         known = dataset.targets.labels
         announce(_lookalikes(old.labels, known[len(old.labels) :]))
         held = (
-            None if holdout is None else _labelled(old, known, *data_and_labels(holdout), options)
+            None
+            if holdout is None
+            else labelled_for(old, known, *data_and_labels(holdout), options)
         )
         corrections = len(dataset) == 1 if corrections is None else corrections
         start = replace(old, promise=None, lexicon=None) if drop_promise else old
@@ -147,15 +148,6 @@ def refuse_to_replace_updated(path: PathLike) -> None:
             f"{path} has learned from updates, which training would throw away. "
             f"Name another file with -o, or pass -o {path} to replace it."
         )
-
-
-def _labelled(
-    model: FittedModel, known: tuple[Label, ...], data: Any, labels: Any, options: ReadOptions
-) -> Dataset:
-    reading = reading_from(options)
-    dataset = load_labelled(data, labels, reading, model.schema, known, model.multi_label)
-    announce(dataset.notices)
-    return dataset
 
 
 def _lookalikes(old: tuple[Label, ...], new: tuple[Label, ...]) -> list[str]:

@@ -12,9 +12,9 @@ from sortal.errors import require
 from sortal.features.vocabulary import Vocabulary
 from sortal.learners.base import output_count
 from sortal.model.card import Card, Promise
-from sortal.model.decisions import choose, decide, least_sure, probabilities
+from sortal.model.decisions import decide, least_sure, probabilities
 from sortal.model.linear_kernel import KNOWN, STRANGENESS
-from sortal.model.one_text import OneTextScorer, choose_several
+from sortal.model.one_text import OneTextScorer, choose_one, choose_several
 from sortal.model.recipe import Member
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 from sortal.tables.assembly import without_extras
@@ -79,9 +79,8 @@ class FittedModel:
             count, sure = choose_several(logits, self.shifts, chosen)
             predicted = [self.labels[label] for label in chosen[:count].tolist()]
         else:
-            chosen, confidence = np.empty(1, np.int32), np.empty(1)
-            choose(logits, self.shifts, chosen, confidence)
-            predicted, sure = self.labels[chosen.item()], confidence.item()
+            label, sure = choose_one(logits, self.shifts)
+            predicted = self.labels[label]
         accepted = self._accepts(sure, evidence.item(KNOWN), evidence.item(STRANGENESS))
         return predicted, sure, accepted
 

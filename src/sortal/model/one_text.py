@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +13,12 @@ import numpy as np
 from sortal.features.corpus import Corpus
 from sortal.features.extras import Numbers
 from sortal.features.vocabulary import Vocabulary
+from sortal.model.decisions import choose
 from sortal.model.linear_kernel import score_texts
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer
-from sortal.runtime.arrays import Array, Floats, Ids
-from sortal.runtime.kernels import kernel
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets
+from sortal.runtime.kernels import allocating_kernel, kernel
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
@@ -65,7 +67,7 @@ class OneTextScorer(Scorer):
             data = _cleaned(content, cleaners) if cleaners else content
             if not plain:
                 data = fold(data.decode()).encode()
-            rows = np.array((0, len(data)))
+            rows = _bounds(len(data))
             score_texts(np.frombuffer(data, np.uint8), rows, *arguments, logits, evidence)
         return logits, evidence
 
@@ -115,13 +117,27 @@ class OneTextScorer(Scorer):
         return logits
 
 
+@functools.lru_cache(2048)
+def _bounds(size: int) -> Offsets:
+    """Remembered, since making it is a tenth of the work for a short text."""
+    return np.array((0, size))
+
+
 def _cleaned(content: bytes, cleaners: list[Cleaner]) -> bytes:
     for cleaner in cleaners:
         if any(map(content.__contains__, cleaner.signs)):
             out, end = np.empty(_MOST_GROWTH * len(content) + 1, np.uint8), np.empty(1, np.int64)
-            cleaner.rewrite(np.frombuffer(content, np.uint8), np.array((0, len(content))), out, end)
+            cleaner.rewrite(np.frombuffer(content, np.uint8), _bounds(len(content)), out, end)
             content = out[: end.item()].tobytes()
     return content
+
+
+@allocating_kernel
+def choose_one(logits: Floats, shifts: Floats) -> tuple[int, float]:
+    """`choose` for one row, as plain numbers: the label and the confidence."""
+    predicted, confidence = np.empty(1, np.int32), np.empty(1)
+    choose(logits, shifts, predicted, confidence)
+    return predicted[0], confidence[0]
 
 
 @kernel

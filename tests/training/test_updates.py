@@ -1,0 +1,219 @@
+import threading
+
+import numpy as np
+import pytest
+from support import arrays_in, topical, weights_of
+
+import sortal
+from sortal.model.file import from_bytes, to_bytes
+
+
+def accuracy(model, texts, labels):
+    return np.mean([a == b for a, b in zip(model.predict(texts), labels, strict=True)])
+
+
+def only(rows, *wanted):
+    kept = [pair for pair in zip(*rows, strict=True) if pair[1] in wanted]
+    return [text for text, _ in kept], [label for _, label in kept]
+
+
+def reloaded(model):
+    return sortal.Model(from_bytes(to_bytes(model.fitted)))
+
+
+def with_pairs(rows, labels, seed):
+    """Each text is two texts, with both their labels."""
+    halves = topical(rows, labels, seed=seed), topical(rows, labels, seed=seed + 100)
+    texts = [f"{a} {b}" for a, b in zip(halves[0][0], halves[1][0], strict=True)]
+    return texts, [sorted({a, b}) for a, b in zip(halves[0][1], halves[1][1], strict=True)]
+
+
+@pytest.mark.parametrize("recipe", ["counts:multinomial", "binary+ngrams:complement,min_df=1"])
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_naive_bayes_equals_one_fit(recipe, multi_label):
+    texts, labels = with_pairs(200, 3, 0) if multi_label else topical(200, 3)
+    order = sorted(range(200), key=lambda row: "L02" in labels[row])  # the third label comes late
+    texts, labels = [texts[row] for row in order], [labels[row] for row in order]
+    model = sortal.train(texts[:60], labels[:60], recipe=recipe)
+    assert len(model.labels) == 2
+    for start, stop in (60, 61), (61, 150), (150, 200):
+        model.update(texts[start:stop], labels[start:stop])
+        model = reloaded(model)
+    updated = model.fitted.members[0]
+    whole = sortal.train(texts, labels, recipe=recipe).fitted.members[0]
+    assert arrays_in(updated.head) == arrays_in(whole.head)
+    vocabularies = [member.featurizer.blocks[0].vocabulary for member in (updated, whole)]
+    assert np.array_equal(vocabularies[0].hashes, vocabularies[1].hashes)
+    assert model.fitted.card.rows == 200 and model.fitted.card.updates == 3
+
+
+def test_naive_bayes_says_when_it_did_not_flip():
+    texts, labels = topical(300, signal=0.9)
+    model = sortal.train(texts, labels, recipe="naive-bayes")
+    result = model.update(texts[:1], [min(set(labels) - {labels[0]})])
+    assert result.missed == 1 and "still gets another label: Naive Bayes" in str(result)
+    assert model.predict(texts[:1]) == labels[:1]
+
+
+LINEAR = [
+    {"effort": "quick"},
+    {},
+    {"recipe": "tfidf:logistic"},
+    {"recipe": "nbsvm"},
+    {"effort": "quick", "max_size": "9kB"},
+]
+
+
+@pytest.mark.parametrize("options", LINEAR, ids=str)
+@pytest.mark.parametrize("known", [2, 4])
+def test_a_new_label_takes_its_own_texts_and_no_others(options, known):
+    rows, test = topical(150 * known, known + 1), topical(600, known + 1, seed=1)
+    *old, new = sorted(set(rows[1]))
+    model = sortal.train(*only(rows, *old), **options)
+    before = accuracy(model, *only(test, *old))
+    result = model.update(*only(rows, new))
+    model = reloaded(model)
+    assert result.new_labels == (new,) and model.labels == [*old, new]
+    assert accuracy(model, *only(test, new)) > 0.85
+    assert accuracy(model, *only(test, *old)) > before - 0.08
+
+
+@pytest.mark.parametrize("labels", [2, 12])
+def test_more_rows_come_close_to_training_on_all(labels):
+    texts, names = topical(60 * labels, labels, signal=0.2)
+    test, cut = topical(2000, labels, signal=0.2, seed=1), 20 * labels
+    model = sortal.train(texts[:cut], names[:cut], effort="quick")
+    before = accuracy(model, *test)
+    model.update(texts[cut:], names[cut:])
+    whole = accuracy(sortal.train(texts, names, effort="quick"), *test)
+    assert before + 0.05 < accuracy(model, *test) > whole - 0.03
+
+
+def test_a_batch_of_one_label_does_not_swallow_the_rest():
+    model, test = sortal.train(*topical(600), effort="quick"), topical(900, seed=1)
+    before = accuracy(model, *test)
+    model.update(*only(topical(900, seed=2), "L00"))
+    assert accuracy(model, *test) > before - 0.02
+
+
+def test_several_labels_a_text():
+    texts, labels = with_pairs(900, 5, 0)
+    late = [row for row in range(900) if "L04" in labels[row] or row % 4 == 0]
+    early = sorted(set(range(900)) - set(late))
+    model = sortal.train([texts[r] for r in early], [labels[r] for r in early], effort="quick")
+    model.update([texts[r] for r in late], [labels[r] for r in late])
+    test = with_pairs(500, 5, 1)
+    whole = sortal.train(texts, labels, effort="quick").evaluate(*test).micro_f1
+    assert model.evaluate(*test).micro_f1 > whole - 0.03
+    for wanted in ["L01", "L04"], []:
+        assert model.update(texts[:1], [wanted]).missed == 0
+        assert model.classify(texts[0]).predicted == wanted
+
+
+@pytest.mark.parametrize("options", LINEAR, ids=str)
+@pytest.mark.parametrize("labels", [2, 5])
+def test_one_correction_flips_its_text_and_little_else(options, labels):
+    model = sortal.train(*topical(100 * labels, labels), **options)
+    texts, truth = topical(500, labels, seed=1)
+    before = accuracy(model, texts, truth)
+    for text, label in (texts[0], min(set(truth) - {truth[0]})), (texts[1], "new"):
+        assert model.update([text], [label]).missed == 0
+        assert reloaded(model).classify(text).predicted == label
+    assert accuracy(model, texts, truth) > before - 0.03
+
+
+def test_a_linear_model_on_svd_components_takes_a_correction():
+    model = sortal.train(*topical(40), recipe="tfidf+svd3:svm")
+    assert model.update(["some text"], ["new"]).missed == 0
+    assert reloaded(model).predict(["some text"]) == ["new"]
+
+
+def test_corrections_that_contradict_are_reported():
+    model = sortal.train(*topical(100), effort="quick")
+    assert model.update(["same words"] * 2, ["L00", "L01"], corrections=True).missed == 1
+
+
+def test_a_pruned_model_stays_small():
+    model = sortal.train(*topical(900), effort="quick", max_size="9kB")
+    assert model.fitted.members[0].recipe.keep
+    assert model.update(*topical(900, seed=1)).new_features == 0
+    assert len(to_bytes(model.fitted)) < 9_100
+
+
+def test_new_categories_are_learned_and_old_ones_kept():
+    def rows(senders, labels):
+        count = 30 * len(senders)
+        return {"text": topical(count)[0], "sender": senders * 30, "label": labels * 30,
+                "size": np.arange(count) % 7 / 2}  # fmt: skip
+
+    model = sortal.train(rows(["m", "n"], ["x", "y"]), extra=["sender", "size"], effort="quick")
+    model.update(rows(["a", "b", "z"], ["y", "x", "new"]))
+    asked = {"text": [""] * 5, "sender": [*"mnabz"], "size": [1.0] * 5}
+    assert reloaded(model).predict(asked) == ["x", "y", "y", "x", "new"]
+
+
+def test_a_word_of_one_text_is_learned_but_not_spelled():
+    model = sortal.train(*topical(100), effort="quick")
+    for _ in range(2):
+        model.update(["card 4929123456781234"], ["L01"])
+    assert model.predict(["4929123456781234"]) == ["L01"]
+    assert b"4929123456781234" not in to_bytes(model.fitted)
+
+
+@pytest.mark.parametrize("recipe", ["tfidf:mlp,epochs=1", "tfidf+svd5:gaussian"])
+def test_other_members_are_refused(recipe):
+    model = sortal.train(*topical(60), recipe=recipe)
+    before = model.fitted
+    with pytest.raises(sortal.SortalError, match=r"cannot be updated.*Train again"):
+        model.update(*topical(10))
+    assert model.fitted is before
+
+
+def test_the_old_model_is_untouched_and_threads_do_not_matter():
+    old = sortal.train(*topical(400, 20), effort="quick")
+    arrays, results = weights_of(old), []
+    for threads in 1, 3:
+        model = sortal.Model(old.fitted)
+        model.update(*topical(50, 20, seed=1), corrections=True, threads=threads)
+        results.append(weights_of(model))
+    assert weights_of(old) == arrays and results[0] == results[1] != arrays
+
+
+def test_threads_may_predict_and_update_at_once():
+    model, seen = sortal.train(*topical(100), effort="quick"), []
+    words = [f"word{number}" for number in range(6)]
+    writers = [threading.Thread(target=model.update, args=([w], [w])) for w in words]
+    for writer in writers:
+        writer.start()
+    while any(writer.is_alive() for writer in writers):
+        seen += [*model.predict(words), model.classify(words[0]).predicted]
+    assert set(seen) <= set(model.labels) and model.predict(words) == words
+
+
+def test_the_estimate_is_withdrawn_or_measured_again():
+    model = sortal.train(*topical(200, signal=0.2))
+    result = model.update(*topical(50, seed=1))
+    assert model.estimate is None and model.run is None and "withdrawn" in str(result)
+    new, (texts, labels) = topical(50, seed=2), topical(300, signal=0.2, seed=3)
+    result = model.update(*new, holdout=(texts + new[0], labels + new[1]))
+    assert result.estimate == model.estimate and model.estimate.rows == 300
+    assert model.estimate.value == pytest.approx(accuracy(model, texts, labels))
+    with pytest.raises(sortal.SortalError, match="Every row of the holdout repeats"):
+        model.update(*new, holdout=new)
+
+
+def test_a_promise_needs_a_holdout_or_is_dropped():
+    model = sortal.train(*topical(500, signal=0.2), accept_precision=0.9)
+    new, old_threshold = topical(100, signal=0.2, seed=1), model.threshold
+    with pytest.raises(sortal.SortalError, match=r"promises 90%.*--holdout.*--drop-promise"):
+        model.update(*new)
+    model.update(*new, holdout=topical(1000, signal=0.15, seed=2))
+    assert model.threshold > old_threshold
+    assert reloaded(model).evaluate(*topical(2000, signal=0.15, seed=3)).accepted.precision > 0.89
+    assert model.update(*new, drop_promise=True).promise_dropped and model.threshold is None
+
+
+def test_a_python_label_is_taken_as_it_is_with_a_notice(caplog):
+    model = sortal.train(*topical(60), effort="quick")
+    assert model.update(["some text"], ["l00 "]).new_labels == ("l00 ",)
+    assert "beside 'L00'" in caplog.text
