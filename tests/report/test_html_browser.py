@@ -1,7 +1,5 @@
 """The pages in a real browser. Skipped unless Playwright is installed and Chromium is on PATH."""
 
-import shutil
-
 import pytest
 from support import SHARED, needs_shared, topical
 
@@ -10,23 +8,9 @@ from sortal.api.audit import audit
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.report import html
 
-playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
-
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 MARKUP = '"></title></script><img src=x onerror="window.ran=1"><script>window.ran=1</script>'
 ODD_LABELS = ['"><img src=x onerror="window.ran=1">', "$x^2$ {{ 1 }} 退款", "חשבון (1)", "فاتورة"]
 DESKTOP, PHONE = 1280, 360
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def sources(text, **settings):
     texts = Texts.from_strings([text])
     tokens, starts, ends = place_tokens(texts, preparation)
     assert tokens[0] == preparation.tokens(texts)[0]
-    return [text.encode()[start:end].decode() for start, end in zip(starts, ends, strict=True)]
+    return [texts.encoded(0)[start:end].decode() for start, end in zip(starts, ends, strict=True)]
 
 
 def test_stop_words_and_punctuation():
@@ -81,9 +81,12 @@ def test_lemmas(kind, expected):
     assert words(lemmas=kind) == []
     dropping = {"lemmas": kind, "drop_stop_words": True, "drop_punctuation": True}
     text = "It was  dogs, not <b>the</b> big cats!"
-    assert words(text, cleaners=("html",), **dropping) == ["dog not big cat"]
-    assert sources(text, cleaners=("html",), **dropping) == ["dogs", "not", "big", "cats"]
-    assert words("I have no cats", cleaners=("negation",), **dropping) == ["no ¬cat"]
+    kept = [] if kind == "spacy" else ["not"]  # spaCy's own stop words include negations
+    assert words(text, cleaners=("html",), **dropping) == [" ".join(["dog", *kept, "big cat"])]
+    assert sources(text, cleaners=("html",), **dropping) == ["dogs", *kept, "big", "cats"]
+    assert words("It is not cats", cleaners=("negation",), **dropping) == [
+        " ".join([*kept, "¬cat"])
+    ]
 
 
 def test_the_dictionary_has_other_languages():

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from sortal.learners.lane_math import exp
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 from sortal.runtime.kernels import kernel
+from sortal.runtime.lanes import WIDE, load, spread, total, zeros
 
 
 def label_logits(logits: Array, multi_label: bool) -> Array:
@@ -61,8 +63,13 @@ def choose(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) 
         for label in range(1, outputs):
             if logits[row, label] + shifts[label] > highest:
                 best, highest = label, logits[row, label] + shifts[label]
-        total = 0.0
-        for label in range(outputs):
-            total += np.exp(logits[row, label] - logits[row, best])
+        sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
+        for label in range(0, in_lanes, WIDE):
+            sums = sums + exp(
+                load(logits, row * outputs + label, sums) - spread(logits[row, best], sums)
+            )
+        whole = np.float64(total(sums))
+        for label in range(in_lanes, outputs):
+            whole += np.exp(logits[row, label] - logits[row, best])
         predicted[row] = best
-        confidence[row] = 1 / total
+        confidence[row] = 1 / whole
