@@ -120,7 +120,7 @@ class Model:
         """One text or, for a model with several columns, one row as a dict."""
         fitted = self.fitted
         if quick := fitted.predict_one(text):
-            return Prediction._make(quick)
+            return tuple.__new__(Prediction, quick)  # quicker than `_make`
         one = fitted.predict(self._one_row(text, "classify", "predict"))
         return Prediction(fitted.names(one.values)[0], one.confidence.item(), one.accepted.item())
 

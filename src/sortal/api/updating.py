@@ -24,6 +24,8 @@ from sortal.tables.spellings import folded
 from sortal.tables.wording import quoted
 from sortal.training.updates.updater import check_updatable, updated
 
+_ROWS_FOR_THREADS = 50  # with fewer, threads would only wait for each other
+
 
 @dataclass(frozen=True, repr=False)
 class Update:
@@ -54,10 +56,10 @@ def next_model(
     data: Any,
     labels: Any = None,
     *,
-    holdout: Any = None,
-    drop_promise: bool = False,
     corrections: bool | None = None,
     feedback: int | None = None,
+    holdout: Any = None,
+    drop_promise: bool = False,
     seed: int = 0,
     threads: int | None = None,
     **options: Unpack[ReadOptions],
@@ -83,7 +85,8 @@ def next_model(
         )
         corrections = len(dataset) == 1 if corrections is None else corrections
         start = replace(old, promise=None, lexicon=None) if drop_promise else old
-        new = updated(start, dataset, corrections=corrections, seed=seed)
+        with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
+            new = updated(start, dataset, corrections=corrections, seed=seed)
         if feedback is not None:
             new = replace(new, card=replace(new.card, feedback=int(feedback)))
         if held is not None:

@@ -61,7 +61,8 @@ def train(
     from sortal.api.outputs import Outputs
     from sortal.tables.atomic import check_output
 
-    if output is None and (output := _default_output(data[0])).exists():
+    chosen, output = output is not None, output or _default_output(data[0])
+    if not chosen and output.exists():
         from sortal.api.updating import refuse_to_replace_updated
 
         refuse_to_replace_updated(output)

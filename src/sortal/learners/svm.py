@@ -68,14 +68,14 @@ def solve(
     The fit is then on features times those factors, and the head includes them.
     """
     outputs, width = problem.outputs, problem.matrix.width
-    lanes, blocks = _blocks(outputs)
+    lanes, blocks = label_blocks(outputs)
     weights = np.empty((width + 1, outputs), np.float32)
 
     def solve_block(block: tuple[int, int]) -> None:
         start, stop = block
         gains = _NO_GAINS
         if factors:
-            gains, used = _gain_table(width, lanes, stop - start)
+            gains, used = gain_table(width, lanes, stop - start)
             np.square(factors(start, stop), out=used)
         costs = problem.costs(start, stop) * np.float32(c)
         descent = Descent(problem.matrix, problem.positives(start, stop), costs, lanes, gains)
@@ -85,47 +85,14 @@ def solve(
     return LinearHead.of(weights[:-1], weights[-1])
 
 
-def resume(
-    matrix: Matrix,
-    positives: Bools,
-    costs: Floats,
-    settled: Bools,
-    weights: Floats,
-    gains: Floats,
-    bias_gain: float,
-    tolerance: float,
-    seed: int,
-) -> Floats:
-    """Fits with the penalty centred on `weights`, whose last row is the bias, and divided by `gains`.
-
-    `costs` is rows by 1. A `settled` row has already had its say in `weights`: it only resists
-    a change of its score.
-    """
-    lanes, blocks = _blocks(weights.shape[1])
-    fitted = np.empty_like(weights)
-
-    def solve_block(block: tuple[int, int]) -> None:
-        own, size = slice(*block), block[1] - block[0]
-        # The kernel's bias has a gain of 1, so everything else is scaled to suit.
-        table, used = _gain_table(matrix.width, lanes, size)
-        np.divide(gains[:, own], bias_gain, out=used)
-        descent = Descent(matrix, positives[:, own], costs * bias_gain, lanes, table)
-        descent.weights[:, :size] = weights[:, own]
-        descent.settle(matrix @ weights[:-1, own] + weights[-1, own], settled[:, own])
-        descent.finish(tolerance, seed, fitted, block)
-
-    parallel_map(solve_block, blocks)
-    return fitted
-
-
-def _blocks(outputs: int) -> tuple[int, list[tuple[int, int]]]:
+def label_blocks(outputs: int) -> tuple[int, list[tuple[int, int]]]:
     """The lanes of a block, and each block's outputs."""
     lanes = NARROW if outputs <= 2 * NARROW else WIDE
     cuts = np.linspace(0, outputs, -(-outputs // lanes) + 1).round().astype(int).tolist()
     return lanes, list(itertools.pairwise(cuts))
 
 
-def _gain_table(width: int, lanes: int, outputs: int) -> tuple[Floats, Floats]:
+def gain_table(width: int, lanes: int, outputs: int) -> tuple[Floats, Floats]:
     """As the kernel reads it, and a view of that as features by outputs."""
     table = padded(width * lanes)
     return table, table[:-WIDE].reshape(width, lanes)[:, :outputs]
@@ -148,7 +115,7 @@ class Descent:
         _start(*self._arrays, np.ascontiguousarray(positives), costs, gains, lanes, self._state)
 
     def settle(self, scores: Floats, settled: Bools) -> None:
-        """Gives these rows the dual values that they would have if the fit had ended at `scores`."""
+        """Gives these rows the dual values they would have in a fit that ended at `scores`."""
         state = self._state[:-WIDE].reshape(-1, _FIELDS, self._lanes)[:, :, : scores.shape[1]]
         shortfall = np.maximum(1 - state[:, _SIGN] * scores, 0)
         state[:, _ALPHA] = settled * shortfall / state[:, _SLACK]

@@ -64,7 +64,9 @@ class FittedModel:
 
     def decide(self, logits: Floats, evidence: Floats) -> Predictions:
         values, confidence = decide(logits, self.shifts, self.multi_label)
-        accepted = self._accepts(confidence, evidence[:, KNOWN], evidence[:, STRANGENESS])
+        accepted = evidence[:, KNOWN] > 0
+        if self.promise is not None:
+            accepted &= self.promise.admits(confidence, evidence[:, STRANGENESS])
         about = least_sure(logits, values) if self.multi_label else values
         return Predictions(values, confidence, accepted, about)
 
@@ -81,7 +83,9 @@ class FittedModel:
         else:
             label, sure = choose_one(logits, self.shifts)
             predicted = self.labels[label]
-        accepted = self._accepts(sure, evidence.item(KNOWN), evidence.item(STRANGENESS))
+        accepted = evidence.item(KNOWN) > 0
+        if self.promise is not None:
+            accepted = accepted and self.promise.admits(sure, evidence.item(STRANGENESS))
         return predicted, sure, accepted
 
     def names(self, values: Ids | Bools) -> list[Any]:
@@ -117,9 +121,3 @@ class FittedModel:
     @cached_property
     def _label_array(self) -> Any:
         return np.fromiter((*self.labels, None), object)
-
-    def _accepts(self, confidence: Any, known: Any, strangeness: Any) -> Any:
-        """For arrays and for single numbers."""
-        if self.promise is None:
-            return known > 0
-        return (known > 0) & self.promise.admits(confidence, strangeness)

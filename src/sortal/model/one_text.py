@@ -26,6 +26,7 @@ from sortal.text.characters import fold
 from sortal.text.cleaners import _MOST_GROWTH, CLEANERS, Cleaner
 
 _LONGEST = 1 << 16  # characters; the batch checks longer texts, and its wrapping is nothing to them
+_NO_EVIDENCE = np.zeros((1, 2), np.float32)
 _MOST_REMEMBERED = 10_000  # values of categories
 
 
@@ -61,8 +62,8 @@ class OneTextScorer(Scorer):
             text = self._read_row(text, logits) if type(text) is dict else None
         if text is None or len(text) > _LONGEST:
             return None
-        evidence, plain = np.zeros((1, 2), np.float32), text.isascii()
-        content = text.encode(errors="replace")
+        evidence, plain = _NO_EVIDENCE.copy(), text.isascii()
+        content = text.encode("utf-8", "replace")
         for cleaners, arguments in self._passes:
             data = _cleaned(content, cleaners) if cleaners else content
             if not plain:

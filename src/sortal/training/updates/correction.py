@@ -65,7 +65,8 @@ def _lack(logits: Floats, shifts: Floats, truth: Array, multi_label: bool) -> Ar
     standing = label_logits(logits, multi_label) + shifts
     if multi_label:
         signs = np.where(truth, 1, -1)
-        return signs * np.maximum(_LEAD - signs * standing, 0)
+        each: Array = signs * np.maximum(_LEAD - signs * standing, 0)
+        return each
     behind = standing - standing[truth] + _LEAD
     behind[truth] = 0
     rise = behind.max() / 2

@@ -13,8 +13,9 @@ import numpy as np
 from sortal.features.matrix import Matrix
 from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.nbsvm import NbSvm
-from sortal.learners.svm import Svm, resume
+from sortal.learners.svm import Svm
 from sortal.runtime.arrays import Bools, Doubles, Floats, Offsets
+from sortal.training.updates.descent import resume
 from sortal.training.updates.growth import Growth
 from sortal.training.updates.rehearsal import PIECES, Past
 
@@ -70,7 +71,7 @@ def move(
     gains = np.broadcast_to(gains / (1 + gains * evidence[columns, None]), weights.shape)
 
     rehearsed = np.repeat([[False], [True]], [len(problem.matrix), len(drawn)], axis=0)
-    start = np.vstack([weights, bias - zero]) / unit
+    start = np.vstack([weights, bias - zero], dtype=np.float32) / np.float32(unit)
     fitted = resume(
         _stacked(problem.matrix, drawn),
         np.vstack([problem.positives(), said]),
@@ -78,7 +79,7 @@ def move(
         rehearsed & (np.arange(problem.outputs) < old),
         start, gains, _BIAS_GAIN, _TOLERANCE, problem.seed,
     )  # fmt: skip
-    change = (fitted - start) * unit
+    change = (fitted - start) * np.float32(unit)
     moved = with_change(LinearHead(stored, steps, bias + change[-1]), columns, change[:-1])
     return moved, 1 / (1 + evidence)
 

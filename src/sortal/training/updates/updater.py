@@ -58,7 +58,7 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
     blend, bias = model.blend.copy(), model.bias
     if splits:  # the gap between the two is then twice the old score
         blend[list(ease)] /= 2
-        bias = np.append(-bias, bias) / 2
+        bias = np.append(-bias, bias) / np.float32(2)
     alike = np.abs(np.log1p(label_rows[len(old_rows) :, None]) - np.log1p(old_rows)).argmin(axis=1)
     lexicon = model.lexicon
     grown = replace(
