@@ -101,8 +101,7 @@ def train(plan: Sharding, reading: Reading, settings: Settings, test: Any = None
         held = None if test is None else load_test(test, reading, schema, *known)
         if job.intake.held is None and settings.effort != "quick":
             announce(["A tenth of the rows is too few to estimate on. Train them in memory."])
-        recipe = recipe or quick_recipe(len(labelling.labels))
-        fitted, account = trainer.train(job, recipe, started)
+        fitted, account = trainer.train(job, started)
     _tell_of_cut(account.cut_terms)
     model = ShardedModel(fitted, None, None if held is None else Evaluation.on(fitted, held))
     model.account = account

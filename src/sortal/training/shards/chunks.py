@@ -5,7 +5,6 @@ So a file that is sorted by label looks shuffled, and a pass neither parses nor 
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,9 +13,10 @@ import numpy as np
 
 from sortal.features.featurizer import Features, Featurizer, TermBlock
 from sortal.features.matrix import Matrix
+from sortal.features.vocabulary import Vocabulary
 from sortal.features.weighting import Weighting
 from sortal.learners.base import Problem, output_count
-from sortal.runtime.arrays import Array, Floats
+from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.tables.census import Labelling
 from sortal.tables.dataset import Targets
 from sortal.training.shards import spill
@@ -25,6 +25,7 @@ from sortal.training.shards.terms import Wanted, merged_vocabulary, saved_counts
 from sortal.training.shards.workers import Workers
 
 _MOST_PARTS_A_CHUNK = 128  # or the reads would be too small
+_RUNS_A_PART = 4_096
 _CHUNKS_A_TASK = 4  # in memory's terms: one is read while another is fitted
 _BYTES_AN_ENTRY, _BYTES_A_ROW, _BYTES_AN_OUTPUT = 8, 100, 24
 
@@ -38,6 +39,10 @@ class Chunk:
     parts: tuple[Part, ...]
     place: int
     among: int
+
+    @property
+    def rows(self) -> float:
+        return sum(part.rows for part in self.parts) / self.among
 
     def problem(self, shape: Shape, with_held: bool) -> Problem:
         """Held-out rows weigh nothing, unless they are wanted."""
@@ -109,33 +114,42 @@ def show(workers: Workers, intake: Intake, features: Features, folder: Path, see
         blocks.append(TermBlock(ngrams, weighting, vocabulary))
         cut += min(features.top_k or eligible, eligible) - len(vocabulary)
         sizes += _BYTES_AN_ENTRY * np.array(entries)
-    for block in blocks:
-        len(block.vocabulary.index)  # built once, to be saved with it
-    spill.save(folder / "blocks", (blocks, labelling))
-    del blocks, block, vocabulary  # the tasks load their own
+    spill.save(folder / "blocks", ([_Weigher(block) for block in blocks], labelling))
+    del blocks, vocabulary  # the tasks load their own
     weigh = partial(_weigh, folder, intake.held_below, seed)
-    for _ in workers.each("Weighing terms", weigh, list(enumerate(parts))):
-        pass
-    for ngrams in kinds:
-        shutil.rmtree(folder / ngrams.unit)
-    featurizer = Featurizer(tuple(spill.shared(folder / "blocks")[0]))
+    weighed = workers.each("Weighing terms", weigh, list(enumerate(parts)))
+    for _, part in zip(weighed, parts, strict=True):
+        for ngrams in kinds:  # at once, so that the disk never holds both forms of all rows
+            part.file("counts", folder / ngrams.unit).unlink()
+    featurizer = Featurizer(tuple(weigher.block for weigher in spill.shared(folder / "blocks")[0]))
     return Shown(featurizer, _deal(workers, parts, sizes, folder), cut)
+
+
+class _Weigher(Weighting):
+    """A block's weighting, with what every part would work out again worked out once."""
+
+    def __init__(self, block: TermBlock) -> None:
+        super().__init__(**vars(block.weighting))
+        self.block, self._scales = block, block.weighting.scales(block.vocabulary)
+        self._index = block.vocabulary.index
+
+    def scales(self, vocabulary: Vocabulary) -> Floats:
+        return self._scales
+
+    def matrix(self, part: Part, folder: Path, order: Offsets) -> Matrix:
+        counts = saved_counts(part, folder / self.block.ngrams.unit)
+        return self.weigh(counts, order, self.block.vocabulary, self.block.curve)
 
 
 def _weigh(folder: Path, held_below: int, seed: int, numbered: tuple[int, Part]) -> None:
     number, part = numbered
-    blocks: list[TermBlock]
     labelling: Labelling
-    blocks, labelling = spill.shared(folder / "blocks")
-    order = np.random.default_rng([seed, number]).permutation(part.rows)
-    matrix = Matrix.side_by_side(
-        [
-            b.weighting.weigh(
-                saved_counts(part, folder / b.ngrams.unit), order, b.vocabulary, b.curve
-            )
-            for b in blocks
-        ]
-    )
+    weighers, labelling = spill.shared(folder / "blocks")
+    # Short runs of rows stay together, which is quicker to read. A visit shuffles them again.
+    run, random = part.rows // _RUNS_A_PART + 1, np.random.default_rng([seed, number])
+    order = (random.permutation(-(-part.rows // run))[:, None] * run + np.arange(run)).ravel()
+    order = order[order < part.rows]
+    matrix = Matrix.side_by_side([weigher.matrix(part, folder, order) for weigher in weighers])
     mentions, weights, keys = part.labels()
     arrays = {
         "offsets": matrix.offsets,

@@ -19,6 +19,7 @@ from sortal.model.linear_kernel import STRANGENESS
 from sortal.model.recipe import Member, Recipe
 from sortal.model.scorer import Scorer
 from sortal.runtime.progress import report
+from sortal.training.candidates import quick_recipe
 from sortal.training.estimate import estimate
 from sortal.training.promise import fit_promise
 from sortal.training.shards.calibration import calibrate, held_split
@@ -26,6 +27,7 @@ from sortal.training.shards.job import Job, baseline
 from sortal.training.shards.terms import Wanted, merged_vocabulary
 from sortal.version import __version__
 
+_ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
 _LEXICON_SHARE = 4  # it gets a quarter as many terms as the member may have
 
 
@@ -40,15 +42,20 @@ class Account:
     cut_terms: int
 
 
-def train(job: Job, recipe: Recipe, started: float) -> tuple[FittedModel, Account]:
+def train(job: Job, started: float) -> tuple[FittedModel, Account]:
+    """A recipe that the user gave runs until it has settled, however many rows there are."""
     intake = job.intake
+    recipe = job.settings.recipe or quick_recipe(len(intake.labelling.labels))
+    visits = None if job.settings.recipe else _ENOUGH_VISITS
     with job.folder() as folder:
         model = _bare(job, folder)
         shown = job.show(recipe.features, folder)
         rounds = job.rounds(recipe, shown)
         if intake.held is not None:
-            model = _measured(job, model, Member(recipe, shown.featurizer, rounds.fit(False)))
-        member = Member(recipe, shown.featurizer, rounds.fit(with_held=True)).for_saving()
+            model = _measured(
+                job, model, Member(recipe, shown.featurizer, rounds.fit(False, visits))
+            )
+        member = Member(recipe, shown.featurizer, rounds.fit(True, visits)).for_saving()
     seconds, held = time.monotonic() - started, len(intake.held or ())
     account = Account(seconds, rounds.done, job.workers.machines, held, shown.cut_terms)
     return replace(model, members=(member,)), account

@@ -158,19 +158,20 @@ def _look_around(folder: Path) -> tuple[str, bool]:
 
 def _wait(client: Any, future: Any) -> Any:
     """Dask gives a dead worker's tasks to the others, but would wait for ever if none were left."""
-    from distributed import KilledWorker, wait
+    from distributed import KilledWorker
 
     last_seen = time.monotonic()
     try:
-        while not future.done():
+        while True:
             try:
-                wait(future, timeout=1)
+                return future.result(timeout=1)
             except TimeoutError:
-                if client.nthreads():
-                    last_seen = time.monotonic()
-                elif time.monotonic() - last_seen > _SECONDS_WITHOUT_WORKERS:
-                    raise _no_workers() from None
-        return future.result()
+                if future.status == "error":
+                    raise
+            if client.nthreads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > _SECONDS_WITHOUT_WORKERS:
+                raise _no_workers()
     except KilledWorker:
         raise SortalError(
             "Several workers died on the same task, probably for lack of memory. "
