@@ -58,7 +58,7 @@ class _Svm:
     most_rounds = svm._MOST_PASSES
 
     def __post_init__(self) -> None:
-        self.lanes, self.blocks = svm._blocks(self.shape.outputs)
+        self.lanes, self.blocks = svm.label_blocks(self.shape.outputs)
         self.block_size = (self.shape.width + 1) * self.lanes + WIDE
         self.size = len(self.blocks) * self.block_size
 
