@@ -93,7 +93,7 @@ def test_file_labels_meet_the_models(save):
 def test_labels_that_look_like_a_slip_are_pointed_out(save):
     notices = load_training(save("text,label\np q,a\nq r,b\nr s,a|b\ns t,a.\n")).notices
     assert notices[1:] == (
-        "Kept apart, though only a full stop differs: a.",
+        "Kept apart, though only a full stop differs: 'a.'",
         "Took 'a|b' as one label. If it is several, pass --label-separator '|'",
     )
 

@@ -54,6 +54,24 @@ def test_blank_lines_are_passed_over_in_runs(save, monkeypatch, name, lines, bla
     assert len(reads) < 1000
 
 
+def test_a_long_blank_start_is_not_called_empty(save):
+    with pytest.raises(SortalError, match="Delete the blank lines"):
+        load_rows(save("\n" * 70_000 + "text,label\np q,a\n"))
+
+
+def test_old_mac_line_ends_around_a_cell_with_a_line_feed(save):
+    assert load_rows(save('text,label\r"p\nq",a\rr s,b\r')).rows() == [("p\nq", "a"), ("r s", "b")]
+
+
+def test_a_stray_return_in_the_first_line_ends_no_line(save):
+    assert load_rows(save("p\rq\nr s\nt u\n", "a.txt")).height == 3
+
+
+def test_extra_columns_do_not_hide_an_empty_text_column(save):
+    with pytest.raises(SortalError, match="no text in the column 'text'"):
+        load_training(save("text,label,size\n,a,1\n,b,2\n"), reading=Reading(extra=("size",)))
+
+
 @pytest.mark.parametrize("write", [str, json.dumps, lambda labels: str(np.array(labels))])
 @pytest.mark.parametrize("names", [["a, b", "it's é"], [1, 20]])
 def test_lists_saved_as_text_are_lists(save, write, names):
@@ -84,7 +102,7 @@ def test_whole_numbers_meet_however_they_are_written(save):
     assert codes(("1", "1.0", "2"), path, None) == [1, 2, 0, 3]
     assert codes(("1", "2"), ["p", "q"], [2.0, 1.0]) == [1, 0]
     assert codes(("false", "true"), ["p", "q"], [True, False]) == [1, 0]
-    assert load_training(path).notices[1] == "Kept apart, though only a final .0 differs: 1.0"
+    assert load_training(path).notices[1] == "Kept apart, though only a final .0 differs: '1.0'"
 
 
 def test_a_repeated_heading_is_not_chosen_silently(save, rows):

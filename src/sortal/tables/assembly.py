@@ -35,6 +35,11 @@ class Draft:
 
 def for_training(draft: Draft) -> Dataset:
     draft = _usable(draft, known=())
+    if (draft.inputs.categories or draft.inputs.numbers) and draft.inputs.texts.blank().all():
+        raise SortalError(
+            f"There is no text in the column {listed(list(map(quoted, draft.schema.text)))}. "
+            "Name the right one with --text."
+        )
     labels = _sorted_in_use(draft.mentions)
     check_learnable(labels, len(draft.inputs), len(draft.mentions.codes), draft.schema)
     return _finished(draft, labels)

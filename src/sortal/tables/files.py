@@ -30,6 +30,8 @@ Piece = TypeVar("Piece")
 ParquetReader = Callable[[IO[bytes], Source], Iterator[Piece]]
 DelimitedReader = Callable[[IO[bytes], str, Source], Iterator[Piece]]
 
+_HEAD_BYTES = 1 << 16
+_BLANK_START = f"its first {_HEAD_BYTES:,} characters are blank. Delete the blank lines."
 _JSON_START = re.compile(rb'\s*(\{\s*"|\[\s*[{"])')
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -113,9 +115,10 @@ def _read(
 def _read_text(
     stream: IO[bytes], suffix: str, source: Source, delimited: DelimitedReader[Piece]
 ) -> Iterator[Table | Piece]:
-    head = streams.peek(stream, 1 << 16)
+    head = streams.peek(stream, _HEAD_BYTES)
     if not head.strip():
-        raise source.error("it is empty, so there are no rows.")
+        is_all = len(head) < _HEAD_BYTES
+        raise source.error("it is empty, so there are no rows." if is_all else _BLANK_START)
     if suffix in (".xls", ".xlsx") and head.lstrip().startswith(b"<"):
         raise source.error(
             "it is a web page or XML under a workbook's name. Open it in a spreadsheet program, "

@@ -49,7 +49,8 @@ def merge_spellings(
         stems = {key: key.removesuffix(ending) for key in uses}
         twins = [chosen[k] for k, stem in stems.items() if chosen.get(stem, chosen[k]) != chosen[k]]
         if twins:
-            notices.append(f"Kept apart, though only {words} differs: {listed(twins, 5)}")
+            shown = listed(list(map(quoted, twins)), 5)
+            notices.append(f"Kept apart, though only {words} differs: {shown}")
     if mentions.rows is None:
         notices += _lists_in_disguise(chosen)
     return mentions.renamed(names), notices

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -90,10 +91,18 @@ def as_utf8(stream: IO[bytes], encoding: str, source: Source, stack: ExitStack) 
         source.details.append(encoding)
         stream = spooled(_recoded(stream, codec, source), stack)
     head = peek(stream, _BLOCK_BYTES)
-    if b"\r" in head and b"\n" not in head:
-        stream = spooled((block.replace(b"\r", b"\n") for block in blocks(stream)), stack)
+    if _ends_lines_in_returns(head):
+        stream = spooled((re.sub(rb"\r\n?", b"\n", block) for block in blocks(stream)), stack)
     stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
     return stream
+
+
+def _ends_lines_in_returns(head: bytes) -> bool:
+    """Such a file may still have line feeds, inside its cells."""
+    if b"\n" not in head:
+        return b"\r" in head
+    first, _, rest = head.partition(b"\n")[0].rstrip(b"\r").partition(b"\r")
+    return bool(rest) and first.count(b'"') % 2 == 0 and head.count(b"\r") > head.count(b"\n")
 
 
 def _recoded(stream: IO[bytes], codec: str, source: Source) -> Iterator[bytes]:
