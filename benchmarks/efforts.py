@@ -97,6 +97,7 @@ def chart(found: dict[str, dict[str, Result]]) -> str:
 def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--vectors", help="a file of English word vectors")
+    parser.add_argument("--encoder", help="for the English sets, in place of the default")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     parser.add_argument(
         "--sample", type=comma_separated, default=[], metavar="SET=ROWS,...",
@@ -104,15 +105,14 @@ def main() -> None:
     )  # fmt: skip
     arguments, found, table = parser.parse_args(), {}, []
     samples = dict(item.split("=") for item in arguments.sample)
-    levels = {"quick": {"effort": "quick"}, "auto": {}}
-    levels |= {"vectors": {"vectors": arguments.vectors}} if arguments.vectors else {}
-    levels["best"] = {"effort": "best"}
     for data in map(load_set, chosen_sets(parser, arguments)):
         if rows := samples.get(data.name):
             data = DataSet(data.name, sample(data.train, int(rows)), sample(data.test, 2000))
         small = DataSet(data.name, sample(data.train, 200), sample(data.test, 5))
         english = np.mean([text.isascii() for text in small.train.texts]) > 0.5
-        own = {level: how for level, how in levels.items() if english or level != "vectors"}
+        own = {"quick": {"effort": "quick"}, "auto": {}}
+        own |= {"vectors": {"vectors": arguments.vectors}} if arguments.vectors and english else {}
+        own["best"] = {"effort": "best", "encoder": arguments.encoder if english else None}
         if not found:  # loads the kernels
             for options in own.values():
                 measure(small, options)

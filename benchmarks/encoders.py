@@ -31,8 +31,8 @@ from sortal.features.encoder import unit_rows
 from sortal.features.encoder_files import open_encoder
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
-from sortal.training.sources import ENGLISH
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 ROWS_A_LABEL, DRAWS = 10, 3
 
 
@@ -97,7 +97,7 @@ def choice(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
         model = sortal.train(rows.texts, rows.labels, recipe=recipe, encoder=name, threads=1)
         found[f"Accuracy, {heading}"] = f"{model.estimate.value:.1%}"
         found[f"Seconds, {heading}"] = f"{time.process_time() - start:.1f}"
-        if name != ENGLISH:
+        if name != MINILM:  # one encoder shows what rounding costs
             break
     return [found]
 
@@ -163,7 +163,7 @@ def main() -> None:
     jobs = {job.__name__: job for job in (fidelity, speed, choice, few)}
     parser = data_parser(__doc__)
     parser.add_argument("job", choices=jobs)
-    parser.add_argument("--encoders", type=comma_separated, default=[ENGLISH], metavar="A,B")
+    parser.add_argument("--encoders", type=comma_separated, default=[MINILM], metavar="A,B")
     parser.add_argument("--rows", type=int, help="for fidelity and choice")
     parser.add_argument("--threads", type=int, default=THREADS, help="1 gives processor time")
     parser.add_argument("--setfit-iterations", type=int, default=0, help="0 leaves SetFit out")

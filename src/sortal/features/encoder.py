@@ -25,7 +25,7 @@ from sortal.features.pieces import Cutter
 from sortal.runtime.arrays import Array, Bools, Floats
 from sortal.runtime.memo import Memo
 from sortal.runtime.progress import report
-from sortal.runtime.threads import parallel_map
+from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.texts import Texts
 
 Pooling = Literal["mean", "cls", "max"]
@@ -84,18 +84,20 @@ class Reader:
         vectors = np.zeros((len(texts), self._session.network.width), np.float32)
         known, cut = np.zeros((2, len(texts)), np.bool_)
         started, done = time.monotonic(), [0]
-        size = sum(min(len(text), 4 * self._habits.longest) + 8 for text in texts)
+        sizes = [min(len(text), 4 * self._habits.longest) + 8 for text in texts]  # a guess at work
+        size = sum(sizes)
 
         def run(batch: list[tuple[list[int], int]]) -> None:
             ids, rows = zip(*batch, strict=True)
             vectors[list(rows)] = self._pooled(self._session.states(np.array(ids)))
-            done[0] += sum(min(len(texts[row]), 4 * self._habits.longest) + 8 for row in rows)
+            done[0] += sum(sizes[row] for row in rows)
             left = (time.monotonic() - started) * (size / done[0] - 1)
             report(f"Embedding {len(texts):,} texts: {done[0] / size:.0%}, {left:.0f} s left")
 
         for start in range(0, len(texts), _TEXTS_A_SORT):
             by_length: dict[int, list[tuple[list[int], int]]] = {}
             for row in range(start, min(start + _TEXTS_A_SORT, len(texts))):
+                checkpoint()
                 ids, cut[row] = self._tokens(texts[row])
                 known[row] = len(ids) - ids.count(self._cutter.unknown) > len(self._empty)
                 if known[row]:

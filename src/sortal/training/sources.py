@@ -23,7 +23,7 @@ from sortal.text.index import Index
 from sortal.text.preparation import Preparation
 from sortal.training.settings import Settings
 
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+ENGLISH = "intfloat/e5-small-v2"  # twice as slow as MiniLM, and far better on sentiment
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Common in English and not in its neighbours. They are about a fifth of its words.
