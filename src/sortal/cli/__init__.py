@@ -13,6 +13,7 @@ import typer
 from sortal.cli import (
     audit,
     compare,
+    compiling,
     evaluate,
     explain,
     info,
@@ -46,6 +47,7 @@ for command in (
     info.info,
 ):
     app.command()(command)
+app.command("compile")(compiling.compile_)
 
 
 def _print_version(asked: bool) -> None:

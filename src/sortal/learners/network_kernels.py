@@ -62,7 +62,7 @@ def score_rows(
             scores[row, output] = trace.values[0, net.units[-2] + output]
 
 
-@kernel
+@subroutine
 def forward(
     net: Net,
     columns: Ids,

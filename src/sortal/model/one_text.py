@@ -23,7 +23,7 @@ from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
 from sortal.text.characters import fold
-from sortal.text.cleaners import _MOST_GROWTH, CLEANERS, Cleaner
+from sortal.text.cleaners import CLEANERS, MOST_GROWTH, Cleaner
 
 _LONGEST = 1 << 16  # characters; the batch checks longer texts, and its wrapping is nothing to them
 _NO_EVIDENCE = np.zeros((1, 2), np.float32)
@@ -127,7 +127,7 @@ def _bounds(size: int) -> Offsets:
 def _cleaned(content: bytes, cleaners: list[Cleaner]) -> bytes:
     for cleaner in cleaners:
         if any(map(content.__contains__, cleaner.signs)):
-            out, end = np.empty(_MOST_GROWTH * len(content) + 1, np.uint8), np.empty(1, np.int64)
+            out, end = np.empty(MOST_GROWTH * len(content) + 1, np.uint8), np.empty(1, np.int64)
             cleaner.rewrite(np.frombuffer(content, np.uint8), _bounds(len(content)), out, end)
             content = out[: end.item()].tobytes()
     return content

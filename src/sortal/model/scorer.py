@@ -41,8 +41,6 @@ class Scorer:
             preparation: LinearTable(own, lexicon if preparation == plain else None, len(bias))
             for preparation, own in shares.items()
         }
-        alone = list(self._tables) == [plain] and not self._others and not self._extras
-        self.only_table = self._tables[plain] if alone else None
 
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Logits, rows by outputs, and the evidence that `linear_kernel` describes."""

@@ -32,6 +32,8 @@ def describe_model(model: FittedModel) -> str:
     facts = [
         ("Labels", f"{len(model.labels):,}{', any number a text' * model.multi_label}: {labels}"),
         ("Trained on", counted(card.rows, "row")),
+        ("Updates", f"{card.updates:,}" if card.updates else ""),
+        ("Pretrained", listed([shown(name, 100) for name in _pretrained(model)])),
         ("Text columns", listed([shown(name) for name in schema.text])),
         ("Extra columns", listed([shown(name) for name in schema.categories + schema.numbers])),
         *(("" if place else "Recipe", line) for place, line in enumerate(weights)),
@@ -39,6 +41,12 @@ def describe_model(model: FittedModel) -> str:
         ("Versions", shown(", ".join(map(" ".join, card.versions.items())), 100)),
     ]
     return "\n".join([table([fact for fact in facts if fact[1]], 2), "", *verdict(model)])
+
+
+def _pretrained(model: FittedModel) -> list[str]:
+    names = [getattr(member.head, "source", "") for member in model.members]
+    names += [m.featurizer.dense.source.name for m in model.members if m.featurizer.dense]
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def describe_run(model: FittedModel, run: Run) -> str:
@@ -79,6 +87,8 @@ def verdict(model: FittedModel, held_none: bool = False) -> list[str]:
 
 def _expectation(card: Card, held_none: bool) -> str:
     estimate = card.estimate
+    if estimate is None and card.updates:
+        return "An update withdrew the estimate. To measure it again, update with --holdout DATA."
     if estimate is None:
         way = (
             "The rows are too few, or too alike, to hold any out."

@@ -19,7 +19,7 @@ from sortal.text.markup import strip_html
 from sortal.text.negation import mark_negation
 
 _CHUNK_BYTES = 1 << 19
-_MOST_GROWTH = 3  # bytes out for each byte in
+MOST_GROWTH = 3  # bytes out for each byte in
 _SAMPLE_ROWS, _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 400, 1 << 19, 20
 _COMMON = 0.1
 
@@ -40,7 +40,7 @@ class Cleaner:
         content = texts.data[texts.offsets[0] : texts.offsets[-1]].tobytes()
         if not any(sign in content for sign in self.signs):
             return texts
-        out = np.empty(_MOST_GROWTH * texts.size + 1, np.uint8)
+        out = np.empty(MOST_GROWTH * texts.size + 1, np.uint8)
         offsets = np.zeros(len(texts) + 1, np.int64)
         self.rewrite(texts.data, texts.offsets, out, offsets[1:])
         return Texts(out, offsets)

@@ -73,7 +73,7 @@ class Served:
     def is_quick(self, count: int) -> bool:
         """Whether so many short texts take no more than a few milliseconds."""
         fitted = self.fitted
-        return fitted.scorer.only_table is not None and count * len(fitted.labels) <= _QUICK_CELLS
+        return fitted.scorer.all_in_tables and count * len(fitted.labels) <= _QUICK_CELLS
 
     def predict(self, items: Items) -> Answers:
         if len(items) == 1 and (alone := self.fitted.predict_one(items[0])):

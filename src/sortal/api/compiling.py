@@ -1,0 +1,67 @@
+"""Compiles the kernels ahead of time, by doing a little of every job."""
+
+from __future__ import annotations
+
+import logging
+import random
+import tempfile
+from pathlib import Path
+
+from sortal.api.audit import audit
+from sortal.api.comparison import compare
+from sortal.api.model import load
+from sortal.api.training import train
+from sortal.learners import LEARNERS
+from sortal.runtime.progress import listening, report
+from sortal.text.cleaners import CLEANERS
+
+_LABELS = ("red", "green", "blue")
+_ROWS = 90
+
+
+def compile_kernels() -> None:
+    report("Compiling")
+    logger = logging.getLogger("sortal")
+    disabled, logger.disabled = logger.disabled, True  # its notices would be about made-up rows
+    try:
+        with listening(None), tempfile.TemporaryDirectory() as folder:
+            _exercise(Path(folder))
+    finally:
+        logger.disabled = disabled
+
+
+def _exercise(folder: Path) -> None:
+    texts, labels = _made_up_rows()
+    table = folder / "rows.csv"
+    lines = (f'"{text}",{label}\n' for text, label in zip(texts, labels, strict=True))
+    table.write_text("text,label\n" + "".join(lines), encoding="utf-8")
+
+    train(texts, labels, accept_precision=0.5, report=folder / "report.html").save(folder / "model")
+    model = load(folder / "model")
+    model.predict_columns(texts, explain=True)
+    model.classify(texts[0])
+    model.explain()
+    model.update(texts, labels, drop_promise=True)
+    model.update(texts[:1], labels[1:2])
+    train(texts, labels, recipe="svd5:gaussian").explain(texts[0])
+    audit(texts, labels)
+    train(table, memory="1GB")
+
+    learners = [name for name in LEARNERS if name != "finetune"]
+    recipes = [f"tfidf:{name}" for name in learners] + ["tfidf:mlp,lazy=false"]
+    recipes += [f"{word}:svm" for word in (*CLEANERS, "chars")]
+    for targets in labels, [[label] for label in labels]:
+        train(texts, targets, effort="quick").classify(texts[0])
+        compare(texts, targets, recipe=recipes, folds=2)
+
+
+def _made_up_rows() -> tuple[list[str], list[str]]:
+    """With something for every cleaner to do, and some wrong labels to find."""
+    generator = random.Random(0)
+    words = [f"word{number}" for number in range(200)]
+    labels = [_LABELS[row % len(_LABELS)] for row in range(_ROWS)]
+    texts = [
+        f"Subject: {' '.join(generator.sample(words, 12))}\n\n> <b>not</b> {label}\n-- \nend"
+        for label in labels
+    ]
+    return texts, labels[:-10] + generator.choices(_LABELS, k=10)
