@@ -37,7 +37,7 @@ class Share:
 
 
 class LinearTable:
-    """All shares have one preparation. Those whose features are the same are summed into one channel."""
+    """Of shares with one preparation. Those with the same features are summed into a channel."""
 
     def __init__(self, shares: Sequence[Share], lexicon: Vocabulary | None, outputs: int) -> None:
         self._outputs = outputs
