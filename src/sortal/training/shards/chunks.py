@@ -5,6 +5,7 @@ So a file that is sorted by label looks shuffled, and a pass neither parses nor 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,7 +33,11 @@ _BYTES_AN_ENTRY, _BYTES_A_ROW, _BYTES_AN_OUTPUT = 8, 100, 24
 
 @dataclass(frozen=True)
 class Chunk:
-    """Slice `place` of `among`, from each of `parts`."""
+    """One of `among` slices from each of `parts`.
+
+    Which slices go together changes with the round. If it did not, each chunk would fit the bias
+    to itself, and the rounds would be slow to agree.
+    """
 
     folder: Path
     number: int
@@ -44,10 +49,9 @@ class Chunk:
     def rows(self) -> float:
         return sum(part.rows for part in self.parts) / self.among
 
-    def problem(self, shape: Shape, with_held: bool) -> Problem:
+    def problem(self, shape: Shape, with_held: bool, round: int = 0) -> Problem:
         """Held-out rows weigh nothing, unless they are wanted."""
-        rows = np.array([part.rows for part in self.parts])
-        firsts, lasts = (rows * at // self.among for at in (self.place, self.place + 1))
+        firsts, lasts = self._rows(self.place + self._turns(round))
         bounds = [
             spill.read_into(np.empty(size, np.int64), part.file("offsets", self.folder), first)
             for part, first, size in zip(self.parts, firsts, lasts - firsts + 1, strict=True)
@@ -67,6 +71,23 @@ class Chunk:
         if not with_held:
             weights *= ~self._gather("held", np.bool_, firsts, lasts)
         return Problem(matrix, Targets(labels, values), weights, shape.label_weights)
+
+    def earlier(self, round: int) -> Iterator[tuple[int, int, int]]:
+        """Each slice's chunk in the round before, its first row there, and its number of rows."""
+        before = self._turns(round - 1)
+        places = (self.place + self._turns(round) - before) % self.among
+        firsts, lasts = self._rows(places[:, None] + before)
+        sizes = lasts - firsts
+        chunks, starts = self.number - self.place + places, np.tril(sizes, -1).sum(axis=1)
+        return zip(chunks.tolist(), starts.tolist(), sizes.diagonal().tolist(), strict=True)
+
+    def _turns(self, round: int) -> Array:
+        return np.random.default_rng(round).integers(self.among, size=len(self.parts))
+
+    def _rows(self, slices: Array) -> tuple[Array, Array]:
+        """Where a slice of each part starts and ends."""
+        rows, slices = np.array([part.rows for part in self.parts]), slices % self.among
+        return rows * slices // self.among, rows * (slices + 1) // self.among
 
     def _gather(self, kind: str, dtype: type, starts: Array, stops: Array, *width: int) -> Array:
         ends = np.append(0, (stops - starts).cumsum())

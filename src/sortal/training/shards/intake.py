@@ -62,7 +62,8 @@ class _Tokenised(Corpus):
 
     def tokens(self, preparation: Preparation) -> Tokens:
         path = self._part.file(f"tokens{self._part.preparations.index(preparation)}")
-        return self.memo.get(preparation, lambda: spill.load(path))
+        tokens: Tokens = self.memo.get(preparation, lambda: spill.load(path))
+        return tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,8 @@ class _Tokeniser:
 
     def __call__(self, number: int, table: Table) -> tuple[Census, list[Part], list[Keyed]]:
         census, usable = Census.take(table, self.reading)
-        parts, held = [], []
+        parts: list[Part] = []
+        held = []
         for rows in self._cut(usable) if usable else ():
             part = Part(self.folder, f"{number}-{len(parts)}", len(rows.texts), self.preparations)
             corpus = Corpus(Inputs(rows.texts))

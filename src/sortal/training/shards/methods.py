@@ -36,7 +36,8 @@ class Method(Protocol):
     @property
     def most_rounds(self) -> int: ...
 
-    def new_duals(self, rows: int) -> Floats: ...
+    @property
+    def duals_a_row(self) -> int: ...
 
     def prepare(self, table: Floats, first: Problem | None) -> None:
         """Before each round. Before the first, it is given a chunk."""
@@ -59,11 +60,8 @@ class _Svm:
 
     def __post_init__(self) -> None:
         self.lanes, self.blocks = svm.label_blocks(self.shape.outputs)
-        self.block_size = (self.shape.width + 1) * self.lanes + WIDE
-        self.size = len(self.blocks) * self.block_size
-
-    def new_duals(self, rows: int) -> Floats:
-        return np.zeros((len(self.blocks), rows, self.lanes), np.float32)
+        self.size = len(self.blocks) * ((self.shape.width + 1) * self.lanes + WIDE)
+        self.duals_a_row = len(self.blocks) * self.lanes
 
     def prepare(self, table: Floats, first: Problem | None) -> None:
         pass
@@ -79,9 +77,10 @@ class _Svm:
             positives, none = problem.positives(start, stop), np.empty(0, np.float32)
             descent = _Descent(problem.matrix, positives, costs, self.lanes, none)
             descent.share(tables[number])
-            np.multiply(duals[number], ways, out=descent.alphas)
+            alphas = duals[:, number * self.lanes : (number + 1) * self.lanes]
+            np.multiply(alphas, ways, out=descent.alphas)
             gap, gained = descent.visit(order)
-            np.divide(descent.alphas, ways, out=duals[number])
+            np.divide(descent.alphas, ways, out=alphas)
             return gap / ways, gained / ways, descent.mean_bias[: stop - start] * weight
 
         gaps, gains, biases = zip(*parallel_map(visit_block, range(len(self.blocks))), strict=True)
@@ -126,10 +125,8 @@ class _Logistic:
         outputs, self.most_rounds = self.shape.outputs, self.learner.passes
         self.tables, self.outputs = (outputs, 1) if self.shape.multi_label else (1, outputs)
         self.size = self.tables * ((self.shape.width + 1) * self.outputs + WIDE)
+        self.duals_a_row = outputs
         self.bias_gain, self.centre = np.float32(0), np.zeros(0, np.float32)
-
-    def new_duals(self, rows: int) -> Floats:
-        return np.zeros((self.tables, rows * self.outputs + WIDE), np.float32)
 
     def prepare(self, table: Floats, first: Problem | None) -> None:
         bias = self._weights(table)[:, -1]
@@ -139,12 +136,11 @@ class _Logistic:
             self.bias_gain = np.float32(
                 logistic._BIAS_SHARE * typical + logistic._BIAS_SLACK / pull
             )
-            sides = [[self.weight - own, own] for own in self.support]
-            for own, support in zip(
-                bias, sides if self.shape.multi_label else [self.support], strict=True
-            ):
-                priors = np.log(np.maximum(np.divide(support, max(support)), _UNSEEN))
-                own[:] = np.diff(priors) if self.outputs == 1 else priors
+            support = self.support[None]
+            if self.shape.multi_label:
+                support = np.column_stack([self.weight - self.support, self.support])
+            priors = np.log(np.maximum(support / support.max(axis=1, keepdims=True), _UNSEEN))
+            bias[:] = np.diff(priors) if self.outputs == 1 else priors
             self.centre = bias.copy()
         self.centre, bias[:] = bias.copy(), 2 * bias - self.centre
 
@@ -160,9 +156,14 @@ class _Logistic:
             labels = labels[:, number].astype(np.int32) if self.shape.multi_label else labels
             costs = problem.costs(number, number + 1)[:, 0] * np.float32(self.learner.c * ways)
             data = matrix.offsets, matrix.columns, matrix.values, labels, costs, squares
-            state = tables[number], duals[number], padded(4 * (self.outputs + WIDE))
+            kept = duals[:, number : number + self.outputs]
+            errors = padded(kept.size)
+            errors[:-WIDE] = kept.ravel()
+            state = tables[number], errors, padded(4 * (self.outputs + WIDE))
             dual = Dual(*data, self.bias_gain, *state, self.outputs)
-            return float(run(dual, order[costs[order] > 0])) / ways
+            gap = float(run(dual, order[costs[order] > 0]))
+            kept[:] = errors[:-WIDE].reshape(kept.shape)
+            return gap / ways
 
         gap = sum(parallel_map(visit_table, range(self.tables))) / self.tables
         return np.array([gap, 0, problem.row_weights().sum()])
@@ -185,14 +186,11 @@ class _NaiveBayes:
 
     learner: Multinomial
     shape: Shape
-    most_rounds = 1
+    most_rounds = duals_a_row = 1
 
     def __post_init__(self) -> None:
         self.columns = self.shape.labels + self.shape.multi_label
         self.size = (self.shape.width + 1) * self.columns
-
-    def new_duals(self, rows: int) -> Floats:
-        return np.zeros(rows, np.float32)
 
     def prepare(self, table: Floats, first: Problem | None) -> None:
         pass
@@ -201,10 +199,10 @@ class _NaiveBayes:
         self, problem: Problem, order: Offsets, table: Floats, duals: Floats, ways: int
     ) -> Doubles:
         weights, counts = problem.row_weights(), table.reshape(-1, self.columns)
-        own = self.learner.fit(replace(problem, weights=(weights - duals) * np.float32(ways)))
+        own = self.learner.fit(replace(problem, weights=(weights - duals[:, 0]) * np.float32(ways)))
         counts[:-1] += own.counts
         counts[-1] += own.rows
-        duals[:] = weights
+        duals[:, 0] = weights
         return np.zeros(BIAS)
 
     def settled(self, totals: Doubles, gained: float) -> bool:

@@ -98,7 +98,8 @@ class _Tour:
 
     def run(self, table: Floats) -> tuple[Doubles, Floats]:
         """Moves `table`. Gives the totals, and the table or its mean in the second half."""
-        totals, mean = [], np.zeros_like(table) if self.averaged else table
+        totals: list[Doubles] = []
+        mean = np.zeros_like(table) if self.averaged else table
         half = len(self.chunks) // 2
         for chunk, problem, order, duals in read_ahead(self._read, self.chunks):
             report(f"Fitting, round {self.round} ({len(totals) + 1:,} of {len(self.chunks):,})")
@@ -122,11 +123,10 @@ class _Tour:
         return totals
 
     def _read(self, chunk: Chunk) -> tuple[Chunk, Problem, Offsets, Floats]:
-        problem = chunk.problem(self.shape, self.with_held)
-        duals = self.method.new_duals(len(problem.matrix))
-        if self.round > 1:
-            spill.read_into(
-                duals, self.folder.with_name(str(self.round - 1)) / f"duals{chunk.number}"
-            )
+        problem = chunk.problem(self.shape, self.with_held, self.round)
+        duals, at = np.zeros((len(problem.matrix), self.method.duals_a_row), np.float32), 0
+        before = self.folder.with_name(str(self.round - 1))
+        for number, first, rows in chunk.earlier(self.round) if self.round > 1 else ():
+            spill.read_into(duals[at : (at := at + rows)], before / f"duals{number}", first)
         random = np.random.default_rng([self.seed, self.round, chunk.number])
         return chunk, problem, random.permutation(len(problem.matrix)), duals

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -164,7 +164,8 @@ def _spelled(
     unordered = Vocabulary(
         rows, lengths, frequencies, spelled, spellings, Texts.joined(units), hidden
     )
-    return unordered.merge(unordered.take(np.arange(0)))  # for its order
+    nothing = replace(unordered.take(np.arange(0)), rows=0)
+    return unordered.merge(nothing)  # which puts the terms in their order
 
 
 def _spell(wanted: Wanted, asked: tuple[Part, Ids]) -> tuple[Array, Texts]:
@@ -186,7 +187,7 @@ def _note(tally: Ids, term: Scalar, rows: Scalar, total: Scalar, witness: Scalar
     same = (tally[term, _ROWS] == 0) | (tally[term, _WITNESS] == witness)
     tally[term, _WITNESS] = witness * same
     tally[term, _ROWS] += rows
-    tally[term, _TOTAL] = min(np.int64(tally[term, _TOTAL]) + np.int64(total), 2**31 - 1)
+    tally[term, _TOTAL] = min(tally[term, _TOTAL] + total, 2**31 - 1)  # numba adds in 64 bits
 
 
 @kernel
@@ -219,9 +220,9 @@ def _into_buckets(
         ends[bucket] += ends[bucket - 1]
     for term in range(len(hashes)):
         if tally[term, _ROWS]:
-            bucket = np.int64(hashes[term] >> shift) + 1
-            at = ends[bucket]
-            ends[bucket] += 1
+            own = np.int64(hashes[term] >> shift) + 1
+            at = ends[own]
+            ends[own] += 1
             new_hashes[at] = hashes[term]
             for column in range(_PLACE):
                 new_tally[at, column] = tally[term, column]

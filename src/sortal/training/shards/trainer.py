@@ -16,7 +16,7 @@ from sortal.metrics import correct, metric_named
 from sortal.model.card import Card, Promise
 from sortal.model.fitted import FittedModel
 from sortal.model.linear_kernel import STRANGENESS
-from sortal.model.recipe import Member, Recipe
+from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer
 from sortal.runtime.progress import report
 from sortal.training.candidates import quick_recipe

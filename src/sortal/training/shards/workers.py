@@ -113,7 +113,7 @@ def _connect(cluster: str, folder: Path, stack: ExitStack) -> Any:
             threads_per_worker=1,
             host=_LOOPBACK,
             dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
+            scheduler_kwargs={"dashboard": False, "local_directory": str(folder)},
             memory_limit=0,  # Dask would pause a worker for memory that it cannot spill
             local_directory=str(folder),
             silence_logs=logging.CRITICAL,
