@@ -11,8 +11,10 @@ set; "fasttext-fixed" has the default ones of fasttext_settings.toml on every se
 """
 
 import argparse
+from pathlib import Path
 from statistics import fmean, geometric_mean
 
+from chart import accuracy_against_time
 from common import (
     announce,
     chosen_sets,
@@ -28,10 +30,10 @@ from peers import PEERS
 from scipy.stats import binomtest
 from tools import Sortal
 
-TOOLS = ["sortal", *PEERS]
+TOOLS = ["sortal", "sortal-quick", *PEERS]
 DEFAULT_TOOLS = {
     "quick": ["sortal", "scikit-learn", "fasttext"],
-    "auto": ["sortal", "grid-search", "scikit-learn", "fasttext"],
+    "auto": ["sortal", "sortal-quick", "grid-search", "scikit-learn", "fasttext"],
 }
 
 ByTool = dict[str, Measurement]
@@ -90,6 +92,18 @@ def table_of_means(results: list[ByTool]) -> str:
     return markdown_table(rows)
 
 
+def chart_of_means(results: list[ByTool]) -> str:
+    return accuracy_against_time(
+        {
+            tool: (
+                geometric_mean(by_tool[tool].train_seconds for by_tool in results),
+                100 * fmean(by_tool[tool].accuracy for by_tool in results),
+            )
+            for tool in results[0]
+        }
+    )
+
+
 def chosen_tools(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
     names = arguments.tools or DEFAULT_TOOLS[arguments.effort]
     for name in names:
@@ -109,6 +123,7 @@ def main() -> None:
     parser.add_argument(
         "--autotune", action="store_true", help="add fastText's autotune: over 2 minutes a set"
     )
+    parser.add_argument("--chart", type=Path, help="an SVG file for the means")
     arguments = parser.parse_args()
     tool_names = chosen_tools(parser, arguments)
 
@@ -117,13 +132,16 @@ def main() -> None:
         results[data.name] = {}
         for name in tool_names:
             announce(f"{data.name}: {name}")
-            tool = Sortal(arguments.effort) if name == "sortal" else PEERS[name](data.name)
+            effort = {"sortal": arguments.effort, "sortal-quick": "quick"}.get(name)
+            tool = Sortal(effort) if effort else PEERS[name](data.name)
             results[data.name][name] = measure(tool, data)
 
     print(table_by_set(results, paired_test=arguments.effort == "auto"))
     if len(results) > 1:
         print(f"\nMeans over {len(results)} sets, geometric for the ratios:\n")
         print(table_of_means(list(results.values())))
+    if arguments.chart:
+        arguments.chart.write_text(chart_of_means(list(results.values())))
 
 
 if __name__ == "__main__":
