@@ -174,7 +174,8 @@ class Member:
         matrix = self.featurizer.transform(examples.rows)
         mass = np.bincount(matrix.columns, matrix.values**2, matrix.width)
         weights = head.weights * head.steps
-        worth = np.einsum("ij,ij->i", weights, weights) * mass
+        # The root of the mass: with all of it, common weak terms crowd out rare telling ones.
+        worth = np.einsum("ij,ij->i", weights, weights) * np.sqrt(mass)
         best = np.argsort(-worth[: sum(map(len, blocks))], kind="stable")[:keep]
         featurizer = self.featurizer.take(np.sort(best))
         head = self.recipe.learner.fit(examples.problem(featurizer)).linear()
