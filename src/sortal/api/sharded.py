@@ -20,6 +20,7 @@ from sortal.errors import SortalError
 from sortal.model.recipe import Recipe
 from sortal.report.comparison_text import describe_comparison
 from sortal.report.layout import shown
+from sortal.report.model_text import verdict
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Inputs
 from sortal.tables.reading import Reading
@@ -53,7 +54,8 @@ class ShardedModel(Model):
         if account.held_rows:
             held = counted(account.held_rows, "row")
             lines.append(f"  Held out {held} for the estimate, then learned from them too.")
-        return "\n".join([*lines, "", super().summary()])
+        usual, fitting = (verdict(self.fitted, too_few)[0] for too_few in (False, account.too_few))
+        return "\n".join([*lines, "", super().summary().replace(usual, fitting)])
 
     def _training_run(self) -> Any:
         raise SortalError(
@@ -99,8 +101,6 @@ def train(plan: Sharding, reading: Reading, settings: Settings, test: Any = None
         schema, labelling = job.intake.schema, job.intake.labelling
         known = labelling.labels, labelling.multi_label
         held = None if test is None else load_test(test, reading, schema, *known)
-        if job.intake.held is None and settings.effort != "quick":
-            announce(["A tenth of the rows is too few to estimate on. Train them in memory."])
         fitted, account = trainer.train(job, started)
     _tell_of_cut(account.cut_terms)
     model = ShardedModel(fitted, None, None if held is None else Evaluation.on(fitted, held))

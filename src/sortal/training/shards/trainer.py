@@ -40,6 +40,7 @@ class Account:
     machines: int
     held_rows: int
     cut_terms: int
+    too_few: bool  # rows to hold any out
 
 
 def train(job: Job, started: float) -> tuple[FittedModel, Account]:
@@ -57,7 +58,8 @@ def train(job: Job, started: float) -> tuple[FittedModel, Account]:
             )
         member = Member(recipe, shown.featurizer, rounds.fit(True, visits)).for_saving()
     seconds, held = time.monotonic() - started, len(intake.held or ())
-    account = Account(seconds, rounds.done, job.workers.machines, held, shown.cut_terms)
+    too_few = not held and job.settings.effort != "quick"
+    account = Account(seconds, rounds.done, job.workers.machines, held, shown.cut_terms, too_few)
     return replace(model, members=(member,)), account
 
 
