@@ -54,6 +54,9 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
         *,
         effort: str = "auto",
         recipe: Any = None,
+        vectors: Any = None,
+        encoder: Any = None,
+        bundle: bool = False,
         metric: str | None = None,
         balance: bool = False,
         text: str | Sequence[str] | None = None,
@@ -65,6 +68,9 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
     ) -> None:
         self.effort = effort
         self.recipe = recipe
+        self.vectors = vectors
+        self.encoder = encoder
+        self.bundle = bundle
         self.metric = metric
         self.balance = balance
         self.text = text

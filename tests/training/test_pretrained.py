@@ -146,3 +146,11 @@ def test_best_with_a_published_encoder(cli):
     model = sortal.load("tickets.sortal")
     assert model.estimate.value > 0.85
     assert model.predict(["money was taken two times"]) == ["billing"]
+
+
+def test_audit_info_and_the_estimator(given):
+    plain = sortal.audit(TEXTS, LABELS).agreement
+    assert sortal.audit(TEXTS, LABELS, **given).agreement > plain + 0.05
+    model = sortal.TextClassifier(**given).fit(TEXTS, LABELS).model_
+    assert [(p["kind"], p["name"]) for p in model.to_dict()["pretrained"]] == [(*given, "tiny")]
+    assert "tiny" in repr(model)

@@ -83,6 +83,8 @@ def audit(
     test: Any = None,
     extra: str | Sequence[str] | None = None,
     group: str | None = None,
+    vectors: FileName | None = None,
+    encoder: FileName | None = None,
     report: FileName | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -93,13 +95,14 @@ def audit(
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal audit`.
     `test` is checked for repeats of the data's texts, and needs no labels.
     """
-    seed, reading = Settings(seed=seed).seed, reading_from(options, extra=extra, group=group)
+    settings = Settings(seed=seed, vectors=vectors, encoder=encoder)
+    reading = reading_from(options, extra=extra, group=group)
     outputs = Outputs(report=report).checked(data, labels, test)
     with limit_threads(threads):
         dataset, rows = _load(data, labels, reading)
         announce(dataset.notices)
         texts = None if test is None else _test_texts(test, dataset, reading)
-        return outputs.write(Audit(**vars(auditing.audit(dataset, texts, seed)), _rows=rows))
+        return outputs.write(Audit(**vars(auditing.audit(dataset, texts, settings)), _rows=rows))
 
 
 def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[], pl.DataFrame]]:

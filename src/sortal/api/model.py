@@ -234,6 +234,7 @@ class Model:
                 }
                 for member, weight in zip(fitted.members, fitted.blend.tolist(), strict=True)
             ],
+            "pretrained": [source.to_dict() for source in fitted.sources],
             "test": self.test and self.test.to_dict(),
         }
 

@@ -26,6 +26,8 @@ def audit(
     test: _Test = None,
     output: _Sheet = None,
     report: flags.Report = None,
+    vectors: flags.Vectors = None,
+    encoder: flags.Encoder = None,
     seed: flags.Seed = 0,
     threads: flags.Threads = None,
     as_json: flags.Json = False,
@@ -41,6 +43,7 @@ def audit(
         writer_for(output)
     outputs = Outputs(report=report).checked(data, None, test, output)
     with working("Reading"):
+        options |= {"vectors": vectors, "encoder": encoder}
         found = sortal.audit(data, test=test or None, seed=seed, threads=threads, **options)
         if output:
             found.save(output)

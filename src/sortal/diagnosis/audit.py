@@ -15,21 +15,25 @@ from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset
 from sortal.tables.texts import Texts
 from sortal.text.preparation import Preparation
+from sortal.training.candidates import dense_recipes
 from sortal.training.duplicates import find_duplicates
 from sortal.training.overlap import seen_before
+from sortal.training.settings import Settings
+from sortal.training.sources import Sources
 
 _FEWEST_TO_JUDGE = 5  # texts of a label; with fewer, disagreeing is the model's fault
 
 
-def audit(dataset: Dataset, test: Texts | None = None, seed: int = 0) -> Findings:
+def audit(dataset: Dataset, test: Texts | None, settings: Settings) -> Findings:
     started = time.perf_counter()
-    examples = Examples.of(dataset, seed=seed)
+    examples = Examples.of(dataset, seed=settings.seed)
     corpus, targets = examples.rows.corpus, dataset.targets
     report("Looking for duplicates")
     duplicates = find_duplicates(corpus)
     texts = distinct_texts(targets, duplicates)
     judged = ~having(targets.values, np.flatnonzero(texts < _FEWEST_TO_JUDGE))
-    agreement, doubtful = find_doubts(dataset, examples, duplicates, judged)
+    dense = list(map(Sources(settings, corpus).attach, dense_recipes(settings.embeddings)))
+    agreement, doubtful = find_doubts(dataset, examples, duplicates, judged, dense)
     return Findings(
         dataset,
         agreement,

@@ -30,10 +30,10 @@ _CELLS = 1 << 20  # of logits, that are worked on at once
 
 
 def find_doubts(
-    dataset: Dataset, examples: Examples, duplicates: Ids, judged: Bools
+    dataset: Dataset, examples: Examples, duplicates: Ids, judged: Bools, more: list[Recipe]
 ) -> tuple[float | None, tuple[Doubt, ...]]:
     """The agreement of labels and predictions, and the worst rows. Only `judged` are flagged."""
-    held = _held_out(dataset, examples, duplicates)
+    held = _held_out(dataset, examples, duplicates, more)
     if held is None:
         return None, ()
     report("Ranking the rows")
@@ -62,13 +62,15 @@ def find_doubts(
     return float(right.mean()), tuple(doubts)
 
 
-def _held_out(dataset: Dataset, examples: Examples, duplicates: Ids) -> HeldOut | None:
+def _held_out(
+    dataset: Dataset, examples: Examples, duplicates: Ids, more: list[Recipe]
+) -> HeldOut | None:
     """Unlike training, this uses every fold however large the data."""
     count = 10 if len(dataset) <= _SMALL_ROWS else 5 if len(dataset) < _LARGE_ROWS else 3
     parts = split(dataset, duplicates, count, examples.seed)
     if len(parts.folds) < 2:
         return None
-    search, recipes = Search(replace(examples, groups=parts.units)), _recipes(examples)
+    search, recipes = Search(replace(examples, groups=parts.units)), _recipes(examples) + more
     search.run(recipes, parts.folds, optional=False)
     metric = "micro_f1" if dataset.targets.multi_label else "accuracy"
     return Selection(search, recipes, parts.folds, metric).held_out()

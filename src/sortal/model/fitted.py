@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sortal.errors import require
+from sortal.features.dense import Pretrained
 from sortal.features.vocabulary import Vocabulary
 from sortal.learners.base import output_count
 from sortal.model.card import Card, Promise
@@ -50,6 +51,12 @@ class FittedModel:
     @cached_property
     def scorer(self) -> OneTextScorer:
         return OneTextScorer(self.members, self.blend, self.bias, self.lexicon, self.schema)
+
+    @property
+    def sources(self) -> list[Pretrained]:
+        """The word vectors and the encoder that it reads texts with."""
+        blocks = (member.featurizer.dense for member in self.members)
+        return list(dict.fromkeys(block.source for block in blocks if block is not None))
 
     def probabilities(self, inputs: Inputs) -> Doubles:
         return probabilities(self.scorer.score(inputs)[0], self.multi_label)

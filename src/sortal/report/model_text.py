@@ -33,20 +33,15 @@ def describe_model(model: FittedModel) -> str:
         ("Labels", f"{len(model.labels):,}{', any number a text' * model.multi_label}: {labels}"),
         ("Trained on", counted(card.rows, "row")),
         ("Updates", f"{card.updates:,}" if card.updates else ""),
-        ("Pretrained", listed([shown(name, 100) for name in _pretrained(model)])),
         ("Text columns", listed([shown(name) for name in schema.text])),
         ("Extra columns", listed([shown(name) for name in schema.categories + schema.numbers])),
         *(("" if place else "Recipe", line) for place, line in enumerate(weights)),
+        *(("Pretrained", shown(source, 200)) for source in model.sources),
+        *(("Fine-tuned from", shown(getattr(m.head, "source", ""), 200)) for m in model.members),
         ("Built", shown(card.built)),
         ("Versions", shown(", ".join(map(" ".join, card.versions.items())), 100)),
     ]
     return "\n".join([table([fact for fact in facts if fact[1]], 2), "", *verdict(model)])
-
-
-def _pretrained(model: FittedModel) -> list[str]:
-    names = [getattr(member.head, "source", "") for member in model.members]
-    names += [m.featurizer.dense.source.name for m in model.members if m.featurizer.dense]
-    return list(dict.fromkeys(filter(None, names)))
 
 
 def describe_run(model: FittedModel, run: Run) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
+from sortal.features.featurizer import Features
 from sortal.model.decisions import label_logits
 from sortal.model.recipe import Examples, Member, Recipe
 from sortal.runtime.arrays import Array, Floats, Offsets
@@ -49,6 +50,8 @@ class Trials(Search):
         usable = [recipe for recipe in recipes if recipe not in self.refused]
         ngrams = list({part: None for recipe in usable for part in recipe.features.ngrams()})
         parallel_map(lambda part: self._timed(part, corpus.counts, part), ngrams)
+        for features in (recipe.features for recipe in usable):
+            self._timed(_embedding(features), features.embed, corpus)
         return usable
 
     def try_recipe(
@@ -85,13 +88,18 @@ class Trials(Search):
         """
         features, shared = recipe.features, self._shared_seconds
         each = [self.trials[recipe, fold].seconds + shared[features, fold] for fold in folds]
-        counting = sum(shared[part] for part in (features.preparation, *features.ngrams()))
+        parts = features.preparation, *features.ngrams(), _embedding(features)
+        counting = sum(shared[part] for part in parts)
         return counting + len(folds) * statistics.median(each)
 
     def _timed(self, key: Hashable, work: Callable[..., object], *arguments: Any) -> None:
         start = time.perf_counter()
         work(*arguments)
         self._shared_seconds.setdefault(key, time.perf_counter() - start)
+
+
+def _embedding(features: Features) -> Hashable:
+    return features.source, features.preparation.cleaners
 
 
 def _highest(scores: Floats) -> Array:
