@@ -150,3 +150,11 @@ def test_many_chunks_give_the_same_tokens(threads):
     for row in range(0, 3000, 37):
         assert tokens[row] == slow_tokens(texts[row])
     assert len(tokens.units) == 2400 + 1 + 7
+
+
+def test_only_the_words_that_need_python_are_folded():
+    texts = Texts.from_strings(
+        ["ß", "Die GROẞE\tStraße", "", "Plain", "Cafe\u0301,X Straße \u0301", "ß"]
+    )
+    folded = ["Die grosse\tstrasse", "", "Plain", "café,x strasse \u0301", "ss"]
+    assert list(fold_hard_rows(texts.slice(1, 6))) == folded

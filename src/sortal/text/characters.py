@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sortal.runtime.arrays import Bools, Bytes, Offsets, Scalar
+from sortal.runtime.arrays import Bytes, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.tables.texts import Texts
+from sortal.text.hashing import absorb, finish
+from sortal.text.index import Index
+from sortal.text.rewriting import BLANK, NEWLINE, keep
 
 CharacterTable = NDArray[np.uint32]
 
@@ -51,16 +54,24 @@ def fold(text: str) -> str:
 
 
 def fold_hard_rows(texts: Texts) -> Texts:
-    """Folds the few rows that the tokeniser cannot fold by table, such as decomposed accents."""
-    hard = np.zeros(len(texts), np.bool_)
-    if not _find_hard_rows(texts.data, texts.offsets, character_table(), hard):
+    """Folds the words that the tokeniser cannot fold by table, such as decomposed accents.
+
+    Python sees each distinct one once. Nothing composes across a space, so the rest can stay.
+    """
+    data, rows, table = texts.data, texts.offsets, character_table()
+    if not _has_hard_word(data, rows, table):
         return texts
-    whole = texts.data[texts.offsets[0] : texts.offsets[-1]].tobytes()
-    bounds = (texts.offsets - texts.offsets[0]).tolist()
-    rows = list(map(whole.__getitem__, map(slice, bounds, bounds[1:])))
-    for row in np.flatnonzero(hard).tolist():
-        rows[row] = fold(rows[row].decode()).encode()
-    return Texts.from_encoded(rows)
+    spans, hashes = np.empty((texts.size // 2, 2), np.int64), np.empty(texts.size // 2, np.uint64)
+    count = _find_hard_words(data, rows, table, spans, hashes)
+    numbers, firsts = Index(count // 4).add(hashes[:count])
+    words = b"\n".join(map(data.data.__getitem__, map(slice, *spans[firsts].T.tolist())))
+    folded = np.frombuffer(f"\n{fold(words.decode())}\n".encode(), np.uint8)
+    breaks = np.flatnonzero(folded == NEWLINE)
+    out = np.empty(texts.size + np.diff(breaks)[numbers].sum(), np.uint8)
+    offsets = np.zeros(len(rows), np.int64)
+    _replace_words(data, rows, spans, numbers, folded, breaks, out, offsets[1:])
+    out.flags.writeable = False
+    return Texts(out[: offsets[-1]], offsets)
 
 
 @subroutine
@@ -76,20 +87,76 @@ def read_character(data: Bytes, at: int, table: CharacterTable) -> tuple[Scalar,
     return np.int64(table[np.uint64(min(code, LAST))]), at + length
 
 
+@subroutine
+def _is_ascii(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
+    high_bits = np.uint8(0)
+    for byte in range(np.uint64(start), np.uint64(end)):
+        high_bits = np.uint8(high_bits | data[byte])
+    return high_bits < 0x80
+
+
+@subroutine
+def _next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> Scalar:
+    """Where the next character starts that cannot be folded alone, or `end`."""
+    previous = 0
+    while at < end:
+        entry, after = read_character(data, at, table)
+        flags = entry >> FLAG_SHIFT
+        if flags & NEEDS_FOLDING or flags & previous & REORDERS:
+            break
+        at, previous = after, flags
+    return at
+
+
 @kernel
-def _find_hard_rows(data: Bytes, offsets: Offsets, table: CharacterTable, hard: Bools) -> bool:
-    found = False
-    for row in range(len(hard)):
-        at, end = offsets[row], offsets[row + 1]
-        high_bits = np.uint8(0)
-        for byte in range(np.uint64(at), np.uint64(end)):
-            high_bits = np.uint8(high_bits | data[byte])
-        previous = 0
-        while high_bits >= 0x80 and at < end:
-            entry, at = read_character(data, at, table)
-            flags = entry >> FLAG_SHIFT
-            if flags & NEEDS_FOLDING or flags & previous & REORDERS:
-                hard[row] = found = True
-                break
-            previous = flags
-    return found
+def _has_hard_word(data: Bytes, rows: Offsets, table: CharacterTable) -> bool:
+    for row in range(len(rows) - 1):
+        start, end = rows[row], rows[row + 1]
+        if not _is_ascii(data, start, end) and _next_hard(data, start, end, table) < end:
+            return True
+    return False
+
+
+@kernel
+def _find_hard_words(
+    data: Bytes, rows: Offsets, table: CharacterTable, spans: Offsets, hashes: Hashes
+) -> int:
+    """Here a word is a run of bytes between ASCII blanks. A hard one has two bytes or more."""
+    count = 0
+    for row in range(len(rows) - 1):
+        at, end = rows[row], rows[row + 1]
+        at = end if _is_ascii(data, at, end) else _next_hard(data, at, end, table)
+        while at < end:
+            while at > rows[row] and data[at - 1] > BLANK:
+                at -= 1
+            spans[count, 0], state = at, np.uint64(0)
+            while at < end and data[at] > BLANK:
+                state = absorb(state, np.int64(data[at]))
+                at += 1
+            spans[count, 1], hashes[count] = at, finish(state)
+            count += 1
+            at = _next_hard(data, at, end, table)
+    return count
+
+
+@kernel
+def _replace_words(
+    data: Bytes,
+    rows: Offsets,
+    spans: Offsets,
+    numbers: Ids,
+    words: Bytes,
+    breaks: Offsets,
+    out: Bytes,
+    ends: Offsets,
+) -> None:
+    """Span `i` becomes word `numbers[i]`, which lies between two of `breaks`."""
+    size, span = np.int64(0), 0
+    for row in range(len(ends)):
+        at = rows[row]
+        while span < len(numbers) and spans[span, 0] < rows[row + 1]:
+            size = keep(data, at, spans[span, 0], out, size)
+            size = keep(words, breaks[numbers[span]] + 1, breaks[numbers[span] + 1], out, size)
+            at = spans[span, 1]
+            span += 1
+        ends[row] = size = keep(data, at, rows[row + 1], out, size)
