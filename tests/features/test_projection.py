@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import sortal
 from sortal import SortalError
@@ -13,6 +14,7 @@ from sortal.features.matrix import Matrix
 from sortal.features.projection import Projection
 from sortal.learners import Svm
 from sortal.model.recipe import Recipe
+from sortal.runtime.blas import blas_threads
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
 
@@ -81,3 +83,16 @@ def test_refusals(monkeypatch):
     monkeypatch.setattr(projection, "_MOST_CELLS", 16)
     with pytest.raises(SortalError, match="at most 2 components"):
         Features(svd=3).fit(rows_of(TEXTS))
+
+
+def test_overlapping_limits_on_blas_restore_its_threads():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = threads(), blas_threads(1), blas_threads(1)
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert threads() <= {1}
+        assert threads() == before

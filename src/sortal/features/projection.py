@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from sortal.errors import SortalError, require
 from sortal.features.matrix import Matrix
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets
+from sortal.runtime.blas import blas_threads
 from sortal.runtime.kernels import kernel
 from sortal.runtime.progress import report
-from sortal.runtime.threads import checkpoint, parallel_map
+from sortal.runtime.threads import checkpoint, parallel_map, thread_count
 from sortal.text.chunks import chunks
 
 _MOST_CELLS = 1 << 28  # of the components, or of the training rows in their terms
@@ -101,7 +102,8 @@ class Projection:
 def _left_vectors(rows: Any, count: int) -> tuple[Array, Array]:
     """Exact left singular vectors and their values, from the Gram matrix."""
     rows = rows.astype(np.float64).tocsr()
-    squares, vectors = np.linalg.eigh((rows @ rows.T).toarray())
+    with blas_threads(thread_count() if rows.shape[0] > _ALWAYS_EXACT else 1):
+        squares, vectors = np.linalg.eigh((rows @ rows.T).toarray())
     strengths = np.sqrt(np.maximum(squares[::-1][:count], 0))
     rank = np.count_nonzero(strengths > _NOISE * strengths[0])
     return vectors[:, ::-1][:, :rank], strengths[:rank]
@@ -110,7 +112,8 @@ def _left_vectors(rows: Any, count: int) -> tuple[Array, Array]:
 def _sampled_vectors(rows: Any, count: int) -> Array:
     from sklearn.utils.extmath import randomized_svd
 
-    _, strengths, right = randomized_svd(rows, count, n_iter=5, flip_sign=False, random_state=0)
+    with blas_threads(thread_count() if count > _BLOCK else 1):  # thin tables gain nothing by more
+        _, strengths, right = randomized_svd(rows, count, n_iter=5, flip_sign=False, random_state=0)
     vectors: Array = right[strengths > _NOISE * strengths[0]].T
     return vectors
 
