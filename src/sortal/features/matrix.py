@@ -34,12 +34,10 @@ class Matrix:
             return blocks[0]
         offsets: Offsets = np.sum([block.offsets for block in blocks], axis=0)
         columns, values = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
-        starts, width = offsets[:-1], 0
+        starts, width = offsets[:-1].copy(), 0
         for block in blocks:
-            sizes = np.diff(block.offsets)
-            places = np.repeat(starts - block.offsets[:-1], sizes) + np.arange(block.offsets[-1])
-            columns[places], values[places] = block.columns + width, block.values
-            starts, width = starts + sizes, width + block.width
+            _place(block.offsets, block.columns, block.values, width, starts, columns, values)
+            width += block.width
         return cls(offsets, columns, values, width)
 
     def __len__(self) -> int:
@@ -66,8 +64,11 @@ class Matrix:
         outputs = weights.shape[1]
         if len(weights) != self.width:
             raise ValueError(f"{len(weights)} rows of weights for {self.width} features")
-        table = padded(weights.size)
-        table[: weights.size] = weights.ravel()
+        if outputs >= WIDE:  # no vector runs past the end, so a large table need not be copied
+            table = np.require(weights, np.float32, "CAW").ravel()
+        else:
+            table = padded(weights.size)
+            table[: weights.size] = weights.ravel()
         sums = padded(len(self) * outputs)
         _multiply(self.offsets, self.columns, self.values, table, outputs, sums)
         return sums[: len(self) * outputs].reshape(len(self), outputs)
@@ -145,8 +146,33 @@ def _multiply(
 ) -> None:
     for row in range(len(offsets) - 1):
         start, end, at = offsets[row], offsets[row + 1], row * outputs
-        add_product(table, np.int64(0), outputs, outputs, columns, values, start, end, sums, at)
-        store(sums, at + outputs, zeros(WIDE))
+        if outputs <= NARROW:
+            few = gather(table, np.int64(0), outputs, columns, values, start, end, zeros(NARROW))
+            store(sums, at, few)
+            continue
+        for step in range(0, outputs, WIDE):
+            lane = max(min(step, outputs - WIDE), 0)  # the last vector overlaps the one before
+            wide = gather(table, lane, outputs, columns, values, start, end, zeros(WIDE))
+            store(sums, at + lane, wide)
+
+
+@kernel
+def _place(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    shift: int,
+    starts: Offsets,
+    all_columns: Ids,
+    all_values: Floats,
+) -> None:
+    """Copies each row to its place in `starts`, and moves that on."""
+    for row in range(len(starts)):
+        to = np.uint64(starts[row])
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            all_columns[to], all_values[to] = columns[at] + shift, values[at]
+            to += np.uint64(1)
+        starts[row] = to
 
 
 @kernel
