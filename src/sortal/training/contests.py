@@ -62,7 +62,8 @@ class Contests:
         """With its gradient and its second derivatives."""
         sums, point = np.zeros((WIDE + 1, WIDE), np.float32), parameters.astype(np.float32)
         scratch = np.empty(len(self.mass)), np.empty(WIDE, np.float32)
-        loss = _loss(self.gaps, self.mass, self.weights, point, *scratch, sums)
+        used = np.array([*range(len(self.spreads)), *range(MOST_MEMBERS, WIDE)], np.uint32)
+        loss = _loss(self.gaps, self.mass, self.weights, point, used, *scratch, sums)
         return loss, sums[WIDE], sums[:WIDE]
 
 
@@ -112,6 +113,7 @@ def _loss(
     mass: Floats,
     weights: Doubles,
     point: Floats,
+    used: Array,
     shares: Doubles,
     scratch: Floats,
     sums: Floats,
@@ -137,12 +139,12 @@ def _loss(
             if share > 1e-5:
                 part = spread(share, zero) * load(gaps, base + rival * WIDE, zero)
                 mean = mean + part
-                for at in range(WIDE):
+                for at in used:
                     factor = spread(weight * gaps[contest, rival, at], zero)
                     store(sums, at * WIDE, load(sums, at * WIDE, zero) + factor * part)
         store(scratch, 0, mean)
         mean = mean * spread(weight, zero)
-        for at in range(WIDE):
+        for at in used:
             store(sums, at * WIDE, load(sums, at * WIDE, zero) - spread(scratch[at], zero) * mean)
         store(sums, WIDE * WIDE, load(sums, WIDE * WIDE, zero) + mean)
     return loss

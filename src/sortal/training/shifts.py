@@ -6,7 +6,8 @@ import numpy as np
 
 from sortal.metrics import Tally
 from sortal.model.decisions import label_logits
-from sortal.runtime.arrays import Array, Doubles, Floats
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats
+from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Targets
 
 _LEANINGS = np.array([0, 0.25, 0.5, 0.75, 1, -0.25, -0.5])  # towards rare labels, mildest first
@@ -46,17 +47,9 @@ def _cuts(
         trials = _CUTS[25:50:2]
         exact = [Tally.of(targets, logits > cut, weights).accuracy for cut in trials]
         return np.full(labels, trials[_middle_of_best(np.array(exact))])
-    step = _CUTS[1] - _CUTS[0]
-    passed = np.clip(np.ceil((logits - _CUTS[0]) / step), 0, len(_CUTS)).astype(np.int32)
-    cells = passed * labels + np.arange(labels, dtype=np.int32)
-
-    def above(cells: Array, weights: Array) -> Doubles:
-        """Cuts by labels."""
-        grid = np.bincount(cells, weights, (len(_CUTS) + 1) * labels).reshape(-1, labels)
-        return np.cumsum(grid[::-1], axis=0, dtype=np.float64)[::-1][1:]
-
-    chosen = above(cells.ravel(), np.repeat(weights, labels))
-    hits = above(cells[targets.values], weights[np.nonzero(targets.values)[0]])
+    grids = np.zeros((2, len(_CUTS) + 1, labels))
+    _count_by_cut(logits, targets.values, weights, _CUTS[0], _CUTS[1] - _CUTS[0], grids)
+    chosen, hits = grids[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1:]  # each is cuts by labels
     support = targets.support(weights)
     tallies = [Tally(h, support, c, 0, True) for h, c in zip(hits, chosen, strict=True)]
     metric = "macro_f1" if balance else metric
@@ -67,6 +60,19 @@ def _cuts(
     own = _CUTS[[_middle_of_best(column) for column in each.T]]
     trust: Doubles = support / (support + _TRUSTED_ROWS)
     return common + trust * (own - common)  # type: ignore[no-any-return]
+
+
+@kernel
+def _count_by_cut(
+    logits: Floats, truth: Bools, weights: Doubles, first: float, step: float, grids: Doubles
+) -> None:
+    """By how many cuts they pass and by label: the weight of all rows, then of the true ones."""
+    for row in range(len(logits)):
+        for label in range(logits.shape[1]):
+            passed = np.int64(np.ceil((logits[row, label] - first) / step))
+            passed = min(max(passed, 0), grids.shape[1] - 1)
+            grids[0, passed, label] += weights[row]
+            grids[1, passed, label] += weights[row] * truth[row, label]
 
 
 def _middle_of_best(scores: Doubles) -> int:
