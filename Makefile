@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 CONDA := $(abspath $(VENV))/conda
+NEWEST := $(abspath $(VENV))/newest
 
-.PHONY: demo test lint lemmatisers encoder finetune
+.PHONY: test-newest demo test lint lemmatisers encoder finetune
 
 demo: $(VENV)/installed
 	$(BIN)/sortal train examples/tickets.csv
@@ -26,6 +27,13 @@ encoder: $(VENV)/installed-encoder
 
 # Without this, the tests of fine-tuning are skipped.
 finetune: $(VENV)/installed-finetune
+
+# What leans most on the versions of Python and NumPy, from an installed wheel. Needs micromamba.
+test-newest:
+	test -x $(NEWEST)/bin/python || micromamba create --yes --quiet --prefix $(NEWEST) \
+		--channel conda-forge python=3.15 pip
+	$(NEWEST)/bin/python -m pip install --quiet . hypothesis pytest
+	$(NEWEST)/bin/python -m pytest tests/fixtures tests/model/test_recipes.py tests/text/test_tokeniser.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

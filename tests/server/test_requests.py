@@ -125,7 +125,7 @@ def test_slow_work_neither_stalls_health_nor_queues_without_end(serve, path, mon
 
 
 def test_only_fused_models_are_scored_on_the_event_loop(quick_model):
-    slow = sortal.train(*topical(60), recipe="tfidf+svd:logistic")
+    slow = sortal.train(*topical(60), recipe="tfidf:mlp")
     assert Served(quick_model.fitted).is_quick(100) and not Served(slow.fitted).is_quick(1)
 
 

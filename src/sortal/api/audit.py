@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sortal.api.options import ReadOptions, announce, reading_from
+from sortal.api.options import ReadOptions, announce, check_types, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.diagnosis import audit as auditing
 from sortal.diagnosis.findings import Findings
@@ -95,6 +95,7 @@ def audit(
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal audit`.
     `test` is checked for repeats of the data's texts, and needs no labels.
     """
+    check_types(seed=seed, threads=threads)
     settings = Settings(seed=seed, vectors=vectors, encoder=encoder)
     reading = reading_from(options, extra=extra, group=group)
     outputs = Outputs(report=report).checked(data, labels, test)

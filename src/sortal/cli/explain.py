@@ -57,6 +57,7 @@ def _standard_input() -> str:
 
 
 def _row(text: str, extra: list[str] | None, schema: Schema) -> str | dict[str, Any]:
+    from sortal.tables.spellings import folded
     from sortal.tables.wording import listed, quoted
 
     if not extra:
@@ -65,7 +66,8 @@ def _row(text: str, extra: list[str] | None, schema: Schema) -> str | dict[str, 
     row = dict.fromkeys((*schema.text, *columns), "") | dict.fromkeys(schema.text[:1], text)
     for setting in extra:
         name, equals, value = setting.partition("=")
-        if not equals or name not in columns:
+        name = {folded(column): column for column in columns}.get(folded(name), "")
+        if not equals or not name:
             known = f"are {listed(columns)}" if columns else "are none"
             raise sortal.SortalError(
                 f"--extra takes COLUMN=VALUE, not {quoted(setting)}. "

@@ -65,7 +65,7 @@ class Matrix:
         if len(weights) != self.width:
             raise ValueError(f"{len(weights)} rows of weights for {self.width} features")
         if outputs >= WIDE:  # no vector runs past the end, so a large table need not be copied
-            table = np.require(weights, np.float32, "CAW").ravel()
+            table = np.require(weights, np.float32, ["C", "A", "W"]).ravel()
         else:
             table = padded(weights.size)
             table[: weights.size] = weights.ravel()

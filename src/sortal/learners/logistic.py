@@ -22,8 +22,8 @@ from sortal.runtime.lanes import WIDE
 from sortal.runtime.progress import report
 
 _UNSEEN = 20.0  # how far below the rest a label without rows scores
-_BIAS_SHARE = 0.05  # of a typical row's squared length
-_BIAS_SLACK = 100.0  # loosens its penalty where the rows are too few to pull it far in a pass
+BIAS_SHARE = 0.05  # of a typical row's squared length
+BIAS_SLACK = 100.0  # loosens its penalty where the rows are too few to pull it far in a pass
 _MOST_VISITS = 8  # to a row in one pass
 
 
@@ -63,7 +63,7 @@ class Logistic:
 
         # The bias is a penalised feature, but the penalty's centre follows it from pass to pass.
         squares, typical = row_squares(matrix)
-        bias_gain = np.float32(_BIAS_SHARE * typical + _BIAS_SLACK / (self.c * support.sum()))
+        bias_gain = np.float32(BIAS_SHARE * typical + BIAS_SLACK / (self.c * support.sum()))
         squares += bias_gain
         centre = table[-1].copy()
         errors = padded(len(matrix) * outputs)

@@ -16,7 +16,8 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import Matrix, gather, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.runtime.arrays import Bools, Floats, Ids, Offsets, Scalar
+from sortal.learners.passes import prefetch_ahead
+from sortal.runtime.arrays import Bools, Floats, Ids, Offsets
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
     NARROW,
@@ -36,7 +37,7 @@ from sortal.runtime.threads import checkpoint, parallel_map
 
 # What is kept for each row, a vector each.
 _ALPHA, _SIGN, _SLACK, _CURVATURE, _FIELDS = range(5)
-_MOST_PASSES = 300
+MOST_PASSES = 300
 _ENTRIES_A_CALL = 1 << 23  # between chances to answer Ctrl-C
 _NO_GAINS = np.empty(0, np.float32)
 
@@ -114,6 +115,15 @@ class Descent:
         self._dual = 0.0
         _start(*self._arrays, np.ascontiguousarray(positives), costs, gains, lanes, self._state)
 
+    @property
+    def alphas(self) -> Floats:
+        """A view of the dual values: rows by lanes."""
+        return self._state[:-WIDE].reshape(-1, _FIELDS, self._lanes)[:, _ALPHA]
+
+    def share(self, table: Floats) -> None:
+        """Works on a table that other chunks of rows work on too."""
+        self._table, self.weights = table, table[:-WIDE].reshape(-1, self._lanes)
+
     def settle(self, scores: Floats, settled: Bools) -> None:
         """Gives these rows the dual values they would have in a fit that ended at `scores`."""
         state = self._state[:-WIDE].reshape(-1, _FIELDS, self._lanes)[:, :, : scores.shape[1]]
@@ -123,7 +133,7 @@ class Descent:
     def finish(self, tolerance: float, seed: int, out: Floats, block: tuple[int, int]) -> None:
         """Runs passes until the gap is small, and writes the weights to the block's columns."""
         (start, stop), random = block, np.random.default_rng(seed)
-        for number in range(_MOST_PASSES):
+        for number in range(MOST_PASSES):
             report(f"Fitting labels {start + 1} to {stop} of {out.shape[1]}, pass {number + 1}")
             if self.run_pass(random.permutation(len(self._arrays[0]) - 1)) < tolerance:
                 break
@@ -132,15 +142,21 @@ class Descent:
 
     def run_pass(self, order: Offsets) -> float:
         """Returns the duality gap that the pass met, as a share of the dual objective."""
-        gap, self.mean_bias = 0.0, np.zeros(self._lanes)
+        gap, gained = self.measured_pass(order)
+        self._dual += gained
+        return gap / self._dual if self._dual else 0.0
+
+    def measured_pass(self, order: Offsets) -> tuple[float, float]:
+        """Returns the duality gap that the pass met, and what it added to the dual objective."""
+        gap, gained, self.mean_bias = 0.0, 0.0, np.zeros(self._lanes)
         for rows in np.array_split(order, len(self._arrays[1]) // _ENTRIES_A_CALL + 1):
             totals = np.zeros((3, self._lanes), np.float32)
             _run(*self._arrays, rows, self._state, self._table, self._gains, totals)
             gap += float(totals[0].sum())
-            self._dual += float(totals[1].sum())
+            gained += float(totals[1].sum())
             self.mean_bias += (self.weights[-1] * len(rows) + totals[2]) / max(len(order), 1)
             checkpoint()
-        return gap / self._dual if self._dual else 0.0
+        return gap, gained
 
 
 @kernel
@@ -193,7 +209,9 @@ def _descend(
     bias = load(weights, bias_at, zero)
     gap = progress = lag = zero  # `lag` sums the bias at each row less the bias at the end
     for place in range(len(order)):
-        _prefetch_rows(offsets, columns, values, order, place, state, lanes)
+        soon = prefetch_ahead(offsets, columns, values, order, place)
+        for at in range(0, _FIELDS * lanes, WIDE):
+            prefetch(state, soon * _FIELDS * lanes + at)
         row = order[place]
         start, end, base = offsets[row], offsets[row + 1], row * _FIELDS * lanes
         alpha = load(state, base + _ALPHA * lanes, zero)
@@ -225,26 +243,6 @@ def _descend(
     store(totals, 0, gap)
     store(totals, lanes, progress)
     store(totals, 2 * lanes, lag)
-
-
-@subroutine
-def _prefetch_rows(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    order: Offsets,
-    place: Scalar,
-    state: Floats,
-    lanes: Scalar,
-) -> None:
-    """Rows come in a random order, which the processor cannot foresee."""
-    prefetch(offsets, order[min(place + 6, len(order) - 1)])
-    row = order[min(place + 2, len(order) - 1)]
-    for at in range(offsets[row], min(offsets[row + 1], offsets[row] + 256), WIDE):
-        prefetch(columns, at)
-        prefetch(values, at)
-    for at in range(0, _FIELDS * lanes, WIDE):
-        prefetch(state, row * _FIELDS * lanes + at)
 
 
 @kernel

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sortal.errors import SortalError, require
 from sortal.learners import EVERY_LEARNER, HEADS
@@ -79,6 +80,8 @@ class Decoder:
             return tuple(self.decode(args[0], item) for item in data)
         if origin is dict:
             return {key: self.decode(args[1], value) for key, value in data.items()}
+        if origin is NDArray:  # from NumPy 2.5, an alias that `get_origin` does not see through
+            return self._decode_array(data, args[0])
         if origin is np.ndarray:
             return self._decode_array(data, typing.get_args(args[1])[0])
         if hint is Texts:

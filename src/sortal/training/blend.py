@@ -18,7 +18,7 @@ from sortal.training.contests import MOST_MEMBERS, Contests
 _PRIOR_WEIGHT = 2.0  # of members in all, whose scores are scaled to a spread of 1
 _PRIOR_ROWS = 2.0  # how hard the weights are drawn to even shares of that
 _LEAST_WEIGHT = 0.02
-_LEAST_PRICE = 0.1  # of the summed loss; less is noise even on a few rows
+_LEAST_PRICE = 0.4  # of the summed loss; less is noise even on a few rows
 
 Price = Callable[[int, list[int]], float]
 """Of keeping a member beside the others, as a share of the loss."""

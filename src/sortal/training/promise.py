@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from sortal.features.vocabulary import Vocabulary
 from sortal.model.card import Promise
+from sortal.model.linear_kernel import STRANGENESS
+from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.tables.dataset import Inputs
 from sortal.training.estimate import effective_rows
 
 _RISK = 0.05
@@ -52,6 +56,13 @@ def fit_promise(
         threshold = float(cuts[passed][-1]) if passed[0] else None
     admitted = Promise(precision, threshold, limit, 0).admits(confidence, strangeness)
     return Promise(precision, threshold, limit, float(admitted.mean()))
+
+
+def strangeness_of(held: Inputs, lexicon: Vocabulary, known: Bools) -> Floats:
+    """As `fit_promise` takes it. `known` says which texts have a feature that the model knows."""
+    none = np.zeros(1, np.float32)
+    evidence = Scorer([], none[:0], none, lexicon).score(held)[1]
+    return np.where(known, evidence[:, STRANGENESS], np.float32(np.inf))
 
 
 def rows_needed(precision: float) -> int:

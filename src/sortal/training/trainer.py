@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import datetime
 import math
-import platform
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,22 +12,20 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
-from sortal.learners.base import output_count
 from sortal.metrics import Tally, commonest_guess, correct, metric_named
-from sortal.model.card import Card, Promise
+from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
-from sortal.model.linear_kernel import STRANGENESS
 from sortal.model.recipe import Examples, Losses, Member, Recipe
-from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Bools, Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.training.candidates import auto_recipes, quick_recipe
 from sortal.training.costly import fit_once
+from sortal.training.draft import draft_model
 from sortal.training.estimate import estimate
 from sortal.training.folds import Fold, Split
-from sortal.training.promise import fit_promise
+from sortal.training.promise import fit_promise, strangeness_of
 from sortal.training.run import Run
 from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
@@ -37,7 +33,6 @@ from sortal.training.selection import HeldOut, Selection
 from sortal.training.settings import Settings
 from sortal.training.size import fit_within
 from sortal.training.sources import Sources
-from sortal.version import __version__
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
@@ -136,33 +131,26 @@ class _Trainer:
         return {m.recipe: self.search.trials[m.recipe, fold].losses for m in model.members}
 
     def _unvalidated(self, recipe: Recipe) -> FittedModel:
-        """Scaled by a rule of thumb for an SVM's margins: more labels need a steeper softmax."""
-        labels, multi_label = len(self.targets.labels), self.targets.multi_label
-        outputs = output_count(labels, multi_label)
-        scale = 3.5 if multi_label or outputs == 1 else 1 + 1.5 * math.log(labels)
-        blend = np.array([1 if self.costly else scale], np.float32)  # a network gives logits
-        bias = np.zeros(outputs, np.float32)
-        return self._model(self._fit([recipe]), blend, bias, np.zeros(labels, np.float32))
+        model = self._draft(self._fit([recipe]))
+        return replace(model, blend=np.ones(1, np.float32)) if self.costly else model  # has logits
 
     def _blended(self, selection: Selection, members: list[Member]) -> FittedModel:
-        return self._model(members, selection.weights, selection.bias, selection.shifts())
+        blend, bias, shifts = selection.weights, selection.bias, selection.shifts()
+        return replace(self._draft(members), blend=blend, bias=bias, shifts=shifts)
 
-    def _model(self, members: list[Member], *arrays: Floats) -> FittedModel:
+    def _draft(self, members: list[Member]) -> FittedModel:
         targets, weights = self.targets, self.examples.weights
-        baseline = Tally.of(targets, commonest_guess(targets, weights), weights).score(self.metric)
-        built = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        versions = {
-            "sortal": __version__,
-            "python": platform.python_version(),
-            "numpy": np.__version__,
-        }
-        label_rows = tuple(targets.support().tolist())
-        card = Card(len(targets), self.metric, baseline, None, False, built, versions, label_rows)
-        blend, bias, shifts = arrays
-        model = FittedModel(
-            targets.labels, targets.multi_label, tuple(members), blend, bias, shifts,
-            self.dataset.schema, card,
-        )  # fmt: skip
+        guessing = Tally.of(targets, commonest_guess(targets, weights), weights)
+        model = draft_model(
+            targets.labels,
+            targets.multi_label,
+            self.dataset.schema,
+            rows=len(targets),
+            label_rows=tuple(targets.support().tolist()),
+            metric=self.metric,
+            baseline=guessing.score(self.metric),
+        )
+        model = replace(model, members=tuple(members))
         if self.settings.accept_precision is None:
             return model
         unkept = Promise(self.settings.accept_precision, None, 1.0, 0.0)
@@ -200,11 +188,10 @@ class _Trainer:
         return fit_vocabulary(examples.rows, Ngrams(), top_k=most)
 
     def _strangeness(self, recipes: list[Recipe], folds: list[Fold]) -> Floats:
-        """Of each held-out row to its fold's training rows; infinite if no feature is known."""
-        values, none = np.zeros(len(self.dataset), np.float32), np.zeros(1, np.float32)
+        """Of each held-out row, to its fold's training rows."""
+        values = np.zeros(len(self.dataset), np.float32)
         for fold in folds:
-            scorer = Scorer([], none[:0], none, self._lexicon(self.examples.take(fold.train)))
-            evidence = scorer.score(self.dataset.inputs.take(fold.held))[1]
-            known = self.search.known(recipes, [fold])
-            values[fold.held] = np.where(known, evidence[:, STRANGENESS], np.inf)
+            lexicon = self._lexicon(self.examples.take(fold.train))
+            held, known = self.dataset.inputs.take(fold.held), self.search.known(recipes, [fold])
+            values[fold.held] = strangeness_of(held, lexicon, known)
         return values

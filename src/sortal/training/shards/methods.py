@@ -56,7 +56,7 @@ class Method(Protocol):
 class _Svm:
     learner: svm.Svm
     shape: Shape
-    most_rounds = svm._MOST_PASSES
+    most_rounds = svm.MOST_PASSES
 
     def __post_init__(self) -> None:
         self.lanes, self.blocks = svm.label_blocks(self.shape.outputs)
@@ -75,11 +75,11 @@ class _Svm:
             start, stop = self.blocks[number]
             costs = problem.costs(start, stop) * np.float32(self.learner.c * ways)
             positives, none = problem.positives(start, stop), np.empty(0, np.float32)
-            descent = _Descent(problem.matrix, positives, costs, self.lanes, none)
+            descent = svm.Descent(problem.matrix, positives, costs, self.lanes, none)
             descent.share(tables[number])
             alphas = duals[:, number * self.lanes : (number + 1) * self.lanes]
             np.multiply(alphas, ways, out=descent.alphas)
-            gap, gained = descent.visit(order)
+            gap, gained = descent.measured_pass(order)
             np.divide(descent.alphas, ways, out=alphas)
             return gap / ways, gained / ways, descent.mean_bias[: stop - start] * weight
 
@@ -96,20 +96,6 @@ class _Svm:
         ):
             weights[:, start:stop] = own[:-WIDE].reshape(-1, self.lanes)[:-1, : stop - start]
         return LinearHead.of(weights, totals[BIAS:] / max(totals[WEIGHT], 1e-30))
-
-
-class _Descent(svm.Descent):
-    @property
-    def alphas(self) -> Floats:
-        return self._state[:-WIDE].reshape(-1, svm._FIELDS, self._lanes)[:, svm._ALPHA]
-
-    def share(self, table: Floats) -> None:
-        self._table, self.weights = table, table[:-WIDE].reshape(-1, self._lanes)
-
-    def visit(self, order: Offsets) -> tuple[float, float]:
-        self._dual = 1.0
-        share = self.run_pass(order)
-        return share * self._dual, self._dual - 1
 
 
 @dataclass(eq=False)
@@ -133,9 +119,7 @@ class _Logistic:
         if first is not None:
             typical = row_squares(first.matrix)[1]
             pull = self.learner.c * self.weight
-            self.bias_gain = np.float32(
-                logistic._BIAS_SHARE * typical + logistic._BIAS_SLACK / pull
-            )
+            self.bias_gain = np.float32(logistic.BIAS_SHARE * typical + logistic.BIAS_SLACK / pull)
             support = self.support[None]
             if self.shape.multi_label:
                 support = np.column_stack([self.weight - self.support, self.support])

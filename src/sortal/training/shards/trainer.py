@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
-import math
-import platform
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,19 +10,17 @@ import numpy as np
 
 from sortal.features.corpus import Ngrams
 from sortal.metrics import correct, metric_named
-from sortal.model.card import Card, Promise
+from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
-from sortal.model.linear_kernel import STRANGENESS
 from sortal.model.recipe import Member
-from sortal.model.scorer import Scorer
 from sortal.runtime.progress import report
 from sortal.training.candidates import quick_recipe
+from sortal.training.draft import draft_model
 from sortal.training.estimate import estimate
-from sortal.training.promise import fit_promise
+from sortal.training.promise import fit_promise, strangeness_of
 from sortal.training.shards.calibration import calibrate, held_split
 from sortal.training.shards.job import Job, baseline
 from sortal.training.shards.terms import Wanted, merged_vocabulary
-from sortal.version import __version__
 
 _ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
 _LEXICON_SHARE = 4  # it gets a quarter as many terms as the member may have
@@ -68,14 +63,15 @@ def _bare(job: Job, folder: Path) -> FittedModel:
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     labels, multi_label = labelling.labels, labelling.multi_label
     metric = metric_named(settings.metric, "micro_f1" if multi_label else "accuracy")
-    built = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    versions = dict(sortal=__version__, python=platform.python_version(), numpy=np.__version__)  # noqa: C408
-    guessing = baseline(labelling, intake.rows, metric)
-    card = Card(intake.rows, metric, guessing, None, False, built, versions, labelling.rows)
-    steepness = 3.5 if multi_label or job.outputs == 1 else 1 + 1.5 * math.log(len(labels))
-    blend = np.array([steepness], np.float32)
-    bias, shifts = np.zeros(job.outputs, np.float32), np.zeros(len(labels), np.float32)
-    model = FittedModel(labels, multi_label, (), blend, bias, shifts, intake.schema, card)
+    model = draft_model(
+        labels,
+        multi_label,
+        intake.schema,
+        rows=intake.rows,
+        label_rows=labelling.rows,
+        metric=metric,
+        baseline=baseline(labelling, intake.rows, metric),
+    )
     if settings.accept_precision is None:
         return model
     most = job.workers.budget.terms(job.outputs) // _LEXICON_SHARE
@@ -96,9 +92,8 @@ def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
     model = replace(model, blend=blend.weights, bias=blend.bias, shifts=found.shifts, card=card)
     if model.promise is None:
         return model
-    none = np.zeros(1, np.float32)
-    evidence = Scorer([], none[:0], none, model.lexicon).score(held.inputs)[1]
-    strangeness = np.where(known, evidence[:, STRANGENESS], np.inf)[rows]
+    assert model.lexicon is not None
+    strangeness = strangeness_of(held.inputs, model.lexicon, known)[rows]
     seen = found.confidence[rows], correct(truth, predicted), strangeness, copies
     return replace(
         model, promise=fit_promise(model.promise.precision, *seen, None, job.settings.seed)
