@@ -49,7 +49,7 @@ def _exercise(folder: Path) -> None:
 
     learners = [name for name in LEARNERS if name != "finetune"]
     recipes = [f"tfidf:{name}" for name in learners] + ["tfidf:mlp,lazy=false"]
-    recipes += [f"{word}:svm" for word in (*CLEANERS, "chars")]
+    recipes += [f"{word}:svm" for word in (*CLEANERS, "words+chars")]
     for targets in labels, [[label] for label in labels]:
         train(texts, targets, effort="quick").classify(texts[0])
         compare(texts, targets, recipe=recipes, folds=2)
@@ -61,7 +61,7 @@ def _made_up_rows() -> tuple[list[str], list[str]]:
     words = [f"word{number}" for number in range(200)]
     labels = [_LABELS[row % len(_LABELS)] for row in range(_ROWS)]
     texts = [
-        f"Subject: {' '.join(generator.sample(words, 12))}\n\n> <b>not</b> {label}\n-- \nend"
+        f"Subject: {' '.join(generator.sample(words, 12))}\n\n> <b>not</b> {label}\n-- \nGrüße"
         for label in labels
     ]
     return texts, labels[:-10] + generator.choices(_LABELS, k=10)
