@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,27 @@ from sortal.model.fitted import FittedModel, Predictions
 from sortal.runtime.arrays import Array, Floats
 from sortal.tables.dataset import Inputs
 
+_CELLS_A_BATCH = 1 << 21  # of probabilities: many rows by many labels would fill the memory
+
 
 def prediction_columns(
     model: FittedModel, inputs: Inputs, top: int, explain: bool
 ) -> dict[str, Any]:
     if top == 1 and not explain:
         return _answers(model, model.predict(inputs))
+    step = max(_CELLS_A_BATCH // len(model.labels), 1)
+    if len(inputs) <= step:
+        return _with_more(model, inputs, top, explain)
+    pieces = (inputs.slice(start, start + step) for start in range(0, len(inputs), step))
+    batches = [_with_more(model, piece, top, explain) for piece in pieces]
+    return {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _joined(parts: list[Any]) -> Any:
+    return list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
+
+
+def _with_more(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> dict[str, Any]:
     logits, evidence = model.scorer.score(inputs)
     chosen = model.decide(logits, evidence)
     columns = _answers(model, chosen)

@@ -21,8 +21,9 @@ def probabilities(logits: Floats, multi_label: bool) -> Doubles:
     wide = label_logits(logits, multi_label).astype(np.float64)
     if multi_label:
         return np.exp(-np.logaddexp(0, -wide))
-    wide = np.exp(wide - wide.max(axis=1, keepdims=True))
-    shares: Doubles = wide / wide.sum(axis=1, keepdims=True)
+    wide -= wide.max(axis=1, keepdims=True)
+    shares: Doubles = np.exp(wide, out=wide)
+    shares /= shares.sum(axis=1, keepdims=True)
     return shares
 
 
