@@ -82,10 +82,16 @@ def _refitted(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
 
 
 def _rescored(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
-    outcomes, inputs = sample.outcomes, sample.outcomes.inputs
-    cleaned = (replace(inputs, texts=CLEANERS[name](inputs.texts)) for name in names)
-    predicted = [widened(outcomes.model.predict(own), outcomes.truth) for own in cleaned]
-    return np.arange(len(sample)), [outcomes.predicted, *predicted]
+    outcomes = sample.outcomes
+
+    def predicted(name: str) -> Array:
+        changed, every = np.flatnonzero(sample.cleaned_share(name)), outcomes.predicted.copy()
+        inputs = outcomes.inputs.take(changed)
+        cleaned = replace(inputs, texts=CLEANERS[name](inputs.texts))
+        every[changed] = widened(outcomes.model.predict(cleaned), outcomes.truth)
+        return every
+
+    return np.arange(len(sample)), [outcomes.predicted, *map(predicted, names)]
 
 
 def _with_change(sample: Sample, pattern: Pattern, change: Change) -> Pattern:
