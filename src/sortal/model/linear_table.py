@@ -25,6 +25,7 @@ from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 1 << 14, 1 << 20
+_WEIGHTS_A_PIECE = 1 << 17  # they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +113,15 @@ class LinearTable:
         terms = self._rows(row[layout.BASE], row[layout.TERMS])
         own = self._rows(row[layout.GRAM_BASE], row[layout.GRAMS]) if subwords else terms
         scales = block.weighting.scales(block.vocabulary)
-        for share in shares:
-            for start in range(0, len(numbers), 1 << 13):
-                piece = slice(start, start + (1 << 13))
+        step = _WEIGHTS_A_PIECE // self._outputs + 1
+
+        def add(start: int) -> None:
+            piece = slice(start, start + step)
+            for share in shares:
                 weights = share.weights[piece].astype(np.float32)
                 _add_weights(own, numbers[piece], scales[piece], weights, share.factors)
+
+        parallel_map(add, range(0, len(numbers), step))
         if subwords and len(self._words):
             counts = count_in_words(self._words, block.ngrams.shortest, block.ngrams.longest)
             columns = self._gram_index.find(counts.terms.hashes)[counts.ids]
