@@ -29,7 +29,8 @@ class NbSvm(Svm):
             raise SortalError("nbsvm needs an alpha above 0 and a beta from 0 to 1.")
 
     def fit(self, problem: Problem) -> LinearHead:
-        presence = problem.matrix.with_values(np.ones_like(problem.matrix.values))
+        ones = np.broadcast_to(np.float32(1), problem.matrix.values.shape)  # they take no memory
+        presence = problem.matrix.with_values(ones)
         weights = problem.row_weights()[:, None]
         totals = presence.label_totals(weights)[:, 0]
 
