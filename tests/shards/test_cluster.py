@@ -85,10 +85,11 @@ def test_a_killed_worker_changes_nothing(cluster, sorted_file):
     assert arrays_in(disturbed.fitted) == arrays_in(undisturbed.fitted)
 
 
-def test_a_local_cluster_listens_on_loopback_only():
+def test_a_local_cluster_listens_on_loopback_only_and_with_tls():
     own = psutil.Process()
     with limit_threads(1), hired(Budget.unasked(), "local") as workers:
         [worker] = workers.map(lambda _: os.getpid(), [0])
+        [address] = workers.map(lambda _: distributed.get_worker().address, [0])
         sockets = [*own.net_connections(), *psutil.Process(worker).net_connections()]
-    assert worker != own.pid
+    assert worker != own.pid and address.startswith("tls://")
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}

@@ -103,15 +103,22 @@ def _connect(cluster: str, folder: Path, stack: ExitStack) -> Any:
             f"not {quoted(cluster)}."
         )
     try:
+        import cryptography  # noqa: F401
         import distributed
     except ImportError:
-        raise SortalError("A cluster needs Dask: pip install 'sortal[cluster]'") from None
+        raise SortalError(
+            'A cluster needs Dask. In a clone of sortal: pip install ".[cluster]"'
+        ) from None
     report("Waiting for the cluster")
+    security = None
     if cluster == "local":
+        # Otherwise any user of this machine could have the workers run code.
+        security = distributed.Security.temporary()
         local = distributed.LocalCluster(
             n_workers=thread_count(),
             threads_per_worker=1,
             host=_LOOPBACK,
+            security=security,
             dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False, "local_directory": str(folder)},
             memory_limit=0,  # Dask would pause a worker for memory that it cannot spill
@@ -120,7 +127,9 @@ def _connect(cluster: str, folder: Path, stack: ExitStack) -> Any:
         )
         cluster = stack.enter_context(local).scheduler_address
     try:
-        client = distributed.Client(cluster, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        client = distributed.Client(
+            cluster, timeout=_SECONDS_TO_CONNECT, set_as_default=False, security=security
+        )
     except (OSError, ValueError) as error:
         raise SortalError(
             f"Cannot reach a Dask scheduler at {quoted(cluster)} ({error}). "
