@@ -38,6 +38,20 @@ def test_logistic_is_close_at_its_defaults_with_several_labels_a_row():
         np.testing.assert_allclose(found[:, label], expected, atol=0.02)
 
 
+def test_logistic_fits_each_of_many_labels_as_it_would_alone():
+    problem = topics(19, multi_label=True, weights=WEIGHTS)
+    truth, dense = problem.targets.values.copy(), dense_of(problem)
+    truth[:, 4], truth[:, 18] = False, True
+    dense[:4] *= 1000
+    problem = replace(problem, matrix=sparse(dense), targets=replace(problem.targets, values=truth))
+    learner = Logistic(tolerance=1e-6, passes=200)
+    found = probabilities(learner.fit(problem).scores(problem.matrix), True)
+    for label, answers in enumerate(truth.T.astype(np.int32)):
+        one = replace(problem, targets=replace(problem.targets, labels=(0, 1), values=answers))
+        alone = probabilities(learner.fit(one).scores(problem.matrix), False)[:, 1]
+        np.testing.assert_allclose(found[4:, label], alone[4:], atol=0.01)
+
+
 @pytest.mark.parametrize("labels", [2, 3])
 def test_logistic_survives_a_huge_row(labels):
     problem = topics(labels)

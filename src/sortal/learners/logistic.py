@@ -7,19 +7,22 @@ A visit to a row solves for its probabilities exactly, so there is no step size 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.matrix import Matrix, padded
+from sortal.features.matrix import padded
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.logistic_kernels import Dual, sigmoid_pass, softmax_pass
-from sortal.learners.passes import pieces, row_squares, yes_or_no
-from sortal.runtime.arrays import Floats, Ids
+from sortal.learners.logistic_lanes import sigmoids_pass
+from sortal.learners.passes import pieces, row_squares
+from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
 
 _UNSEEN = 20.0  # how far below the rest a label without rows scores
 BIAS_SHARE = 0.05  # of a typical row's squared length
@@ -43,44 +46,81 @@ class Logistic:
             )
 
     def fit(self, problem: Problem) -> LinearHead:
-        matrix, seed = problem.matrix, problem.seed
-        if problem.targets.multi_label or problem.outputs == 1:
-            return yes_or_no(problem, lambda yes, costs: self._solve(matrix, yes, costs, 1, seed))
-        costs = problem.costs()[:, 0]
-        table = self._solve(matrix, problem.targets.values, costs, problem.outputs, seed)
+        if problem.targets.multi_label:
+            blocks = np.array_split(np.arange(problem.outputs), -(-problem.outputs // WIDE))
+            table = np.hstack(parallel_map(lambda block: self._solve_each(problem, block), blocks))
+        else:
+            table = self._solve(problem)
         return LinearHead.of(table[:-1], table[-1])
 
-    def _solve(self, matrix: Matrix, labels: Ids, costs: Floats, outputs: int, seed: int) -> Floats:
+    def _solve(self, problem: Problem) -> Floats:
         """Features by outputs, then the bias."""
-        size = (matrix.width + 1) * outputs
+        matrix, labels, outputs = problem.matrix, problem.targets.values, problem.outputs
+        size, costs = (matrix.width + 1) * outputs, problem.costs()[:, 0]
         weights = padded(size)
         table = weights[:size].reshape(-1, outputs)
         support = np.bincount(labels, costs, max(outputs, 2))
-        priors = np.log(np.maximum(support / max(support.max(), 1e-30), np.exp(-_UNSEEN)))
-        table[-1] = np.diff(priors) if outputs == 1 else priors
-        if np.count_nonzero(support) < 2 or not len(matrix.columns):
-            return table
+        table[-1] = np.diff(_priors(support)) if outputs == 1 else _priors(support)
+        if np.count_nonzero(support) > 1:
+            run = sigmoid_pass if outputs == 1 else softmax_pass
+            self._ascend(problem, run, labels, costs, support.sum(), weights, outputs)
+        return table
 
+    def _solve_each(self, problem: Problem, block: Offsets) -> Floats:
+        """The same for up to 16 labels that are each a yes or no, one to a lane."""
+        span, own = (int(block[0]), int(block[-1]) + 1), slice(len(block))
+        answers, costs = np.zeros((2, len(problem.matrix), WIDE), np.float32)
+        answers[:, own], costs[:, own] = problem.positives(*span), problem.costs(*span)
+        support = np.stack([np.einsum("ij,ij->j", a, costs) for a in (1 - answers, answers)])
+        weights = padded((problem.matrix.width + 1) * WIDE)
+        table = weights[:-WIDE].reshape(-1, WIDE)
+        table[-1] = np.diff(_priors(support), axis=0)
+        if (varied := support.all(axis=0)).any():
+            whole = support.sum(axis=0)[varied].min()
+            self._ascend(problem, sigmoids_pass, answers, costs * varied, whole, weights, WIDE)
+        return table[:, own]
+
+    def _ascend(
+        self,
+        problem: Problem,
+        run: Callable[[Dual, Offsets], float | Floats],
+        labels: Array,
+        costs: Floats,
+        whole: float,
+        weights: Floats,
+        outputs: int,
+    ) -> None:
+        """Runs passes on `weights` until every gap is small beside `whole`, the rows' cost."""
+        matrix, bias = problem.matrix, weights[-WIDE - outputs : -WIDE]
+        if not len(matrix.columns):
+            return
         # The bias is a penalised feature, but the penalty's centre follows it from pass to pass.
         squares, typical = row_squares(matrix)
-        bias_gain = np.float32(BIAS_SHARE * typical + BIAS_SLACK / (self.c * support.sum()))
+        bias_gain = np.float32(BIAS_SHARE * typical + BIAS_SLACK / (self.c * whole))
         squares += bias_gain
-        centre = table[-1].copy()
+        centre = bias.copy()
         errors = padded(len(matrix) * outputs)
         data = matrix.offsets, matrix.columns, matrix.values, labels, costs * np.float32(self.c)
         dual = Dual(
             *data, squares, bias_gain, weights, errors, padded(4 * (outputs + WIDE)), outputs
         )
-        run = sigmoid_pass if outputs == 1 else softmax_pass
         # Other rows' steps upset a long row's scores most, so it is visited more often.
         visits = np.sqrt(squares / (2 * typical)).clip(1, _MOST_VISITS).astype(np.int64)
-        rows = np.repeat(np.arange(len(matrix)), visits * (costs > 0))
-        random = np.random.default_rng(seed)
+        rows = np.repeat(
+            np.arange(len(matrix)), visits * costs.reshape(len(matrix), -1).any(axis=1)
+        )
+        random = np.random.default_rng(problem.seed)
         for number in range(self.passes):
             report(f"Fitting logistic regression, pass {number + 1}")
-            centre, table[-1] = table[-1].copy(), 2 * table[-1] - centre
+            centre, bias[:] = bias.copy(), 2 * bias - centre
             shuffled = pieces(random.permutation(rows), matrix, outputs)
-            gap = sum(run(dual, piece) for piece in shuffled)
-            if number and gap < self.tolerance * min(self.c, 1) * support.sum():
+            gap = np.max(sum(run(dual, piece) for piece in shuffled))
+            if number and gap < self.tolerance * min(self.c, 1) * whole:
                 break
-        return table
+
+
+def _priors(support: Array) -> Array:
+    """The log of each answer's share beside the commonest's. Answers lie along the first axis."""
+    shares = support / np.maximum(support.max(axis=0), 1e-30)
+    logs: Array = np.log(np.maximum(shares, np.exp(-_UNSEEN)))
+    return logs
