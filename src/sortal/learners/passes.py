@@ -56,8 +56,8 @@ def prefetch_ahead(
     offsets: Offsets, columns: Ids, values: Floats, order: Offsets, place: Scalar
 ) -> Scalar:
     """Starts to fetch a row that comes soon, which the processor cannot foresee, and returns it."""
-    prefetch(offsets, order[min(place + 6, len(order) - 1)])
-    row = order[min(place + 2, len(order) - 1)]
+    prefetch(offsets, order[min(place + 16, len(order) - 1)])
+    row = order[min(place + 6, len(order) - 1)]
     for at in range(offsets[row], min(offsets[row + 1], offsets[row] + 256), WIDE):
         prefetch(columns, at)
         prefetch(values, at)
