@@ -29,7 +29,7 @@ def telling_terms(model: FittedModel, count: int = 10) -> tuple[LabelTerms, ...]
     frequencies = _candidates(model)
     most = _MOST_TRANSFORMER_TERMS if any(map(runs_transformer, model.members)) else _MOST_TERMS
     most = min(most, _MOST_CELLS // len(model.labels))
-    terms = sorted(frequencies, key=lambda term: (-frequencies[term], term))[:most]
+    terms = sorted(sorted(frequencies), key=frequencies.__getitem__, reverse=True)[:most]
     probes = Texts.from_strings(["", *(term.removesuffix(_OPEN_END) or term for term in terms)])
     logits = model.scorer.score(without_extras(probes, model.schema))[0]
     logits = label_logits(logits, model.multi_label)
@@ -74,18 +74,17 @@ def _candidates(model: FittedModel) -> dict[str, int]:
             spelled = _spelled(vocabulary, " ", _MOST_TERMS)
         else:
             spelled = _rebuilt_words(_spelled(vocabulary, "", None), ngrams.longest)
-        for term, rows in spelled.items():
-            if not _is_ragged(term.split(" ")):
-                found[term] = max(rows, found.get(term, 0))
+        found |= {term: rows for term, rows in spelled.items() if rows > found.get(term, 0)}
+    found = {term: rows for term, rows in found.items() if not _is_ragged(term)}
     plain = {term: rows for term, rows in found.items() if NEGATED not in term}
     return plain if len({ngrams.preparation for ngrams in blocks.values()}) > 1 else found
 
 
-def _is_ragged(words: list[str]) -> bool:
+def _is_ragged(term: str) -> bool:
     """Whether it is a phrase that starts or ends with a punctuation mark."""
-    ends = words[0], words[-1]
-    marks = [len(end) == 1 and unicodedata.category(end)[0] in "PS" for end in ends]
-    return len(words) > 1 and any(marks)
+    return (term[1:2] == " " and unicodedata.category(term[0])[0] in "PS") or (
+        term[-2:-1] == " " and unicodedata.category(term[-1])[0] in "PS"
+    )
 
 
 def _spelled(vocabulary: Vocabulary, joiner: str, most: int | None) -> dict[str, int]:
