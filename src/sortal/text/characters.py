@@ -64,7 +64,8 @@ def fold_hard_rows(texts: Texts) -> Texts:
     spans, hashes = np.empty((texts.size // 2, 2), np.int64), np.empty(texts.size // 2, np.uint64)
     count = _find_hard_words(data, rows, table, spans, hashes)
     numbers, firsts = Index(count // 4).add(hashes[:count])
-    words = b"\n".join(map(data.data.__getitem__, map(slice, *spans[firsts].T.tolist())))
+    whole, bounds = data[rows[0] : rows[-1]].tobytes(), spans[firsts] - rows[0]
+    words = b"\n".join(map(whole.__getitem__, map(slice, *bounds.T.tolist())))
     folded = np.frombuffer(f"\n{fold(words.decode())}\n".encode(), np.uint8)
     breaks = np.flatnonzero(folded == NEWLINE)
     out = np.empty(texts.size + np.diff(breaks)[numbers].sum(), np.uint8)
