@@ -62,7 +62,9 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
     ids = np.empty(len(tokens.ids) * orders, np.int32)  # pages that stay unused cost nothing
     counts = np.empty(len(ids), np.uint16)
     offsets = np.zeros(len(tokens) + 1, np.int64)
-    index = Index(len(tokens.units) if longest == 1 else min(len(ids) // 6, 1 << 19))
+    if longest == 1:
+        return _count_units(tokens, offsets, ids, counts)
+    index = Index(min(len(ids) // 6, 1 << 19))
     places: list[Offsets] = []
 
     def count(rows: tuple[int, int]) -> tuple[int, Offsets, Hashes, Tallies, Offsets]:
@@ -85,6 +87,40 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
     pipeline(count, number, chunks(tokens.offsets, _CHUNK_TOKENS))
     terms = Terms(index.hashes, np.concatenate(places), tokens)
     return Counts(offsets, ids[: offsets[-1]], counts[: offsets[-1]], terms)
+
+
+def _count_units(tokens: Tokens, offsets: Offsets, ids: Ids, counts: Tallies) -> Counts:
+    """Single units have their numbers already, so they need no hash table."""
+    latest, firsts = np.full((2, len(tokens.units)), -1, np.int64)
+    for start, stop in chunks(tokens.offsets, 1 << 24):
+        rows = slice(start, stop + 1)
+        _tally_units(tokens.ids, tokens.offsets[rows], latest, firsts, offsets[rows], ids, counts)
+    terms = Terms(tokens.hashes, firsts * 16 + 1, tokens)
+    return Counts(offsets, ids[: offsets[-1]], counts[: offsets[-1]], terms)
+
+
+@kernel
+def _tally_units(
+    units: Ids,
+    bounds: Offsets,
+    latest: Offsets,
+    firsts: Offsets,
+    offsets: Offsets,
+    ids: Ids,
+    counts: Tallies,
+) -> None:
+    """`latest` is each unit's last entry. New and repeated units take one path, as in `tally`."""
+    total = offsets[0]
+    for row in range(len(bounds) - 1):
+        for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            unit = np.uint32(units[at])
+            firsts[unit] = min(np.uint64(firsts[unit]), at)
+            new = latest[unit] < offsets[row]
+            ids[np.uint64(total)], counts[np.uint64(total)] = unit, 0
+            latest[unit] = entry = max(latest[unit], total * new)
+            counts[np.uint64(entry)] += counts[np.uint64(entry)] < MOST_REPEATS
+            total += new
+        offsets[row + 1] = total
 
 
 @kernel

@@ -27,7 +27,7 @@ class Tokens:
 
     ids: Ids
     offsets: Offsets
-    units: Texts  # the distinct words, or characters, folded
+    units: Texts  # the distinct words, or characters, folded; each is in some row
     hashes: Hashes
 
     def __len__(self) -> int:
