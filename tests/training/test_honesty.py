@@ -105,3 +105,10 @@ def test_the_baseline_is_the_commonest_labels_share(auto_model, tickets):
     commonest = max(map(labels.count, set(labels))) / len(labels)
     assert auto_model.to_dict()["baseline"] == pytest.approx(commonest)
     assert auto_model.estimate.low > 2 * commonest
+
+
+@pytest.mark.parametrize("rows", [2, 5, 8, 12])
+def test_a_handful_of_rows_are_learned_though_held_out_ones_show_no_skill(rows):
+    texts = [" ".join(words) for words in made_up_words(4 * rows).reshape(rows, 4)]
+    labels = [("many", "few", "many")[row % 3] for row in range(rows)]
+    assert sortal.train(texts, labels).predict(texts) == labels

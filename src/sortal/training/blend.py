@@ -17,7 +17,8 @@ from sortal.training.contests import MOST_MEMBERS, Contests
 
 _PRIOR_WEIGHT = 2.0  # of members in all, whose scores are scaled to a spread of 1
 _PRIOR_ROWS = 2.0  # how hard the weights are drawn to even shares of that
-_LEAST_WEIGHT = 0.02
+_LEAST_WEIGHT, _FEW_ROWS = 0.02, 5
+_SENIORITY = 1e-3  # so that, with nothing to choose between members, the first stays
 _LEAST_PRICE = 0.4  # of the summed loss; less is noise even on a few rows
 
 Price = Callable[[int, list[int]], float]
@@ -49,7 +50,7 @@ def fit_blend(contests: Contests, price: Price, start: Blend | None = None) -> B
         inverse = np.linalg.inv(curvature[np.ix_(free, free)])
         harm = (parameters[free] ** 2 / (2 * inverse.diagonal()))[: len(members)]
         shares = np.array([price(at, [m for m in members if m != at]) for at in members])
-        profit = harm - loss * shares - _LEAST_PRICE
+        profit = harm - loss * shares - _LEAST_PRICE - _SENIORITY * np.array(members)
         if profit[worst := profit.argmin()] >= 0:
             break
         parameters = parameters.copy()
@@ -59,8 +60,9 @@ def fit_blend(contests: Contests, price: Price, start: Blend | None = None) -> B
         parameters, loss, _ = _minimise(contests, members, parameters)
     weights = np.zeros(len(contests.spreads))
     weights[members] = parameters[members]
-    # Held-out rows may show no skill at all; the training rows are then still the best guide.
-    weights[members] += max(_LEAST_WEIGHT - weights.sum(), 0) / len(members)
+    # Held-out rows may show no skill, above all when few, but the training rows are still a guide.
+    least = np.clip(_FEW_ROWS / max(len(contests.rows), 1), _LEAST_WEIGHT, 1)
+    weights[members] += max(least - weights.sum(), 0) / len(members)
     bias = (parameters[MOST_MEMBERS:] @ contests.terms).astype(np.float32)
     mean_loss = loss / max(contests.weights.sum(), 1e-12)
     return Blend((weights / contests.spreads).astype(np.float32), bias, mean_loss, unpruned)
