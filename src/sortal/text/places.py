@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import re
 import unicodedata
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,6 +19,10 @@ from sortal.text.preparation import Preparation
 from sortal.text.rewriting import BLANK, PADDING
 from sortal.text.tokeniser import scan
 from sortal.text.tokens import Tokens, tokenise
+
+# Nothing composes with an ASCII character that follows it, so these runs fold independently.
+_RUNS = re.compile(r"[\0-\x7f]?[^\0-\x7f]+|[\0-\x7f]+(?![^\0-\x7f])")
+_Pieces = tuple[bytes, Array, Array]  # a run folded; each piece's characters, and its folded bytes
 
 
 def place_tokens(texts: Texts, preparation: Preparation) -> tuple[Tokens, Offsets, Offsets]:
@@ -63,20 +70,31 @@ def _spans_around_hard_rows(texts: Texts, tokens: Tokens, hard: Array) -> Offset
     found = scan(easy)
     places = found.starts[: len(found.hashes)], found.ends[: len(found.hashes)]
     spans[np.repeat(~hard, sizes)] = character_spans(easy, found.offsets, *places)
+    pieces_of = functools.cache(_pieces)
     for row in np.flatnonzero(hard & (sizes > 0)).tolist():
-        spans[tokens.offsets[row] : tokens.offsets[row + 1]] = _spans(texts[row])
+        spans[tokens.offsets[row] : tokens.offsets[row + 1]] = _spans(texts[row], pieces_of)
     return spans
 
 
-def _spans(text: str) -> Offsets:
+def _spans(text: str, pieces_of: Callable[[str], _Pieces]) -> Offsets:
     """A row for each token: its first character, and the one after its last."""
-    cuts = _cuts(text)
-    pieces = [fold(text[start:end]).encode() for start, end in itertools.pairwise(cuts)]
-    piece_of_byte = np.repeat(np.arange(len(pieces)), list(map(len, pieces)))
-    found = scan(Texts.from_encoded([b"".join(pieces)]))
+    folded, characters, sizes = zip(*map(pieces_of, _RUNS.findall(text)), strict=True)
+    cuts = np.append(0, np.concatenate(characters).cumsum())
+    piece_of_byte = np.repeat(np.arange(len(cuts) - 1), np.concatenate(sizes))
+    found = scan(Texts.from_encoded([b"".join(folded)]))
     starts, ends = found.starts[: len(found.hashes)], found.ends[: len(found.hashes)]
     bounds = np.stack([piece_of_byte[starts], piece_of_byte[ends - 1] + 1], axis=1)
-    return np.array(cuts).take(bounds)
+    spans: Offsets = cuts.take(bounds)
+    return spans
+
+
+def _pieces(run: str) -> _Pieces:
+    if run.isascii():
+        ones = np.ones(len(run), np.int64)
+        return run.encode(), ones, ones
+    cuts = _cuts(run)
+    pieces = [fold(run[start:end]).encode() for start, end in itertools.pairwise(cuts)]
+    return b"".join(pieces), np.diff(cuts), np.array(list(map(len, pieces)))
 
 
 def _cuts(text: str) -> list[int]:
