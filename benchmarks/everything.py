@@ -222,7 +222,7 @@ BESIDE: dict[str, Callable[[Input], Work]] = {
 
 JOBS: dict[str, Callable[[Input], Work]] = {
     "quick": lambda i: partial(i.call, sortal.train, effort="quick"),
-    "auto": lambda i: partial(i.call, sortal.train),
+    "auto": lambda i: lambda: setattr(i, "model", i.call(sortal.train)),  # later cases use it
     "sgd": lambda i: partial(i.call, sortal.train, recipe="counts:sgd"),
     "predict": lambda i: partial(i.model.predict, i.data),
     "predict_proba": lambda i: partial(i.model.predict_proba, i.data),
@@ -265,6 +265,7 @@ COMMANDS = "cli-train cli-evaluate cli-compare cli-explain cli-audit cli-update 
 PLAN = [  # jobs, their inputs, and what stands beside them
     ("quick auto", "100-rows sst2 waimai", "sklearn fit"),
     ("quick auto", "sst2-x10 agnews 20news goemotions 1000-labels 1000-labels-x10", "str.split"),
+    ("quick", "20news-x10", "str.split"),
     ("auto predict", UNTUNED, "str.split"),
     ("classifier compare refit audit", "sst2", "sklearn fit"),
     ("sgd", "sst2 banking77", "sklearn SGD"),
@@ -272,7 +273,9 @@ PLAN = [  # jobs, their inputs, and what stands beside them
     ("svd50", "sms", "sklearn SVD"),
     ("predict", "sst2 20news", "fastText predict"),
     ("predict predict_proba top evaluate", "100-rows waimai", "sklearn predict"),
-    ("predict top evaluate", "sst2-x10 goemotions 1000-labels", "str.split"),
+    ("predict top evaluate", "sst2-x10 agnews goemotions 1000-labels", "str.split"),
+    ("evaluate-all", "sst2 20news", "str.split"),
+    ("errors", "agnews decomposed", "str.split"),
     ("classify explain", "sst2", "sklearn, 200 calls"),
     ("explain-rows explain-labels patterns errors report update", "sst2 20news", "str.split"),
     ("explain-rows patterns update audit", "sst2-x10 goemotions 1000-labels", "str.split"),
@@ -300,7 +303,7 @@ def cpu_seconds(work: Work) -> float:
 
 def seconds(work: Work, clock: Callable[[Work], float]) -> float:
     """The first run loads kernels and libraries, and counts only if it is long."""
-    if (first := clock(work)) > 3:
+    if (first := clock(work)) > 1.5:
         return first
     return statistics.median(clock(work) for _ in range(3 if first < 0.15 else 1))
 
