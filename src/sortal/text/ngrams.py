@@ -114,7 +114,8 @@ def _tally_units(
     for row in range(len(bounds) - 1):
         for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
             unit = np.uint32(units[at])
-            firsts[unit] = min(np.uint64(firsts[unit]), at)
+            first: Scalar = np.uint64(firsts[unit])  # -1 becomes the largest
+            firsts[unit] = min(first, at)
             new = latest[unit] < offsets[row]
             ids[np.uint64(total)], counts[np.uint64(total)] = unit, 0
             latest[unit] = entry = max(latest[unit], total * new)
