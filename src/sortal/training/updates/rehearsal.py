@@ -13,6 +13,7 @@ from sortal.features.extras import VALUE
 from sortal.features.matrix import Matrix
 from sortal.learners.naive_bayes import row_sums
 from sortal.runtime.arrays import Doubles, Floats, Ids, Offsets
+from sortal.runtime.kernels import kernel
 from sortal.training.updates.growth import Growth
 
 # The words of a real text go together, so its score varies more than a sum of random terms would,
@@ -56,7 +57,8 @@ class Past:
         ends = self.frequencies.cumsum(dtype=np.float64)
         step = self.rows / texts
         marks = np.arange(random.random() * step, ends[-1] if len(ends) else 0, step)
-        return np.searchsorted(ends[:-1], marks, side="right")
+        counts = np.diff(np.searchsorted(marks, ends[:-1]), prepend=0, append=len(marks))
+        return np.repeat(np.arange(len(counts)), counts)
 
     def take(self, columns: Offsets) -> Past:
         return Past(self.rows, self.label_shares, self.frequencies[columns], self.values[columns])
@@ -78,14 +80,43 @@ class Past:
     ) -> tuple[Matrix, Ids]:
         """Rows and their labels: each term goes to a label by `shares`, then to any of its rows."""
         width, count = shares.shape
-        marks = terms + random.random(len(terms))  # each term's shares add up to 1
-        labels = np.searchsorted(shares.cumsum(dtype=np.float64), marks) - terms * count
-        labels = labels.clip(0, count - 1)
         sizes = np.ceil(texts * PIECES * self.label_shares).astype(np.int64)
-        rows = (sizes.cumsum() - sizes)[labels] + random.integers(sizes[labels])
-        cells = np.sort(rows * width + terms)
-        cells = cells[np.diff(cells, prepend=-1) > 0]
-        offsets = np.searchsorted(cells, np.arange(sizes.sum() + 1) * width)
-        columns = (cells % max(width, 1)).astype(np.int32)
-        matrix = Matrix(offsets, columns, self.values[columns] * PIECES, width)
+        labels, ends = np.empty(len(terms), np.int32), shares.cumsum(dtype=np.float64)
+        _draw_labels(terms, random.random(len(terms)), ends.reshape(width, count), labels)
+        rows = random.integers(sizes.astype(np.int32)[labels], dtype=np.int32)
+        rows += (sizes.cumsum() - sizes).astype(np.int32)[labels]
+        offsets, columns = np.zeros(sizes.sum() + 2, np.int64), np.empty(len(terms), np.int32)
+        _gather_rows(terms, rows, np.full(len(offsets), -1, np.int32), offsets, columns)
+        offsets, columns = offsets[:-1], columns[: offsets[-1]]
+        matrix = Matrix(offsets, columns, (self.values * PIECES)[columns], width)
         return matrix, np.repeat(np.arange(count, dtype=np.int32), sizes)
+
+
+@kernel
+def _draw_labels(terms: Offsets, chances: Doubles, ends: Doubles, labels: Ids) -> None:
+    """`ends` is the running total of the shares, and each term's add up to 1."""
+    for at in range(len(terms)):
+        label, left, mark = 0, ends.shape[1], terms[at] + chances[at]
+        while left > 1:  # a binary search without a branch to mispredict
+            half = left // 2
+            label += half * (ends[terms[at], label + half - 1] < mark)
+            left -= half
+        labels[at] = label
+
+
+@kernel
+def _gather_rows(terms: Offsets, rows: Ids, latest: Ids, offsets: Offsets, columns: Ids) -> None:
+    """A counting sort by row, which drops repeats. `offsets` has one place to spare at its end."""
+    for at in range(len(terms)):
+        row = rows[at]
+        if latest[row] == terms[at]:
+            rows[at] = -1
+        else:
+            latest[row] = terms[at]
+            offsets[row + 2] += 1
+    for row in range(1, len(offsets)):
+        offsets[row] += offsets[row - 1]
+    for at in range(len(terms)):
+        if rows[at] >= 0:
+            columns[offsets[rows[at] + 1]] = terms[at]
+            offsets[rows[at] + 1] += 1
