@@ -8,6 +8,7 @@ import numpy as np
 
 from sortal.features.corpus import Corpus, Unit
 from sortal.features.featurizer import TermBlock
+from sortal.features.vocabulary import joined_units
 from sortal.runtime.arrays import Array, Ids
 from sortal.tables.texts import Texts
 
@@ -27,10 +28,4 @@ class TermNames:
         return cls(block.ngrams.unit, terms.parts(term_of[:-1]), terms.tokens.units)
 
     def spell(self) -> Array:
-        joiner = " " if self.unit == "words" else ""
-        units = np.array(list(self.units), object)
-        following = np.append(joiner + units, "")
-        names: Array = units[self.parts[:, 0]]
-        for step in self.parts.T[1:]:
-            names += following[step]
-        return names
+        return joined_units(self.parts, self.units, " " if self.unit == "words" else "")

@@ -60,13 +60,11 @@ class Vocabulary:
 
     def spell(self, columns: Array, joiner: str = " ") -> list[str | None]:
         """None for a term that is kept as a hash."""
-        places = (self.spelled.cumsum() - 1)[columns].tolist()
-        return [
-            joiner.join(self.units[part] for part in self.parts[place].tolist() if part >= 0)
-            if spelled
-            else None
-            for place, spelled in zip(places, self.spelled[columns].tolist(), strict=True)
-        ]
+        spelled, names = self.spelled[columns], np.full(len(columns), None, object)
+        parts = self.parts[(self.spelled.cumsum() - 1)[columns[spelled]]]
+        names[spelled] = joined_units(parts, self.units, joiner)
+        found: list[str | None] = names.tolist()
+        return found
 
     def take(self, columns: Offsets) -> Vocabulary:
         spelled = self.spelled[columns]
@@ -144,6 +142,17 @@ def _fit(rows: Rows, ngrams: Ngrams, min_df: int, min_word_df: int, top_k: int) 
     columns[kept] = np.arange(len(kept), dtype=np.int32)
     _COLUMNS.setdefault(terms, weakref.WeakKeyDictionary())[fitted] = columns
     return fitted
+
+
+def joined_units(parts: Ids, units: Texts, joiner: str) -> Array:
+    """A string for each row of `parts`. Each unit that they use is decoded once."""
+    used, numbers = np.unique(parts, return_inverse=True)
+    first = np.array([units[unit] if unit >= 0 else "" for unit in used.tolist()], object)
+    following, steps = np.where(used >= 0, joiner + first, ""), numbers.reshape(parts.shape).T
+    names: Array = first[steps[0]]
+    for step in steps[1:]:
+        names += following[step]
+    return names
 
 
 def term_totals(counts: Counts, rows: Offsets, *, repeats: bool = False) -> Ids:
