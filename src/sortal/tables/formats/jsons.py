@@ -20,6 +20,7 @@ Batch = tuple[list[dict[str, Any]], list[int] | None]  # records, and their line
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 
+_KEPT_BATCHES = 2
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string can mean only one thing
 
 
@@ -124,7 +125,9 @@ def _transposed(document: dict[str, Any], source: Source) -> list[dict[str, Any]
 def _tables(batches: Callable[[], Iterable[Batch]], source: Source) -> Iterator[Table]:
     """Goes through twice, since the last row may bring a new key or type."""
     kinds: defaultdict[str, set[type]] = defaultdict(set)
-    for records, _ in batches():
+    kept: list[Batch] | None = []  # so that a small file is parsed only once
+    for records, lines in batches():
+        kept = [*kept, (records, lines)] if kept is not None and len(kept) < _KEPT_BATCHES else None
         keys = dict.fromkeys(chain.from_iterable(records))
         source.check_width(len(kinds.keys() | keys))
         for key in keys:
@@ -134,7 +137,7 @@ def _tables(batches: Callable[[], Iterable[Batch]], source: Source) -> Iterator[
                 _check_depth(values, source)
             kinds[key] |= found
     names = dict(zip(kinds, column_names(kinds), strict=True))
-    for records, lines in batches():
+    for records, lines in kept or batches():
         columns = [
             series_from(name, [record.get(key) for record in records], dtype_for(kinds[key]))
             for key, name in names.items()
