@@ -44,6 +44,7 @@ def _exercise(folder: Path) -> None:
     model.update(texts, labels, drop_promise=True)
     model.update(texts[:1], labels[1:2])
     train(texts, labels, recipe="svd5:gaussian").explain(texts[0])
+    train(texts, [label == labels[0] for label in labels], recipe="tfidf:logistic")
     audit(texts, labels)
     train(table, memory="1GB")
 
