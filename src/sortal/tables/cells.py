@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from sortal.runtime.arrays import Ids
+from sortal.runtime.threads import parallel_map
 from sortal.tables.texts import Texts
 from sortal.tables.values import is_missing
 
@@ -91,12 +92,16 @@ def to_texts(column: pl.Series) -> Texts:
     offsets = np.zeros(len(column) + 1, np.int64)
     np.cumsum(column.str.len_bytes().to_numpy(), dtype=np.int64, out=offsets[1:])
     data = np.empty(offsets[-1], np.uint8)
-    # Piece by piece, the copy that polars makes stays small enough to be reused.
-    cuts = np.unique(np.searchsorted(offsets, [*range(0, len(data), 1 << 21), len(data)])).tolist()
-    for start, stop in pairwise(cuts):
+
+    def copy(rows: tuple[int, int]) -> None:
+        start, stop = rows
         lists = column[start:stop].cast(pl.Binary).cast(pl.List(pl.UInt8))
         piece = lists.explode(empty_as_null=False, keep_nulls=False)
         data[offsets[start] : offsets[stop]] = piece.to_numpy()
+
+    # Piece by piece, the copy that polars makes stays small enough to be reused.
+    cuts = np.unique(np.searchsorted(offsets, [*range(0, len(data), 1 << 21), len(data)])).tolist()
+    parallel_map(copy, list(pairwise(cuts)))
     data.flags.writeable = False
     return Texts(data, offsets)
 

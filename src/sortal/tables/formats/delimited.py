@@ -10,12 +10,15 @@ import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import IO
+from functools import partial
+from operator import call
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from sortal.runtime.arrays import Array, Bytes, Offsets
+from sortal.runtime.threads import parallel_map
 from sortal.tables import formulas
 from sortal.tables.formats.dialect import Layout, find_layout
 from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Records
@@ -47,6 +50,12 @@ def read_rows(
             return
 
 
+class _Block(NamedTuple):
+    data: bytes  # whole rows
+    closing: Offsets  # which of its lines end a row
+    stops: Offsets  # where each row ends
+
+
 class _Blocks:
     def __init__(
         self,
@@ -59,45 +68,27 @@ class _Blocks:
     ) -> None:
         self._stream, self._dialect, self._source, self._line = stream, dialect, source, line
         self._schema, self._stop = dict.fromkeys(names, pl.String), stop
+        self._ahead: dict[int, _Block | None] = {}  # by its start
 
     def read_regular(self) -> tuple[pl.DataFrame, Array] | None:
         """The next block's rows and their lines; None, and no advance, unless it is regular."""
-        dialect, start = self._dialect, self._stream.tell()
-        if dialect.spaced:
+        start = self._stream.tell()
+        block = self._ahead.pop(start, None) or self._regular_block(start)
+        if block is None:
             return None
-        block = self._peek_lines()
-        data = np.frombuffer(block, np.uint8)
-        line_ends, quotes = _line_ends_and_quotes(data, dialect)
-        cells = len(line_ends) * max(len(self._schema), 9)
-        if cells > 3 * len(block) and dialect.separator != NO_SEPARATOR and _BLANKS.search(block):
-            return None  # the other reader passes over runs of blank lines at once
-        # polars would drop a byte-order mark at the start, and a lone return at a cell's end.
-        returns = np.count_nonzero(data == _RETURN) if _RETURN in block else 0
-        if block.startswith(BOM_UTF8) or returns > np.count_nonzero(data[line_ends - 1] == _RETURN):
+        # polars leaves a core idle part of the time, so the next block is checked meanwhile.
+        end = start + len(block.data)
+        jobs: list[Any] = [partial(self._parsed, block.data), partial(self._regular_block, end)]
+        frame, following = parallel_map(call, jobs)
+        if frame is None or frame.height != len(block.closing):
             return None
-        closing = _lines_that_close_rows(data, line_ends, quotes, dialect)
-        if closing is None or not len(closing):
-            return None
-        stops = line_ends[closing] + 1
-        try:
-            frame = pl.read_csv(
-                block[: stops[-1]],
-                has_header=False,
-                schema=self._schema,
-                separator=dialect.separator,
-                quote_char='"' if dialect.quoted else None,
-                empty_string_is_null=False,
-            )
-        except (pl.exceptions.PolarsError, OSError):  # it takes text such as "x^2" for zlib data
-            return None
-        if frame.height != len(closing):
-            return None
-        lines = self._line + np.append(0, closing[:-1] + 1)
-        self._line += int(closing[-1]) + 1
-        self._stream.seek(start + int(stops[-1]))
-        if dialect.separator == NO_SEPARATOR:  # there a blank line is an empty text
+        self._ahead = {end: following}
+        lines = self._line + np.append(0, block.closing[:-1] + 1)
+        self._line += int(block.closing[-1]) + 1
+        self._stream.seek(end)
+        if self._dialect.separator == NO_SEPARATOR:  # there a blank line is an empty text
             return frame, lines
-        kept = ~_blank_lines(block, stops)
+        kept = ~_blank_lines(block.data, block.stops)
         return (frame, lines) if kept.all() else (frame.filter(kept), lines[kept])
 
     def read_carefully(self) -> tuple[pl.DataFrame, Array]:
@@ -125,13 +116,48 @@ class _Blocks:
         self._note("Check for an unclosed quote mark: one cell spans what look like rows", doubtful)
         return pl.DataFrame(rows, self._schema, orient="row"), np.array(lines, np.int64)
 
-    def _peek_lines(self) -> bytes:
+    def _regular_block(self, start: int) -> _Block | None:
+        dialect = self._dialect
+        if dialect.spaced:
+            return None
+        block = self._peek_lines(start)
+        data = np.frombuffer(block, np.uint8)
+        line_ends, quotes = _line_ends_and_quotes(data, dialect)
+        cells = len(line_ends) * max(len(self._schema), 9)
+        if cells > 3 * len(block) and dialect.separator != NO_SEPARATOR and _BLANKS.search(block):
+            return None  # the other reader passes over runs of blank lines at once
+        # polars would drop a byte-order mark at the start, and a lone return at a cell's end.
+        returns = np.count_nonzero(data == _RETURN) if _RETURN in block else 0
+        if block.startswith(BOM_UTF8) or returns > np.count_nonzero(data[line_ends - 1] == _RETURN):
+            return None
+        closing = _lines_that_close_rows(data, line_ends, quotes, dialect)
+        if closing is None or not len(closing):
+            return None
+        stops = line_ends[closing] + 1
+        return _Block(block[: stops[-1]], closing, stops)
+
+    def _parsed(self, rows: bytes) -> pl.DataFrame | None:
+        try:
+            return pl.read_csv(
+                rows,
+                has_header=False,
+                schema=self._schema,
+                separator=self._dialect.separator,
+                quote_char='"' if self._dialect.quoted else None,
+                empty_string_is_null=False,
+            )
+        except (pl.exceptions.PolarsError, OSError):  # it takes text such as "x^2" for zlib data
+            return None
+
+    def _peek_lines(self, start: int) -> bytes:
         """A block that ends where a line does, so that it seldom needs copying to trim it."""
-        start = self._stream.tell()
+        position = self._stream.tell()
         self._stream.seek(start + BATCH_BYTES)
         size = BATCH_BYTES + len(self._stream.readline(BATCH_BYTES))
         self._stream.seek(start)
-        return peek(self._stream, min(size, self._stop - start))
+        block = self._stream.read(min(size, self._stop - start))
+        self._stream.seek(position)
+        return block
 
     def _note(self, finding: str, lines: list[int]) -> None:
         notices = self._source.notices
