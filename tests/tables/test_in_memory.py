@@ -15,6 +15,7 @@ from sortal.errors import SortalError
 from sortal.tables import limits
 from sortal.tables.dataset import Schema
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_training
+from sortal.tables.texts import Texts
 
 COLUMNS = [
     list,
@@ -184,3 +185,11 @@ def test_texts_agree_with_python(cells):
         assert list(texts) == strings
         assert texts.blank().tolist() == [not text.strip() for text in strings]
         assert list(texts.take(np.arange(len(strings))[::-1])) == strings[::-1]
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2, 3, 5, 6, 7, 8], [8, 1, 1, 4], [3, 4, 5, 6], [2], []])
+@pytest.mark.parametrize("repeats", [1, 50])
+def test_taking_rows_of_texts(rows, repeats):
+    strings = ["é" * (row % 3) * repeats + "x" * (row % 4) for row in range(9)]
+    taken = Texts.from_strings(["before", *strings]).slice(1, 10).take(np.array(rows, np.int64))
+    assert list(taken) == [strings[row] for row in rows]

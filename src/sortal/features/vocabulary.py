@@ -121,7 +121,7 @@ def fit_vocabulary(
 def _fit(rows: Rows, ngrams: Ngrams, min_df: int, min_word_df: int, top_k: int) -> Vocabulary:
     counts = rows.corpus.counts(ngrams)
     terms = counts.terms
-    frequencies = rows.memo.get(counts, lambda: term_totals(counts, rows.indices))
+    frequencies = rows.memo.get((term_totals, ngrams), lambda: term_totals(counts, rows.indices))
     enough = frequencies >= min_df
     if ngrams.unit == "words" and min_word_df != min_df:
         enough = np.where(terms.places & 15 == 1, frequencies >= min_word_df, enough)

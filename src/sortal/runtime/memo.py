@@ -20,3 +20,8 @@ class Memo:
                 self._values[key] = compute()
             value: Value = self._values[key]
             return value
+
+    def clear(self) -> None:
+        """Frees the memory. Whatever is asked for later is worked out again."""
+        self._values.clear()
+        self._locks.clear()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,18 +28,18 @@ class Texts:
     @classmethod
     def from_strings(cls, strings: Sequence[str]) -> Texts:
         """Raises `TypeError` if an item is not a string."""
-        pieces: list[bytes] = []
+        data = io.BytesIO()  # grows in place, where joining pieces would hold the text twice
         sizes: list[int] = []
         for start in range(0, len(strings), _BLOCK):
             block = strings[start : start + _BLOCK]
             if all(map(str.isascii, block)):  # then no text needs a bytes object of its own
-                pieces.append("".join(block).encode())
+                data.write("".join(block).encode())
                 sizes += map(len, block)
             else:
                 encoded = _encode(block)
-                pieces.append(b"".join(encoded))
+                data.write(b"".join(encoded))
                 sizes += map(len, encoded)
-        return cls._of(b"".join(pieces), np.fromiter(sizes, np.int64, len(sizes)))
+        return cls._of(data.getvalue(), np.fromiter(sizes, np.int64, len(sizes)))
 
     @classmethod
     def from_encoded(cls, encoded: Sequence[bytes | memoryview]) -> Texts:
@@ -81,6 +82,10 @@ class Texts:
     def take(self, rows: Array) -> Texts:
         starts, stops = self.offsets[:-1][rows], self.offsets[1:][rows]
         sizes = stops - starts
+        breaks = np.flatnonzero(starts[1:] != stops[:-1])
+        if 2 * len(breaks) + 2 < len(sizes):  # rows that are neighbours are copied together
+            runs = starts[np.append(0, breaks + 1)].tolist(), stops[np.append(breaks, -1)].tolist()
+            return Texts._of(b"".join(map(self.data.data.__getitem__, map(slice, *runs))), sizes)
         if sizes.sum() < _SHORT * len(sizes):
             shifts = np.repeat(stops - sizes.cumsum(), sizes)
             return Texts._of(self.data[shifts + np.arange(len(shifts))].tobytes(), sizes)

@@ -64,7 +64,7 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
     offsets = np.zeros(len(tokens) + 1, np.int64)
     if longest == 1:
         return _count_units(tokens, offsets, ids, counts)
-    index = Index(min(len(ids) // 6, 1 << 19))
+    index = Index(min(len(ids) // 3, 1 << 19))
     places: list[Offsets] = []
 
     def count(rows: tuple[int, int]) -> tuple[int, Offsets, Hashes, Tallies, Offsets]:

@@ -43,15 +43,16 @@ class Tokens:
 
 
 def tokenise(texts: Texts) -> Tokens:
-    index = Index(min(texts.size // 64, 1 << 16))
-    ids: list[Ids] = []
-    lengths: list[Offsets] = []
+    index = Index(min(texts.size // 32, 1 << 16))
+    ids = np.empty(texts.size, np.int32)  # pages that stay unused cost nothing
+    offsets: list[Offsets] = [np.zeros(1, np.int64)]
     units: list[Texts] = []
 
     def number(found: Scan) -> None:
         numbers, firsts = index.add(found.hashes)
-        ids.append(numbers)
-        lengths.append(np.diff(found.offsets))
+        start = offsets[-1][-1]
+        ids[start : start + len(numbers)] = numbers
+        offsets[-1:] = offsets[-1][:-1], start + found.offsets
         units.append(found.spell(firsts))
 
     pipeline(
@@ -59,8 +60,9 @@ def tokenise(texts: Texts) -> Tokens:
         number,
         chunks(texts.offsets, _CHUNK_BYTES),
     )
-    offsets = np.append(0, np.concatenate(lengths).cumsum())
-    return Tokens(np.concatenate(ids), offsets, Texts.joined(units), index.hashes)
+    return Tokens(
+        ids[: offsets[-1][-1]], np.concatenate(offsets), Texts.joined(units), index.hashes
+    )
 
 
 def characters_of(words: Texts) -> Tokens:

@@ -86,6 +86,8 @@ class _Trainer:
                 losses,
                 found.out_of_time,
             )
+        self.examples.rows.memo.clear()
+        self.examples.rows.corpus.memo.clear()
         model.warm_up()
         return model, replace(run, seconds=time.monotonic() - self.started)
 
@@ -131,6 +133,10 @@ class _Trainer:
         return {m.recipe: self.search.trials[m.recipe, fold].losses for m in model.members}
 
     def _unvalidated(self, recipe: Recipe) -> FittedModel:
+        rows = self.examples.rows
+        if self.settings.effort == "quick":
+            recipe.features.fit(rows).transform(rows)
+            rows.corpus.memo.clear()  # no other recipe needs the counts, and the fit needs the room
         model = self._draft(self._fit([recipe]))
         return replace(model, blend=np.ones(1, np.float32)) if self.costly else model  # has logits
 
