@@ -28,7 +28,9 @@ def accuracy_against_time(points: dict[str, tuple[float, float]]) -> str:
     for (name, (_, score)), power in zip(points.items(), powers, strict=True):
         colour = "#0f857a" if name.startswith("sortal") else "#666"
         parts.append(f'<circle cx="{x(power)}" cy="{y(score)}" r="6" fill="{colour}"/>')
-        parts.append(f'<text x="{x(power) + 11}" y="{y(score) + 4}" fill="{colour}">{name}</text>')
+        shift, anchor = (11, "start") if x(power) < RIGHT - 90 else (-11, "end")
+        place = f'x="{x(power) + shift}" y="{y(score) + 4}" text-anchor="{anchor}"'
+        parts.append(f'<text {place} fill="{colour}">{name}</text>')
     return (
         '<svg xmlns="http://www.w3.org/2000/svg" width="620" height="290" role="img" '
         'font-family="sans-serif" font-size="13" fill="#222">\n'
