@@ -34,7 +34,8 @@ def render_page(template: str, kind: str, dataset: Dataset, **values: Any) -> st
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     # Names only: the folders above a file are nobody else's business.
-    files = listed([shown(PurePath(file).name) for file in dataset.origins.files], 3)
+    names = [shown(PurePath(file).name) for file in dataset.origins.files]
+    files = listed(names) if len(names) <= 3 else counted(len(names), "file")
     frame = {"kind": kind, "source": files, "version": __version__, "day": datetime.date.today()}
     page = _environment().get_template(template)
     return page.render(values, **frame, policy=policy, style=style, script=script)
