@@ -20,6 +20,10 @@ METRICS = ("accuracy", "micro_f1", *AVERAGES)
 _CALIBRATION_BINS = 15
 
 
+def default_metric(multi_label: bool) -> str:
+    return "micro_f1" if multi_label else "accuracy"
+
+
 def metric_named(name: str | None, default: str) -> str:
     """Takes "macro-F1" for "macro_f1"."""
     metric = default if name is None else name.lower().replace("-", "_")

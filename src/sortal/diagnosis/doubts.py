@@ -9,7 +9,7 @@ import numpy as np
 from sortal.diagnosis.findings import Doubt, answers
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import Svm
-from sortal.metrics import correct
+from sortal.metrics import correct, default_metric
 from sortal.model.decisions import probabilities
 from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
@@ -72,7 +72,7 @@ def _held_out(
         return None
     search, recipes = Search(replace(examples, groups=parts.units)), _recipes(examples) + more
     search.run(recipes, parts.folds, optional=False)
-    metric = "micro_f1" if dataset.targets.multi_label else "accuracy"
+    metric = default_metric(dataset.targets.multi_label)
     return Selection(search, recipes, parts.folds, metric).held_out()
 
 

@@ -18,6 +18,12 @@ def output_count(labels: int, multi_label: bool) -> int:
     return 1 if labels == 2 and not multi_label else labels
 
 
+def balancing_weights(support: Array) -> Floats:
+    """Label weights under which every label counts the same; 0 for one with no support."""
+    rarity: Array = support[support > 0].mean() / np.where(support > 0, support, np.inf)
+    return rarity.astype(np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Training rows only. A label may have no row in a fold."""

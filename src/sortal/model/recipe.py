@@ -9,7 +9,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features, Featurizer
-from sortal.learners.base import Head, Learner, LinearHead, Problem, output_count
+from sortal.learners.base import Head, Learner, LinearHead, Problem, balancing_weights, output_count
 from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.learner import Finetune
 from sortal.model import memory
@@ -57,9 +57,7 @@ class Examples:
     def problem(self, featurizer: Featurizer) -> Problem:
         label_weights = None
         if self.balance:
-            support = self.targets.support(self.weights)
-            rarity = support[support > 0].mean() / np.where(support > 0, support, np.inf)
-            label_weights = rarity.astype(np.float32)
+            label_weights = balancing_weights(self.targets.support(self.weights))
         matrix = featurizer.transform(self.rows)
         return Problem(matrix, self.targets, self.weights, label_weights, self.groups, self.seed)
 

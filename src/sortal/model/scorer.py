@@ -30,8 +30,7 @@ class Scorer:
         plain = Preparation()
         shares: dict[Preparation, list[Share]] = {} if lexicon is None else {plain: []}
         for member, weight in zip(members, blend, strict=True):
-            foldable = member.featurizer.foldable and member.featurizer.raw is None
-            head = member.head.linear() if foldable else None
+            head = member.head.linear() if member.featurizer.foldable else None
             if head is None:
                 self._others.append((member, weight))
             else:

@@ -29,7 +29,6 @@ Price = Callable[[int, list[int]], float]
 class Blend:
     weights: Floats  # of the members' own scores; 0 for those dropped
     bias: Floats
-    loss: float
     unpruned: Doubles  # the parameters with every member in, from which a like fit can start
 
     def logits(self, scores: list[Floats], rows: Array | slice = slice(None)) -> Floats:
@@ -57,15 +56,14 @@ def fit_blend(contests: Contests, price: Price, start: Blend | None = None) -> B
         parameters[free] -= inverse[worst] * parameters[members[worst]] / inverse[worst, worst]
         parameters[members[worst]] = 0
     if parameters is not unpruned:
-        parameters, loss, _ = _minimise(contests, members, parameters)
+        parameters = _minimise(contests, members, parameters)[0]
     weights = np.zeros(len(contests.spreads))
     weights[members] = parameters[members]
     # Held-out rows may show no skill, above all when few, but the training rows are still a guide.
     least = np.clip(_FEW_ROWS / max(len(contests.rows), 1), _LEAST_WEIGHT, 1)
     weights[members] += max(least - weights.sum(), 0) / len(members)
     bias = (parameters[MOST_MEMBERS:] @ contests.terms).astype(np.float32)
-    mean_loss = loss / max(contests.weights.sum(), 1e-12)
-    return Blend((weights / contests.spreads).astype(np.float32), bias, mean_loss, unpruned)
+    return Blend((weights / contests.spreads).astype(np.float32), bias, unpruned)
 
 
 def _prior(contests: Contests) -> Doubles:

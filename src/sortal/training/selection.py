@@ -54,7 +54,6 @@ class Selection:
         kept = np.flatnonzero(self._blend.weights)
         self.recipes = [self._candidates[at] for at in kept]
         self.weights, self.bias = self._blend.weights[kept], self._blend.bias
-        self.loss = self._blend.loss
 
     def shifts(self) -> Floats:
         return self._shifts(self._blend, np.arange(len(self._rows)))

@@ -12,7 +12,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
-from sortal.metrics import Tally, commonest_guess, correct, metric_named
+from sortal.metrics import Tally, commonest_guess, correct, default_metric, metric_named
 from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Losses, Member, Recipe
@@ -44,8 +44,7 @@ class _Trainer:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.started = time.monotonic()
         self.dataset, self.settings, self.targets = dataset, settings, dataset.targets
-        default = "micro_f1" if self.targets.multi_label else "accuracy"
-        self.metric = metric_named(settings.metric, default)
+        self.metric = metric_named(settings.metric, default_metric(self.targets.multi_label))
         self.examples = Examples.of(dataset, balance=settings.balance, seed=settings.seed)
         self.costly = settings.recipe is not None and settings.recipe.costly
         if self.costly and settings.max_size is not None:

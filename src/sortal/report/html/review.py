@@ -12,7 +12,7 @@ from sortal.diagnosis import curves
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.pattern import Pattern
 from sortal.diagnosis.patterns import find_patterns
-from sortal.metrics import Confusion, Tally, commonest_guess
+from sortal.metrics import Confusion, Tally, commonest_guess, default_metric
 from sortal.model.card import Estimate
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import Predictions
@@ -57,7 +57,7 @@ class Review:
     def estimate(self) -> Estimate:
         """From these rows alone."""
         outcomes, units = self.outcomes, self._units
-        metric = "micro_f1" if outcomes.truth.multi_label else "accuracy"
+        metric = default_metric(outcomes.truth.multi_label)
         weights, split = curves.weights_of(outcomes), Split("random", (), units, units)
         return estimate(metric, outcomes.truth, outcomes.predicted, weights, units, split)
 

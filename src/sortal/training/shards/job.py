@@ -13,7 +13,7 @@ import numpy as np
 
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
-from sortal.learners.base import output_count
+from sortal.learners.base import balancing_weights, output_count
 from sortal.metrics import Tally
 from sortal.model.recipe import Member, Recipe
 from sortal.runtime.arrays import Bools, Doubles, Floats
@@ -73,11 +73,8 @@ class Job:
         return show(self.workers, self.intake, features, folder, self.settings.seed)
 
     def shape(self, shown: Shown) -> Shape:
-        labelling, label_weights = self.intake.labelling, None
-        if self.settings.balance:
-            support = labelling.support
-            rarity = support[support > 0].mean() / np.where(support > 0, support, np.inf)
-            label_weights = rarity.astype(np.float32)
+        labelling = self.intake.labelling
+        label_weights = balancing_weights(labelling.support) if self.settings.balance else None
         return Shape(
             shown.featurizer.width, len(labelling.labels), labelling.multi_label, label_weights
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sortal.features.corpus import Ngrams
-from sortal.metrics import correct, metric_named
+from sortal.metrics import correct, default_metric, metric_named
 from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Member
@@ -62,7 +62,7 @@ def _bare(job: Job, folder: Path) -> FittedModel:
     """Without a member yet, and uncalibrated."""
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     labels, multi_label = labelling.labels, labelling.multi_label
-    metric = metric_named(settings.metric, "micro_f1" if multi_label else "accuracy")
+    metric = metric_named(settings.metric, default_metric(multi_label))
     model = draft_model(
         labels,
         multi_label,
