@@ -27,8 +27,8 @@ from common import (
 )
 
 import sortal
-from sortal.features.encoder import unit_rows
-from sortal.features.encoder_files import open_encoder
+from sortal.features.pretrained.encoder import unit_rows
+from sortal.features.pretrained.encoder_files import open_encoder
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
 

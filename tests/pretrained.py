@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 from support import made_up_words
 
-from sortal.features import hub
+from sortal.features.pretrained import hub
 from sortal.model.codec import Decoder, Encoder
 
 WIDTH, HEADS, LONGEST = 32, 4, 24

@@ -16,7 +16,7 @@ from sortal.api.training import train
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features
-from sortal.features.names import TermNames
+from sortal.features.term_names import TermNames
 from sortal.runtime.arrays import Array, Doubles
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Schema

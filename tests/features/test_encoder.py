@@ -20,9 +20,9 @@ from support import topical
 
 from sortal import SortalError
 from sortal.errors import DamagedModelError
-from sortal.features.encoder import Reader
-from sortal.features.encoder_files import open_encoder
-from sortal.features.table import Table
+from sortal.features.pretrained.encoder import Reader
+from sortal.features.pretrained.encoder_files import open_encoder
+from sortal.features.pretrained.quantisation import Table
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
 
@@ -111,7 +111,7 @@ def test_the_models_own_prefix_is_used(folder):
 
 
 def test_int8_is_given_up_where_it_changes_the_vectors(folder, monkeypatch):
-    monkeypatch.setattr("sortal.features.encoder_files._PROBES", TEXTS)
+    monkeypatch.setattr("sortal.features.pretrained.encoder_files._PROBES", TEXTS)
     assert open_encoder(str(folder)).int8
     plain = Table.in_int8
     monkeypatch.setattr(Table, "in_int8", lambda self, largest=0: plain(self, 1))

@@ -10,10 +10,10 @@ from pretrained import WORDS, need_extra, reloaded, word_vectors, write_tokenize
 from support import corpus_of, dense
 
 from sortal import SortalError
-from sortal.features import vector_files
-from sortal.features.encoder import unit_rows
 from sortal.features.featurizer import Features
-from sortal.features.vector_files import read_vectors
+from sortal.features.pretrained import vector_files
+from sortal.features.pretrained.encoder import unit_rows
+from sortal.features.pretrained.vector_files import read_vectors
 from sortal.text.preparation import Preparation
 
 PLAIN = Preparation()

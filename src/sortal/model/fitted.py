@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sortal.errors import require
-from sortal.features.dense import Pretrained
+from sortal.features.pretrained.block import Pretrained
 from sortal.features.vocabulary import Vocabulary
 from sortal.learners.base import output_count
 from sortal.model.card import Card, Promise

@@ -10,9 +10,9 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
-from sortal.features.dense import Pretrained
-from sortal.features.encoder import SentenceEncoder
 from sortal.features.featurizer import Features
+from sortal.features.pretrained.block import Pretrained
+from sortal.features.pretrained.encoder import SentenceEncoder
 from sortal.learners.finetune.learner import Finetune
 from sortal.model.recipe import Recipe
 from sortal.runtime.memo import Memo
@@ -73,7 +73,7 @@ class Sources:
         return self._memo.get("vectors", self._vectors)
 
     def _encoder(self, int8: bool) -> Pretrained:
-        from sortal.features.encoder_files import open_encoder
+        from sortal.features.pretrained.encoder_files import open_encoder
 
         name = self._settings.encoder
         if name is None:
@@ -84,7 +84,7 @@ class Sources:
         return open_encoder(str(name), int8=int8, bundle=self._settings.bundle)
 
     def _vectors(self) -> Pretrained:
-        from sortal.features.vector_files import COMMON_BYTES, read_vectors
+        from sortal.features.pretrained.vector_files import COMMON_BYTES, read_vectors
 
         path, limit = self._settings.vectors, self._settings.max_size
         if path is None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sortal.errors import require
-from sortal.features.hub import import_pretrained
+from sortal.features.pretrained.hub import import_pretrained
 from sortal.learners.finetune.device import Device, torch
 from sortal.learners.finetune.limits import check_config
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sortal.features.hub import import_pretrained
+from sortal.features.pretrained.hub import import_pretrained
 from sortal.runtime.threads import checkpoint, thread_count
 
 torch = import_pretrained("torch", "finetune")

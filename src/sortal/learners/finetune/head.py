@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sortal.errors import require
-from sortal.features.hub import import_pretrained
 from sortal.features.matrix import Matrix
+from sortal.features.pretrained.hub import import_pretrained
 from sortal.features.raw_text import BYTE_VALUES
 from sortal.learners.finetune.limits import LONGEST, SHORTEST, check_config
 from sortal.learners.finetune.pieces import Splitter, explained

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.hub import import_pretrained
 from sortal.features.matrix import Matrix
+from sortal.features.pretrained.hub import import_pretrained
 from sortal.features.raw_text import texts_in
 from sortal.learners.finetune.limits import check_tokenizer
 from sortal.runtime.arrays import Bools, Ids, Offsets

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sortal.errors import SortalError
-from sortal.features.hub import Source, locate
+from sortal.features.pretrained.hub import Source, locate
 from sortal.learners.finetune.architecture import build, plain_config, quietly, transformers
 from sortal.learners.finetune.limits import FAMILIES
 from sortal.learners.finetune.pieces import Splitter, explained

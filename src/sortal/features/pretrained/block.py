@@ -9,9 +9,9 @@ import numpy as np
 
 from sortal.errors import require
 from sortal.features.corpus import Corpus, Ngrams, Rows
-from sortal.features.encoder import Embedded, SentenceEncoder
 from sortal.features.matrix import Matrix
-from sortal.features.vectors import WordVectors
+from sortal.features.pretrained.encoder import Embedded, SentenceEncoder
+from sortal.features.pretrained.vectors import WordVectors
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.runtime.arrays import Bools, Floats
 from sortal.text.preparation import Preparation

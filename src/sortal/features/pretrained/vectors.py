@@ -11,11 +11,11 @@ import numpy as np
 
 from sortal.errors import require
 from sortal.features.corpus import Corpus, Ngrams, Rows
-from sortal.features.encoder import Embedded, unit_rows
 from sortal.features.matrix import Matrix
-from sortal.features.pieces import Cutter
+from sortal.features.pretrained.encoder import Embedded, unit_rows
+from sortal.features.pretrained.quantisation import Table
+from sortal.features.pretrained.tokenizer import Cutter
 from sortal.features.projection import Projection
-from sortal.features.table import Table
 from sortal.runtime.arrays import Floats, Hashes
 from sortal.runtime.threads import checkpoint
 from sortal.tables.texts import Texts

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sortal.features.hub import import_pretrained
-from sortal.features.network import Layer, Linear, Network, Norm
+from sortal.features.pretrained.hub import import_pretrained
+from sortal.features.pretrained.transformer import Layer, Linear, Network, Norm
 from sortal.runtime.arrays import Array, Floats
 
 _FUSED = "com.microsoft"  # the domain of onnxruntime's own operators

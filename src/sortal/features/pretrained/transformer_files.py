@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from sortal.features.hub import import_pretrained
-from sortal.features.network import Layer, Linear, Network, Norm
-from sortal.features.table import Table
+from sortal.features.pretrained.hub import import_pretrained
+from sortal.features.pretrained.quantisation import Table
+from sortal.features.pretrained.transformer import Layer, Linear, Network, Norm
 from sortal.runtime.arrays import Array, Floats
 
 # A layer's name, then those of its six linear maps and two norms.

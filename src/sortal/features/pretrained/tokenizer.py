@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from sortal.errors import SortalError
-from sortal.features.hub import import_pretrained
+from sortal.features.pretrained.hub import import_pretrained
 
 _BYTES_A_TOKEN = 64  # text beyond this many for each token wanted is not even read
 

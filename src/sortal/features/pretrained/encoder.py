@@ -17,11 +17,11 @@ from typing import Any, Literal
 import numpy as np
 
 from sortal.errors import SortalError, require
-from sortal.features import hub
-from sortal.features.network import Network
-from sortal.features.network_files import read_network
-from sortal.features.network_graph import Session
-from sortal.features.pieces import Cutter
+from sortal.features.pretrained import hub
+from sortal.features.pretrained.tokenizer import Cutter
+from sortal.features.pretrained.transformer import Network
+from sortal.features.pretrained.transformer_files import read_network
+from sortal.features.pretrained.transformer_graph import Session
 from sortal.runtime.arrays import Array, Bools, Floats
 from sortal.runtime.memo import Memo
 from sortal.runtime.progress import report

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sortal.errors import require
-from sortal.features.table import Table
+from sortal.features.pretrained.quantisation import Table
 from sortal.runtime.arrays import Floats
 
 # Processors without VNNI add two products in 16 bits, which 255 × 64 × 2 just fits.

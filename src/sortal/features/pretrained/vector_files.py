@@ -18,10 +18,10 @@ import numpy as np
 import safetensors.numpy
 
 from sortal.errors import SortalError
-from sortal.features import hub
-from sortal.features.encoder import TOKENIZER
-from sortal.features.table import Table
-from sortal.features.vectors import WordVectors
+from sortal.features.pretrained import hub
+from sortal.features.pretrained.encoder import TOKENIZER
+from sortal.features.pretrained.quantisation import Table
+from sortal.features.pretrained.vectors import WordVectors
 from sortal.runtime.arrays import Floats, Hashes
 from sortal.runtime.progress import report
 from sortal.tables.texts import Texts

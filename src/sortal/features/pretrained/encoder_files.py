@@ -11,8 +11,8 @@ from typing import Any, get_args
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features import hub
-from sortal.features.encoder import (
+from sortal.features.pretrained import hub
+from sortal.features.pretrained.encoder import (
     CONFIG,
     FEWEST_TOKENS,
     MOST_TOKENS,
@@ -25,7 +25,7 @@ from sortal.features.encoder import (
     WeightsFile,
     files_hash,
 )
-from sortal.features.network_files import FAMILIES, is_supported
+from sortal.features.pretrained.transformer_files import FAMILIES, is_supported
 
 _POOLINGS: dict[str, Pooling] = {
     "mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls",
