@@ -117,13 +117,18 @@ def test_a_saved_model_lemmatises(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "package"), [("dictionary", "simplemma"), ("spacy", "spacy"), ("wordnet", "nltk")]
+    ("kind", "package", "extra"),
+    [
+        ("dictionary", "simplemma", "lemmas"),
+        ("spacy", "spacy", "spacy"),
+        ("wordnet", "nltk", "wordnet"),
+    ],
 )
-def test_a_missing_package_gets_its_command(kind, package, monkeypatch):
+def test_a_missing_package_gets_its_command(kind, package, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     for module, name in (lemmas, "_dictionary"), (lemmas, "_wordnet"), (tagged_lemmas, "_pipeline"):
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
-    with pytest.raises(SortalError, match=f"`pip install {package}`"):
+    with pytest.raises(SortalError, match=rf'`pip install "\.\[{extra}\]"`'):
         words("cats", lemmas=kind)
 
 

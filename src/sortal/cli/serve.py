@@ -1,13 +1,12 @@
 from __future__ import annotations
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from sortal.cli import flags
-from sortal.errors import SortalError
+from sortal.errors import SortalError, import_extra
 
 _PACKAGES = "fastapi", "msgspec", "prometheus_client", "uvicorn"
 
@@ -37,11 +36,8 @@ def serve(
     threads: flags.Threads = None,
 ) -> None:
     """Answer HTTP requests, with a page for trying texts."""
-    if missing := [name for name in _PACKAGES if find_spec(name) is None]:
-        raise SortalError(
-            f"Serving needs {', '.join(missing)}. "
-            'Run `pip install ".[serve]"` in a clone of sortal.'
-        )
+    for package in _PACKAGES:
+        import_extra(package, "serve")
     from sortal.api.options import bytes_in
     from sortal.api.serving.service import Service
     from sortal.runtime.threads import limit_threads

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import threading
 from collections.abc import Callable
-from typing import Any
 
-from sortal.errors import SortalError
+from sortal.errors import SortalError, import_extra
 from sortal.runtime.progress import report
 from sortal.tables.texts import Texts
 from sortal.text.characters import NEGATED, fold
@@ -29,16 +27,6 @@ def lemmas_of(words: Texts, kind: str, language: str) -> Texts:
             word = word.removesuffix(bare) + (fold(lemmatise(bare)) or bare)
         lemmas.append(word)
     return Texts.from_strings(lemmas)
-
-
-def import_extra(package: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(package)
-    except ImportError as error:
-        raise SortalError(
-            f"These lemmas need {package}, which cannot be imported ({error}). "
-            f'Run `pip install {package}`, or `pip install ".[{extra}]"` in a clone of sortal.'
-        ) from None
 
 
 @functools.cache

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sortal.errors import SortalError
+from sortal.errors import SortalError, import_extra
 from sortal.runtime.arrays import Offsets
 from sortal.runtime.progress import report
 from sortal.tables.texts import Texts
 from sortal.text.characters import NEGATED, fold
 from sortal.text.hashing import hash_whole
-from sortal.text.lemmas import import_extra
 from sortal.text.rewriting import PADDING
 from sortal.text.tokens import Tokens
 

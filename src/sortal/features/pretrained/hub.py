@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sortal.errors import SortalError
+from sortal.errors import SortalError, import_extra
 from sortal.runtime.progress import report
 
 FOLDER_ADVICE = ", or give a folder that holds the model."
@@ -27,13 +27,7 @@ def import_pretrained(package: str, extra: str) -> Any:
     """Imports a library of the named extra, with its telemetry off."""
     for name in _QUIET:
         os.environ.setdefault(name, "1")
-    try:
-        return importlib.import_module(package)
-    except ImportError as error:
-        raise SortalError(
-            f"A pretrained model needs {package}, which cannot be imported ({error}). "
-            f'Run `pip install ".[{extra}]"` in a clone of sortal.'
-        ) from None
+    return import_extra(package, extra)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sortal.errors import SortalError
+from sortal.errors import SortalError, import_extra
 from sortal.runtime.progress import report
 from sortal.runtime.threads import limit_threads, thread_count
 from sortal.tables.wording import quoted
@@ -102,13 +102,8 @@ def _connect(cluster: str, folder: Path, stack: ExitStack) -> Any:
             f"The cluster is local, or a Dask scheduler's address such as tcp://HOST:8786, "
             f"not {quoted(cluster)}."
         )
-    try:
-        import cryptography  # noqa: F401
-        import distributed
-    except ImportError:
-        raise SortalError(
-            'A cluster needs Dask. In a clone of sortal: pip install ".[cluster]"'
-        ) from None
+    import_extra("cryptography", "cluster")
+    distributed = import_extra("distributed", "cluster")
     report("Waiting for the cluster")
     security = None
     if cluster == "local":
