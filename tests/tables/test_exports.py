@@ -14,7 +14,7 @@ from sortal.errors import SortalError
 from sortal.tables.dataset import Schema
 from sortal.tables.formats.source import Source
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_rows, load_training
-from sortal.tables.streaming import rewrite
+from sortal.tables.output.streaming import rewrite
 
 POLISH = "Nie mogę się zalogować, hasło jest błędne. Proszę o źle naliczoną płatność"
 CZECH = "Nemůžu se přihlásit, špatné heslo. Prosím o vrácení peněz za zboží"

@@ -8,7 +8,7 @@ from support import write_csv
 
 from sortal.errors import SortalError
 from sortal.tables import shards
-from sortal.tables.files import read_files
+from sortal.tables.formats.files import read_files
 from sortal.tables.reading import Reading
 
 AWKWARD = ["plain", 'a "quoted" word', "two\nlines", "x,y\nfalse,row\nfalse,row", "\n\n", "é, ü"]

@@ -12,13 +12,13 @@ import polars as pl
 import pytest
 
 from sortal.errors import SortalError
-from sortal.tables import streaming
 from sortal.tables.atomic import atomic_path, check_output
 from sortal.tables.dataset import Schema
 from sortal.tables.formats import delimited, jsons
 from sortal.tables.loading import Reading, load_rows
-from sortal.tables.streaming import write_table
-from sortal.tables.terminal import printable
+from sortal.tables.output import streaming
+from sortal.tables.output.streaming import write_table
+from sortal.tables.wording import printable
 
 CELLS = ["=1+1", "-5", "-a", "'=b", "'c", "@d", "", 'e, "f"\ng', "007", "<r>h</r>", "\ti", "{=j}"]
 

@@ -44,7 +44,7 @@ class Audit(Findings):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the sheet, in the format that the name gives."""
-        from sortal.tables.writing import write_table
+        from sortal.tables.output.writing import write_table
 
         check_output(path, self.dataset.origins.files)
         write_table(self.sheet(), Path(path))
@@ -110,8 +110,8 @@ def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[
     """With a way to the original rows. Files are read once, since a pipe allows no more."""
     if labels is not None or not (paths := _paths(data)):
         return load_training(data, labels, reading), partial(_given_rows, data, labels, reading)
-    from sortal.tables.extraction import draft_from
-    from sortal.tables.files import read_files
+    from sortal.tables.columns.extraction import draft_from
+    from sortal.tables.formats.files import read_files
 
     table = read_files(paths, reading)
     return for_training(draft_from(table, None, reading, None)), table.frame.clone

@@ -78,7 +78,7 @@ class Errors(tuple[Mistake, ...]):
 
     def save(self, path: FileName) -> None:
         """As .csv, .tsv, .jsonl, .json, .parquet or .xlsx. A workbook gets long texts cut short."""
-        from sortal.tables.writing import write_table
+        from sortal.tables.output.writing import write_table
 
         Outputs(errors=path).checked(self._sources)
         columns = self.to_columns()

@@ -15,7 +15,7 @@ from sortal.errors import SortalError
 from sortal.tables.dataset import Dataset, Label, Schema
 from sortal.tables.loading import load_labelled
 from sortal.tables.reading import Reading
-from sortal.tables.terminal import printable
+from sortal.tables.wording import printable
 
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmg])(i?))?b?", re.IGNORECASE)
 _TYPES: tuple[tuple[Any, str, set[str]], ...] = (

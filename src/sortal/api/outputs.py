@@ -38,7 +38,7 @@ class Outputs:
             check_output(path, spared)
             _check_apart(path, spared)
         if self.errors is not None:
-            from sortal.tables.writing import writer_for
+            from sortal.tables.output.writing import writer_for
 
             writer_for(Path(self.errors))
         if self.report is not None and Path(self.report).suffix.lower() not in (".html", ".htm"):

@@ -20,7 +20,7 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import limit_threads
 from sortal.tables.atomic import PathLike, check_output
 from sortal.tables.dataset import Label
-from sortal.tables.spellings import folded
+from sortal.tables.names import folded
 from sortal.tables.wording import quoted
 from sortal.training.updates.updater import check_updatable, updated
 

@@ -36,7 +36,7 @@ def audit(
     """Find doubtful labels, duplicates, conflicts and shortcuts."""
     from sortal.api.outputs import Outputs
     from sortal.tables.atomic import check_output
-    from sortal.tables.writing import writer_for
+    from sortal.tables.output.writing import writer_for
 
     if output:
         check_output(output, [*data, *(test or [])])

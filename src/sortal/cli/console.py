@@ -16,7 +16,7 @@ import typer
 
 from sortal.errors import SortalError
 from sortal.runtime.progress import listening
-from sortal.tables.terminal import printable
+from sortal.tables.wording import printable
 
 
 class _Notices(logging.Handler):

@@ -57,7 +57,7 @@ def _standard_input() -> str:
 
 
 def _row(text: str, extra: list[str] | None, schema: Schema) -> str | dict[str, Any]:
-    from sortal.tables.spellings import folded
+    from sortal.tables.names import folded
     from sortal.tables.wording import listed, quoted
 
     if not extra:

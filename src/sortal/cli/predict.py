@@ -43,7 +43,7 @@ def predict(
     from sortal.api.options import reading_from
     from sortal.runtime.threads import limit_threads
     from sortal.tables.atomic import check_output
-    from sortal.tables.streaming import rewrite
+    from sortal.tables.output.streaming import rewrite
     from sortal.tables.wording import counted
 
     classifier, columns = sortal.load(model), partial(_columns, top, explain)

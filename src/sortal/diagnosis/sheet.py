@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from sortal.diagnosis.findings import Answer, Findings, having
-from sortal.tables.spellings import folded
+from sortal.tables.names import folded
 
 # With `predicted` and `flagged` in its header, a reader takes a file for sortal's own, and undoes
 # the escaping of formulas.

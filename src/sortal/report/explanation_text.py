@@ -15,8 +15,7 @@ from sortal.diagnosis.reasons import (
     TextReasons,
 )
 from sortal.report.layout import percent, shown, table
-from sortal.tables.terminal import printable
-from sortal.tables.wording import counted
+from sortal.tables.wording import counted, printable
 
 _WORTH_MARKING = 0.2  # of the heaviest span
 _WORDS_A_SIDE, _MISTAKES_SHOWN = 6, 10

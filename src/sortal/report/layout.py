@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sortal.tables.terminal import printable
+from sortal.tables.wording import printable
 
 _METRIC_WORDS = {"f1": "F1"}
 

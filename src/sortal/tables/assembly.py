@@ -11,8 +11,8 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 from sortal.tables import limits
+from sortal.tables.columns.labels import Mentions
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, Targets
-from sortal.tables.labels import Mentions
 from sortal.tables.spellings import match_types, merge_spellings
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted

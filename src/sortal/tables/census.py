@@ -18,9 +18,9 @@ from sortal.tables.assembly import (
     left_out,
     usable_rows,
 )
+from sortal.tables.columns.extraction import draft_from, summary
+from sortal.tables.columns.labels import Mentions
 from sortal.tables.dataset import Label, Origins, Schema, Targets
-from sortal.tables.extraction import draft_from, summary
-from sortal.tables.labels import Mentions
 from sortal.tables.reading import Reading
 from sortal.tables.shards import notice_kind
 from sortal.tables.spellings import merge_spellings

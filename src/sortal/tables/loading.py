@@ -20,8 +20,8 @@ from sortal.tables.assembly import (
     for_training,
     without_extras,
 )
+from sortal.tables.columns.labels import Mentions, mentions_from, mentions_from_marks
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
-from sortal.tables.labels import Mentions, mentions_from, mentions_from_marks
 from sortal.tables.names import is_unnamed
 from sortal.tables.reading import Reading
 from sortal.tables.values import as_column, as_text_column, is_frame, is_path, texts_from, texts_in
@@ -72,7 +72,7 @@ def load_inputs(data: Any, schema: Schema, reading: Reading = _UNSAID) -> Inputs
     if texts is not None:
         check_text_sizes(texts, Origins(np.arange(len(texts))))
         return without_extras(texts, schema)
-    from sortal.tables.extraction import inputs_for
+    from sortal.tables.columns.extraction import inputs_for
 
     return inputs_for(_table(data, reading, schema), schema, reading)
 
@@ -99,15 +99,15 @@ def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> D
             _refuse_column_names(reading)
             inputs = without_extras(texts_from(data), schema or Schema())
             return Draft(inputs, mentions, Origins(np.arange(len(inputs))))
-    from sortal.tables.extraction import draft_from
+    from sortal.tables.columns.extraction import draft_from
 
     return draft_from(_table(data, reading, schema), mentions, reading, schema)
 
 
 def _given_mentions(labels: Any, reading: Reading) -> Mentions:
     if is_frame(labels):
-        from sortal.tables.extraction import mentions_in
-        from sortal.tables.frames import table_from
+        from sortal.tables.columns.extraction import mentions_in
+        from sortal.tables.formats.frames import table_from
 
         table = table_from(labels)
         return mentions_in(table, table.frame.columns, reading.label_separator)
@@ -135,7 +135,7 @@ def _starts_with(column: Any, kind: Any) -> bool:
 
 def _table(data: Any, reading: Reading, schema: Schema | None) -> Table:
     if is_frame(data) or _starts_with(data, Mapping):
-        from sortal.tables.frames import table_from
+        from sortal.tables.formats.frames import table_from
 
         return table_from(data)
     if _starts_with(data, list | tuple):
@@ -151,7 +151,7 @@ def _table(data: Any, reading: Reading, schema: Schema | None) -> Table:
             "Got texts without labels. Pass the labels as the second argument, "
             "or pass a frame or a file that has both."
         )
-    from sortal.tables.files import read_files
+    from sortal.tables.formats.files import read_files
 
     return read_files(list(map(os.fspath, paths)), reading, schema)
 

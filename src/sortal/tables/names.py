@@ -1,5 +1,7 @@
 """What people call their text and label columns. Earlier groups win over later ones."""
 
+import unicodedata
+
 TEXT_NAMES = (
     frozenset({"text", "texts"}),
     frozenset(
@@ -16,6 +18,12 @@ LABEL_NAMES = (
     ),
 )
 USUAL_NAMES = frozenset[str]().union(*TEXT_NAMES, *LABEL_NAMES)
+
+
+def folded(name: object) -> str:
+    """Equal for spellings that differ only in case, surrounding spaces or Unicode form."""
+    lower = unicodedata.normalize("NFKC", str(name)).casefold()
+    return unicodedata.normalize("NFKC", lower).strip()
 
 
 def is_unnamed(column: str) -> bool:

@@ -14,8 +14,8 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.tables.cells import numbered_values, series_from
 from sortal.tables.dataset import Schema
+from sortal.tables.names import folded
 from sortal.tables.reading import Reading
-from sortal.tables.spellings import folded
 from sortal.tables.table import Table
 from sortal.tables.wording import flags, quoted
 

@@ -16,9 +16,9 @@ import polars as pl
 
 from sortal.errors import SortalError
 from sortal.tables.dataset import Schema
-from sortal.tables.files import pieces
 from sortal.tables.formats.delimited import read_delimited, read_rows
-from sortal.tables.formats.dialect import Layout, find_layout
+from sortal.tables.formats.files import pieces
+from sortal.tables.formats.layout import Layout, find_layout
 from sortal.tables.formats.parquet import explaining_damage, read_parquet
 from sortal.tables.formats.source import BATCH_BYTES, Source
 from sortal.tables.reading import Reading

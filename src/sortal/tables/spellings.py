@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 
+from sortal.tables.columns.labels import Mentions
 from sortal.tables.dataset import Label
-from sortal.tables.labels import Mentions
+from sortal.tables.names import folded
 from sortal.tables.wording import listed, quoted
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)([.,]0)?")
-
-
-def folded(name: object) -> str:
-    """Equal for spellings that differ only in case, surrounding spaces or Unicode form."""
-    lower = unicodedata.normalize("NFKC", str(name)).casefold()
-    return unicodedata.normalize("NFKC", lower).strip()
 
 
 def merge_spellings(

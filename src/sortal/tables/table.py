@@ -12,7 +12,7 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.tables.cells import as_text, series_from
 from sortal.tables.dataset import Origins
-from sortal.tables.spellings import folded
+from sortal.tables.names import folded
 from sortal.tables.wording import listed, places, quoted
 
 

@@ -11,8 +11,7 @@ import numpy as np
 from sortal.learners.base import Head, Problem
 from sortal.model.recipe import Examples, Member, Recipe
 from sortal.runtime.progress import report
-from sortal.tables.terminal import printable
-from sortal.tables.wording import counted, listed
+from sortal.tables.wording import counted, listed, printable
 from sortal.training.folds import Fold
 from sortal.training.search import Search, Trial
 

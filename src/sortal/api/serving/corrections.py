@@ -11,7 +11,7 @@ from sortal.api.serving.served import Row, Served, UnusableError
 from sortal.api.updating import next_model
 from sortal.errors import SortalError
 from sortal.model.fitted import FittedModel
-from sortal.tables.spellings import folded
+from sortal.tables.names import folded
 from sortal.tables.wording import counted, listed, quoted
 from sortal.training.updates.updater import check_updatable
 

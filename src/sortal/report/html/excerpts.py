@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from sortal.diagnosis.reasons import Span
 from sortal.report.layout import shown
 from sortal.tables.dataset import Origins
-from sortal.tables.terminal import printable
+from sortal.tables.wording import printable
 
 WIDTH = 400
 _FAINTEST = 0.05  # of the strongest word's weight

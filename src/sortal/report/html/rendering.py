@@ -16,8 +16,7 @@ from markupsafe import Markup, escape
 from sortal.report.layout import metric_words, percent, shown
 from sortal.tables.atomic import PathLike, atomic_path
 from sortal.tables.dataset import Dataset
-from sortal.tables.terminal import printable
-from sortal.tables.wording import counted, listed
+from sortal.tables.wording import counted, listed, printable
 from sortal.version import __version__
 
 _LABEL_WIDTH = 80

@@ -20,7 +20,7 @@ import polars as pl
 from sortal.runtime.arrays import Array, Bytes, Offsets
 from sortal.runtime.threads import parallel_map
 from sortal.tables import formulas
-from sortal.tables.formats.dialect import Layout, find_layout
+from sortal.tables.formats.layout import Layout, find_layout
 from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Records
 from sortal.tables.formats.source import BATCH_BYTES, Source
 from sortal.tables.formats.streams import peek

@@ -15,7 +15,7 @@ from sortal.tables import limits
 from sortal.tables.formats.header import HEAD_ROWS, find_header, names_in, note_titles
 from sortal.tables.formats.source import Source
 from sortal.tables.formats.streams import blocks, size_of
-from sortal.tables.spellings import folded
+from sortal.tables.names import folded
 from sortal.tables.table import Table, column_names
 from sortal.tables.wording import flags, listed, quoted
 

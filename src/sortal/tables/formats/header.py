@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from sortal.tables.formats.source import Source
-from sortal.tables.names import USUAL_NAMES
-from sortal.tables.spellings import folded
+from sortal.tables.names import USUAL_NAMES, folded
 from sortal.tables.wording import counted
 
 HEAD_ROWS = 500

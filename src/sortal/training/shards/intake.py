@@ -15,9 +15,9 @@ from sortal.features.featurizer import Features
 from sortal.runtime.arrays import Doubles, Hashes
 from sortal.runtime.progress import report
 from sortal.tables.census import Census, Labelling, Usable
+from sortal.tables.columns.extraction import draft_from
+from sortal.tables.columns.labels import Mentions
 from sortal.tables.dataset import Dataset, Inputs, Schema
-from sortal.tables.extraction import draft_from
-from sortal.tables.labels import Mentions
 from sortal.tables.reading import Reading
 from sortal.tables.shards import first_filled, map_shards, shards_of
 from sortal.tables.table import Table

@@ -12,8 +12,7 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.tables.cells import as_text
 from sortal.tables.formulas import added_columns
-from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, is_unnamed
-from sortal.tables.spellings import folded
+from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, folded, is_unnamed
 from sortal.tables.table import Table
 from sortal.tables.wording import flags, listed, quoted
 

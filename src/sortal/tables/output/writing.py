@@ -17,7 +17,7 @@ from sortal.errors import SortalError
 from sortal.tables import formulas
 from sortal.tables.atomic import atomic_path
 from sortal.tables.cells import as_text, series_from
-from sortal.tables.frames import frame_from
+from sortal.tables.formats.frames import frame_from
 
 Frames = Iterable[pl.DataFrame]  # at least one, all with the same columns
 Encoder = Callable[[Frames], Iterator[bytes]]
@@ -39,7 +39,7 @@ def writer_for(path: Path) -> Callable[[Frames, Path], None]:
     """Refuses a name that gives no format."""
     name = path.name.lower()
     if name.endswith(".xlsx"):
-        from sortal.tables.formats.workbooks import write_workbook
+        from sortal.tables.output.workbooks import write_workbook
 
         return write_workbook
     if name.endswith(".parquet"):

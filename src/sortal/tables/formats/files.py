@@ -19,8 +19,8 @@ from sortal.tables.formats.fasttext import is_fasttext, read_fasttext
 from sortal.tables.formats.jsons import LINES_SUFFIXES, read_json
 from sortal.tables.formats.parquet import read_parquet
 from sortal.tables.formats.source import Source
+from sortal.tables.names import folded
 from sortal.tables.reading import Reading
-from sortal.tables.spellings import folded
 from sortal.tables.table import Table, joined
 from sortal.tables.wording import quoted
 

@@ -18,10 +18,12 @@ from sortal.tables import limits
 from sortal.tables.assembly import without_extras
 from sortal.tables.atomic import check_output
 from sortal.tables.cells import to_texts
+from sortal.tables.columns.extraction import inputs_for, schema_for
 from sortal.tables.dataset import Inputs, Schema
-from sortal.tables.extraction import inputs_for, schema_for
-from sortal.tables.files import STANDARD_INPUT, batches
+from sortal.tables.formats.files import STANDARD_INPUT, batches
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
+from sortal.tables.names import folded
+from sortal.tables.output.writing import as_delimited, as_json_array, write_frames, write_table
 from sortal.tables.reading import Reading
 from sortal.tables.shards import (
     Mapper,
@@ -32,11 +34,8 @@ from sortal.tables.shards import (
     notice_kind,
     shards_of,
 )
-from sortal.tables.spellings import folded
 from sortal.tables.table import Table, aligned
-from sortal.tables.terminal import printable
-from sortal.tables.wording import counted, listed
-from sortal.tables.writing import as_delimited, as_json_array, write_frames, write_table
+from sortal.tables.wording import counted, listed, printable
 
 __all__ = ["rewrite", "write_table"]
 

@@ -1,0 +1,1 @@
+"""Which columns of a table are the text, the label and the rest, and what they hold."""
