@@ -7,10 +7,13 @@ import logging
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,13 +39,20 @@ def subroutine(function: Function) -> Function:
 def _compile(function: Function, **options: bool) -> Function:
     # numba names a cache file after the function and notices edits to its own file only.
     function.__qualname__ += f"_{_source_stamp(function.__module__):08x}"
-    jit = functools.partial(
-        numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
-    )
-    try:
-        return cast(Function, jit(cache=True)(function))
-    except RuntimeError:  # no folder is writable
-        return cast(Function, jit()(function))
+    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    compiled = jit(function)
+    with suppress(RuntimeError):  # no folder is writable
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own first imports its whole compiler, and SciPy: a quarter of a short command."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @functools.cache
