@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas
 import pytest
-import typer.main
 
 import sortal
 import sortal.cli
@@ -50,7 +49,7 @@ def test_examples_run(page, cli, tickets, quick_model):
 
 @each_page
 def test_other_commands_have_real_flags(page):
-    known = typer.main.get_command(sortal.cli.app).commands
+    known = sortal.cli.app.commands
     for _, code in blocks(page, "sh"):
         for (name, *arguments), _ in commands(code, ""):
             flags = {flag for p in known[name].params for flag in p.opts + p.secondary_opts}

@@ -2,6 +2,7 @@ import base64
 import json
 import math
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -179,7 +180,7 @@ def test_the_command_explains_what_stops_it(cli, path, tmp_path, monkeypatch):
             assert outcome.status == 2 and words in outcome.err
     monkeypatch.setenv("SORTAL_TOKEN", "")
     assert "SORTAL_TOKEN is empty" in cli("serve", path).err
-    monkeypatch.setattr("sortal.cli.serve.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "msgspec", None)
     assert ".[serve]" in cli("serve", path).err
 
 

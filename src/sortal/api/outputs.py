@@ -31,7 +31,7 @@ class Outputs:
         if not named:
             return self
         are_texts = labels is not None and not isinstance(data, os.PathLike)
-        spared = [path for one in (() if are_texts else data, *others) for path in _paths(one)]
+        spared = paths_in(() if are_texts else data, *others)
         for flag, path in named.items():
             if not is_path(path):
                 raise SortalError(f"{flag}= takes the name of a file to write, not {path!r:.40}.")
@@ -45,7 +45,7 @@ class Outputs:
             raise SortalError(f"A report is a web page. End the name {self.report} with .html.")
         return self
 
-    def for_effort(self, effort: str) -> Self:
+    def for_effort(self, effort: str | None) -> Self:
         if self.errors is not None and effort == "quick":
             raise nothing_held_out(quick=True)
         return self
@@ -79,8 +79,9 @@ def _announce(what: str, path: FileName) -> None:
     logging.getLogger("sortal").info("Wrote %s to %s.", what, path)
 
 
-def _paths(given: Any) -> list[FileName]:
-    items = given if isinstance(given, list | tuple) else [given]
+def paths_in(*given: Any) -> list[FileName]:
+    """Each of `given` is a value or a list of values. Those that cannot be paths are left out."""
+    items = [item for one in given for item in (one if isinstance(one, list | tuple) else [one])]
     return [item for item in items if is_path(item) and "\0" not in os.fspath(item)]
 
 

@@ -6,63 +6,35 @@ import atexit
 import gc
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
-from sortal.cli import (
-    audit,
-    compare,
-    compiling,
-    evaluate,
-    explain,
-    info,
-    predict,
-    recipes,
-    serve,
-    train,
-    update,
-)
+from sortal.cli import audit, compare, evaluate, explain, predict, serve, train, update, utilities
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
 from sortal.version import __version__
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder,
+    commands=[
+        *(train.train, predict.predict, evaluate.evaluate, compare.compare, explain.explain),
+        *(audit.audit, update.update, serve.serve),
+        *(utilities.info, utilities.recipes, utilities.compile_),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (
-    train.train,
-    predict.predict,
-    evaluate.evaluate,
-    compare.compare,
-    explain.explain,
-    audit.audit,
-    update.update,
-    serve.serve,
-    recipes.recipes,
-    info.info,
-):
-    app.command()(command)
-app.command("compile")(compiling.compile_)
+@click.version_option(__version__, message="sortal %(version)s")
+def app() -> None:
+    """Turn a file of labelled text into a classifier.
 
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"sortal {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Turn a file of labelled text into a classifier. Start with: sortal train DATA.csv"""
+    Start with: sortal train DATA.csv
+    """
 
 
 def main() -> None:

@@ -1,104 +1,63 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 import sortal
 from sortal.cli import flags
+from sortal.cli.command import Flag, command
 from sortal.cli.console import complain, print_result, working
-from sortal.cli.train import saved_line
+from sortal.cli.train import checked_outputs, saved_line
 
 
-@flags.with_flags(flags.TEXT, flags.LABELS, flags.TRAINING_COLUMNS, flags.FILE_FORM)
+@command(
+    flags.DATA,
+    Flag("--recipe RECIPE", f"One to try: {flags.RECIPE_FORMS}. Repeatable.", multiple=True),
+    Flag(
+        "--features NAME",
+        "Features to try with each learner, such as tfidf or chars. Repeatable.",
+        multiple=True,
+    ),
+    Flag("--learner NAME", "A learner to try, such as svm or logistic. Repeatable.", multiple=True),
+    Flag("--vary SETTING=A,B,C", "Try each value of a setting, as in c=0.1,1,10.", multiple=True),
+    Flag("--folds K", "Default: 5, or 12 for the recipe textbook.", type=int),
+    Flag("--metric NAME", "The score to sort by. Default: weighted_f1."),
+    flags.BALANCE,
+    Flag("-o --output MODEL", "Train the best recipe on all rows, and save it.", type=Path),
+    *(flags.REPORT, flags.SEED, flags.THREADS, flags.JSON),
+    *(*flags.TRAINING_COLUMNS, *flags.PRETRAINED, *flags.LARGE, *flags.FILE_FORM),
+)
 def compare(
-    data: flags.Data,
-    recipe: Annotated[
-        list[str] | None, Option("--recipe", metavar="RECIPE", help=f"Repeatable. {flags.RECIPE}")
-    ] = None,
-    features: Annotated[
-        list[str] | None,
-        Option(metavar="WORDS", help="A row of the grid, such as lemmas+tfidf. Repeatable."),
-    ] = None,
-    learner: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A column of the grid, such as logistic. Repeatable."),
-    ] = None,
-    vary: Annotated[
-        list[str] | None,
-        Option(metavar="SETTING=A,B,C", help="Try each value, for a bias and variance curve."),
-    ] = None,
-    vectors: flags.Vectors = None,
-    encoder: flags.Encoder = None,
-    bundle: flags.Bundle = False,
-    folds: Annotated[
-        int | None, Option(metavar="K", help="[default: 5, or 12 for textbook]")
-    ] = None,
-    metric: Annotated[
-        str | None, Option(metavar="NAME", help="The score to sort by.  [default: weighted_f1]")
-    ] = None,
-    balance: flags.Balance = False,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="MODEL", help="Fit the best on all rows and save it."),
-    ] = None,
-    report: flags.Report = None,
-    memory: flags.Memory = None,
-    cluster: flags.Cluster = None,
-    seed: flags.Seed = 0,
-    threads: flags.Threads = None,
-    as_json: flags.Json = False,
+    data: list[str],
+    vary: list[str] | None = None,
+    output: Path | None = None,
+    report: str | None = None,
+    as_json: bool = False,
     **options: Any,
 ) -> None:
-    """Cross-validate several recipes on the same folds."""
-    from sortal.api.large import sharding
-    from sortal.api.outputs import Outputs
-    from sortal.tables.atomic import check_output
+    """Cross-validate several recipes on the same folds.
+
+    A recipe is features and a learner. With none named, it tries twelve quick ones. DATA is as for
+    train.
+    """
+    from sortal.report.layout import shown
 
     if vary and len(vary) > 1:
         raise sortal.SortalError(
             "--vary takes one setting at a time. To fix another, add it to the recipe, "
             "as in --recipe tfidf:svm,min_df=2."
         )
-    if output:
-        check_output(output, [*data, *(recipe or []), *filter(None, [vectors])])
-    outputs = Outputs(report=report).checked(data, None, recipe, output)
-    if plan := sharding(data, None, memory, cluster):
-        plan.refuse(report=report)
+    outputs = checked_outputs(data, output, None, report, options)
     with working("Reading"):
-        comparison = sortal.compare(
-            data,
-            recipe=recipe,
-            features=features,
-            learner=learner,
-            vary=vary[0] if vary else None,
-            vectors=vectors,
-            encoder=encoder,
-            bundle=bundle,
-            folds=folds,
-            metric=metric,
-            balance=balance,
-            memory=memory,
-            cluster=cluster,
-            seed=seed,
-            threads=threads,
-            **options,
-        )
-    print_result(comparison, as_json)  # first, so that a failed refit does not lose the table
+        found = sortal.compare(data, vary=vary[0] if vary else None, **options)
+    print_result(found, as_json)  # first, so that a failure below does not lose the table
     with working("Writing the report" if report else ""):
-        outputs.write(comparison)
+        outputs.write(found)
     if output:
-        _save_best(comparison, output, threads, as_json)
-
-
-def _save_best(found: sortal.Comparison, output: Path, threads: int | None, as_json: bool) -> None:
-    from sortal.report.layout import shown
-
-    with working("Fitting the best"):
-        found.refit(threads=threads).save(output)
-    line = f"Fitted {shown(found.best.recipe, 100)} on all rows. {saved_line(output)}"
-    if as_json:
-        complain(line)
-    else:
-        print(f"\n{line}")
+        with working("Fitting the best"):
+            found.refit(threads=options.get("threads")).save(output)
+        line = f"Fitted {shown(found.best.recipe, 100)} on all rows. {saved_line(output)}"
+        if as_json:
+            complain(line)
+        else:
+            print_result(f"\n{line}", as_json)

@@ -12,8 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from sortal.errors import SortalError
 from sortal.runtime.progress import listening
 from sortal.tables.wording import printable
@@ -51,7 +49,7 @@ def working(status: str) -> Iterator[None]:
         with _writing(), _spinner(status):
             yield
     except BrokenPipeError:
-        raise typer.Exit from None
+        sys.exit(0)
 
 
 @contextmanager

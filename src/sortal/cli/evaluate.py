@@ -1,40 +1,45 @@
 from __future__ import annotations
 
-from typing import Annotated, Any
-
-from typer import Exit, Option
+import sys
+from pathlib import Path
+from typing import Any
 
 import sortal
 from sortal.cli import flags
+from sortal.cli.command import Flag, command
 from sortal.cli.console import complain, print_result, working
 
-Gate = Annotated[
-    float | None, Option(metavar="SHARE", help="Exit with status 1 if the score is lower.")
-]
+_GATES = "Exit with status 1 if a score is lower"
 
 
-@flags.with_flags(flags.TEXT, flags.LABELS, flags.FILE_FORM)
+@command(
+    *(flags.MODEL, flags.DATA, flags.ERRORS, flags.REPORT, flags.THREADS, flags.JSON),
+    Flag("--min-accuracy P", "Such as 0.9.", _GATES, type=float),
+    Flag("--min-macro-f1 P", "The mean of the labels' F1 scores.", _GATES, type=float),
+    Flag("--min-accept-precision P", "How often accepted answers are right.", _GATES, type=float),
+    *(*flags.COLUMNS, *flags.FILE_FORM),
+)
 def evaluate(
-    model: flags.ModelFile,
-    data: flags.Data,
-    errors: flags.Errors = None,
-    report: flags.Report = None,
-    min_accuracy: Gate = None,
-    min_macro_f1: Gate = None,
-    min_accept_precision: Gate = None,
-    threads: flags.Threads = None,
-    as_json: flags.Json = False,
+    model: Path,
+    data: list[str],
+    errors: str | None = None,
+    report: str | None = None,
+    as_json: bool = False,
     **options: Any,
 ) -> None:
-    """Score a model on labelled rows."""
+    """Score a model on labelled rows.
+
+    DATA is as for train, and should hold rows that the model has not learned from.
+    """
     from sortal.api.outputs import Outputs
 
+    gates = {name: options.pop(name) for name in list(options) if name.startswith("min_")}
     outputs = Outputs(errors, report).checked(data, None, model)
     with working("Scoring"):
-        evaluation = outputs.write(sortal.load(model).evaluate(data, threads=threads, **options))
+        evaluation = outputs.write(sortal.load(model).evaluate(data, **options))
         _ = evaluation.patterns  # found while progress shows
-    failures = evaluation.failed_gates(min_accuracy, min_macro_f1, min_accept_precision)
+    failures = evaluation.failed_gates(**gates)
     print_result(evaluation, as_json)
     if failures:
         complain("\n".join(failures))
-        raise Exit(1)
+        sys.exit(1)

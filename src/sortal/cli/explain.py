@@ -2,35 +2,40 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+from click import Argument
 
 import sortal
 from sortal.cli import flags
+from sortal.cli.command import Flag, command
 from sortal.cli.console import print_result, working
 
 if TYPE_CHECKING:
     from sortal.tables.dataset import Schema
 
 
+@command(
+    flags.MODEL,
+    Argument(["text"], required=False),
+    Flag("--extra COLUMN=VALUE", "A column that goes with TEXT. Repeatable.", multiple=True),
+    Flag("--top K", "Without TEXT, the words to list for each label. Default: 10.", type=int),
+    flags.THREADS,
+    flags.JSON,
+)
 def explain(
-    model: flags.ModelFile,
-    text: Annotated[
-        str | None,
-        Argument(metavar="[TEXT]", help="One text; - reads it from standard input."),
-    ] = None,
-    extra: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN=VALUE", help="The value of an extra column. Repeatable."),
-    ] = None,
-    top: Annotated[
-        int, Option(metavar="K", min=1, help="Terms for each label, without a TEXT.")
-    ] = 10,
-    threads: flags.Threads = None,
-    as_json: flags.Json = False,
+    model: Path,
+    text: str | None = None,
+    extra: list[str] | None = None,
+    threads: int | None = None,
+    as_json: bool = False,
+    **options: Any,
 ) -> None:
-    """Show the words behind one prediction, or behind each label."""
+    """Show the words behind one prediction, or behind each label.
+
+    With TEXT, it explains the prediction for that text. - reads the text from standard input.
+    """
     from sortal.report.explanation_text import describe_reasons
     from sortal.runtime.threads import limit_threads
 
@@ -41,7 +46,7 @@ def explain(
         text = _standard_input()
     with working("Explaining"), limit_threads(threads):
         if text is None:
-            found: Any = classifier.explain(top=top)
+            found: Any = classifier.explain(**options)
         else:
             found = classifier.explain(_row(text, extra, classifier.fitted.schema))
     in_colour = text is not None and not as_json and _shows_colour()

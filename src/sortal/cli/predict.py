@@ -4,42 +4,43 @@ import sys
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+from click import Argument, IntRange
 
 import sortal
 from sortal.cli import flags
+from sortal.cli.command import Flag, command
 from sortal.cli.console import complain, print_result, working
 
 if TYPE_CHECKING:
     from sortal.tables.dataset import Inputs
 
 
-@flags.with_flags(flags.TEXT, flags.FILE_FORM)
+@command(
+    flags.MODEL,
+    Argument(["data"], nargs=-1),
+    Flag("-o --output FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx to write.", type=Path),
+    Flag("--top K", "Give the K likeliest labels.", type=IntRange(1)),
+    Flag("--explain", "Add the words that spoke most for each prediction."),
+    *(flags.THREADS, flags.JSON, flags.TEXT, flags.CLUSTER, *flags.FILE_FORM),
+)
 def predict(
-    model: flags.ModelFile,
-    data: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="[DATA]...",
-            help="Tables; - is one on standard input. Without any, a text a line from there.",
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="OUT", help="A .csv, .tsv, .jsonl, .parquet or .xlsx."),
-    ] = None,
-    top: Annotated[int, Option(metavar="K", min=1, help="Add runners-up, to K labels in all.")] = 1,
-    explain: Annotated[
-        bool, Option("--explain", help="Add the words that spoke most for each prediction.")
-    ] = False,
-    cluster: flags.Cluster = None,
-    threads: flags.Threads = None,
-    as_json: flags.Json = False,
+    model: Path,
+    data: list[str] | None = None,
+    output: Path | None = None,
+    top: int = 1,
+    explain: bool = False,
+    cluster: str | None = None,
+    threads: int | None = None,
+    as_json: bool = False,
     **options: Any,
 ) -> None:
-    """Write every row with predicted, confidence and accepted."""
+    """Label new texts.
+
+    Each row of DATA comes out with the columns predicted, confidence and accepted. Without DATA,
+    each line of standard input is a text; - reads a table from there.
+    """
     from sortal.api.options import reading_from
     from sortal.runtime.threads import limit_threads
     from sortal.tables.atomic import check_output

@@ -1,41 +1,46 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+from click import IntRange
 
 from sortal.cli import flags
+from sortal.cli.command import Flag, command
 from sortal.errors import SortalError, import_extra
 
 _PACKAGES = "fastapi", "msgspec", "prometheus_client", "uvicorn"
 
 
+@command(
+    flags.MODEL,
+    Flag("--host ADDRESS", "Default: 127.0.0.1. 0.0.0.0 lets other machines in."),
+    Flag("--port N", "Default: 8000. 0 takes any free one.", type=IntRange(0, 65535)),
+    Flag("--token-file FILE", "Read the token from a file, instead of SORTAL_TOKEN.", type=Path),
+    Flag("--feedback-folder FOLDER", "For corrections. Default: beside MODEL.", type=Path),
+    Flag(
+        "--allow-host NAME",
+        "Also answer requests sent to this name, as through a proxy. Repeatable.",
+        multiple=True,
+    ),
+    Flag("--max-body SIZE", "The largest request. Default: 4MB."),
+    flags.THREADS,
+)
 def serve(
-    model: flags.ModelFile,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
-    token_file: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Holds a token, which guards the service and allows feedback."),
-    ] = None,
-    token: Annotated[
-        str | None,
-        Option(metavar="TEXT", help="The token itself. SORTAL_TOKEN hides it from other users."),
-    ] = None,
-    feedback_folder: Annotated[
-        Path | None, Option(metavar="FOLDER", help="For corrections.  [default: the model's]")
-    ] = None,
-    allow_host: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A name, beside localhost, that requests may use. Repeatable."),
-    ] = None,
-    max_body: Annotated[str, Option(metavar="SIZE", help="The largest request.")] = "4MB",
-    threads: flags.Threads = None,
+    model: Path,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token_file: Path | None = None,
+    feedback_folder: Path | None = None,
+    allow_host: Sequence[str] = (),
+    max_body: str = "4MB",
+    threads: int | None = None,
 ) -> None:
-    """Answer HTTP requests, with a page for trying texts."""
+    """Answer HTTP requests, with a page for trying texts.
+
+    POST {"texts": [...]} to /predict. If the variable SORTAL_TOKEN holds a token, requests must
+    send it, and /feedback takes corrections.
+    """
     for package in _PACKAGES:
         import_extra(package, "serve")
     from sortal.api.options import bytes_in
@@ -44,9 +49,9 @@ def serve(
     from sortal.server.access import find_token
     from sortal.server.running import listen, run
 
-    token, most_bytes = find_token(token, token_file), bytes_in(max_body)
+    token, most_bytes = find_token(token_file), bytes_in(max_body)
     if feedback_folder is not None and not feedback_folder.is_dir():
         raise SortalError(f"There is no folder {feedback_folder}. Make it first.")
     with listen(host, port) as listener, limit_threads(threads):
         service = Service(model, feedback=token is not None, feedback_folder=feedback_folder)
-        run(service, listener, token=token, allowed_hosts=allow_host or (), max_body=most_bytes)
+        run(service, listener, token=token, allowed_hosts=allow_host, max_body=most_bytes)

@@ -2,95 +2,59 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 import sortal
 from sortal.cli import flags
+from sortal.cli.command import Flag, command
 from sortal.cli.console import print_result, working
 
+if TYPE_CHECKING:
+    from sortal.api.outputs import Outputs
 
-@flags.with_flags(flags.TEXT, flags.LABELS, flags.TRAINING_COLUMNS, flags.FILE_FORM)
+
+@command(
+    flags.DATA,
+    Flag("-o --output MODEL", "Where to save. Default: DATA's name, ending .sortal.", type=Path),
+    Flag(
+        "--effort quick|auto|best",
+        "quick fits one model and does not measure it. auto, the default, tries several. "
+        "best also downloads a sentence encoder and tries that.",
+    ),
+    Flag("--recipe RECIPE", f"Fit only this: {flags.RECIPE_FORMS}."),
+    Flag("--test DATA", "Also score the finished model on these rows.", multiple=True),
+    Flag(
+        "--accept-precision P",
+        "Mark as accepted only the answers that are right this often, such as 0.95.",
+        type=float,
+    ),
+    Flag("--metric NAME", "The score to aim at, such as accuracy or macro_f1."),
+    flags.BALANCE,
+    Flag("--time-limit SECONDS", "Try fewer models, so as to end in about this time.", type=float),
+    Flag("--max-size SIZE", "Shrink the model's file to this size, such as 1MB."),
+    *(flags.ERRORS, flags.REPORT, flags.SEED, flags.THREADS, flags.JSON),
+    *(*flags.TRAINING_COLUMNS, *flags.PRETRAINED, *flags.LARGE, *flags.FILE_FORM),
+)
 def train(
-    data: flags.Data,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="MODEL", help="[default: DATA's name, ending .sortal]"),
-    ] = None,
-    effort: Annotated[
-        str,
-        Option(
-            metavar="quick|auto|best",
-            help="quick makes no estimate. best downloads a sentence encoder and tries it too.",
-        ),
-    ] = "auto",
-    recipe: Annotated[
-        str | None, Option("--recipe", metavar="RECIPE", help=f"Fit just this. {flags.RECIPE}")
-    ] = None,
-    vectors: flags.Vectors = None,
-    encoder: flags.Encoder = None,
-    bundle: flags.Bundle = False,
-    test: Annotated[
-        list[str] | None, Option(metavar="DATA", help="Rows to score once, after every choice.")
-    ] = None,
-    accept_precision: Annotated[
-        float | None, Option(metavar="P", help="Accept only texts that are right this often.")
-    ] = None,
-    metric: Annotated[
-        str | None, Option(metavar="NAME", help="The score to aim at: accuracy, macro_f1, ...")
-    ] = None,
-    balance: flags.Balance = False,
-    time_limit: Annotated[
-        float | None, Option(metavar="SECONDS", help="Cut the search short to end by then.")
-    ] = None,
-    max_size: Annotated[
-        str | None, Option(metavar="SIZE", help="Prune the model to fit, such as 1MB.")
-    ] = None,
-    errors: flags.Errors = None,
-    report: flags.Report = None,
-    memory: flags.Memory = None,
-    cluster: flags.Cluster = None,
-    seed: flags.Seed = 0,
-    threads: flags.Threads = None,
-    as_json: flags.Json = False,
+    data: list[str],
+    output: Path | None = None,
+    errors: str | None = None,
+    report: str | None = None,
+    as_json: bool = False,
     **options: Any,
 ) -> None:
-    """Choose, fit, measure and save a classifier."""
-    from sortal.api.large import sharding
-    from sortal.api.outputs import Outputs
-    from sortal.tables.atomic import check_output
+    """Choose, fit, measure and save a classifier.
 
-    chosen, output = output is not None, output or _default_output(data[0])
-    if not chosen and output.exists():
+    DATA is a table of texts and labels (CSV, Excel, JSON Lines, Parquet and others), or a folder
+    with a subfolder for each label. - reads standard input.
+    """
+    if output is None and (output := _default_output(data[0])).exists():
         from sortal.api.updating import refuse_to_replace_updated
 
         refuse_to_replace_updated(output)
-    check_output(output, [*data, *(test or []), *filter(None, [recipe, vectors])])
-    outputs = Outputs(errors, report).for_effort(effort)
-    outputs.checked(data, None, test, recipe, vectors, encoder, output)
-    if plan := sharding(data, None, memory, cluster):
-        plan.refuse(errors=errors, report=report)
+    outputs = checked_outputs(data, output, errors, report, options)
     with working("Reading"):
-        model = sortal.train(
-            data,
-            effort=effort,
-            recipe=recipe,
-            vectors=vectors,
-            encoder=encoder,
-            bundle=bundle,
-            test=test or None,
-            accept_precision=accept_precision,
-            metric=metric,
-            balance=balance,
-            time_limit=time_limit,
-            max_size=max_size,
-            memory=memory,
-            cluster=cluster,
-            seed=seed,
-            threads=threads,
-            **options,
-        )
+        model = sortal.train(data, **options)
         model.save(output)
         outputs.write(model)  # after saving, so that a failure here does not lose the model
     print_result(model if as_json else f"{model.summary()}\n{saved_line(output)}", as_json)
@@ -99,6 +63,28 @@ def train(
 def _default_output(source: str) -> Path:
     name = "model" if source == "-" else Path(source).resolve().name.removesuffix(".gz")
     return Path(f"{Path(name).stem}.sortal")
+
+
+def checked_outputs(
+    data: list[str],
+    model: Path | None,
+    errors: str | None,
+    report: str | None,
+    options: dict[str, Any],
+) -> Outputs:
+    """Refuses, before the work of `train` or `compare`, a file that it could not write."""
+    from sortal.api.large import sharding
+    from sortal.api.outputs import Outputs, paths_in
+    from sortal.tables.atomic import check_output
+
+    inputs = data, *map(options.get, ("test", "recipe", "vectors", "encoder"))
+    if model is not None:
+        check_output(model, paths_in(*inputs))
+    outputs = Outputs(errors, report).for_effort(options.get("effort"))
+    outputs.checked(paths_in(*inputs, model))
+    if plan := sharding(data, None, options.get("memory"), options.get("cluster")):
+        plan.refuse(errors=errors, report=report)
+    return outputs
 
 
 def saved_line(output: Path) -> str:

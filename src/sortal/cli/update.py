@@ -1,51 +1,35 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 from sortal.cli import flags
+from sortal.cli.command import Flag, command
 from sortal.cli.console import print_result, working
 from sortal.cli.train import saved_line
 
 
-@flags.with_flags(flags.TEXT, flags.LABELS, flags.FILE_FORM)
+@command(
+    flags.MODEL,
+    flags.DATA,
+    Flag("-o --output MODEL", "Save a new file, and leave the old one as it is.", type=Path),
+    Flag("--corrections", "The rows are mistakes: make sure that each now gets its label."),
+    Flag("--holdout DATA", "Other labelled rows, to measure the model again.", multiple=True),
+    Flag("--drop-promise", "Give up the --accept-precision that the model was trained with."),
+    *(flags.SEED, flags.THREADS, flags.JSON, *flags.COLUMNS, *flags.FILE_FORM),
+)
 def update(
-    model: flags.ModelFile,
-    data: flags.Data,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="MODEL", help="[default: in place]")
-    ] = None,
-    holdout: Annotated[
-        list[str] | None,
-        Option(metavar="DATA", help="Rows, never learned from, to measure the model again."),
-    ] = None,
-    drop_promise: Annotated[
-        bool, Option("--drop-promise", help="Give up a promised precision, and its threshold.")
-    ] = False,
-    corrections: Annotated[
-        bool, Option("--corrections", help="Make every row get its label, as a lone row does.")
-    ] = False,
-    seed: flags.Seed = 0,
-    threads: flags.Threads = None,
-    as_json: flags.Json = False,
-    **options: Any,
+    model: Path, data: list[str], output: Path | None = None, as_json: bool = False, **options: Any
 ) -> None:
-    """Teach a model new rows, words and labels, without the old rows."""
+    """Teach a model new rows, without the old ones.
+
+    DATA has the model's columns, and may bring new words and labels. MODEL is changed in place.
+    """
     from sortal.api.updating import editing
     from sortal.tables.atomic import check_output
 
     if output:
-        check_output(output, [*data, *(holdout or [])])
+        check_output(output, [*data, *options.get("holdout", ())])
     with working("Reading"), editing(model, output) as loaded:
-        result = loaded.update(
-            data,
-            holdout=holdout or None,
-            drop_promise=drop_promise,
-            corrections=corrections or None,
-            seed=seed,
-            threads=threads,
-            **options,
-        )
+        result = loaded.update(data, **options)
     print_result(result if as_json else f"{result}\n{saved_line(output or model)}", as_json)

@@ -15,18 +15,14 @@ from sortal.errors import SortalError
 TOKEN_VARIABLE = "SORTAL_TOKEN"
 
 
-def find_token(given: str | None, file: Path | None) -> str | None:
+def find_token(file: Path | None) -> str | None:
     """An empty token is refused, since an unset secret must not open the service."""
-    if given is not None and file is not None:
-        raise SortalError("Pass --token or --token-file, not both.")
-    source, token = "--token", given
+    source, token = TOKEN_VARIABLE, os.environ.get(TOKEN_VARIABLE)
     if file is not None:
         try:
             source, token = str(file), file.read_text("utf-8-sig", errors="replace")
         except OSError as error:
             raise SortalError(f"Cannot read the token in {file}: {error.strerror}.") from None
-    elif given is None:
-        source, token = TOKEN_VARIABLE, os.environ.get(TOKEN_VARIABLE)
     if token is None:
         return None
     token = token.strip()

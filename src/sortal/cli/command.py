@@ -1,0 +1,55 @@
+"""Declares a command on click: its flags reach it as keywords, and its help has sections."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+
+class Flag(click.Option):
+    """`spec` reads as the help does: "-o --output FILE" takes a value, "--json" is a switch."""
+
+    def __init__(self, spec: str, purpose: str, section: str = "Options", **more: Any) -> None:
+        names = spec.split()
+        if names[-1].startswith("-"):
+            more["is_flag"] = True
+        else:
+            more["metavar"] = names.pop()
+        super().__init__(names, help=purpose, **more)
+        self.section = section
+
+    def get_help_extra(self, ctx: click.Context) -> Any:
+        return {}  # no notes such as [x>=1]
+
+
+class Command(click.Command):
+    def invoke(self, ctx: click.Context) -> None:
+        """Passes on only what was given, so that the Python functions alone hold the defaults."""
+        ctx.params = {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in ctx.params.items()
+            if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        }
+        try:
+            super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # click would say 1, which is a failed gate here
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for flag in self.get_params(ctx):
+            if isinstance(flag, click.Option) and (row := flag.get_help_record(ctx)):
+                sections.setdefault(getattr(flag, "section", "Options"), []).append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=26)
+
+
+def command(*params: click.Parameter, name: str = "") -> Callable[[Callable[..., None]], Command]:
+    def declare(run: Callable[..., None]) -> Command:
+        return Command(name or run.__name__, callback=run, params=list(params), help=run.__doc__)
+
+    return declare
