@@ -14,7 +14,7 @@ from common import THREADS, announce, chosen_sets, data_parser, load_set, markdo
 
 import sortal
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.patterns import find_patterns
+from sortal.diagnosis.patterns.search import find_patterns
 from sortal.tables.loading import Reading, load_training
 
 SHARE, BASE_RATE, SLICE_RATE = 0.05, 0.1, 0.3

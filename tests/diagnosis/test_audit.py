@@ -7,8 +7,8 @@ import pytest
 from support import SHARED, TICKETS, needs_shared, topical, write_csv
 
 import sortal
-from sortal.diagnosis import doubts
-from sortal.diagnosis.findings import RareLabel, Repeat, SeenBefore
+from sortal.diagnosis.audit import doubts
+from sortal.diagnosis.audit.findings import RareLabel, Repeat, SeenBefore
 from sortal.tables.loading import load_training
 
 CHANGED = list(range(5, 600, 40))

@@ -57,7 +57,7 @@ def test_a_multi_label_mistake_blames_its_surest_wrong_decision():
 
 
 def test_training_mistakes_are_explained_by_their_own_fold():
-    from sortal.diagnosis.mistakes import find_mistakes
+    from sortal.diagnosis.explain.mistakes import find_mistakes
     from sortal.diagnosis.outcomes import Outcomes
 
     texts, labels = topical(200, 2, signal=0.15)

@@ -9,7 +9,7 @@ from support import SHARED, made_up_words, needs_shared, topical
 import sortal
 from sortal.diagnosis.chance import Strata, log_binomial_tail
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.patterns import find_patterns
+from sortal.diagnosis.patterns.search import find_patterns
 from sortal.report.patterns_text import describe_patterns
 from sortal.tables.loading import Reading, load_labelled, load_training
 from sortal.training import trainer

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sortal.diagnosis.reasons import Span
+from sortal.diagnosis.explain.reasons import Span
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import Predictions
 from sortal.report.html.charts import Axis

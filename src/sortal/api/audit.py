@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from sortal.api.options import ReadOptions, announce, check_types, reading_from
 from sortal.api.outputs import FileName, Outputs
-from sortal.diagnosis import audit as auditing
-from sortal.diagnosis.findings import Findings
+from sortal.diagnosis.audit.checks import check_data
+from sortal.diagnosis.audit.findings import Findings
 from sortal.report.audit_text import describe_audit
 from sortal.runtime.threads import limit_threads
 from sortal.tables.assembly import for_training
@@ -38,7 +38,7 @@ class Audit(Findings):
 
     def sheet(self) -> pl.DataFrame:
         """Every original row and column, worst first, and beside them what was found."""
-        from sortal.diagnosis.sheet import marked_sheet
+        from sortal.diagnosis.audit.sheet import marked_sheet
 
         return marked_sheet(self, self._rows())
 
@@ -103,7 +103,7 @@ def audit(
         dataset, rows = _load(data, labels, reading)
         announce(dataset.notices)
         texts = None if test is None else _test_texts(test, dataset, reading)
-        return outputs.write(Audit(**vars(auditing.audit(dataset, texts, settings)), _rows=rows))
+        return outputs.write(Audit(**vars(check_data(dataset, texts, settings)), _rows=rows))
 
 
 def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[], pl.DataFrame]]:

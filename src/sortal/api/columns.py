@@ -39,7 +39,7 @@ def _with_more(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> d
     if top > 1:
         columns |= _runners_up(model, logits, chosen.values, top)
     if explain:
-        from sortal.diagnosis.explanation import strongest_words
+        from sortal.diagnosis.explain.predictions import strongest_words
 
         columns["explanation"] = strongest_words(model, inputs, logits, chosen.values)
     return columns

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from sortal.api.outputs import FileName, Outputs
-from sortal.diagnosis.explanation import explain_text
-from sortal.diagnosis.label_terms import telling_terms
-from sortal.diagnosis.mistakes import find_mistakes
+from sortal.diagnosis.explain.label_terms import telling_terms
+from sortal.diagnosis.explain.mistakes import find_mistakes
+from sortal.diagnosis.explain.predictions import explain_text
+from sortal.diagnosis.explain.reasons import LabelTerms, Mistake, TextReasons
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.pattern import Pattern
-from sortal.diagnosis.patterns import find_patterns
-from sortal.diagnosis.reasons import LabelTerms, Mistake, TextReasons
+from sortal.diagnosis.patterns.pattern import Pattern
+from sortal.diagnosis.patterns.search import find_patterns
 from sortal.errors import SortalError
 from sortal.model.fitted import FittedModel
 from sortal.report import explanation_text

@@ -11,9 +11,11 @@ import numpy as np
 from sortal.runtime.arrays import Array, Doubles, Hashes, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.tables.texts import Texts
+from sortal.text.characters import fold_hard_rows
 from sortal.text.index import Index
 from sortal.text.places import character_spans, place_tokens
 from sortal.text.preparation import Preparation
+from sortal.text.tokeniser import scan
 from sortal.text.tokens import Tokens
 
 _WORTH_NAMING = 0.1  # of the weight of the text's strongest word
@@ -66,6 +68,14 @@ class Words:
 def read_words(texts: Texts, preparation: Preparation) -> tuple[Tokens, Words]:
     tokens, starts, ends = place_tokens(texts, preparation)
     return tokens, Words(texts, tokens.hashes.take(tokens.ids), starts, ends)
+
+
+def as_written(texts: Texts, tokens: Tokens, start: int, length: int) -> str:
+    """`start` is a place in `tokens.ids`. The run lies in one text, and comes back on one line."""
+    row = int(np.searchsorted(tokens.offsets, start, side="right")) - 1
+    found, first = scan(fold_hard_rows(texts.slice(row, row + 1))), start - tokens.offsets[row]
+    written = found.texts.data[found.starts[first] : found.ends[first + length - 1]]
+    return " ".join(written.tobytes().decode(errors="replace").split())
 
 
 def merged(parts: Sequence[tuple[Words, Array]]) -> tuple[Words, Array]:

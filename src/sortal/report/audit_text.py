@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sortal.diagnosis.findings import Answer, Findings, Repeat
+from sortal.diagnosis.audit.findings import Answer, Findings, Repeat
 from sortal.report.layout import percent, shown, table
 from sortal.tables.wording import counted, listed, places
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sortal.diagnosis.reasons import (
+from sortal.diagnosis.explain.reasons import (
     ColumnPart,
     LabelTerms,
     Mistake,

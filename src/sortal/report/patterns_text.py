@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sortal.diagnosis.pattern import Pattern
+from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.report.layout import percent, shown
 from sortal.tables.wording import counted
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from sortal.diagnosis.findings import Findings
+from sortal.diagnosis.audit.findings import Findings
 from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import Step, Tile, Verdict

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from markupsafe import Markup, escape
 
-from sortal.diagnosis.reasons import Span
+from sortal.diagnosis.explain.reasons import Span
 from sortal.report.layout import shown
 from sortal.tables.dataset import Origins
 from sortal.tables.wording import printable

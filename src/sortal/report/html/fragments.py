@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sortal.diagnosis.findings import Findings
-from sortal.diagnosis.reasons import LabelTerms, TextReasons
+from sortal.diagnosis.audit.findings import Findings
+from sortal.diagnosis.explain.reasons import LabelTerms, TextReasons
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.html.audit import audit_values, audit_verdict

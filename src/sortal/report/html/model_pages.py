@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.pattern import Pattern
+from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.html import charts

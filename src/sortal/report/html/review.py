@@ -10,8 +10,8 @@ import numpy as np
 
 from sortal.diagnosis import curves
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.pattern import Pattern
-from sortal.diagnosis.patterns import find_patterns
+from sortal.diagnosis.patterns.pattern import Pattern
+from sortal.diagnosis.patterns.search import find_patterns
 from sortal.metrics import Confusion, Tally, commonest_guess, default_metric
 from sortal.model.card import Estimate
 from sortal.model.evaluation import Scores

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from markupsafe import Markup
 
-from sortal.diagnosis.findings import answers
-from sortal.diagnosis.mistakes import find_mistakes
+from sortal.diagnosis.audit.findings import answers
+from sortal.diagnosis.explain.mistakes import find_mistakes
+from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.reasons import Mistake
 from sortal.report.html.excerpts import excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named
 from sortal.runtime.arrays import Offsets

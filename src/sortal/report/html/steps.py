@@ -8,7 +8,7 @@ from itertools import islice
 from markupsafe import Markup
 
 from sortal.diagnosis.curves import LearningCurve
-from sortal.diagnosis.pattern import Pattern
+from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.model.evaluation import Scores
 from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sortal.diagnosis.linear_credit import lead
+from sortal.diagnosis.explain.linear_credit import lead
 from sortal.diagnosis.words import Words
 from sortal.features.corpus import Corpus
 from sortal.model.recipe import Member

@@ -6,10 +6,10 @@ import time
 
 import numpy as np
 
-from sortal.diagnosis.doubts import find_doubts
-from sortal.diagnosis.findings import Findings, SeenBefore, having
-from sortal.diagnosis.repeats import distinct_texts, find_repeats, rare_labels
-from sortal.diagnosis.shortcuts import find_shortcuts
+from sortal.diagnosis.audit.doubts import find_doubts
+from sortal.diagnosis.audit.findings import Findings, SeenBefore, having
+from sortal.diagnosis.audit.repeats import distinct_texts, find_repeats, rare_labels
+from sortal.diagnosis.audit.shortcuts import find_shortcuts
 from sortal.model.recipe import Examples
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset
@@ -24,7 +24,7 @@ from sortal.training.sources import Sources
 _FEWEST_TO_JUDGE = 5  # texts of a label; with fewer, disagreeing is the model's fault
 
 
-def audit(dataset: Dataset, test: Texts | None, settings: Settings) -> Findings:
+def check_data(dataset: Dataset, test: Texts | None, settings: Settings) -> Findings:
     started = time.perf_counter()
     examples = Examples.of(dataset, seed=settings.seed)
     corpus, targets = examples.rows.corpus, dataset.targets

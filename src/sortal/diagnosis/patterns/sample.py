@@ -9,7 +9,7 @@ import numpy as np
 
 from sortal.diagnosis.chance import Strata
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.pattern import Kind, Pattern
+from sortal.diagnosis.patterns.pattern import Kind, Pattern
 from sortal.features.corpus import Corpus
 from sortal.metrics import Confusion, confusions, ratio
 from sortal.model.evaluation import share_of

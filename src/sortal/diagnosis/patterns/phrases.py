@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from sortal.diagnosis.chance import PHRASES, Strata
-from sortal.diagnosis.sample import FEWEST_ROWS, Sample, Slice
-from sortal.diagnosis.spans import as_written
+from sortal.diagnosis.patterns.sample import FEWEST_ROWS, Sample, Slice
+from sortal.diagnosis.words import as_written
 from sortal.features.corpus import Ngrams
 from sortal.features.matrix import Matrix
 from sortal.features.vocabulary import term_totals

@@ -6,8 +6,8 @@ import unicodedata
 
 import numpy as np
 
-from sortal.diagnosis.leaving_out import runs_transformer
-from sortal.diagnosis.reasons import LabelTerms, Term
+from sortal.diagnosis.explain.leaving_out import runs_transformer
+from sortal.diagnosis.explain.reasons import LabelTerms, Term
 from sortal.features.corpus import Ngrams
 from sortal.features.vocabulary import Vocabulary
 from sortal.model.decisions import label_logits

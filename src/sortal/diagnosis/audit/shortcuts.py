@@ -14,9 +14,9 @@ from functools import partial
 
 import numpy as np
 
+from sortal.diagnosis.audit.findings import Shortcut
 from sortal.diagnosis.chance import log_binomial_tail
-from sortal.diagnosis.findings import Shortcut
-from sortal.diagnosis.spans import as_written
+from sortal.diagnosis.words import as_written
 from sortal.features.corpus import Corpus
 from sortal.runtime.arrays import Array, Bools, Hashes, Offsets
 from sortal.runtime.progress import report

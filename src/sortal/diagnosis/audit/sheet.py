@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from sortal.diagnosis.findings import Answer, Findings, having
+from sortal.diagnosis.audit.findings import Answer, Findings, having
 from sortal.tables.names import folded
 
 # With `predicted` and `flagged` in its header, a reader takes a file for sortal's own, and undoes

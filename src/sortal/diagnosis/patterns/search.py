@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from sortal.diagnosis.chance import LEVEL, Strata
-from sortal.diagnosis.cleaning import with_cleaners_measured
-from sortal.diagnosis.label_patterns import label_patterns
-from sortal.diagnosis.mined_phrases import LEAST_PHRASE_ODDS, Phrases
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.pattern import Change, Pattern
-from sortal.diagnosis.sample import Sample, Slice
-from sortal.diagnosis.slices import named_slices
+from sortal.diagnosis.patterns.cleaning import with_cleaners_measured
+from sortal.diagnosis.patterns.labels import label_patterns
+from sortal.diagnosis.patterns.pattern import Change, Pattern
+from sortal.diagnosis.patterns.phrases import LEAST_PHRASE_ODDS, Phrases
+from sortal.diagnosis.patterns.sample import Sample, Slice
+from sortal.diagnosis.patterns.slices import named_slices
 from sortal.runtime.arrays import Offsets
 from sortal.runtime.progress import report
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from sortal.diagnosis.chance import LEVEL
-from sortal.diagnosis.pattern import Change, Pattern
-from sortal.diagnosis.sample import Sample, Slice
+from sortal.diagnosis.patterns.pattern import Change, Pattern
+from sortal.diagnosis.patterns.sample import Sample, Slice
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
 from sortal.runtime.arrays import Array, Offsets

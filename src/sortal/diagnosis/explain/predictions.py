@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.diagnosis.credit import CLOSE_LOOK, Credits, Explainer
-from sortal.diagnosis.linear_credit import lead
-from sortal.diagnosis.reasons import Reasons, TextReasons
+from sortal.diagnosis.explain.credit import CLOSE_LOOK, Credits, Explainer
+from sortal.diagnosis.explain.linear_credit import lead
+from sortal.diagnosis.explain.reasons import Reasons, TextReasons
 from sortal.model.decisions import label_logits
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sortal.diagnosis.credit import Credits, Explainer
-from sortal.diagnosis.explanation import WORDS_NAMED, runners_up, standings
+from sortal.diagnosis.explain.credit import Credits, Explainer
+from sortal.diagnosis.explain.predictions import WORDS_NAMED, runners_up, standings
+from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.reasons import Mistake
 from sortal.features.corpus import Corpus
 from sortal.model.memory import usable_bytes
 from sortal.runtime.arrays import Array, Ids, Offsets

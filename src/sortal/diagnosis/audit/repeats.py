@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.diagnosis.findings import RareLabel, Repeat, answers
+from sortal.diagnosis.audit.findings import RareLabel, Repeat, answers
 from sortal.runtime.arrays import Array, Hashes, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
 

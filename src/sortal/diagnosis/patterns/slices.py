@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from sortal.diagnosis.chance import COLUMNS, SHAPES
-from sortal.diagnosis.sample import FEWEST_ROWS, Sample, Slice
+from sortal.diagnosis.patterns.sample import FEWEST_ROWS, Sample, Slice
 from sortal.features.corpus import Ngrams
 from sortal.features.matrix import Matrix
 from sortal.features.vocabulary import term_totals

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from sortal.diagnosis.leaving_out import Omissions
-from sortal.diagnosis.linear_credit import TermWeights, lead
-from sortal.diagnosis.reasons import ColumnPart, Span, Term
+from sortal.diagnosis.explain.leaving_out import Omissions
+from sortal.diagnosis.explain.linear_credit import TermWeights, lead
+from sortal.diagnosis.explain.reasons import ColumnPart, Span, Term
 from sortal.diagnosis.words import Words, merged, read_words
 from sortal.features.corpus import Corpus
 from sortal.features.extras import Categories, Numbers

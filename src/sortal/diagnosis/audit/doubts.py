@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sortal.diagnosis.findings import Doubt, answers
+from sortal.diagnosis.audit.findings import Doubt, answers
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import Svm
 from sortal.metrics import correct, default_metric

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sortal.diagnosis.audit.findings import having
 from sortal.diagnosis.chance import LABELS, LEVEL, log_binomial_tail
-from sortal.diagnosis.findings import having
-from sortal.diagnosis.pattern import Pattern
-from sortal.diagnosis.sample import Sample, Slice
+from sortal.diagnosis.patterns.pattern import Pattern
+from sortal.diagnosis.patterns.sample import Sample, Slice
 from sortal.metrics import Tally, confusions, ratio
 from sortal.runtime.arrays import Array, Bools, Doubles
 from sortal.tables.dataset import Targets

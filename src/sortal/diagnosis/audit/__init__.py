@@ -1,0 +1,1 @@
+"""Checks labelled data: doubtful labels, repeats, rare labels and shortcuts."""

@@ -1,0 +1,1 @@
+"""What a model's mistakes have in common, beyond chance."""
