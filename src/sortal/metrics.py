@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,25 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles
 from sortal.tables.dataset import Label, Targets
 
-AVERAGES = tuple(
-    f"{average}_{measure}"
-    for average in ("macro", "weighted")
-    for measure in ("precision", "recall", "f1")
-)
-METRICS = ("accuracy", "micro_f1", *AVERAGES)
 _CALIBRATION_BINS = 15
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Metrics:
+    accuracy: float  # with several labels a row, of whole rows
+    micro_f1: float
+    macro_precision: float
+    macro_recall: float
+    macro_f1: float
+    weighted_precision: float
+    weighted_recall: float
+    weighted_f1: float
+
+    def score(self, metric: str) -> float:
+        return float(getattr(self, metric))
+
+
+METRICS = tuple(field.name for field in fields(Metrics))
 
 
 def default_metric(multi_label: bool) -> str:
@@ -72,6 +84,10 @@ class Tally:
         average, measure = metric.split("_")
         weights = self.support if average == "weighted" else self.in_play
         return float(ratio((self.per_label(measure) * weights).sum(), weights.sum()))
+
+    def scores(self) -> dict[str, Any]:
+        """The fields of `Metrics`."""
+        return {metric: self.score(metric) for metric in METRICS}
 
     @property
     def in_play(self) -> Bools:

@@ -11,7 +11,7 @@ from support import TICKETS, arrays_in, topical
 
 import sortal
 from sortal import SortalError
-from sortal.metrics import AVERAGES
+from sortal.metrics import METRICS
 from sortal.model.recipe import Examples
 from sortal.model.recipe_names import recipe_named
 from sortal.tables.loading import load_training
@@ -161,7 +161,7 @@ def test_the_command_prints_json_and_saves_the_winner(cli):
     outcome = cli("compare", TICKETS, *recipes, "--folds", 3, "--json", "-o", "best.sortal")
     found = json.loads(outcome.out)
     assert (outcome.status, found["folds"], found["results"][0]["recipe"]) == (0, 3, "nbsvm")
-    assert found["results"][0].keys() >= {"accuracy", "train_accuracy", "seconds", *AVERAGES}
+    assert found["results"][0].keys() >= {"train_accuracy", "seconds", *METRICS}
     saved = sortal.load("best.sortal").to_dict()
     assert (saved["rows"], saved["members"][0]["recipe"]) == (found["rows"], "nbsvm")
 

@@ -184,7 +184,7 @@ class Featurizer:
         """Whether a linear score on these features is a sum over a text's tokens and n-grams."""
         plain = self.projection is None and self.dense is None and self.raw is None
         return plain and all(
-            block.ngrams.unit != "chars" and not block.ngrams.preparation.changes_words
+            block.ngrams.unit != "chars" and not block.ngrams.preparation.lemmas
             for block in self.blocks
         )
 

@@ -118,6 +118,23 @@ def gather(
 
 
 @subroutine
+def scatter(
+    table: Floats,
+    base: Scalar,
+    stride: Scalar,
+    columns: Ids,
+    values: Floats,
+    start: Scalar,
+    end: Scalar,
+    step: Lanes,
+) -> None:
+    """The reverse of `gather`: adds `step` times each value to its column's lanes."""
+    for entry in range(np.uint64(start), np.uint64(end)):
+        at = base + columns[entry] * stride
+        store(table, at, load(table, at, step) + step * spread(values[entry], step))
+
+
+@subroutine
 def add_product(
     table: Floats,
     base: Scalar,

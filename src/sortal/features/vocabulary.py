@@ -165,9 +165,8 @@ def term_totals(counts: Counts, rows: Offsets, *, repeats: bool = False) -> Ids:
 def _canonical_order(hashes: Hashes, lengths: Bytes, frequencies: Ids) -> Offsets:
     by_hash = np.argsort(hashes)
     # Sixteen bits get NumPy's radix sort.
-    rank = lengths.astype(np.uint16) << 12 | (4095 - np.minimum(frequencies, 4095)).astype(
-        np.uint16
-    )
+    rarity = (4095 - np.minimum(frequencies, 4095)).astype(np.uint16)
+    rank = lengths.astype(np.uint16) << 12 | rarity
     return by_hash[np.argsort(rank[by_hash], kind="stable")]
 
 

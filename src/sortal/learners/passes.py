@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from sortal.features.matrix import Matrix
 from sortal.learners.base import LinearHead, Problem
-from sortal.runtime.arrays import Array, Floats, Ids, Offsets, Scalar
+from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import WIDE, prefetch
 from sortal.runtime.threads import checkpoint, parallel_map
 
 _ENTRIES_A_CALL = 1 << 23  # between chances to answer Ctrl-C
+
+Span = tuple[int, int]  # of outputs
 
 
 def pieces(order: Offsets, matrix: Matrix, outputs: int = 1) -> Iterator[Offsets]:
@@ -24,14 +28,15 @@ def pieces(order: Offsets, matrix: Matrix, outputs: int = 1) -> Iterator[Offsets
         yield rows
 
 
-def yes_or_no(problem: Problem, fit: Callable[[Ids, Floats], Array]) -> LinearHead:
-    """Fits each output by itself. `fit` takes 0s and 1s and costs; it gives weights, bias last."""
+def spans(outputs: int, most: int) -> list[Span]:
+    """The outputs in blocks of about the same size."""
+    cuts = np.linspace(0, outputs, -(-outputs // most) + 1).round().astype(int).tolist()
+    return list(itertools.pairwise(cuts))
 
-    def fit_output(output: int) -> Array:
-        answers = problem.positives(output, output + 1)[:, 0].astype(np.int32)
-        return fit(answers, np.ascontiguousarray(problem.costs(output, output + 1)[:, 0]))
 
-    table = np.column_stack(parallel_map(fit_output, range(problem.outputs)))
+def by_blocks(problem: Problem, most: int, fit: Callable[[Problem, Span], Floats]) -> LinearHead:
+    """Fits blocks of outputs side by side. `fit` gives features by outputs, with the bias last."""
+    table = np.hstack(parallel_map(partial(fit, problem), spans(problem.outputs, most)))
     return LinearHead.of(table[:-1], table[-1])
 
 

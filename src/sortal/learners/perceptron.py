@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.matrix import Matrix, add_product, gather, padded
+from sortal.features.matrix import add_product, gather, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import pieces, prefetch_ahead, row_squares, yes_or_no
+from sortal.learners.passes import Span, by_blocks, pieces, prefetch_ahead, row_squares
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel
 from sortal.runtime.lanes import WIDE, load, store, total, zeros
@@ -51,13 +51,15 @@ class Perceptron:
             )
 
     def fit(self, problem: Problem) -> LinearHead:
-        matrix, outputs, seed = problem.matrix, problem.outputs, problem.seed
-        if problem.targets.multi_label or outputs == 1:
-            return yes_or_no(problem, lambda yes, costs: self._solve(matrix, yes, costs, 1, seed))
-        table = self._solve(matrix, problem.targets.values, problem.costs()[:, 0], outputs, seed)
-        return LinearHead.of(table[:-1], table[-1])
+        return by_blocks(
+            problem, 1 if problem.targets.multi_label else problem.outputs, self._solve
+        )
 
-    def _solve(self, matrix: Matrix, labels: Ids, costs: Floats, outputs: int, seed: int) -> Floats:
+    def _solve(self, problem: Problem, span: Span) -> Floats:
+        matrix, labels, outputs = problem.matrix, problem.targets.values, span[1] - span[0]
+        if problem.targets.multi_label:
+            labels = labels[:, span[0]].astype(np.int32)
+        costs = np.ascontiguousarray(problem.costs(*span)[:, 0])
         size = (matrix.width + 1) * outputs
         weights = padded(size)
         dated = np.zeros(size * self.average, np.float32)  # each change times the step it came at
@@ -65,7 +67,7 @@ class Perceptron:
         lead, bias_gain = self.margin * self.rate * typical, _BIAS_SHARE * typical
         data = matrix.offsets, matrix.columns, matrix.values, labels, costs
         state = weights, dated, padded(outputs), outputs
-        random, steps = np.random.default_rng(seed), 0
+        random, steps = np.random.default_rng(problem.seed), 0
         for epoch in range(self.epochs):
             report(f"Fitting the perceptron, epoch {epoch + 1} of {self.epochs}")
             rate = self.rate * self.decay ** (epoch // self.decay_every)

@@ -11,9 +11,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.matrix import gather, padded
+from sortal.features.matrix import gather, padded, scatter
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import pieces, prefetch_ahead
+from sortal.learners.passes import Span, by_blocks, pieces, prefetch_ahead
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
@@ -29,7 +29,6 @@ from sortal.runtime.lanes import (
     zeros,
 )
 from sortal.runtime.progress import report
-from sortal.runtime.threads import parallel_map
 
 _SPARSE_BIAS_GAIN = 0.01  # the bias is in every row, so it would swing far more than a term
 
@@ -64,14 +63,11 @@ class Sgd:
             )
 
     def fit(self, problem: Problem) -> LinearHead:
-        blocks = np.array_split(np.arange(problem.outputs), -(-problem.outputs // WIDE))
-        table = np.hstack(parallel_map(lambda block: self._solve(problem, block), blocks))
-        return LinearHead.of(table[:-1], table[-1])
+        return by_blocks(problem, WIDE, self._solve)
 
-    def _solve(self, problem: Problem, block: Offsets) -> Floats:
+    def _solve(self, problem: Problem, span: Span) -> Floats:
         """With the rate at 1 / (alpha × t), the weights are a plain sum of rows divided by t."""
-        matrix, lanes = problem.matrix, len(block)
-        span = int(block[0]), int(block[-1]) + 1
+        matrix, lanes = problem.matrix, span[1] - span[0]
         pulls = np.zeros((len(matrix), 1 if lanes == 1 else WIDE), np.float32)
         pulls[:, :lanes] = np.where(problem.positives(*span), 1, -1) * problem.costs(*span)
         memory, bias = padded(matrix.width * lanes), padded(0)
@@ -122,9 +118,7 @@ def _descend(fit: Fit, order: Offsets, clock: Scalar, losses: Floats, zero: Lane
         if not differ(step, zero):
             continue
         offset = offset + step * spread(bias_gain / (alpha * now), zero)
-        for entry in range(np.uint64(start), np.uint64(end)):
-            at = columns[entry] * lanes
-            store(sums, at, load(sums, at, zero) + step * spread(values[entry], zero))
+        scatter(sums, np.int64(0), lanes, columns, values, start, end, step)
     store(bias, 0, offset)
     store(losses, 0, load(losses, 0, zero) + loss)
 

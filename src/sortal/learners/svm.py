@@ -6,7 +6,6 @@ to 16 labels, one to a vector lane; blocks of labels are independent and run sid
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
@@ -16,7 +15,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import Matrix, gather, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import prefetch_ahead
+from sortal.learners.passes import Span, pieces, prefetch_ahead, spans
 from sortal.runtime.arrays import Bools, Floats, Ids, Offsets
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
@@ -33,12 +32,11 @@ from sortal.runtime.lanes import (
     zeros,
 )
 from sortal.runtime.progress import report
-from sortal.runtime.threads import checkpoint, parallel_map
+from sortal.runtime.threads import parallel_map
 
 # What is kept for each row, a vector each.
 _ALPHA, _SIGN, _SLACK, _CURVATURE, _FIELDS = range(5)
 MOST_PASSES = 300
-_ENTRIES_A_CALL = 1 << 23  # between chances to answer Ctrl-C
 _NO_GAINS = np.empty(0, np.float32)
 
 
@@ -72,7 +70,7 @@ def solve(
     lanes, blocks = label_blocks(outputs)
     weights = np.empty((width + 1, outputs), np.float32)
 
-    def solve_block(block: tuple[int, int]) -> None:
+    def solve_block(block: Span) -> None:
         start, stop = block
         gains = _NO_GAINS
         if factors:
@@ -86,11 +84,10 @@ def solve(
     return LinearHead.of(weights[:-1], weights[-1])
 
 
-def label_blocks(outputs: int) -> tuple[int, list[tuple[int, int]]]:
+def label_blocks(outputs: int) -> tuple[int, list[Span]]:
     """The lanes of a block, and each block's outputs."""
     lanes = NARROW if outputs <= 2 * NARROW else WIDE
-    cuts = np.linspace(0, outputs, -(-outputs // lanes) + 1).round().astype(int).tolist()
-    return lanes, list(itertools.pairwise(cuts))
+    return lanes, spans(outputs, lanes)
 
 
 def gain_table(width: int, lanes: int, outputs: int) -> tuple[Floats, Floats]:
@@ -105,7 +102,7 @@ class Descent:
     def __init__(
         self, matrix: Matrix, positives: Bools, costs: Floats, lanes: int, gains: Floats
     ) -> None:
-        self._arrays = matrix.offsets, matrix.columns, matrix.values
+        self._matrix, self._arrays = matrix, (matrix.offsets, matrix.columns, matrix.values)
         self._lanes, self._gains = lanes, gains
         self._table = padded((matrix.width + 1) * lanes)
         self.weights = self._table[:-WIDE].reshape(-1, lanes)  # the last row is the bias
@@ -130,12 +127,12 @@ class Descent:
         shortfall = np.maximum(1 - state[:, _SIGN] * scores, 0)
         state[:, _ALPHA] = settled * shortfall / state[:, _SLACK]
 
-    def finish(self, tolerance: float, seed: int, out: Floats, block: tuple[int, int]) -> None:
+    def finish(self, tolerance: float, seed: int, out: Floats, block: Span) -> None:
         """Runs passes until the gap is small, and writes the weights to the block's columns."""
         (start, stop), random = block, np.random.default_rng(seed)
         for number in range(MOST_PASSES):
             report(f"Fitting labels {start + 1} to {stop} of {out.shape[1]}, pass {number + 1}")
-            if self.run_pass(random.permutation(len(self._arrays[0]) - 1)) < tolerance:
+            if self.run_pass(random.permutation(len(self._matrix))) < tolerance:
                 break
         out[:, start:stop] = self.weights[:, : stop - start]
         out[-1, start:stop] = self.mean_bias[: stop - start]
@@ -149,13 +146,12 @@ class Descent:
     def measured_pass(self, order: Offsets) -> tuple[float, float]:
         """Returns the duality gap that the pass met, and what it added to the dual objective."""
         gap, gained, self.mean_bias = 0.0, 0.0, np.zeros(self._lanes)
-        for rows in np.array_split(order, len(self._arrays[1]) // _ENTRIES_A_CALL + 1):
+        for rows in pieces(order, self._matrix):
             totals = np.zeros((3, self._lanes), np.float32)
             _run(*self._arrays, rows, self._state, self._table, self._gains, totals)
             gap += float(totals[0].sum())
             gained += float(totals[1].sum())
             self.mean_bias += (self.weights[-1] * len(rows) + totals[2]) / max(len(order), 1)
-            checkpoint()
         return gap, gained
 
 

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from sortal.metrics import (
-    METRICS,
     Confusion,
     LabelScores,
+    Metrics,
     Tally,
     calibration_error,
     confusions,
@@ -18,6 +18,7 @@ from sortal.metrics import (
     label_scores,
 )
 from sortal.model.fitted import Predictions
+from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Label, Targets
 
 
@@ -37,16 +38,8 @@ class Overlap:
 
 
 @dataclass(frozen=True, repr=False)
-class Scores:
+class Scores(Metrics):
     rows: int
-    accuracy: float  # for a multi-label model, of whole rows
-    micro_f1: float
-    macro_precision: float
-    macro_recall: float
-    macro_f1: float
-    weighted_precision: float
-    weighted_recall: float
-    weighted_f1: float
     calibration_error: float
     accepted: Accepted
     per_label: tuple[LabelScores, ...]
@@ -64,8 +57,8 @@ class Scores:
         if truth.multi_label:
             claimed = (truth.values == predicted)[np.arange(len(truth)), predictions.about]
         return cls(
-            len(truth),
-            **{metric: tally.score(metric) for metric in METRICS},  # type: ignore[arg-type]
+            **tally.scores(),
+            rows=len(truth),
             calibration_error=calibration_error(predictions.confidence, claimed),
             accepted=Accepted(float(accepted.mean()), share_of(right[accepted])),
             per_label=label_scores(tally, truth.labels),
@@ -75,7 +68,7 @@ class Scores:
         )
 
 
-def widened(predictions: Predictions, truth: Targets) -> np.ndarray:
+def widened(predictions: Predictions, truth: Targets) -> Array:
     """The predicted values, with a column too for each label that only the data has."""
     values = predictions.values
     if not truth.multi_label:
@@ -83,5 +76,5 @@ def widened(predictions: Predictions, truth: Targets) -> np.ndarray:
     return np.pad(values, ((0, 0), (0, len(truth.labels) - values.shape[1])))
 
 
-def share_of(flags: np.ndarray) -> float | None:
+def share_of(flags: Array) -> float | None:
     return float(flags.mean()) if len(flags) else None

@@ -13,7 +13,6 @@ from sortal.features.vocabulary import Vocabulary
 from sortal.features.weighting import CURVES, curves
 from sortal.model import linear_kernel as layout
 from sortal.model.linear_kernel import score_texts
-from sortal.model.topic import word_strangeness
 from sortal.runtime.arrays import Array, Floats, Ids
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import parallel_map, thread_count
@@ -23,6 +22,9 @@ from sortal.text.characters import character_table, fold_hard_rows
 from sortal.text.chunks import chunks
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
+from sortal.text.ngrams import LONGEST_NGRAM
+from sortal.text.preparation import Preparation
+from sortal.text.tokens import is_punctuation
 
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 1 << 14, 1 << 20
 _WEIGHTS_A_PIECE = 1 << 17  # they stay in the cache
@@ -40,8 +42,14 @@ class Share:
 class LinearTable:
     """Of shares with one preparation. Those with the same features are summed into a channel."""
 
-    def __init__(self, shares: Sequence[Share], lexicon: Vocabulary | None, outputs: int) -> None:
-        self._outputs = outputs
+    def __init__(
+        self,
+        preparation: Preparation,
+        shares: Sequence[Share],
+        lexicon: Vocabulary | None,
+        outputs: int,
+    ) -> None:
+        self.preparation, self._outputs = preparation, outputs
         channels: dict[TermBlock, list[Share]] = {}
         for share in shares:
             channels.setdefault(share.block, []).append(share)
@@ -69,15 +77,16 @@ class LinearTable:
         strangeness = np.empty(0, np.float32)
         if lexicon is not None:
             strangeness = np.ones(numbers[lexicon].max(initial=-1) + 2, np.float32)
-            strangeness[numbers[lexicon]] = word_strangeness(lexicon)
-        unwanted = shares[0].block.ngrams.preparation.unwanted if shares else None
+            strangeness[numbers[lexicon]] = _word_strangeness(lexicon)
+        unwanted = preparation.unwanted
         dropped = np.empty(0, np.uint64) if unwanted is None else unwanted.slots
         slots = self._index.slots, self._gram_index.slots, dropped
         self.arguments = character_table(), curves(), self._plan, *slots, self._table, strangeness
 
     def add_scores(self, texts: Texts, scores: Floats, evidence: Floats) -> None:
         def score(bounds: tuple[int, int]) -> None:
-            piece, rows = fold_hard_rows(texts.slice(*bounds)), slice(*bounds)
+            piece = fold_hard_rows(self.preparation.clean(texts.slice(*bounds)))
+            rows = slice(*bounds)
             score_texts(piece.data, piece.offsets, *self.arguments, scores[rows], evidence[rows])
 
         size = min(max(texts.size // (4 * thread_count()) + 1, _SMALLEST_CHUNK), _LARGEST_CHUNK)
@@ -131,6 +140,17 @@ class LinearTable:
                 terms[:] = Matrix(counts.offsets, columns * known, values, len(own)) @ own
 
 
+def _word_strangeness(lexicon: Vocabulary) -> Floats:
+    """From 0 for a common word towards the 1 of an unknown one; -1 for ASCII punctuation.
+
+    A text's strangeness is the mean over its distinct words.
+    """
+    values = (1 / (1 + lexicon.frequencies)).astype(np.float32)
+    punctuation = is_punctuation(lexicon.units)[lexicon.parts[:, 0]]
+    values[np.flatnonzero(lexicon.spelled)[punctuation]] = -1
+    return values
+
+
 def _number_terms(
     vocabularies: list[Vocabulary], first: Texts
 ) -> tuple[Index, dict[Vocabulary, Ids]]:
@@ -138,13 +158,10 @@ def _number_terms(
     index = Index(2 * max(map(len, vocabularies), default=0))  # roomy, for short probes
     index.add(hash_whole(first))
     numbers = {vocabulary: np.empty(len(vocabulary), np.int32) for vocabulary in vocabularies}
-    for length in range(
-        1, max((int(v.lengths[-1]) for v in vocabularies if len(v)), default=0) + 1
-    ):
+    for length in range(1, LONGEST_NGRAM + 1):
+        bounds = np.array([length, length + 1], np.uint8)
         for vocabulary in vocabularies:
-            own = slice(
-                *np.searchsorted(vocabulary.lengths, np.array([length, length + 1], np.uint8))
-            )
+            own = slice(*np.searchsorted(vocabulary.lengths, bounds))
             index.add(vocabulary.hashes[own], numbers[vocabulary][own])
     return index, numbers
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from sortal.features.corpus import Corpus
 from sortal.features.extras import Numbers
 from sortal.features.vocabulary import Vocabulary
 from sortal.model.decisions import choose
@@ -23,7 +22,7 @@ from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
 from sortal.text.characters import fold
-from sortal.text.cleaners import CLEANERS, MOST_GROWTH, Cleaner
+from sortal.text.cleaners import MOST_GROWTH, Cleaner
 
 _LONGEST = 1 << 16  # characters; the batch checks longer texts, and its wrapping is nothing to them
 _NO_EVIDENCE = np.zeros((1, 2), np.float32)
@@ -42,13 +41,10 @@ class OneTextScorer(Scorer):
         schema: Schema,
     ) -> None:
         super().__init__(members, blend, bias, lexicon)
-        self.all_in_tables = not self._others
+        self.all_in_tables = not self.others
         self._schema = schema
-        self._passes = [
-            ([CLEANERS[name] for name in CLEANERS if name in preparation.cleaners], table.arguments)
-            for preparation, table in self._tables.items()
-        ]
-        self._unsaid = self._extra_logits(without_extras(Texts.from_strings([""]), schema))
+        self._passes = [(table.preparation.steps, table.arguments) for table in self.tables]
+        self._unsaid = self.extra_logits(without_extras(Texts.from_strings([""]), schema))
         self._start = self.bias + self._unsaid
         self._categories: dict[tuple[str, str], Floats] = {}
         self._numbers = {name: self._at_knots(name) for name in schema.numbers}
@@ -93,29 +89,23 @@ class OneTextScorer(Scorer):
         if (effect := self._categories.get((name, value))) is None:
             inputs = without_extras(Texts.from_strings([""]), self._schema)
             given = {**inputs.categories, name: Texts.from_strings([value])}
-            effect = self._extra_logits(Inputs(inputs.texts, given, inputs.numbers)) - self._unsaid
+            effect = self.extra_logits(Inputs(inputs.texts, given, inputs.numbers)) - self._unsaid
             if len(self._categories) < _MOST_REMEMBERED and len(value) < 200:
                 self._categories[name, value] = effect
         return effect
 
     def _at_knots(self, name: str) -> tuple[list[float], list[Array], list[Array]]:
         """A number's effect is a straight line between knots: its value and slope at each."""
-        extras = [extra for featurizer, _ in self._extras for extra in featurizer.extras]
+        extras = [extra for featurizer, _ in self.extras for extra in featurizer.extras]
         own = [extra.knots for extra in extras if isinstance(extra, Numbers) and extra.name == name]
         knots = np.unique(np.concatenate(own or [np.zeros(1)]))
         inputs = without_extras(Texts.from_strings([""] * len(knots)), self._schema)
         given = Inputs(inputs.texts, inputs.categories, {**inputs.numbers, name: knots})
-        effects = self._extra_logits(given) - self._unsaid
+        effects = self.extra_logits(given) - self._unsaid
         slopes = (
             np.diff(effects, axis=0, append=effects[-1:]) / np.append(np.diff(knots), 1)[:, None]
         )
         return knots.tolist(), list(effects[:, None]), list(slopes[:, None])
-
-    def _extra_logits(self, inputs: Inputs) -> Floats:
-        logits, rows = np.zeros((len(inputs), len(self.bias)), np.float32), Corpus(inputs).rows()
-        for extras, weights in self._extras:
-            logits += extras.transform(rows) @ weights
-        return logits
 
 
 @functools.lru_cache(2048)

@@ -25,36 +25,43 @@ class Scorer:
         self, members: Sequence[Member], blend: Floats, bias: Floats, lexicon: Vocabulary | None
     ) -> None:
         self.bias = bias.copy()
-        self._others: list[tuple[Member, float]] = []
-        self._extras: list[tuple[Featurizer, Floats]] = []
+        self.others: list[tuple[Member, float]] = []
+        self.extras: list[tuple[Featurizer, Floats]] = []
         plain = Preparation()
         shares: dict[Preparation, list[Share]] = {} if lexicon is None else {plain: []}
         for member, weight in zip(members, blend, strict=True):
             head = member.head.linear() if member.featurizer.foldable else None
             if head is None:
-                self._others.append((member, weight))
+                self.others.append((member, weight))
             else:
                 for share in self._split(member.featurizer, head, weight):
                     shares.setdefault(share.block.ngrams.preparation, []).append(share)
-        self._tables = {
-            preparation: LinearTable(own, lexicon if preparation == plain else None, len(bias))
+        self.tables = [
+            LinearTable(preparation, own, lexicon if preparation == plain else None, len(bias))
             for preparation, own in shares.items()
-        }
+        ]
 
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Logits, rows by outputs, and the evidence that `linear_kernel` describes."""
         logits = np.tile(self.bias, (len(inputs), 1))
         evidence = np.zeros((len(inputs), 2), np.float32)
-        for preparation, table in self._tables.items():
-            table.add_scores(preparation.clean(inputs.texts), logits, evidence)
-        if len(inputs) and (self._others or self._extras):
+        for table in self.tables:
+            table.add_scores(inputs.texts, logits, evidence)
+        if len(inputs) and self.extras:
+            logits += self.extra_logits(inputs)
+        if len(inputs) and self.others:
             rows = Corpus(inputs).rows()
-            for extras, weights in self._extras:
-                logits += extras.transform(rows) @ weights
-            for member, weight in self._others:
+            for member, weight in self.others:
                 logits += weight * member.scores(rows)
                 evidence[member.knows(rows), KNOWN] = 1
         return logits, evidence
+
+    def extra_logits(self, inputs: Inputs) -> Floats:
+        """What the extra columns add, through the members that are in tables."""
+        logits, rows = np.zeros((len(inputs), len(self.bias)), np.float32), Corpus(inputs).rows()
+        for extras, weights in self.extras:
+            logits += extras.transform(rows) @ weights
+        return logits
 
     def _split(self, featurizer: Featurizer, head: LinearHead, weight: float) -> list[Share]:
         self.bias += weight * head.bias
@@ -66,5 +73,5 @@ class Scorer:
             start += len(block)
         if featurizer.extras:
             weights = (head.weights[start:] * weight * head.steps).astype(np.float32)
-            self._extras.append((Featurizer((), featurizer.extras), weights))
+            self.extras.append((Featurizer((), featurizer.extras), weights))
         return shares

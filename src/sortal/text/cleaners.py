@@ -18,7 +18,7 @@ from sortal.text.mail import drop_headers, drop_quotes, drop_signatures
 from sortal.text.markup import strip_html
 from sortal.text.negation import mark_negation
 
-_CHUNK_BYTES = 1 << 19
+_CHUNK_BYTES = 1 << 20
 MOST_GROWTH = 3  # bytes out for each byte in
 _SAMPLE_ROWS, _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 400, 1 << 19, 20
 _COMMON = 0.1
@@ -34,7 +34,8 @@ class Cleaner:
             checkpoint()
             return self._clean(texts.slice(*rows))
 
-        return Texts.joined(parallel_map(clean, chunks(texts.offsets, _CHUNK_BYTES)))
+        pieces = parallel_map(clean, chunks(texts.offsets, _CHUNK_BYTES))
+        return pieces[0] if len(pieces) == 1 else Texts.joined(pieces)
 
     def _clean(self, texts: Texts) -> Texts:
         content = texts.data[texts.offsets[0] : texts.offsets[-1]].tobytes()
@@ -43,6 +44,7 @@ class Cleaner:
         out = np.empty(MOST_GROWTH * texts.size + 1, np.uint8)
         offsets = np.zeros(len(texts) + 1, np.int64)
         self.rewrite(texts.data, texts.offsets, out, offsets[1:])
+        out.flags.writeable = False
         return Texts(out, offsets)
 
 
@@ -71,6 +73,5 @@ def common_cleaners(texts: Texts) -> tuple[str, ...]:
 
 
 def _changed(before: Texts, after: Texts) -> float:
-    return sum(before.encoded(row) != after.encoded(row) for row in range(len(before))) / len(
-        before
-    )
+    rows = range(len(before))
+    return sum(before.encoded(row) != after.encoded(row) for row in rows) / len(rows)

@@ -11,7 +11,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Offsets
 from sortal.tables.texts import Texts
-from sortal.text.cleaners import CLEANERS
+from sortal.text.cleaners import CLEANERS, Cleaner
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 from sortal.text.lemmas import lemmas_of
@@ -55,21 +55,19 @@ class Preparation:
             )
 
     @property
-    def changes_words(self) -> bool:
-        """Whether `tokens` does more than tokenise the cleaned text and drop the unwanted."""
-        return bool(self.lemmas)
-
-    @property
     def unwanted(self) -> Index | None:
         """The hashes of the tokens to drop."""
         if not self.drop_stop_words and not self.drop_punctuation:
             return None
         return unwanted(self.language if self.drop_stop_words else None, self.drop_punctuation)
 
+    @property
+    def steps(self) -> list[Cleaner]:
+        return [cleaner for name, cleaner in CLEANERS.items() if name in self.cleaners]
+
     def clean(self, texts: Texts) -> Texts:
-        for name in CLEANERS:
-            if name in self.cleaners:
-                texts = CLEANERS[name](texts)
+        for cleaner in self.steps:
+            texts = cleaner(texts)
         return texts
 
     def tokens(self, texts: Texts) -> Tokens:

@@ -112,9 +112,7 @@ def price(recipe: Recipe, others: list[Recipe]) -> float:
         return 0.001 if shared else 0.005
     others = [other for other in others if not other.features.embedding]
     if all(other.features.preparation != recipe.features.preparation for other in others):
-        return (
-            0.02 if recipe.features.preparation.cleaners else 0.001
-        )  # a second pass over the text
+        return 0.02 if recipe.features.preparation.cleaners else 0.001  # a second reading
     if any(other.features == recipe.features for other in others):
         return 0.0005
     return 0.002 if recipe.features.subwords or recipe.features.words[-1:] > (2,) else 0.001

@@ -5,12 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.metrics import METRICS, Tally, commonest_guess, metric_named
+from sortal.metrics import Tally, commonest_guess, metric_named
 from sortal.model.decisions import decide
 from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.arrays import Array, Ids, Offsets
@@ -109,11 +108,9 @@ class _Comparer:
         report(f"Scoring {recipe}")
         trials, folds = self.trials, parts.folds
         predicted, fits = self._decisions(recipe, parts)
-        tally = self._tally(rows, predicted)
-        scores: dict[str, Any] = {metric: tally.score(metric) for metric in METRICS}
         return Result(
             recipe=str(recipe),
-            **scores,
+            **self._tally(rows, predicted).scores(),
             train_accuracy=float(np.mean([self._tally(*fit).accuracy for fit in fits])),
             seconds=trials.seconds(recipe, folds),
             losses=mean_losses([trials.trials[recipe, fold].losses for fold in folds]),

@@ -23,9 +23,8 @@ def fit_shifts(
         return -_cuts(logits, targets, weights, metric, balance).astype(np.float32)
     # No label is favoured more than one with a single row, nor at all if it has no weight.
     least = 1 / max(len(targets), 1)
-    rarity: Floats = np.log(max(support.max(), least) / np.maximum(support, least)).astype(
-        np.float32
-    )
+    shares = np.maximum(support, least)
+    rarity: Floats = np.log(shares.max() / shares).astype(np.float32)
     rarity[support == 0] = 0
     if balance or not metric.startswith("macro"):
         return rarity if balance else np.zeros_like(rarity)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sortal.metrics import Metrics
 from sortal.model.recipe import Losses, Recipe
 from sortal.runtime.arrays import Array, Offsets
 from sortal.tables.dataset import Dataset
@@ -16,18 +17,10 @@ from sortal.training.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class Result(Metrics):
     """One recipe. Scores are of all folds' held-out rows together."""
 
     recipe: str
-    accuracy: float
-    micro_f1: float
-    macro_precision: float
-    macro_recall: float
-    macro_f1: float
-    weighted_precision: float
-    weighted_recall: float
-    weighted_f1: float
     train_accuracy: float
     seconds: float
     losses: Losses  # by epoch, averaged over the folds; empty for most learners
@@ -35,9 +28,6 @@ class Result:
     predicted: Array = field(repr=False)  # for `Standings.held_rows`, shaped as `Targets.values`
     p_value: float = 1.0  # against the best, adjusted for the number of recipes
     tied_with_best: bool = True  # the best itself, or not significantly worse
-
-    def score(self, metric: str) -> float:
-        return float(getattr(self, metric))
 
 
 @dataclass(frozen=True)
