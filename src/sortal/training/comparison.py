@@ -18,7 +18,7 @@ from sortal.tables.dataset import Dataset, Targets
 from sortal.training.duplicates import find_duplicates
 from sortal.training.folds import Split, split
 from sortal.training.lineup import Entry, Lineup, Skipped, nothing_ran
-from sortal.training.paired import holm, paired_p
+from sortal.training.paired import LEVEL, holm, paired_p
 from sortal.training.selection import Selection
 from sortal.training.settings import Settings
 from sortal.training.sources import Sources
@@ -26,7 +26,6 @@ from sortal.training.standings import Curve, Point, Result, Standings, mean_loss
 from sortal.training.trials import Trials
 
 METRIC = "weighted_f1"
-LEVEL = 0.05
 _MOST_FOLDS = 100
 
 

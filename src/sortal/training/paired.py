@@ -18,6 +18,7 @@ from sortal.metrics import Tally, correct
 from sortal.runtime.arrays import Array, Doubles, Ids
 from sortal.tables.dataset import Targets
 
+LEVEL = 0.05  # a p-value below this counts as a real difference
 _NORMAL_FROM = 100  # units that matter
 _DRAWS = 10_000
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from sortal.model.recipe import Examples, Losses, Recipe
 from sortal.tables.dataset import Dataset
-from sortal.training.folds import Split
+from sortal.training.folds import Fold, Split
+from sortal.training.search import Trial
 from sortal.training.selection import HeldOut
 
 
@@ -20,3 +21,5 @@ class Run:
     held_out: HeldOut | None = None  # None too where no row could be held out
     losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the members, by epoch
     out_of_time: bool = False
+    # Of all that was tried, on the folds that each was tried on. Empty if there was no choice.
+    trials: dict[tuple[Recipe, Fold], Trial] = field(default_factory=dict)

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -75,6 +76,7 @@ class _Trainer:
             found = self._searched(recipe, parts)
             model, held = self._validated(found, parts)
             losses = self._losses_by_epoch(model, found.folds[0])
+            pairs = product(found.tried, found.screen or found.folds)
             run = Run(
                 self.dataset,
                 examples,
@@ -84,6 +86,7 @@ class _Trainer:
                 held,
                 losses,
                 found.out_of_time,
+                {pair: self.search.trials[pair] for pair in pairs if len(found.tried) > 1},
             )
         self.examples.rows.memo.clear()
         self.examples.rows.corpus.memo.clear()
