@@ -1,5 +1,8 @@
+import json
 import logging
 import shutil
+import string
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -103,6 +106,11 @@ def test_each_distinct_text_is_embedded_once_and_long_ones_are_counted(folder, m
     assert "2 of 6 texts are longer than 24 tokens" in caplog.text
 
 
+def test_an_encoder_of_another_language_is_warned_of(folder, caplog):
+    open_encoder(str(folder)).embed(Texts.from_strings([f"{WORDS[0]} 送 餐 慢"]), announce=True)
+    assert "tiny does not know 75% of the texts' words" in caplog.text
+
+
 def test_the_models_own_prefix_is_used(folder):
     bare = embed(open_encoder(str(folder)), [f"{WORDS[0]} {WORDS[1]}"])
     prompts = {"prompts": {"query": f"{WORDS[0]} "}, "default_prompt_name": "query"}
@@ -159,6 +167,15 @@ def test_offline_the_cache_or_a_bundle_serves_and_otherwise_it_says_so(fake_hub)
         open_encoder(fake_hub.name)
 
 
+def test_nothing_is_downloaded_without_the_extra(fake_hub, monkeypatch):
+    encoder = reloaded(open_encoder(fake_hub.name))
+    shutil.rmtree(fake_hub.cache)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(SortalError, match=r"\[encoder\].* in a clone of sortal.$"):
+        embed(encoder, TEXTS)
+    assert not fake_hub.cache.exists()
+
+
 @pytest.mark.parametrize(
     "change",
     [{"name": "../elsewhere"}, {"name": "/tmp"}, {"revision": "main"}, {"weights": "../x.bin"}],
@@ -179,7 +196,7 @@ def test_a_bundle_whose_parts_disagree_is_refused(folder):
     for change in {"heads": 5}, {"positions": network.positions[:9]}, {"layers": ()}:
         with pytest.raises(DamagedModelError):
             reloaded(altered(**change))
-    with pytest.raises(SortalError, match="tokenizer does not fit"):
+    with pytest.raises(SortalError, match="tokenizer is damaged: it does not fit"):
         embed(reloaded(altered(tokens=Table.of(network.tokens[np.arange(9)]))), TEXTS)
 
 
@@ -200,6 +217,25 @@ def test_what_cannot_be_run_is_explained(folder, file, content, message):
     write_json(folder / file, content)
     with pytest.raises(SortalError, match=message):
         open_encoder(str(folder))
+
+
+def with_steps(folder, *replacements):
+    steps = [
+        {"type": "Replace", "pattern": {"String": old}, "content": new} for old, new in replacements
+    ]
+    settings = json.loads((folder / "tokenizer.json").read_text())
+    normalizer = {"type": "Sequence", "normalizers": steps}
+    write_json(folder / "tokenizer.json", {**settings, "normalizer": normalizer})
+    return open_encoder(str(folder))
+
+
+def test_a_tokenizer_may_space_out_punctuation_but_not_keep_doubling_the_text(folder):
+    expected = embed(open_encoder(str(folder)), TEXTS)
+    spaced = with_steps(folder, *((mark, f" {mark} ") for mark in string.punctuation))
+    assert np.array_equal(embed(spaced, TEXTS), expected)
+    for step in ("t", "tt"), (" ", "   "), ("", " "):
+        with pytest.raises(SortalError, match="too many steps"):
+            with_steps(folder, *[step] * 5)
 
 
 def test_a_mistyped_folder_is_not_sought_on_the_hub(tmp_path):

@@ -39,7 +39,7 @@ def test_scores_as_the_library_does(family, tmp_path):
 
     rows = corpus_of([*topical(1, length=60)[0], *topical(1, length=3)[0]]).rows()
     library = transformers.AutoModel.from_pretrained(tmp_path).eval()
-    pieces = member.head._splitter().split(member.featurizer.transform(rows))
+    pieces = member.head.pieces(member.featurizer.transform(rows))
     assert pieces.sizes.tolist() == [40 - FAMILIES[family], 5]
     with torch.no_grad():
         states = [library(torch.tensor(ids[None]).long())[0][0].mean(0) for ids in pieces.ids]
@@ -99,7 +99,7 @@ def test_settings_that_name_code_or_sizes_are_not_passed_on(tuned):
     )
     assert np.allclose(model.predict_proba(texts), tuned.predict_proba(texts), atol=1e-6)
     padding = {"strategy": {"Fixed": 10**12}, "direction": "Right", "pad_id": 0}
-    padded = with_tokenizer(tuned, padding=padding)
+    padded = with_tokenizer(tuned, padding={**padding, "pad_type_id": 0, "pad_token": "[PAD]"})
     assert np.allclose(padded.predict_proba(texts), tuned.predict_proba(texts), atol=1e-6)
 
 

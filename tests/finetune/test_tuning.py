@@ -14,6 +14,7 @@ import sortal
 from sortal.errors import SortalError
 from sortal.learners.finetune import tuning
 from sortal.learners.finetune.device import Device
+from sortal.learners.finetune.network import Network
 from sortal.learners.finetune.pace import Pace
 from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
@@ -135,9 +136,20 @@ def test_learns_in_mixed_precision(encoder, monkeypatch, half):
 @pytest.mark.parametrize(("native", "half"), [(True, torch.bfloat16), (False, torch.float16)])
 def test_prefers_a_gpu(monkeypatch, native, half):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", lambda size, device: torch.zeros(size))
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: native)
     assert Device.best(mixed=True) == Device("cuda", half)
     assert Device.best(mixed=False) == Device("cuda")
+
+
+def test_a_gpu_that_pytorch_finds_but_cannot_use_is_passed_over(monkeypatch, caplog):
+    def ones(size, device):
+        raise RuntimeError("CUDA error: no kernel image is available\nCUDA kernel errors might...")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", ones)
+    assert Device.best(mixed=False) == Device("cpu")
+    assert "cannot use the GPU: CUDA error: no kernel image is available." in caplog.text
 
 
 def test_is_seeded_and_leaves_pytorch_as_it_was(encoder):
@@ -178,6 +190,13 @@ def test_says_the_time_left_and_what_it_cut(encoder, caplog):
         sortal.train(*topical(40, length=50), recipe=recipe_for(encoder, epochs=2))
     assert any(re.search(r"epoch 2 of 2, 100%, about 0 s left", status) for status in said)
     assert "32 of the 32 texts to learn from are cut short, at 40 word pieces" in caplog.text
+    assert "does not know" not in caplog.text
+
+
+def test_warns_of_an_encoder_of_another_language(encoder, caplog):
+    texts, labels = topical(30, length=3)
+    sortal.train([f"{text} 送" for text in texts], labels, recipe=recipe_for(encoder, epochs=1))
+    assert "does not know 25% of the texts' words" in caplog.text
 
 
 def test_the_pace_follows_the_steps_or_the_clock(monkeypatch):
@@ -220,7 +239,7 @@ def test_compare_sets_its_own_rows_aside(encoder):
     ("file", "change", "message"),
     [
         ("model.safetensors", None, "pickle"),
-        ("model.safetensors", "nonsense", "Cannot load the encoder"),
+        ("model.safetensors", "nonsense", "Are its files whole"),
         ("tokenizer.json", None, "has no tokenizer.json"),
         ("config.json", None, "not a transformer"),
         ("config.json", {"model_type": "gpt2"}, "does not take"),
@@ -248,13 +267,24 @@ def test_takes_an_old_vocabulary_file(encoder, tmp_path):
     assert member.head.knows(matrix).tolist() == [True, False]
 
 
-def test_running_out_of_memory_is_explained(encoder, monkeypatch):
-    def step(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory.")
+@pytest.mark.parametrize(
+    ("said", "message"),
+    [
+        ("CUDA out of memory. Tried to allocate 2 GiB", "^The transformer ran out of memory"),
+        ("CUDA error: an illegal memory access was encountered", "^The GPU failed"),
+    ],
+)
+def test_the_hardwares_failures_are_not_blamed_on_the_model(
+    encoder, tuned, monkeypatch, said, message
+):
+    def logits(*_):
+        raise RuntimeError(said)
 
-    monkeypatch.setattr(tuning._Tuning, "_step", step)
-    with pytest.raises(SortalError, match="batch=8"):
+    monkeypatch.setattr(Network, "logits", logits)
+    with pytest.raises(SortalError, match=message):
         sortal.train(*topical(30), recipe=recipe_for(encoder))
+    with pytest.raises(SortalError, match=message):
+        tuned.predict(FRESH[0][:1])
 
 
 @pytest.mark.skipif(not os.environ.get("SORTAL_TEST_FINETUNE"), reason="downloads a model")

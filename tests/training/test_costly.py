@@ -11,7 +11,7 @@ from support import TICKETS, corpus_of, topical
 import sortal
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
-from sortal.features.raw_text import texts_in
+from sortal.features.pretrained.raw_text import text_in
 from sortal.learners import Finetune, Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.model.recipe_names import recipe_named
@@ -100,7 +100,8 @@ def test_raw_text_reads_back():
     texts = ["naïve ☃", "", " padded ", "a" + "é" * 10_000]
     rows = corpus_of(texts).rows()
     featurizer = Features(raw=True).fit(rows)
-    assert texts_in(featurizer.transform(rows), 0, 9) == [*texts[:2], "padded", "a" + "é" * 8191]
+    found = [text_in(featurizer.transform(rows), row) for row in range(len(texts))]
+    assert found == [*texts[:2], "padded", "a" + "é" * 8191]
     assert featurizer.knows(rows).tolist() == [True, False, True, True]
 
 

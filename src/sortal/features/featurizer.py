@@ -12,8 +12,8 @@ from sortal.features.corpus import Corpus, Ngrams, Rows, Unit
 from sortal.features.extras import Categories, Numbers, fit_extras
 from sortal.features.matrix import Matrix
 from sortal.features.pretrained.block import DenseBlock, Embedding, Pretrained, read_rows
+from sortal.features.pretrained.raw_text import RawText
 from sortal.features.projection import Projection
-from sortal.features.raw_text import RawText
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.features.weighting import CURVES, TermFrequency, Weighting
 from sortal.runtime.arrays import Bools, Offsets

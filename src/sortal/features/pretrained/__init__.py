@@ -1,1 +1,1 @@
-"""Dense columns from word vectors or a frozen sentence encoder, and the files they come from."""
+"""Features from pretrained models: word vectors, a frozen encoder, or raw text to fine-tune on."""

@@ -18,7 +18,7 @@ import numpy as np
 
 from sortal.errors import SortalError, require
 from sortal.features.pretrained import hub
-from sortal.features.pretrained.tokenizer import Cutter
+from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.features.pretrained.transformer import Network
 from sortal.features.pretrained.transformer_files import read_network
 from sortal.features.pretrained.transformer_graph import Session
@@ -74,10 +74,14 @@ class Bundle:
 class Reader:
     """An encoder that is ready to run."""
 
-    def __init__(self, bundle: Bundle, habits: Habits) -> None:
-        self._habits, self._session = habits, Session(bundle.network)
-        self._cutter = Cutter(bundle.tokenizer[0], len(bundle.network.tokens), habits.longest)
-        self._empty = self._tokens("")[0]
+    def __init__(self, network: Network, tokenizer: Tokenizer, habits: Habits) -> None:
+        self._session, self.tokenizer, self._habits = Session(network), tokenizer, habits
+        self._given = tokenizer.count_known(self._tokens("")[0])  # the marks and the prefix
+
+    @classmethod
+    def of(cls, bundle: Bundle, habits: Habits) -> Reader:
+        tokenizer = Tokenizer(bundle.tokenizer[0], len(bundle.network.tokens), habits.longest)
+        return cls(bundle.network, tokenizer, habits)
 
     def embed(self, texts: Sequence[str]) -> tuple[Embedded, Bools]:
         """And which texts were cut short. A text's vector does not depend on the others."""
@@ -99,7 +103,7 @@ class Reader:
             for row in range(start, min(start + _TEXTS_A_SORT, len(texts))):
                 checkpoint()
                 ids, cut[row] = self._tokens(texts[row])
-                known[row] = len(ids) - ids.count(self._cutter.unknown) > len(self._empty)
+                known[row] = self.tokenizer.count_known(ids) > self._given
                 if known[row]:
                     by_length.setdefault(len(ids), []).append((ids, row))
             batches = [
@@ -113,7 +117,7 @@ class Reader:
 
     def _tokens(self, text: str) -> tuple[list[int], bool]:
         text = (self._habits.prefix + text).strip()
-        return self._cutter.cut(text.lower() if self._habits.lower_case else text)
+        return self.tokenizer.cut(text.lower() if self._habits.lower_case else text)
 
     def _pooled(self, states: Floats) -> Array:
         pooling = self._habits.pooling
@@ -149,7 +153,7 @@ class SentenceEncoder:
 
     @property
     def reader(self) -> Reader:
-        return self.memo.get(Reader, lambda: Reader(self.bundle or self._fetch(), self.habits))
+        return self.memo.get(Reader, lambda: Reader.of(self.bundle or self._fetch(), self.habits))
 
     def embed(self, texts: Texts, *, announce: bool = False) -> Embedded:
         """The result lives as long as `texts`, so that a report need not embed them again."""
@@ -160,6 +164,8 @@ class SentenceEncoder:
     def _embed(self, texts: Texts, announce: bool) -> Embedded:
         numbers: dict[str, int] = {}
         rows = np.fromiter((numbers.setdefault(t, len(numbers)) for t in texts), np.int64)
+        if announce:
+            self.reader.tokenizer.warn_of_unknown(self.name, list(numbers))
         distinct, cut = self.reader.embed(list(numbers))
         if announce and cut.any():
             logging.getLogger("sortal").warning(
@@ -170,14 +176,9 @@ class SentenceEncoder:
         return Embedded(distinct.vectors[rows], distinct.known[rows])
 
     def _fetch(self) -> Bundle:
-        files = CONFIG, TOKENIZER, self.weights
-        try:
-            folder = hub.Source(self.name, self.revision, frozenset(files)).fetch(*files)
-        except SortalError as error:
-            cause = str(error).removesuffix(hub.FOLDER_ADVICE).rstrip(".")
-            raise SortalError(
-                f"{cause}. This model needs that encoder; one trained with --bundle carries it."
-            ) from None
+        import_libraries()
+        advice = ". This model needs that encoder; one trained with --bundle carries it."
+        folder = hub.download(self.name, self.revision, (CONFIG, TOKENIZER, self.weights), advice)
         if files_hash(folder, self.weights) != self.sha256:
             raise SortalError(
                 f"The files of {self.name} in {folder} are not those that the model was trained "
@@ -198,6 +199,12 @@ class SentenceEncoder:
 
     def _check_fit(self, network: Network) -> None:
         require(network.width == self.width and len(network.positions) >= self.habits.longest)
+
+
+def import_libraries() -> None:
+    """Before a download that would be wasted without them."""
+    for package in "onnxruntime", "onnx", "tokenizers":
+        hub.import_pretrained(package, "encoder")
 
 
 def files_hash(folder: Path, weights: WeightsFile) -> str:

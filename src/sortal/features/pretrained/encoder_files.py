@@ -24,6 +24,7 @@ from sortal.features.pretrained.encoder import (
     SentenceEncoder,
     WeightsFile,
     files_hash,
+    import_libraries,
 )
 from sortal.features.pretrained.transformer_files import FAMILIES, is_supported
 
@@ -49,8 +50,7 @@ _MOST_ROUNDING = 0.03  # squared error of int8, as a share of the variance betwe
 
 def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> SentenceEncoder:
     """One from a folder is always bundled: its path is private, and means nothing elsewhere."""
-    for package in "onnxruntime", "onnx", "tokenizers":  # before a download that would be wasted
-        hub.import_pretrained(package, "encoder")
+    import_libraries()
     source = hub.locate(name)
     with hub.reading(source.name):
         weights = _weights_file(source)
@@ -58,10 +58,10 @@ def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> Sente
         folder = source.fetch(CONFIG, TOKENIZER, weights)
         parts = Bundle.read(folder, weights)
         habits = replace(habits, longest=min(habits.longest, len(parts.network.positions)))
-        reader = Reader(parts, habits)
+        reader = Reader.of(parts, habits)
         if int8:
             rounded = parts.in_int8()
-            quick = Reader(rounded, habits)
+            quick = Reader(rounded.network, reader.tokenizer, habits)
             if int8 := _agree(reader, quick):
                 parts, reader = rounded, quick
         kept = parts if bundle or not source.revision else None

@@ -7,9 +7,9 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 from sortal.errors import SortalError, import_extra
 from sortal.runtime.progress import report
 
-FOLDER_ADVICE = ", or give a folder that holds the model."
+_FOLDER_ADVICE = ", or give a folder that holds the model."
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _ANNOUNCED: set[str] = set()
 _QUIET = "HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"  # each is read at import
@@ -31,19 +31,26 @@ def import_pretrained(package: str, extra: str) -> Any:
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Whatever a library makes of a model's wrong or damaged files becomes one message."""
+def explained(what: str, advice: str = "") -> Iterator[None]:
+    """The libraries answer a bad model with any kind of error, and with Rust's panics."""
     try:
         yield
     except (MemoryError, CancelledError):
         raise
-    except Exception as error:
-        if type(error) is SortalError:
+    except BaseException as error:
+        panic = type(error).__name__ == "PanicException"
+        if type(error) is SortalError or not (panic or isinstance(error, Exception)):
             raise
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise SortalError(
-            f"Cannot read the pretrained model {name}: {cause:.200}. Are its files whole?"
-        ) from None
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise SortalError(f"{what}: {cause:.300}.{advice}") from error
+
+
+def reading(name: str) -> AbstractContextManager[None]:
+    return explained(f"Cannot read the pretrained model {name}", " Are its files whole?")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def is_hub_name(name: str) -> bool:
@@ -58,55 +65,54 @@ class Source:
     revision: str  # the hub's commit; empty for a folder
     files: frozenset[str]  # with forward slashes
     folder: Path | None = None  # where all the files are at hand
-    extra: str = "encoder"
 
     def fetch(self, *files: str) -> Path:
         """The folder that holds those of these files that the model has."""
         wanted = [file for file in files if file in self.files]
         if not wanted:
             raise SortalError(f"The model {self.name} has no {' or '.join(files)}.")
-        if self.folder is not None:
-            return self.folder
-        paths = [download(self.name, self.revision, file, self.extra) for file in wanted]
-        return paths[0].parents[wanted[0].count("/")]
+        return self.folder or download(self.name, self.revision, wanted)
 
     def read_json(self, file: str) -> Any:
         """None if the model has no such file."""
         if file not in self.files:
             return None
-        try:
+        with explained(f"Cannot read {file} of the model {self.name}"):
             return json.loads((self.fetch(file) / file).read_bytes())
-        except (OSError, UnicodeError, json.JSONDecodeError) as error:
-            raise SortalError(f"Cannot read {file} of the model {self.name}: {error}.") from None
 
 
-def locate(name: str, extra: str = "encoder") -> Source:
+def locate(name: str) -> Source:
     """A folder if there is one; else the hub's newest revision or, offline, the cached one."""
     if Path(name).expanduser().is_dir():
         folder = Path(name).expanduser().resolve()
-        return Source(folder.name, "", _files_in(folder), folder, extra)
+        return Source(folder.name, "", _files_in(folder), folder)
     if not is_hub_name(name):
         raise SortalError(
             f"{name!r} is neither a folder nor the name of a model on the Hugging Face Hub, "
             "such as sentence-transformers/all-MiniLM-L6-v2."
         )
-    hub = import_pretrained("huggingface_hub", extra)
+    hub = import_pretrained("huggingface_hub", "encoder")
     try:
         found = hub.model_info(name, timeout=20)
-        return Source(name, found.sha, frozenset(f.rfilename for f in found.siblings), None, extra)
+        return Source(name, found.sha, frozenset(f.rfilename for f in found.siblings))
     except Exception as error:  # the errors of its HTTP client have no common base
         # A download by commit leaves no note of which commit is the newest.
         root = importlib.import_module("huggingface_hub.constants").HF_HUB_CACHE
         cache = Path(root, f"models--{name.replace('/', '--')}")
         if not (copies := list(cache.glob("snapshots/*"))):
-            raise _failure(name, error) from None
+            raise _failure(name, error, _FOLDER_ADVICE) from None
         folder = max(copies, key=lambda copy: copy.stat().st_mtime)
-        return Source(name, folder.name, _files_in(folder), folder, extra)
+        return Source(name, folder.name, _files_in(folder), folder)
 
 
-def download(name: str, revision: str, file: str, extra: str = "encoder") -> Path:
-    """One file of one commit. If it is in the cache, the network is left alone."""
-    hub = import_pretrained("huggingface_hub", extra)
+def download(name: str, revision: str, files: Sequence[str], advice: str = _FOLDER_ADVICE) -> Path:
+    """The folder with these files of one commit. For those in the cache, no request is made."""
+    paths = [_download(name, revision, file, advice) for file in files]
+    return paths[0].parents[files[0].count("/")]
+
+
+def _download(name: str, revision: str, file: str, advice: str) -> Path:
+    hub = import_pretrained("huggingface_hub", "encoder")
     if isinstance(cached := hub.try_to_load_from_cache(name, file, revision=revision), str):
         return Path(cached)
     if name not in _ANNOUNCED:
@@ -118,7 +124,7 @@ def download(name: str, revision: str, file: str, extra: str = "encoder") -> Pat
     try:
         return Path(hub.hf_hub_download(name, file, revision=revision, tqdm_class=_bar(name)))
     except Exception as error:
-        raise _failure(name, error) from None
+        raise _failure(name, error, advice) from None
 
 
 def _bar(name: str) -> Any:
@@ -143,11 +149,10 @@ def _files_in(folder: Path) -> frozenset[str]:
     return frozenset(path.relative_to(folder).as_posix() for path in paths if path.is_file())
 
 
-def _failure(name: str, error: Exception) -> SortalError:
+def _failure(name: str, error: Exception, advice: str) -> SortalError:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
         reason = f"it is not there, or not open to you (HTTP {status}). Check the name"
     else:
-        said = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        reason = f"{said}. Check the connection and the disk"
-    return SortalError(f"Cannot download {name} from the Hugging Face Hub: {reason}{FOLDER_ADVICE}")
+        reason = f"{first_line(error)}. Check the connection and the disk"
+    return SortalError(f"Cannot download {name} from the Hugging Face Hub: {reason}{advice}")

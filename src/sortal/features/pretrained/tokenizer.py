@@ -3,36 +3,89 @@
 from __future__ import annotations
 
 import json
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from sortal.errors import SortalError
-from sortal.features.pretrained.hub import import_pretrained
+from sortal.errors import require
+from sortal.features.pretrained.hub import explained, import_pretrained
 
-_BYTES_A_TOKEN = 64  # text beyond this many for each token wanted is not even read
+_DAMAGED = "The pretrained model's tokenizer is damaged"
+_CHARACTERS_A_TOKEN = 64  # text beyond this many for each token wanted is not even read
+_MOST_TABLES, _MOST_REPLACEMENTS, _LONGEST_REPLACEMENT = 256, 4, 4
+_SAMPLED_TEXTS, _SAMPLED_CHARACTERS, _MOST_UNKNOWN = 500, 200, 0.1
 
 
-class Cutter:
+class Tokenizer:
     """One text a call, since the library's batches run on threads that obey no limit."""
 
     def __init__(self, definition: str, tokens: int, longest: int) -> None:
         """`tokens` is how many the model has vectors for."""
         library = import_pretrained("tokenizers", "encoder")
-        try:
+        self._tokens, self._longest = tokens, longest
+        with explained(_DAMAGED):
+            settings = json.loads(definition)
+            for stage in "normalizer", "pre_tokenizer", "post_processor":
+                _check_steps(settings.get(stage))
             self._tokenizer = library.Tokenizer.from_str(definition)
-            model = json.loads(definition)["model"]
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(longest)
+            self._tokenizer.encode_special_tokens = True  # "[SEP]" or "<s>" in a text is text
+            model = settings["model"]
+            if model.get("dropout"):
+                self._tokenizer.model.dropout = None
             named = model.get("unk_token")
             self.unknown = self._tokenizer.token_to_id(named) if named else model.get("unk_id")
-            self.marks = len(self._tokenizer.encode("").ids)  # such as [CLS] and [SEP]
-        except Exception as error:  # the library raises nothing narrower
-            raise SortalError(f"Cannot read the pretrained model's tokenizer: {error}.") from None
-        self._tokens, self._longest = tokens, longest
 
     def cut(self, text: str, *, marked: bool = True) -> tuple[list[int], bool]:
-        """The tokens, and whether some were left off."""
-        start = text[: self._longest * _BYTES_A_TOKEN]
-        found = self._tokenizer.encode(start, add_special_tokens=marked)
-        ids: list[int] = found.ids
-        if max(ids, default=0) >= self._tokens or len(ids) > self._longest:
-            raise SortalError("The pretrained model's tokenizer does not fit its weights.")
+        """The tokens, and whether some were left off. Marks are tokens such as [CLS]."""
+        start = text[: self._longest * _CHARACTERS_A_TOKEN]
+        with explained(_DAMAGED):
+            found = self._tokenizer.encode(start, add_special_tokens=marked)
+            ids: list[int] = found.ids
+            fits = max(ids, default=0) < self._tokens and len(ids) <= self._longest
+            require(fits, "it does not fit the weights")
         return ids, len(start) < len(text) or bool(found.overflowing)
+
+    def count_known(self, ids: list[int]) -> int:
+        return len(ids) - ids.count(self.unknown)
+
+    def warn_of_unknown(self, name: str, texts: Sequence[str]) -> None:
+        """An English model has no tokens for most of Chinese, and would learn little unawares."""
+        sample = texts[:: len(texts) // _SAMPLED_TEXTS + 1]
+        ids = [i for text in sample for i in self.cut(text[:_SAMPLED_CHARACTERS], marked=False)[0]]
+        if (share := ids.count(self.unknown) / max(len(ids), 1)) > _MOST_UNKNOWN:
+            logging.getLogger("sortal").warning(
+                "  %s does not know %.0f%% of the texts' words. Give --encoder one for their "
+                "language, or a multilingual one.",
+                name,
+                100 * share,
+            )
+
+
+def _check_steps(stage: Any) -> None:
+    """In a stranger's model, steps that each lengthen the text could fill any memory."""
+    tables = list(_tables_in(stage))
+    steps = Counter(table["type"] for table in tables if "type" in table and not _is_spacing(table))
+    require(
+        len(tables) <= _MOST_TABLES
+        and steps.pop("Replace", 0) <= _MOST_REPLACEMENTS
+        and all(count == 1 for step, count in steps.items() if step not in ("Sequence", "Split"))
+        and all(len(table.get("content", "")) <= _LONGEST_REPLACEMENT for table in tables),
+        "it has too many steps",
+    )
+
+
+def _is_spacing(step: dict[str, Any]) -> bool:
+    """Model2Vec has a step for each punctuation mark, which only puts spaces around it."""
+    mark = step.get("content", "").strip()
+    return bool(mark) and step.get("pattern") == {"String": mark}
+
+
+def _tables_in(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for inner in value if isinstance(value, list) else ():
+        yield from _tables_in(inner)

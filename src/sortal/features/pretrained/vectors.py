@@ -14,7 +14,7 @@ from sortal.features.corpus import Corpus, Ngrams, Rows
 from sortal.features.matrix import Matrix
 from sortal.features.pretrained.encoder import Embedded, unit_rows
 from sortal.features.pretrained.quantisation import Table
-from sortal.features.pretrained.tokenizer import Cutter
+from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.features.projection import Projection
 from sortal.runtime.arrays import Floats, Hashes
 from sortal.runtime.threads import checkpoint
@@ -75,8 +75,8 @@ class WordVectors:
         return Index.of(self.hashes)
 
     @cached_property
-    def _cutter(self) -> Cutter:
-        return Cutter(self.tokenizer[0], len(self.table), _MOST_PIECES)
+    def _opened_tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.tokenizer[0], len(self.table), _MOST_PIECES)
 
     def _count_words(self, corpus: Corpus, preparation: Preparation) -> Matrix:
         counts = corpus.counts(Ngrams(preparation=preparation))
@@ -86,12 +86,12 @@ class WordVectors:
         return Matrix(offsets, columns[kept], values.astype(np.float32), len(self.table))
 
     def _count_pieces(self, corpus: Corpus, preparation: Preparation) -> Matrix:
-        cutter, width = self._cutter, len(self.table)
+        tokenizer, width = self._opened_tokenizer, len(self.table)
 
         def cells(row: int, text: str) -> list[int]:
             checkpoint()
-            ids = cutter.cut(text, marked=False)[0]
-            return [row * width + piece for piece in ids if piece != cutter.unknown]
+            ids = tokenizer.cut(text, marked=False)[0]
+            return [row * width + piece for piece in ids if piece != tokenizer.unknown]
 
         each = itertools.starmap(cells, enumerate(preparation.clean(corpus.inputs.texts)))
         every = np.fromiter(itertools.chain.from_iterable(each), np.int64)

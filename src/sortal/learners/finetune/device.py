@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sortal.features.pretrained.hub import import_pretrained
+from sortal.errors import SortalError
+from sortal.features.pretrained.hub import first_line, import_pretrained
 from sortal.runtime.threads import checkpoint, thread_count
 
 torch = import_pretrained("torch", "finetune")
 
+_NO_MEMORY = re.compile("out of memory|allocate memory|not enough memory|ALLOC_FAILED")
 _generators = threading.RLock()  # dropout draws from the process's one generator
 _guests: list[int] = []  # for each block that is running, the thread count from before the first
 _guests_lock = threading.Lock()
@@ -25,10 +29,10 @@ class Device:
 
     @classmethod
     def best(cls, *, mixed: bool) -> Device:
-        if torch.cuda.is_available():
+        if torch.cuda.is_available() and _works("cuda"):
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             kind, half = "cuda", torch.bfloat16 if native else torch.float16
-        elif torch.backends.mps.is_available():
+        elif torch.backends.mps.is_available() and _works("mps"):
             kind, half = "mps", None
         else:  # without these instructions bfloat16 is emulated, and far slower than float32
             able = torch.cpu.get_capabilities()
@@ -46,12 +50,28 @@ class Device:
         return 2048 if self.kind == "cpu" else 8192
 
     def autocast(self) -> Any:
-        return torch.autocast(self.kind, self.half) if self.half else ExitStack()
+        return torch.autocast(self.kind, self.half, enabled=self.half is not None)
 
     def scaler(self) -> Any:
         """Small gradients vanish in float16, unlike in bfloat16, unless the loss is scaled up."""
         needed = self.half is torch.float16
         return torch.amp.GradScaler(self.kind if needed else "cpu", enabled=needed)
+
+    @contextmanager
+    def explaining(self, advice: str) -> Iterator[None]:
+        """Tells the hardware's failures from the model's. `advice` is for a lack of memory."""
+        try:
+            yield
+        except RuntimeError as error:
+            if _NO_MEMORY.search(str(error)):
+                message = f"The transformer ran out of memory on {self}. {advice}"
+            elif "CUDA error" in str(error):
+                message = f"The GPU failed: {first_line(error)}."
+            else:
+                raise
+            if self.kind == "cuda":
+                message += " To use the CPU, set CUDA_VISIBLE_DEVICES to nothing."
+            raise SortalError(message) from None
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
@@ -66,6 +86,18 @@ class Device:
             for generator in torch.default_generator, *modules:
                 generator.manual_seed(seed % 2**63)
             yield
+
+
+def _works(kind: str) -> bool:
+    """PyTorch also finds a GPU that is too old for its build, or unusable after a fork."""
+    try:
+        torch.ones(1, device=kind).sum().item()
+    except RuntimeError as error:
+        logging.getLogger("sortal").warning(
+            "Using the CPU, since PyTorch cannot use the GPU: %s.", first_line(error)
+        )
+        return False
+    return True
 
 
 @contextmanager

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from sortal.errors import require
 from sortal.features.matrix import Matrix
-from sortal.features.pretrained.hub import import_pretrained
-from sortal.features.raw_text import BYTE_VALUES
+from sortal.features.pretrained.hub import explained, import_pretrained
+from sortal.features.pretrained.raw_text import BYTE_VALUES
+from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.learners.finetune.limits import LONGEST, SHORTEST, check_config
-from sortal.learners.finetune.pieces import Splitter, explained
+from sortal.learners.finetune.pieces import Pieces
 from sortal.runtime.arrays import Array, Bools, Bytes, Floats
 from sortal.runtime.memo import Memo
 
@@ -37,17 +38,15 @@ class TransformerHead:
     bias: Floats
 
     def scores(self, matrix: Matrix) -> Floats:
-        from sortal.learners.finetune.network import score
-
-        splitter = self._splitter()
+        pieces = self.pieces(matrix)
         with explained(_DAMAGED):
-            network = self._memo.get("network", self._network)
-            return score(network, splitter.split(matrix), matrix)
+            return self._memo.get("network", self._network).scores(pieces, matrix)
 
     def knows(self, matrix: Matrix) -> Bools:
-        splitter = self._splitter()
-        with explained(_DAMAGED):
-            return splitter.split(matrix).known
+        return self.pieces(matrix).known
+
+    def pieces(self, matrix: Matrix) -> Pieces:
+        return Pieces.of(matrix, self._memo.get("tokenizer", self._tokenizer))
 
     def linear(self) -> None:
         return None
@@ -68,13 +67,11 @@ class TransformerHead:
     def _memo(self) -> Memo:
         return Memo()
 
-    def _splitter(self) -> Splitter:
-        def build() -> Splitter:
-            import_pretrained("tokenizers", "finetune")
-            with explained(_DAMAGED):
-                return Splitter(self.tokenizer.tobytes().decode(), self.length)
-
-        return self._memo.get("splitter", build)
+    def _tokenizer(self) -> Tokenizer:
+        import_pretrained("tokenizers", "finetune")
+        with explained(_DAMAGED):
+            tokens = int(json.loads(self.config)["vocab_size"])
+            return Tokenizer(self.tokenizer.tobytes().decode(), tokens, self.length)
 
     def _network(self) -> Network:
         from sortal.learners.finetune.network import Network

@@ -1,8 +1,7 @@
-"""What a transformer's config and tokenizer may say. Both can come from a stranger's model file."""
+"""What a transformer's config may say. It can come from a stranger's model file."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,7 +32,6 @@ FAMILIES = {
 
 _MOST_LAYERS = 128
 _LARGEST_SIZE, _LARGEST_ID, _MOST_POSITIONS = 1 << 15, 1 << 21, 1 << 16
-_MOST_REPLACEMENTS, _LONGEST_REPLACEMENT = 4, 4
 
 
 def check_config(config: Any) -> None:
@@ -46,23 +44,6 @@ def check_config(config: Any) -> None:
     layers = config.get("num_hidden_layers", 1), config.get("num_hidden_groups", 1)
     inner = config.get("inner_group_num", 1)
     require(type(inner) is int and inner * max(layers) <= _MOST_LAYERS, "it has too many layers")
-
-
-def check_tokenizer(tokenizer: Any) -> None:
-    """Steps that each lengthen the text would, one after another, fill any memory."""
-    parts = {
-        name: tokenizer.get(name) for name in ("normalizer", "pre_tokenizer", "post_processor")
-    }
-    for part in parts.values():
-        settings = list(_settings(part, ""))
-        steps = Counter(value for name, value in settings if name == "type")
-        require(
-            steps.pop("Replace", 0) <= _MOST_REPLACEMENTS
-            and all(count == 1 for step, count in steps.items() if step != "Split")
-            and all(len(v) <= _LONGEST_REPLACEMENT for name, v in settings if name == "content")
-            and len(settings) <= 256,
-            "its tokenizer has too many steps",
-        )
 
 
 def _largest(name: str) -> int:

@@ -9,12 +9,14 @@ import numpy as np
 
 from sortal.errors import require
 from sortal.features.matrix import Matrix
-from sortal.features.raw_text import extras_in
+from sortal.features.pretrained.raw_text import extras_in
 from sortal.learners.finetune.architecture import build
 from sortal.learners.finetune.device import Device, own_threads, torch
 from sortal.learners.finetune.pieces import Pieces
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.threads import checkpoint
+
+_ADVICE = "Close other programs that use it."
 
 
 class Network:
@@ -28,31 +30,32 @@ class Network:
     @classmethod
     def saved(cls, config: dict[str, Any], weights: Mapping[str, Array], *top: Array) -> Network:
         """It scores in float32, so that a text scores the same in any batch."""
-        with own_threads(), torch.inference_mode(False):
+        device = Device.best(mixed=False)
+        with device.explaining(_ADVICE), own_threads(), torch.inference_mode(False):
             tensors = {name: torch.tensor(a, dtype=torch.float32) for name, a in weights.items()}
-            return cls(build(config, tensors).eval(), Device.best(mixed=False), *top)
+            return cls(build(config, tensors).eval(), device, *top)
 
     def tensor(self, array: Array) -> Any:
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device.kind)
+        """On the weights' own GPU, since each thread has its own current one."""
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.bias.device)
 
     def logits(self, pieces: Pieces, matrix: Matrix, rows: Offsets) -> Any:
         checkpoint()
-        ids, mask = pieces.padded(rows, self.encoder.config.pad_token_id or 0)
-        # On a GPU, an index out of range would spoil every later call too.
-        require(ids.max() < self.encoder.config.vocab_size, "its tokenizer is another model's")
-        present = self.tensor(mask)
+        ids, mask = map(self.tensor, pieces.padded(rows))
         with self.device.autocast():
-            states = self.encoder(input_ids=self.tensor(ids), attention_mask=present)[0]
-        mean = (states.float() * present[:, :, None]).sum(1) / present.sum(1, keepdim=True)
-        return mean @ self.pooled + self.tensor(extras_in(matrix, rows)) @ self.extras + self.bias
+            states = self.encoder(input_ids=ids, attention_mask=mask)[0]
+        mean = (states.float() * mask[:, :, None]).sum(1) / mask.sum(1, keepdim=True)
+        logits = mean @ self.pooled + self.bias
+        if len(self.extras):  # several operations abort on an empty tensor on Apple's GPUs
+            logits = logits + self.tensor(extras_in(matrix, rows)) @ self.extras
+        return logits
 
-
-def score(network: Network, pieces: Pieces, matrix: Matrix, rows: Offsets | None = None) -> Floats:
-    rows = np.arange(len(matrix)) if rows is None else rows
-    scores = np.zeros((len(matrix), len(network.bias)), np.float32)
-    with own_threads(), torch.no_grad():
-        for run in pieces.runs(rows, network.device.pieces_a_pass // 4):
-            scores[run] = network.logits(pieces, matrix, run).cpu().numpy()
-    require(np.isfinite(scores).all(), "its scores overflow")
-    own: Floats = scores[rows]
-    return own
+    def scores(self, pieces: Pieces, matrix: Matrix, rows: Offsets | None = None) -> Floats:
+        rows = np.arange(len(matrix)) if rows is None else rows
+        scores = np.zeros((len(matrix), len(self.bias)), np.float32)
+        with self.device.explaining(_ADVICE), own_threads(), torch.no_grad():
+            for run in pieces.runs(rows, self.device.pieces_a_pass // 4):
+                scores[run] = self.logits(pieces, matrix, run).cpu().numpy()
+        require(np.isfinite(scores).all(), "its scores overflow")
+        own: Floats = scores[rows]
+        return own

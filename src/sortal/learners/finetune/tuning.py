@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sortal.errors import DamagedModelError, SortalError
-from sortal.features.raw_text import BYTE_VALUES
+from sortal.features.pretrained.raw_text import BYTE_VALUES, text_in
 from sortal.learners.base import Problem
 from sortal.learners.finetune.architecture import used_weights
 from sortal.learners.finetune.device import Device, own_threads, torch
 from sortal.learners.finetune.head import TransformerHead
-from sortal.learners.finetune.network import Network, score
+from sortal.learners.finetune.network import Network
 from sortal.learners.finetune.pace import Pace
 from sortal.learners.finetune.pieces import Pieces
-from sortal.learners.finetune.pretrained import Pretrained
+from sortal.learners.finetune.published import Published
 from sortal.runtime.arrays import Array, Offsets
 
 if TYPE_CHECKING:
@@ -36,20 +36,18 @@ _SCALES = np.geomspace(0.25, 4, 17).tolist()
 
 def tune(settings: Finetune, learnt: Part, held: Part, deadline: float | None) -> TransformerHead:
     device = Device.best(mixed=settings.mixed)
+    advice = "Try --recipe finetune,batch=8,length=64 or a smaller encoder."
     try:
-        # The caller may have switched gradients off.
-        with device.seeded(learnt[0].seed), own_threads(), torch.inference_mode(False):
-            pretrained = Pretrained.load(settings.encoder, settings.length)
-            return _Tuning(settings, pretrained, device, learnt, held).run(deadline)
+        with (
+            device.explaining(advice),
+            device.seeded(learnt[0].seed),
+            own_threads(),
+            torch.inference_mode(False),  # the caller may have switched gradients off
+        ):
+            published = Published.load(settings.encoder, settings.length)
+            return _Tuning(settings, published, device, learnt, held).run(deadline)
     except DamagedModelError as error:
         raise SortalError(f"Cannot fine-tune {settings.encoder}: {error}.") from None
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "memory" not in str(error):
-            raise
-        raise SortalError(
-            f"Fine-tuning {settings.encoder} ran out of memory on {device}. "
-            "Try --recipe finetune,batch=8,length=64 or a smaller encoder."
-        ) from None
 
 
 class _Rows:
@@ -80,15 +78,17 @@ class _Rows:
 
 class _Tuning:
     def __init__(
-        self, settings: Finetune, pretrained: Pretrained, device: Device, learnt: Part, held: Part
+        self, settings: Finetune, published: Published, device: Device, learnt: Part, held: Part
     ) -> None:
-        self.settings, self.pretrained, self.problem = settings, pretrained, learnt[0]
-        pieces = {part: pretrained.splitter.split(part.matrix) for part in {learnt[0], held[0]}}
+        self.settings, self.published, self.problem = settings, published, learnt[0]
+        pieces = {
+            part: Pieces.of(part.matrix, published.tokenizer) for part in {learnt[0], held[0]}
+        }
         self.learnt, self.held = (_Rows(*part, pieces[part[0]]) for part in (learnt, held))
         if not len(self.learnt.rows):
             raise SortalError("Every row to learn from has a weight of 0.")
         self.random = np.random.default_rng(self.problem.seed)
-        self.network = network = Network(pretrained.encoder, device, *self._first_top())
+        self.network = network = Network(published.encoder, device, *self._first_top())
         # Frozen: it is most of a multilingual model, and the rows that moved would tell which
         # pieces the training texts hold.
         network.encoder.get_input_embeddings().requires_grad_(False)
@@ -105,7 +105,7 @@ class _Tuning:
 
     def run(self, deadline: float | None) -> TransformerHead:
         settings, losses = self.settings, self.problem.losses
-        _log.info("  Fine-tuning %s on %s", self.pretrained.source, self.network.device)
+        _log.info("  Fine-tuning %s on %s", self.published.source, self.network.device)
         self._warn_of_unread_text()
         steps = math.ceil(len(self.learnt.rows) / settings.batch)
         enough = min(max(math.ceil(_ENOUGH_STEPS / steps), _FEWEST_EPOCHS), _MOST_EPOCHS)
@@ -129,7 +129,7 @@ class _Tuning:
 
     def _first_top(self) -> tuple[Array, Array, Array]:
         """Yes-or-no outputs start at their labels' shares, which would be slow to learn."""
-        problem, hidden = self.problem, self.pretrained.encoder.config.hidden_size
+        problem, hidden = self.problem, self.published.encoder.config.hidden_size
         bias = np.zeros(problem.outputs)
         if problem.targets.multi_label:
             yes = problem.targets.values[self.learnt.rows].sum(axis=0)
@@ -186,37 +186,35 @@ class _Tuning:
         """
         network, held = self.network, self.held
         network.encoder.eval()
-        logits = network.tensor(score(network, held.pieces, held.problem.matrix, held.rows))
+        logits = network.tensor(network.scores(held.pieces, held.problem.matrix, held.rows))
         # Scaling about the bias keeps rare labels rare.
         centre = network.bias.detach()
         tempered = (centre + scale * (logits - centre) for scale in _SCALES)
         return held.mean(min(held.loss(network, t, held.rows).item() for t in tempered), held.rows)
 
     def _head(self) -> TransformerHead:
-        network, pretrained = self.network, self.pretrained
+        network, published = self.network, self.published
         weights = used_weights(network.encoder)
         top = (
             p.detach().cpu().numpy().copy() for p in (network.pooled, network.extras, network.bias)
         )
         return TransformerHead(
-            pretrained.source,
-            json.dumps(pretrained.config),
-            np.frombuffer(pretrained.tokenizer.encode(), np.uint8),
-            pretrained.length,
+            published.source,
+            json.dumps(published.config),
+            np.frombuffer(published.definition.encode(), np.uint8),
+            published.length,
             tuple(weights),
             tuple(map(_rounded, weights.values())),
             *top,
         )
 
     def _warn_of_unread_text(self) -> None:
-        pieces, rows = self.learnt.pieces, self.learnt.rows
-        warn = _log.warning
-        if cut := int(pieces.cut[rows].sum()):
+        published, rows = self.published, self.learnt.rows
+        if cut := int(self.learnt.pieces.cut[rows].sum()):
             start = f"{cut:,} of the {len(rows):,} texts to learn from are cut short"
-            warn("  %s, at %s word pieces (the setting length).", start, self.pretrained.length)
-        if (unknown := 1 - pieces.known[rows].mean()) > 0.05:
-            name = self.settings.encoder
-            warn("  %s knows no word of %.0f%% of the texts. Try another.", name, 100 * unknown)
+            _log.warning("  %s, at %s word pieces (the setting length).", start, published.length)
+        texts = [text_in(self.problem.matrix, row) for row in rows]
+        published.tokenizer.warn_of_unknown(self.settings.encoder, texts)
 
 
 def _rounded(weight: Any) -> Array:

@@ -36,19 +36,16 @@ class RawText:
         return rows.memo.get(self, compute)
 
 
-def texts_in(matrix: Matrix, start: int, stop: int) -> list[str]:
+def text_in(matrix: Matrix, row: int) -> str:
     """Reads back what `RawText` wrote. A character that the limit cut in two is dropped."""
-    bounds = matrix.offsets[start : stop + 1].tolist()
-    rows = map(matrix.columns.__getitem__, map(slice, bounds, bounds[1:]))
-    return [
-        row[row < BYTE_VALUES].astype(np.uint8).tobytes().decode(errors="ignore") for row in rows
-    ]
+    columns = matrix.columns[matrix.offsets[row] : matrix.offsets[row + 1]]
+    return columns[columns < BYTE_VALUES].astype(np.uint8).tobytes().decode(errors="ignore")
 
 
 def extras_in(matrix: Matrix, rows: Offsets) -> Floats:
     """The columns that stand beside the text, dense."""
     dense = np.zeros((len(rows), matrix.width - BYTE_VALUES), np.float32)
-    for at, row in enumerate(rows if dense.size else ()):
+    for at, row in enumerate(rows):
         own = slice(matrix.offsets[row], matrix.offsets[row + 1])
         beside = matrix.columns[own] >= BYTE_VALUES
         dense[at, matrix.columns[own][beside] - BYTE_VALUES] = matrix.values[own][beside]

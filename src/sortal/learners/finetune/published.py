@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sortal.errors import SortalError
-from sortal.features.pretrained.hub import Source, locate
+from sortal.features.pretrained.hub import Source, locate, reading
+from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.learners.finetune.architecture import build, plain_config, quietly, transformers
 from sortal.learners.finetune.limits import FAMILIES
-from sortal.learners.finetune.pieces import Splitter, explained
 from sortal.runtime.progress import report
 
 _SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
@@ -20,29 +20,30 @@ _VOCABULARIES = "vocab.txt", "vocab.json", "spm.model", "spiece.model", "sentenc
 
 
 @dataclass(frozen=True, eq=False)
-class Pretrained:
+class Published:
     source: str
     config: dict[str, Any]
-    tokenizer: str
+    definition: str  # a tokenizer.json
     length: int
-    splitter: Splitter
+    tokenizer: Tokenizer
     encoder: Any
 
     @classmethod
-    def load(cls, name: str, length: int) -> Pretrained:
-        source = locate(name, "finetune")
+    def load(cls, name: str, length: int) -> Published:
+        source = locate(name)
         published, files = _config(source), _weight_files(source)
-        tokenizer, folder = _tokenizer(source), source.fetch(*files)
+        definition, folder = _definition(source), source.fetch(*files)
         report(f"Loading {source.name}")
-        with explained(f"Cannot load the encoder {name}"):
+        with reading(source.name):
             config = plain_config(published)
             positions = config["max_position_embeddings"] - FAMILIES[config["model_type"]]
             length = min(length, positions)
             read = importlib.import_module("safetensors.torch").load_file
             weights = {key: value for file in files for key, value in read(folder / file).items()}
-            splitter, encoder = Splitter(tokenizer, length), build(config, weights)
+            encoder = build(config, weights)
+        tokenizer = Tokenizer(definition, config["vocab_size"], length)
         label = f"{source.name} at {source.revision[:8]}" if source.revision else source.name
-        return cls(label, config, tokenizer, length, splitter, encoder)
+        return cls(label, config, definition, length, tokenizer, encoder)
 
 
 def _config(source: Source) -> dict[str, Any]:
@@ -72,11 +73,11 @@ def _weight_files(source: Source) -> list[str]:
     )
 
 
-def _tokenizer(source: Source) -> str:
+def _definition(source: Source) -> str:
     if (description := source.read_json("tokenizer.json")) is None:
         source.fetch("tokenizer.json", *_VOCABULARIES)  # or the library would make up an empty one
         folder = source.fetch(*_VOCABULARIES, "merges.txt", "tokenizer_config.json")
-        with explained(f"Cannot load the tokenizer of {source.name}"), quietly():
+        with reading(source.name), quietly():
             loaded = transformers.AutoTokenizer.from_pretrained(
                 folder, local_files_only=True, trust_remote_code=False
             )
