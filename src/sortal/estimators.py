@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from sortal.api.keywords import check_types
 from sortal.api.training import train
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
@@ -167,11 +168,13 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
         self.threads = threads
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        check_types(self.get_params(), TextVectorizer.__init__)
         with limit_threads(self.threads):
             self._fit(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        check_types(self.get_params(), TextVectorizer.__init__)
         with limit_threads(self.threads):
             return self._transform(self._fit(X))
 
@@ -218,9 +221,6 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
     def _features(self) -> Features:
         given = self.get_params(deep=False)
         del given["threads"]
-        for name in ("min_df", "top_k", "svd"):
-            if not isinstance(given[name], int | np.integer):
-                raise SortalError(f"{name} = {given[name]!r} should be a whole number.")
         for name, example in _SEQUENCES.items():
             if not isinstance(given[name], tuple | list | None):
                 raise SortalError(f"{name} = {given[name]!r} should be a tuple, such as {example}.")

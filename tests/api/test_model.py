@@ -186,3 +186,19 @@ def test_runners_up_and_explanations_are_the_same_in_batches(quick_model, monkey
     monkeypatch.setattr("sortal.api.columns._CELLS_A_BATCH", 2 * len(quick_model.labels))
     batched = quick_model.predict_columns(texts, top=3, explain=True)
     assert {k: list(v) for k, v in batched.items()} == {k: list(v) for k, v in whole.items()}
+
+
+@pytest.mark.parametrize(
+    ("method", "keywords", "message"),
+    [
+        ("predict", {"threads": "2"}, "threads= takes a whole number, not '2'"),
+        ("predict_columns", {"top": None}, "top= takes a whole number"),
+        ("predict_columns", {"explain": "no"}, "explain= takes True or False"),
+        ("evaluate", {"header": "no"}, "header= takes True or False"),
+        ("update", {"drop_promise": "no"}, "drop_promise= takes True or False"),
+        ("update", {"seed": None}, "seed= takes a whole number"),
+    ],
+)
+def test_a_keyword_of_the_wrong_type_is_named(model_file, method, keywords, message):
+    with pytest.raises(sortal.SortalError, match=message):
+        getattr(sortal.load(model_file), method)(TICKETS, **keywords)

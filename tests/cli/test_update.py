@@ -57,7 +57,7 @@ def test_train_replaces_an_updated_model_only_by_name(cli, trained):
 def test_updates_at_the_same_time_lose_none(trained):
     def teach(word):
         with editing(trained) as model:
-            model.update([word], [word], feedback=model.fitted.card.feedback + 1)
+            model.update([word], [word])
 
     words = ["alpha", "beta", "gamma", "delta"]
     threads = [threading.Thread(target=teach, args=(word,)) for word in words]
@@ -68,4 +68,4 @@ def test_updates_at_the_same_time_lose_none(trained):
     with editing(trained) as model:
         model.update(["more"], ["L00"])
     model = sortal.load(trained)
-    assert model.predict(words) == words and model.fitted.card.feedback == 4
+    assert model.predict(words) == words and model.fitted.card.updates == 5

@@ -174,7 +174,7 @@ def test_a_new_model_is_served_even_if_learning_fails(path, other_model, tmp_pat
     other_model.save(path)
     monkeypatch.setattr("sortal.api.serving.live_model.taught", lambda *_: 1 / 0)
     live.refresh()
-    assert live.current.model.labels == other_model.labels
+    assert list(live.current.fitted.labels) == other_model.labels
 
 
 def test_the_journal_outlives_a_torn_line_and_a_clock_set_back(tmp_path, monkeypatch):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, Unpack
 
+from sortal.api.keywords import checks_keywords
 from sortal.api.large import sharding
 from sortal.api.model import Model
-from sortal.api.options import ReadOptions, announce, check_types, reading_from
+from sortal.api.options import ReadOptions, announce, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.metrics import METRICS, metric_named
 from sortal.model.recipe_names import TEXTBOOK_FOLDS, Spec, is_textbook
@@ -28,6 +29,7 @@ _RESULT_KEYS = ("recipe", *METRICS, "train_accuracy", "seconds", "tied_with_best
 class Comparison(Standings):
     """`results` holds a row for each recipe, best first."""
 
+    @checks_keywords
     def refit(self, *, threads: int | None = None) -> Model:
         """The best recipe, calibrated and fitted on all rows, as `sortal.train` would give it."""
         with limit_threads(threads):
@@ -70,6 +72,7 @@ class Comparison(Standings):
         return html.comparison_fragment(self)
 
 
+@checks_keywords
 def compare(
     data: Any,
     labels: Any = None,
@@ -100,9 +103,11 @@ def compare(
     With none of those it runs a quick grid. `vary` is "c=0.1,1,10" or `{"c": [0.1, 1, 10]}`.
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal compare`.
     """
-    check_types(folds=folds, metric=metric, balance=balance, seed=seed, threads=threads)
     specs = as_list(recipe)
-    settings = Settings(balance=balance, seed=seed, vectors=vectors, encoder=encoder, bundle=bundle)
+    metric = None if metric is None else metric_named(metric, comparison.METRIC)
+    settings = Settings(
+        metric=metric, balance=balance, seed=seed, vectors=vectors, encoder=encoder, bundle=bundle
+    )
     lineup = line_up(specs, as_list(features), as_list(learner), vary, settings.embeddings)
     settings.check_used_by(entry.recipe for entry in lineup.entries)
     if plan := sharding(data, labels, memory, cluster):
@@ -110,10 +115,8 @@ def compare(
     if folds is None:
         folds = TEXTBOOK_FOLDS if any(map(is_textbook, specs)) else _FOLDS
     comparison.check_folds(folds)
-    metric = None if metric is None else metric_named(metric, comparison.METRIC)
-    settings = replace(settings, metric=metric)
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
-    outputs = Outputs(report=report).checked(data, labels, specs)
+    outputs = Outputs(report=report).checked(data, labels, specs, vectors, encoder)
     with limit_threads(threads):
         if plan:
             from sortal.api import sharded

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import os
 import threading
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
 
 from sortal.api.columns import prediction_columns
-from sortal.api.evaluation import Evaluation
-from sortal.api.options import ReadOptions, announce, reading_from
-from sortal.api.outputs import FileName, Outputs, nothing_held_out
+from sortal.api.description import description
+from sortal.api.keywords import checks_keywords
+from sortal.api.options import ReadOptions, labelled_for, reading_from
+from sortal.api.outputs import FileName, Outputs
 from sortal.errors import SortalError
 from sortal.model import file
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.threads import limit_threads, thread_count
-from sortal.tables.dataset import Dataset, Inputs, Label
-from sortal.tables.loading import load_inputs, load_labelled
+from sortal.tables.dataset import Inputs
+from sortal.tables.loading import load_inputs
 
 if TYPE_CHECKING:
+    from sortal.api.evaluation import Evaluation
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
+    from sortal.api.held_out import HeldOutFindings
     from sortal.api.updating import Update
-    from sortal.diagnosis.outcomes import Outcomes
     from sortal.model.card import Estimate
     from sortal.training.run import Run
 
@@ -51,6 +51,7 @@ class Model:
         self.test = test
         self._updating = threading.Lock()
         self._threads = thread_count()  # for what is worked out later from the run
+        self._findings: HeldOutFindings | None = None
 
     @property
     def labels(self) -> list[Any]:
@@ -65,22 +66,17 @@ class Model:
         promise = self.fitted.promise
         return promise.threshold if promise else None
 
-    @cached_property
+    @property
     def errors(self) -> Errors:
         """The training rows that went wrong when held out. It takes about one more training."""
-        from sortal.api.explanation import Errors
+        return self._training_run().errors
 
-        with limit_threads(self._threads):
-            return Errors.of(self._outcomes)
-
-    @cached_property
+    @property
     def patterns(self) -> Patterns:
         """What the mistakes on held-out training rows have in common."""
-        from sortal.api.explanation import Patterns
+        return self._training_run().patterns
 
-        with limit_threads(self._threads):
-            return Patterns.of(self._outcomes)
-
+    @checks_keywords
     def predict(
         self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
     ) -> list[Any]:
@@ -89,6 +85,7 @@ class Model:
         with limit_threads(threads):
             return fitted.names(fitted.predict(self._inputs(data, options)).values)
 
+    @checks_keywords
     def predict_proba(
         self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
     ) -> Doubles:
@@ -96,6 +93,7 @@ class Model:
         with limit_threads(threads):
             return self.fitted.probabilities(self._inputs(data, options))
 
+    @checks_keywords
     def predict_columns(
         self,
         data: Any,
@@ -130,6 +128,7 @@ class Model:
     @overload
     def explain(self, text: str | dict[str, Any]) -> Explanation: ...
 
+    @checks_keywords
     def explain(self, text: Any = None, *, top: int = 10) -> Explanation | LabelExplanation:
         """The words for and against one prediction or, without a text, each label's `top` terms."""
         from sortal.api.explanation import Explanation, LabelExplanation
@@ -139,6 +138,7 @@ class Model:
         many = "predict_columns(texts, explain=True)"
         return Explanation.of(self.fitted, self._one_row(text, "explain", many))
 
+    @checks_keywords
     def evaluate(
         self,
         data: Any,
@@ -153,12 +153,15 @@ class Model:
 
         `errors` names a table to write the mistakes to, and `report` an HTML page.
         """
+        from sortal.api.evaluation import Evaluation
+
         outputs = Outputs(errors, report).checked(data, labels)
         fitted = self.fitted
         dataset = labelled_for(fitted, fitted.labels, data, labels, options)
         with limit_threads(threads):
             return outputs.write(Evaluation.on(fitted, dataset))
 
+    @checks_keywords
     def update(
         self,
         data: Any,
@@ -167,7 +170,6 @@ class Model:
         holdout: Any = None,
         drop_promise: bool = False,
         corrections: bool | None = None,
-        feedback: int | None = None,
         seed: int = 0,
         threads: int | None = None,
         **options: Unpack[ReadOptions],
@@ -175,37 +177,26 @@ class Model:
         """Learns from new rows, in place and without the old ones. Predictions go on meanwhile.
 
         `holdout` is a table, or a pair of texts and labels, to measure the model again on. With
-        `corrections`, the default for one row, each row is made to get its label. `feedback` is
-        kept on the model's card, to mark how far into a log of corrections it has got.
+        `corrections`, the default for one row, each row is made to get its label.
         """
         from sortal.api.updating import next_model
 
         with self._updating:
             fitted, result = next_model(
                 self.fitted, data, labels, holdout=holdout, drop_promise=drop_promise,
-                corrections=corrections, feedback=feedback, seed=seed, threads=threads, **options,
+                corrections=corrections, seed=seed, threads=threads, **options,
             )  # fmt: skip
-            self.run = self.test = None
+            self.run = self.test = self._findings = None  # they were about the old model
             self.fitted = fitted
-            for name in "errors", "patterns", "_outcomes":  # they were about the old model
-                vars(self).pop(name, None)
         return result
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FileName) -> None:
         """Either the whole file is written, or an older one stays as it was."""
         file.save(self.fitted, path)
 
     def save_report(self, path: FileName) -> None:
         """Writes one HTML page on the training run. It holds samples of the texts."""
-        from sortal.report import html
-
-        run, test = self._training_run(), self.test
-        Outputs(report=path).checked(run.dataset.origins.files)
-        patterns = self.patterns if run.held_out else None
-        tested = test.outcomes if test else None
-        with limit_threads(self._threads):
-            page = html.training_page(self.fitted, run, tested, test, patterns=patterns)
-        html.write_page(path, page)
+        self._training_run().save_report(path, self.test)
 
     def summary(self) -> str:
         """What `sortal train` prints: what was tried, what to expect and where it is weak."""
@@ -216,27 +207,7 @@ class Model:
         return text + ("\nTest: " + "\n  ".join(headlines(self.test)) if self.test else "")
 
     def to_dict(self) -> dict[str, Any]:
-        fitted = self.fitted
-        return {
-            **{k: list(v) if isinstance(v, tuple) else v for k, v in asdict(fitted.card).items()},
-            "labels": self.labels,
-            "multi_label": fitted.multi_label,
-            "threshold": self.threshold,
-            "promise": fitted.promise and asdict(fitted.promise),
-            "columns": {
-                k: list(v) if isinstance(v, tuple) else v for k, v in vars(fitted.schema).items()
-            },
-            "members": [
-                {
-                    "recipe": str(member.recipe),
-                    "weight": weight,
-                    "features": member.featurizer.width,
-                }
-                for member, weight in zip(fitted.members, fitted.blend.tolist(), strict=True)
-            ],
-            "pretrained": [source.to_dict() for source in fitted.sources],
-            "test": self.test and self.test.to_dict(),
-        }
+        return description(self.fitted) | {"test": self.test and self.test.to_dict()}
 
     def __repr__(self) -> str:
         from sortal.report.model_text import describe_model
@@ -253,22 +224,16 @@ class Model:
         numbered = replace(fitted, labels=tuple(range(len(fitted.labels))))
         return _unpickle, (file.to_bytes(numbered), fitted.labels)
 
-    @cached_property
-    def _outcomes(self) -> Outcomes:
-        from sortal.diagnosis.outcomes import Outcomes
+    def _training_run(self) -> HeldOutFindings:
+        from sortal.api.held_out import HeldOutFindings
 
-        run = self._training_run()
-        if (outcomes := Outcomes.out_of_fold(self.fitted, run)) is None:
-            raise nothing_held_out(quick=run.split is None)
-        return outcomes
-
-    def _training_run(self) -> Run:
         if self.run is None:
             raise SortalError(
                 "A saved or updated model keeps no training rows, so it has no errors, patterns "
                 "or report of its own. Get them on labelled rows, from model.evaluate(data)."
             )
-        return self.run
+        self._findings = self._findings or HeldOutFindings(self.fitted, self.run, self._threads)
+        return self._findings
 
     def _one_row(self, text: Any, method: str, for_many: str) -> Inputs:
         if not isinstance(text, str | dict):
@@ -284,17 +249,7 @@ class Model:
         return load_inputs(data, self.fitted.schema, reading_from(options))
 
 
-def labelled_for(
-    model: FittedModel, known: tuple[Label, ...], data: Any, labels: Any, options: ReadOptions
-) -> Dataset:
-    """Rows with the model's columns. Their labels are `known`, then any others."""
-    reading = reading_from(options)
-    dataset = load_labelled(data, labels, reading, model.schema, known, model.multi_label)
-    announce(dataset.notices)
-    return dataset
-
-
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: FileName) -> Model:
     """Opens a saved model. The file holds no code, and is checked before anything uses it."""
     return Model(file.load(path))
 

@@ -9,21 +9,14 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
-import numpy as np
-
 from sortal.errors import SortalError
+from sortal.model.fitted import FittedModel
 from sortal.tables.dataset import Dataset, Label, Schema
 from sortal.tables.loading import load_labelled
 from sortal.tables.reading import Reading
 from sortal.tables.wording import printable
 
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmg])(i?))?b?", re.IGNORECASE)
-_TYPES: tuple[tuple[Any, str, set[str]], ...] = (
-    (Integral, "a whole number", {"seed", "threads", "folds"}),
-    (Real, "a number", {"accept_precision", "time_limit"}),
-    (str, "a string", {"label_separator", "sheet", "encoding", "metric"}),
-    (bool | np.bool_, "True or False", {"balance", "header", "day_first", "decimal_comma"}),
-)
 
 
 class ReadOptions(TypedDict, total=False):
@@ -50,8 +43,6 @@ def reading_from(options: ReadOptions, **roles: Any) -> Reading:
             given[name] = tuple(_column(name, each) for each in ([value] if is_one else value))
         elif name in roles:
             given[name] = _column(name, value)
-        else:
-            check_types(**{name: value})
     return Reading(**given)
 
 
@@ -62,14 +53,6 @@ def _column(keyword: str, name: object) -> str:
             "Put the values in a frame beside the texts, and name their column."
         )
     return str(name)
-
-
-def check_types(**keywords: object) -> None:
-    """Python would raise far from the cause, or take the string "no" for yes."""
-    for kinds, words, names in _TYPES:
-        for name in keywords.keys() & names:
-            if not isinstance(value := keywords[name], kinds) and value is not None:
-                raise SortalError(f"{name}= takes {words}, not {value!r:.40}.")
 
 
 def data_and_labels(rows: Any) -> tuple[Any, Any]:
@@ -91,6 +74,18 @@ def bytes_in(size: int | str) -> int:
         raise SortalError(f"Cannot read the size {size!r}. Write it like 1MB or 500kB.")
     power = " kmg".index((match[2] or " ").lower())
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def labelled_for(
+    model: FittedModel, known: tuple[Label, ...], data: Any, labels: Any, options: ReadOptions
+) -> Dataset:
+    """Rows with the model's columns. Their labels are `known`, then any others."""
+    if isinstance(data, Dataset):
+        return data
+    reading = reading_from(options)
+    dataset = load_labelled(data, labels, reading, model.schema, known, model.multi_label)
+    announce(dataset.notices)
+    return dataset
 
 
 def load_test(

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from sortal.api.evaluation import Evaluation
+from sortal.api.keywords import checks_keywords
 from sortal.api.large import sharding
 from sortal.api.model import Model
-from sortal.api.options import ReadOptions, announce, bytes_in, check_types, load_test, reading_from
+from sortal.api.options import ReadOptions, announce, bytes_in, load_test, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe_names import Spec, recipe_named
@@ -21,6 +22,7 @@ from sortal.training.overlap import overlap
 from sortal.training.settings import Settings
 
 
+@checks_keywords
 def train(
     data: Any,
     labels: Any = None,
@@ -53,15 +55,12 @@ def train(
     `data` is texts beside their `labels`, or a frame, a path or a list of paths. `test` is one of
     the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
     """
-    check_types(
-        accept_precision=accept_precision, time_limit=time_limit, metric=metric, balance=balance,
-        seed=seed, threads=threads,
-    )  # fmt: skip
     size = None if max_size is None else bytes_in(max_size)
     fixed = None if recipe is None else recipe_named(recipe)
     settings = Settings(
-        effort, fixed, metric, balance, accept_precision, time_limit, size, seed,
-        vectors, encoder, bundle,
+        effort=effort, recipe=fixed, metric=metric, balance=balance, seed=seed,
+        accept_precision=accept_precision, time_limit=time_limit, max_size=size,
+        vectors=vectors, encoder=encoder, bundle=bundle,
     )  # fmt: skip
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
     outputs = Outputs(errors, report).for_effort(effort)

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from sortal.api.model import Model, labelled_for, load
-from sortal.api.options import ReadOptions, announce, data_and_labels
+from sortal.api.model import Model, load
+from sortal.api.options import ReadOptions, announce, data_and_labels, labelled_for
 from sortal.errors import SortalError
 from sortal.metrics import correct
 from sortal.model import file

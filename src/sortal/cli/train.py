@@ -48,7 +48,8 @@ def train(
     DATA is a table of texts and labels (CSV, Excel, JSON Lines, Parquet and others), or a folder
     with a subfolder for each label. - reads standard input.
     """
-    if output is None and (output := _default_output(data[0])).exists():
+    named, output = output is not None, output or _default_output(data[0])
+    if not named and output.exists():
         from sortal.api.updating import refuse_to_replace_updated
 
         refuse_to_replace_updated(output)

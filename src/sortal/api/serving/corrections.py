@@ -11,7 +11,9 @@ from sortal.api.serving.served import Row, Served, UnusableError
 from sortal.api.updating import next_model
 from sortal.errors import SortalError
 from sortal.model.fitted import FittedModel
+from sortal.tables.loading import load_labelled
 from sortal.tables.names import folded
+from sortal.tables.reading import Reading
 from sortal.tables.wording import counted, listed, quoted
 from sortal.training.updates.updater import check_updatable
 
@@ -35,7 +37,7 @@ def record_of(served: Served, item: str | Row, label: Any, *, new_label: bool) -
     if not served.columns.text_of(row).strip():
         raise UnusableError("The text is blank, so there is nothing to learn from it.")
     served.inputs([row])
-    label = _matched(served.fitted, label, new_label, served.model.labels)
+    label = _matched(served.fitted, label, new_label, list(served.fitted.labels))
     record = {**row, _label_column(served): label}
     return record | {_ADDS_LABEL: True} if new_label else record
 
@@ -54,8 +56,9 @@ def taught(served: Served, records: list[Record]) -> FittedModel:
     def learn(fitted: FittedModel, lessons: list[tuple[Record, Any, int]]) -> FittedModel:
         rows, labels, numbers = map(list, zip(*lessons, strict=True))
         data, text = served.data(rows)
-        marked = max(numbers)
-        return next_model(fitted, data, labels, corrections=True, feedback=marked, text=text)[0]
+        known = fitted.schema, fitted.labels, fitted.multi_label
+        dataset = load_labelled(data, labels, Reading(text=text), *known)  # with no notices logged
+        return next_model(fitted, dataset, corrections=True, feedback=max(numbers))[0]
 
     try:
         fitted = learn(fitted, usable) if usable else fitted

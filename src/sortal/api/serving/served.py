@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sortal.api.model import Model
 from sortal.errors import SortalError
 from sortal.features.vocabulary import Vocabulary
 from sortal.model.fitted import FittedModel
@@ -59,7 +58,7 @@ class Served:
 
     def __init__(self, fitted: FittedModel) -> None:
         schema = fitted.schema
-        self.fitted, self.model = fitted, Model(fitted)
+        self.fitted = fitted
         self.columns = Columns(schema.text or ("text",), schema.categories, schema.numbers)
         self.has_extras = bool(schema.categories or schema.numbers)
         self.since = datetime.now(UTC).isoformat(timespec="seconds")
@@ -102,7 +101,7 @@ class Served:
             raise UnusableError(f"Expected a number, an ISO date or null in {names}.") from None
 
     def data(self, items: Items) -> tuple[Any, tuple[str, ...]]:
-        """The items as `Model` takes them, and the names of their text columns, if any."""
+        """The items as data to load, and the names of their text columns, if any."""
         if not items or isinstance(items[0], str):
             return items, ()
         if not self.has_extras:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from sortal.api.description import description
 from sortal.api.serving.corrections import obstacle, record_of
 from sortal.api.serving.failures import log_failure
 from sortal.api.serving.journal import Journal
@@ -76,7 +77,7 @@ class Service:
     def info(self) -> dict[str, Any]:
         served = self.live.current
         feedback = "recorded" if obstacle(served.fitted) else "applied"
-        return served.model.to_dict() | {
+        return description(served.fitted) | {
             "serving": {
                 "file": self.live.path.name,
                 "since": served.since,
