@@ -156,7 +156,7 @@ def test_gzip_and_standard_input(rows, save, pairs, stdin):
         ("text,label\na,x\nb, c,y\nd,y\n", "line 3: the row has 3 cells"),
         ("", "empty"),
         ("text,label\n", "no rows"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not UTF-8 text"),
         (gzip.compress(b"text,label\n" * 100)[:-9], "cut short"),
         (gzip.compress(b"a" * 2_000_000), "unpacks to over 1 MB"),
     ],

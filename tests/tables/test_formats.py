@@ -9,6 +9,7 @@ import pytest
 import xlsxwriter
 
 from sortal.errors import SortalError
+from sortal.tables.formats import jsons
 from sortal.tables.loading import Reading, load_rows, load_training
 
 SHARED = Path(__file__).parents[3] / "shared"
@@ -167,3 +168,27 @@ def test_awkward_files():
 def test_sms_files_are_whole(name, count):
     dataset = load_training(SHARED / "data/sms" / name)
     assert (len(dataset), dataset.targets.labels) == (count, ("ham", "spam"))
+
+
+VALUES = ['"a"', '"\\"\\\\u"', '"\\ud83d"', '"\\ud83d\\ude00"', '"\t"', '"7"', "7", "1.5", "1e999"]
+VALUES += [str(2**63), "true", "null", "NaN", "[]", '["a", "b"]', '["a" "b"]', "[1]", "{}", "01"]
+
+
+@pytest.mark.parametrize("usual", ['"a"', "7", "1.5", "true", '["a"]'])
+def test_both_json_parsers_agree(save, monkeypatch, usual):
+    def outcome(late):
+        lines = [f'{{"text": "a", "x": {value}}}\n' for value in [usual] * 60 + [late]]
+        try:
+            return repr(load_rows(save("".join(lines), "a.jsonl"))["x"].to_list())
+        except SortalError as error:
+            return str(error)
+
+    fast = list(map(outcome, VALUES))
+    monkeypatch.setattr(jsons, "_PLAIN", {})
+    assert list(map(outcome, VALUES)) == fast
+
+
+def test_a_folder_of_splits_is_pointed_out(save, tmp_path):
+    for name in ("train/a", "train/b", "test/a"):
+        save("some text", f"{name}/1.txt")
+    assert load_training(tmp_path).notices[1].endswith(f"pass {tmp_path / 'train'}")

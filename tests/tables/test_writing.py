@@ -1,4 +1,5 @@
 import csv
+import datetime
 import errno
 import io
 import json
@@ -14,10 +15,11 @@ import pytest
 from sortal.errors import SortalError
 from sortal.tables.atomic import atomic_path, check_output
 from sortal.tables.dataset import Schema
-from sortal.tables.formats import delimited, jsons
+from sortal.tables.formats import delimited
+from sortal.tables.formats import source as sources
 from sortal.tables.loading import Reading, load_rows
 from sortal.tables.output import streaming
-from sortal.tables.output.streaming import write_table
+from sortal.tables.output.writing import write_table
 from sortal.tables.wording import printable
 
 CELLS = ["=1+1", "-5", "-a", "'=b", "'c", "@d", "", 'e, "f"\ng', "007", "<r>h</r>", "\ti", "{=j}"]
@@ -37,7 +39,7 @@ def rewrite(sources, output=None, add=lengths, **options):
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(streaming, "BATCH_ROWS", 2)
-    monkeypatch.setattr(jsons, "BATCH_ROWS", 3)
+    monkeypatch.setattr(sources, "BATCH_BYTES", 100)
     monkeypatch.setattr(delimited, "BATCH_BYTES", 40)
 
 
@@ -194,3 +196,12 @@ def test_write_table(tmp_path):
     columns = {"row": np.arange(2), "label": [["a", "b"], []], "sure": np.array([True, False])}
     write_table(columns, tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text() == "row,label,sure\n0,a|b,true\n1,,false\n"
+
+
+def test_a_workbook_keeps_types_and_awkward_text(tmp_path):
+    day, moment = datetime.date(2024, 3, 1), datetime.datetime(2024, 3, 1, 18, 30)
+    texts = [" <a> & {b} ", "\x01\r\n", "_x0041_x0042_"]
+    columns = {"text": texts, "n": [1, None, -2], "x": [0.5, 1e-7, None], "ok": [True, False, None]}
+    frame = pl.DataFrame(columns | {"day": [day] * 3, "at": [moment] * 3})
+    write_table(frame.with_columns(id=10**17 + 1), tmp_path / "a.xlsx")
+    assert load_rows(tmp_path / "a.xlsx").rows() == [(*r, str(10**17 + 1)) for r in frame.rows()]

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.runtime.arrays import Array, Bools, Doubles, Ids
 from sortal.tables import limits
 from sortal.tables.columns.labels import Mentions
-from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, Targets
-from sortal.tables.spellings import match_types, merge_spellings
+from sortal.tables.columns.spellings import match_types, merge_spellings
+from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, taken
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
 
@@ -31,6 +31,12 @@ class Draft:
     times: Doubles | None = None
     notices: tuple[str, ...] = ()
     unusable: Mapping[str, Bools] = field(default_factory=dict)  # by reason
+
+    def keep(self, kept: Bools) -> Draft:
+        rows = np.flatnonzero(kept)
+        optional = (taken(values, rows) for values in (self.weights, self.groups, self.times))
+        inputs, origins = self.inputs.take(rows), self.origins.take(rows)
+        return Draft(inputs, self.mentions.keep(kept), origins, self.schema, *optional)
 
 
 def for_training(draft: Draft) -> Dataset:
@@ -117,25 +123,10 @@ def _leave_out(draft: Draft) -> Draft:
     kept, counts = usable_rows(draft)
     if not counts:
         return draft
-    rows, gone, origins = np.flatnonzero(kept), np.flatnonzero(~kept), draft.origins
-    notice = left_out(counts, places(origins, gone))
-    if not len(rows):
+    notice = left_out(counts, places(draft.origins, np.flatnonzero(~kept)))
+    if not kept.any():
         raise SortalError(" ".join(["There are no usable rows.", *draft.notices[:1], notice]))
-    file_of_row, lines = _taken(origins.file_of_row, rows), _taken(origins.lines, rows)
-    return Draft(
-        draft.inputs.take(rows),
-        draft.mentions.keep(kept),
-        Origins(origins.rows[rows], origins.files, file_of_row, lines),
-        draft.schema,
-        _taken(draft.weights, rows),
-        _taken(draft.groups, rows),
-        _taken(draft.times, rows),
-        (*draft.notices, notice),
-    )
-
-
-def _taken(values: Array | None, rows: Array) -> Array | None:
-    return None if values is None else values[rows]
+    return replace(draft.keep(kept), notices=(*draft.notices, notice))
 
 
 def _shows_nothing(inputs: Inputs) -> Bools:
@@ -205,35 +196,31 @@ def _in_column(schema: Schema) -> str:
     return f" in the column {quoted(schema.label[0])}" if len(schema.label) == 1 else ""
 
 
-def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
-    mentions = draft.mentions.recoded(labels, draft.mentions.names)
-    values: Ids | Bools = mentions.codes
-    notices = draft.notices
-    if mentions.rows is not None:
-        named = mentions.codes >= 0
-        values = np.zeros((len(mentions), len(labels)), np.bool_)
-        values[mentions.rows[named], mentions.codes[named]] = True
-        if bare := int(np.count_nonzero(~values.any(axis=1))):
-            notices += (f"Kept {counted(bare, 'row')} to which no label applies",)
-    if draft.weights is not None and not draft.weights.any():
+def check_weight(total: float) -> None:
+    if not total:
         raise SortalError("Every weight is 0. Give some rows a weight above 0.")
+
+
+def kept_bare(rows: int) -> list[str]:
+    return [f"Kept {counted(rows, 'row')} to which no label applies"] if rows else []
+
+
+def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
+    targets, weights = draft.mentions.targets(labels), draft.weights
+    bare = int(np.count_nonzero(~targets.values.any(axis=1))) if targets.multi_label else 0
+    if weights is not None:
+        check_weight(weights.sum())
     return Dataset(
         draft.inputs,
-        Targets(tuple(labels), values),
+        targets,
         draft.origins,
         draft.schema,
-        None if draft.weights is None else _with_mean_one(draft.weights),
+        None if weights is None else (weights / weights.mean()).astype(np.float32),
         None if draft.groups is None else _ranks(draft.groups).astype(np.int32),
         None if draft.times is None else _ranks(draft.times),
-        notices,
+        (*draft.notices, *kept_bare(bare)),
     )
 
 
 def _ranks(values: Array) -> Array:
     return np.unique(values, return_inverse=True)[1]
-
-
-def _with_mean_one(weights: Doubles) -> Floats:
-    """So that their unit does not change how hard a fit is."""
-    scaled: Floats = (weights / weights.mean()).astype(np.float32)
-    return scaled

@@ -1,9 +1,10 @@
-"""Conversions between polars columns, Python values and text."""
+"""Conversions between polars columns, Python values, text and what a spreadsheet expects."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
 
@@ -15,46 +16,34 @@ from sortal.runtime.threads import parallel_map
 from sortal.tables.texts import Texts
 from sortal.tables.values import is_missing
 
-PolarsDataType = pl.DataType | type[pl.DataType]
+_LABEL_JOINT = "|"
+# A cell that already starts with apostrophes gains one too, so that undoing is exact.
+_FORMULA = r"'* *[-=+@\t\r]"
+_NEGATIVE_NUMBER = r"^-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
 
-LABEL_JOINT = "|"
-
-_DTYPES: dict[frozenset[type], pl.DataType] = {
-    frozenset(): pl.String(),
-    frozenset({str}): pl.String(),
-    frozenset({bool}): pl.Boolean(),
-    frozenset({int}): pl.Int64(),
-    frozenset({float}): pl.Float64(),
-    frozenset({int, float}): pl.Float64(),
-    frozenset({list}): pl.List(pl.String),
-}
+DAYS_BEFORE_1970 = 25_569  # in a spreadsheet
 
 
-def kinds_in(values: Sequence[Any]) -> set[type]:
-    """The values' types, with `object` among them if no polars type would hold them exactly."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds in ({int}, {int, float}):
-        largest = max(map(abs, filter(None, values)), default=0)
-        return kinds if largest < 2 ** (53 if float in kinds else 63) else {*kinds, object}
-    if kinds == {list}:
-        try:
-            "".join(chain.from_iterable(filter(None, values))).encode()
-        except (TypeError, UnicodeEncodeError):
-            return {list, object}
-    return kinds
-
-
-def dtype_for(kinds: set[type]) -> pl.DataType:
-    """`Object` keeps mixed and nested values as they are, where polars would coerce them."""
-    return _DTYPES.get(frozenset(kinds), pl.Object())
-
-
-def series_from(name: str, values: Sequence[Any], dtype: PolarsDataType | None = None) -> pl.Series:
-    dtype = dtype_for(kinds_in(values)) if dtype is None else dtype
+def series_from(name: str, values: Sequence[Any], dtype: Any = None) -> pl.Series:
+    dtype = dtype or _exact_dtype(values)
     try:
         return pl.Series(name, values, dtype, strict=dtype != pl.Float64)
     except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
         return pl.Series(name, [v and v.encode(errors="replace").decode() for v in values], dtype)
+
+
+def _exact_dtype(values: Sequence[Any]) -> Any:
+    """`Object` keeps mixed and nested values as they are, where polars would coerce them."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds in ({int}, {int, float}):
+        dtype, bits = (pl.Float64, 53) if float in kinds else (pl.Int64, 63)
+        return dtype if max(map(abs, filter(None, values)), default=0) < 2**bits else pl.Object
+    if kinds == {list}:
+        with suppress(TypeError, UnicodeEncodeError):
+            "".join(chain.from_iterable(filter(None, values))).encode()
+            return pl.List(pl.String)
+    plain: dict[type, Any] = {str: pl.String, bool: pl.Boolean, float: pl.Float64}
+    return plain.get(next(iter(kinds), str), pl.Object) if len(kinds) < 2 else pl.Object
 
 
 def holds_text(column: pl.Series) -> bool:
@@ -68,7 +57,7 @@ def spelled(value: Any) -> str | None:
     if is_missing(value):
         return None
     if isinstance(value, list | tuple) and not any(isinstance(v, list | dict) for v in value):
-        return LABEL_JOINT.join(spelled(item) or "" for item in value)
+        return _LABEL_JOINT.join(spelled(item) or "" for item in value)
     if isinstance(value, list | tuple | dict | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
@@ -82,7 +71,7 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     if column.dtype == pl.List(pl.String):
-        return column.list.join(LABEL_JOINT)
+        return column.list.join(_LABEL_JOINT)
     return series_from(column.name, list(map(spelled, column.to_list())), pl.String)
 
 
@@ -116,3 +105,19 @@ def numbered_values(column: pl.Series) -> tuple[list[Any], Ids]:
         names = column.drop_nulls().unique().sort()
         codes = column.rank("dense") - 1
     return names.to_list(), codes.cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def day_numbers(dates: Any) -> Any:
+    """A series or expression of dates or times, as a spreadsheet numbers them."""
+    return dates.dt.epoch("us") / 86_400e6 + DAYS_BEFORE_1970
+
+
+def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """Keeps a spreadsheet from running the cells of a CSV file."""
+    cell = pl.col(pl.String)
+    active = cell.str.contains(f"^{_FORMULA}") & ~cell.str.contains(_NEGATIVE_NUMBER)
+    return frame.with_columns(pl.when(active).then("'" + cell).otherwise(cell).name.keep())
+
+
+def unescape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA})", "${1}"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,20 @@ from sortal.tables.assembly import (
     check_label_count,
     check_learnable,
     check_text_sizes,
+    check_weight,
+    kept_bare,
     left_out,
     usable_rows,
 )
 from sortal.tables.columns.extraction import draft_from, summary
 from sortal.tables.columns.labels import Mentions
+from sortal.tables.columns.spellings import merge_spellings
 from sortal.tables.dataset import Label, Origins, Schema, Targets
 from sortal.tables.reading import Reading
 from sortal.tables.shards import notice_kind
-from sortal.tables.spellings import merge_spellings
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
-from sortal.tables.wording import counted, places
+from sortal.tables.wording import places
 
 _USES, _WEIGHT, _WEIGHT_ALONE = range(3)
 _PLACES_SHOWN = 6
@@ -53,14 +55,8 @@ class Labelling:
     mean_weight: float
 
     def targets(self, mentions: Mentions) -> Targets:
-        if self.multi_label:
-            mentions = mentions.as_multi_label()
-        codes = mentions.recoded(self.labels, [self.meant.get(n) for n in mentions.names]).codes
-        if mentions.rows is None:
-            return Targets(self.labels, codes)
-        marks = np.zeros((len(mentions), len(self.labels)), np.bool_)
-        marks[mentions.rows[codes >= 0], codes[codes >= 0]] = True
-        return Targets(self.labels, marks)
+        mentions = mentions.as_multi_label() if self.multi_label else mentions
+        return mentions.renamed(list(map(self.meant.get, mentions.names))).targets(self.labels)
 
 
 @dataclass(eq=False)
@@ -72,33 +68,25 @@ class Census:
     multi_label: bool = False
     names: dict[Any, Doubles] = field(default_factory=dict)
     reasons: Counter[str] = field(default_factory=Counter)
-    gone: list[tuple[str, int, int]] = field(default_factory=list)  # a file, a line and a row
-    files: dict[str, None] = field(default_factory=dict)
+    gone: list[Origins] = field(default_factory=list)  # a shard's first rows that are left out
     details: dict[str, None] = field(default_factory=dict)
     notices: dict[str, str] = field(default_factory=dict)  # the first of each kind
 
     @classmethod
     def take(cls, table: Table, reading: Reading) -> tuple[Census, Usable | None]:
-        census = cls(table.frame.height, files={table.name: None})
-        census.details = dict.fromkeys(table.details)
+        census = cls(table.frame.height, details=dict.fromkeys(table.details))
         if not census.read:
             return census, None
-        draft, origins = draft_from(table, None, reading, None), table.origins
-        texts, mentions = draft.inputs.texts, draft.mentions
-        check_text_sizes(texts, origins)
+        draft = draft_from(table, None, reading, None)
+        check_text_sizes(draft.inputs.texts, draft.origins)
         census.notices = {notice_kind(notice): notice for notice in draft.notices[1:]}
         kept, reasons = usable_rows(draft)
-        weights = np.ones(len(kept)) if draft.weights is None else draft.weights
-        if reasons:
-            census.reasons.update(reasons)
-            for row in np.flatnonzero(~kept)[:_PLACES_SHOWN].tolist():
-                file = origins.files[0 if origins.file_of_row is None else origins.file_of_row[row]]
-                line = 0 if origins.lines is None else int(origins.lines[row])
-                census.gone.append((file, line, int(origins.rows[row])))
-            texts, mentions = texts.take(np.flatnonzero(kept)), mentions.keep(kept)
-            weights = weights[kept]
-        census._count_labels(mentions, weights)
-        return census, Usable(texts, mentions, weights) if len(texts) else None
+        census.reasons.update(reasons)
+        census.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
+        draft = draft.keep(kept) if reasons else draft
+        weights = np.ones(len(draft.inputs)) if draft.weights is None else draft.weights
+        census._count_labels(draft.mentions, weights)
+        return census, Usable(draft.inputs.texts, draft.mentions, weights) if kept.any() else None
 
     def add(self, other: Census, schema: Schema) -> None:
         self.read, self.rows = self.read + other.read, self.rows + other.rows
@@ -109,8 +97,8 @@ class Census:
         if len(self.names) > _SPELLINGS_A_LABEL * limits.LABELS:  # before ids fill the memory
             check_label_count(len(self.names), schema)
         self.reasons += other.reasons
-        self.gone = [*self.gone, *other.gone][:_PLACES_SHOWN]
-        self.files |= other.files
+        if sum(len(origins.rows) for origins in self.gone) < _PLACES_SHOWN:
+            self.gone += other.gone
         self.details |= other.details
         for kind, notice in other.notices.items():
             self.notices.setdefault(kind, notice)
@@ -118,23 +106,23 @@ class Census:
     def finish(self, schema: Schema) -> tuple[Labelling, list[str]]:
         """With the notices. Refuses what cannot be learned."""
         notices = [summary(self.read, list(self.details), schema), *self.notices.values()]
-        notices += [left_out(self.reasons, self._places())] if self.reasons else []
+        if self.reasons:
+            gone = Origins.joined(self.gone)
+            notices.append(left_out(self.reasons, places(gone, range(len(gone.rows)))))
         if not self.rows:
             raise SortalError(" ".join(["There are no usable rows.", notices[0], notices[-1]]))
-        if not self.weight:
-            raise SortalError("Every weight is 0. Give some rows a weight above 0.")
+        check_weight(self.weight)
         names, totals = list(self.names), np.reshape(list(self.names.values()), (-1, 3))
         each = Mentions(names, np.arange(len(names), dtype=np.int32), np.zeros(len(names), bool))
         each = each.as_multi_label() if self.multi_label else each
         merged, respelled = merge_spellings(each, (), totals[:, _USES].astype(int).tolist())
         labels = tuple(sorted(merged.names, key=str))
         check_learnable(labels, self.rows, int(totals[:, _USES].sum()), schema)
-        codes, mean = merged.recoded(labels, merged.names).codes, self.weight / self.rows
+        codes, mean = replace(merged, rows=None).targets(labels).values, self.weight / self.rows
         uses, support, alone = (np.bincount(codes, column) for column in totals.T)
         meant = {name: labels[code] for name, code in zip(names, codes.tolist(), strict=True)}
         rows = tuple(uses.astype(int).tolist())
-        notices += respelled
-        notices += [f"Kept {counted(self.bare, 'row')} to which no label applies"] * bool(self.bare)
+        notices += [*respelled, *kept_bare(self.bare)]
         found = labels, self.multi_label, meant, rows, support / mean, alone / mean, mean
         return Labelling(*found), notices
 
@@ -151,12 +139,3 @@ class Census:
             weights, alone = weights[rows], (weights * (labels == 1))[rows]
         totals = np.column_stack([np.bincount(codes, by, size) for by in (None, weights, alone)])
         self.names = {n: own for n, own in zip(mentions.names, totals, strict=True) if own[_USES]}
-
-    def _places(self) -> str:
-        names, lines, rows = zip(*self.gone, strict=True)
-        files = tuple(dict.fromkeys([*names, *self.files]))
-        file_of_row = np.array(list(map(files.index, names)), np.int32)
-        origins = Origins(
-            np.array(rows), files, file_of_row, np.array(lines) if any(lines) else None
-        )
-        return places(origins, range(len(rows)))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -84,6 +85,20 @@ class Origins:
     file_of_row: Ids | None = None
     lines: Offsets | None = None  # the line, or spreadsheet row, where the row starts, from 1
 
+    @classmethod
+    def joined(cls, pieces: Sequence[Origins]) -> Origins:
+        """Of rows from files, one piece after another."""
+        files = tuple({file: None for piece in pieces for file in piece.files})
+        number = {file: place for place, file in enumerate(files)}
+        codes = [np.array([number[f] for f in p.files], np.int32)[p.file_of_row] for p in pieces]
+        lines = np.concatenate([0 * p.rows if p.lines is None else p.lines for p in pieces])
+        rows = np.concatenate([piece.rows for piece in pieces])
+        return cls(rows, files, np.concatenate(codes), lines if lines.any() else None)
+
+    def take(self, rows: Array) -> Origins:
+        file_of_row, lines = taken(self.file_of_row, rows), taken(self.lines, rows)
+        return Origins(self.rows[rows], self.files, file_of_row, lines)
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -98,3 +113,7 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+
+def taken(values: Array | None, rows: Array) -> Any:
+    return None if values is None else values[rows]

@@ -1,7 +1,9 @@
-"""What people call their text and label columns. Earlier groups win over later ones."""
+"""Names of columns: how they are compared and made distinct, and which are usual."""
 
 import unicodedata
+from collections.abc import Iterable, Sequence
 
+# Earlier groups win over later ones.
 TEXT_NAMES = (
     frozenset({"text", "texts"}),
     frozenset(
@@ -26,5 +28,25 @@ def folded(name: object) -> str:
     return unicodedata.normalize("NFKC", lower).strip()
 
 
+def column_names(cells: Iterable[object]) -> list[str]:
+    """Distinct names for a header's cells. Those without a name are named by their place."""
+    names: dict[str, None] = {}
+    for place, cell in enumerate(cells, 1):
+        name = str(cell).strip().encode(errors="replace").decode() or f"column_{place}"
+        while name in names:
+            name += f"_{place}"
+        names[name] = None
+    return list(names)
+
+
 def is_unnamed(column: str) -> bool:
     return column.startswith("column_") and column[7:].isdigit()
+
+
+def added_columns(header: Sequence[str]) -> set[str]:
+    """Those that sortal put beside the user's own; none unless it wrote the table."""
+    endings = {name: name.rpartition("_")[2] for name in header}
+    verdicts, found = {"confidence", "accepted", "flagged"}, set(endings.values())
+    if "predicted" not in found or verdicts.isdisjoint(found):
+        return set()
+    return {name for name in header if endings[name] in {*verdicts, "predicted", "finding", "row"}}

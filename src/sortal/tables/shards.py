@@ -181,7 +181,7 @@ def _spans(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Shard]:
 
 def _slices(stream: IO[bytes], source: Source) -> Iterator[Shard]:
     if (path := _path_of(stream)) is None:
-        yield from read_parquet(stream, source, whole=False)
+        yield from read_parquet(stream, source)
         return
     with explaining_damage(source):
         scan = pl.scan_parquet(stream)

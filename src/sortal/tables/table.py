@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -67,17 +67,6 @@ def _unpickled(columns: Mapping[str, Any], fields: dict[str, Any]) -> Table:
     return replace(Table(**fields), frame=pl.DataFrame(series))
 
 
-def column_names(cells: Iterable[object]) -> list[str]:
-    """Distinct names for a header's cells. Those without a name are named by their place."""
-    names: dict[str, None] = {}
-    for place, cell in enumerate(cells, 1):
-        name = str(cell).strip().encode(errors="replace").decode() or f"column_{place}"
-        while name in names:
-            name += f"_{place}"
-        names[name] = None
-    return list(names)
-
-
 def aligned(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
     """The frames with the same columns and types, matching names in any letter case."""
     spelling: dict[str, str] = {}
@@ -95,15 +84,16 @@ def aligned(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 def conformed(frame: pl.DataFrame, dtypes: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """`frame` with exactly these columns, each of its own type, text or `Object`."""
+    """`frame` with exactly these columns and types."""
     columns = []
     for name, dtype in dtypes.items():
         column = frame.get_column(name, default=None)
-        if column is None:
-            column = pl.Series(name, [None] * frame.height, dtype)
-        elif column.dtype != dtype:
-            is_text = dtype == pl.String
-            column = as_text(column) if is_text else series_from(name, column.to_list(), pl.Object)
+        if column is None or column.dtype != dtype:
+            if column is not None and dtype == pl.String:
+                column = as_text(column)
+            else:
+                values = [None] * frame.height if column is None else column.to_list()
+                column = series_from(name, values, dtype)
         columns.append(column)
     return pl.DataFrame(columns)
 
@@ -113,26 +103,13 @@ def joined(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
     frame = pl.concat(aligned([table.frame for table in tables]))
-    files = {file: None for table in tables for file in table.origins.files}
-    number = {file: place for place, file in enumerate(files)}
-    file_of_row, lines = [], []
     absent: dict[str, str] = {}
     for table in tables:
-        origins, unknown = table.origins, np.zeros(table.frame.height, np.int64)
-        numbers = np.array([number[file] for file in origins.files], np.int32)
-        file_of_row.append(numbers[unknown if origins.file_of_row is None else origins.file_of_row])
-        lines.append(unknown if origins.lines is None else origins.lines)
         present = set(map(folded, table.frame.columns))
         absent |= {name: table.name for name in frame.columns if folded(name) not in present}
-    has_lines = any(table.origins.lines is not None for table in tables)
     return Table(
         frame,
-        Origins(
-            np.arange(frame.height),
-            tuple(files),
-            np.concatenate(file_of_row),
-            np.concatenate(lines) if has_lines else None,
-        ),
+        replace(Origins.joined([table.origins for table in tables]), rows=np.arange(frame.height)),
         listed(list({table.name: None for table in tables}), 3),
         tuple({detail: None for table in tables for detail in table.details}),
         tuple({notice: None for table in tables for notice in table.notices}),

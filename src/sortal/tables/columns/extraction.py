@@ -14,11 +14,11 @@ from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
 from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
 from sortal.tables.columns.labels import Mentions, mentions_from, mentions_from_marks
+from sortal.tables.columns.nesting import refuse_objects, with_fields, written_lists
 from sortal.tables.columns.quantities import holds_quantities, quantities
 from sortal.tables.columns.roles import Roles
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.names import is_unnamed
-from sortal.tables.nesting import refuse_objects, with_fields, written_lists
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts

@@ -11,7 +11,7 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Ids, Offsets
-from sortal.tables.dataset import Label
+from sortal.tables.dataset import Label, Targets
 from sortal.tables.values import is_missing
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
@@ -35,13 +35,9 @@ class Mentions:
     def renamed(self, names: Sequence[Label | None]) -> Mentions:
         """Equal names merge, and `None` blanks a name."""
         distinct = [name for name in dict.fromkeys(names) if name is not None]
-        return self.recoded(distinct, names)
-
-    def recoded(self, distinct: Sequence[Label], names: Sequence[Label | None]) -> Mentions:
-        code_of = {name: code for code, name in enumerate(distinct)}
-        codes = np.array([*(code_of.get(name, -1) for name in names), -1], np.int32)[self.codes]
+        codes = self._recoded(distinct, names)
         unlabelled = codes < 0 if self.rows is None else self.unlabelled
-        return Mentions(list(distinct), codes, unlabelled, self.rows)
+        return Mentions(distinct, codes, unlabelled, self.rows)
 
     def keep(self, kept: Bools) -> Mentions:
         if self.rows is None:
@@ -52,6 +48,18 @@ class Mentions:
 
     def as_multi_label(self) -> Mentions:
         return self if self.rows is not None else replace(self, rows=np.arange(len(self)))
+
+    def targets(self, labels: Sequence[Label]) -> Targets:
+        codes = self._recoded(labels, self.names)
+        if self.rows is None:
+            return Targets(tuple(labels), codes)
+        marks = np.zeros((len(self), len(labels)), np.bool_)
+        marks[self.rows[codes >= 0], codes[codes >= 0]] = True
+        return Targets(tuple(labels), marks)
+
+    def _recoded(self, distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
+        code_of = {name: code for code, name in enumerate(distinct)}
+        return np.array([*(code_of.get(name, -1) for name in names), -1], np.int32)[self.codes]
 
 
 def mentions_from(column: Any, separator: str | None = None) -> Mentions:
@@ -77,7 +85,7 @@ def mentions_from_marks(names: Sequence[Label], marks: Array) -> Mentions:
 def _from_values(values: Sequence[Any], separator: str | None) -> Mentions:
     try:
         names = list(dict.fromkeys(values))
-        if not separator and not _has_collections(names):
+        if not separator and not any(issubclass(k, _COLLECTIONS) for k in set(map(type, names))):
             return _numbered(names, values)
     except TypeError:  # unhashable, so probably lists
         pass
@@ -92,10 +100,6 @@ def _from_values(values: Sequence[Any], separator: str | None) -> Mentions:
     unlabelled = np.fromiter(map(is_missing, values), np.bool_, len(values))
     rows = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), np.int64, len(lists)))
     return Mentions(each.names, each.codes, unlabelled, rows)
-
-
-def _has_collections(names: Sequence[object]) -> bool:
-    return any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, names)))
 
 
 def _labels_in(value: Any, separator: str | None) -> Any:

@@ -1,23 +1,43 @@
-"""Columns of numbers or dates, as people spell them."""
+"""Columns of numbers or dates, as people spell them. Each column is read in one way."""
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Doubles
-from sortal.tables import dates, numbers
-from sortal.tables.cells import as_text, numbered_values
+from sortal.tables.cells import DAYS_BEFORE_1970, as_text, day_numbers, numbered_values
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
+
+Parser = Callable[[str, bool], float | None]  # of a spelling, in one of its two readings
+Locator = Callable[[str], str]  # from a spelling to its cell, for a message
 
 _MISSING = {"", "-", "--", "—", "?", "na", "n/a", "nan", "nat", "null", "none"}
 _MISSING |= {"inf", "+inf", "-inf", "infinity", "-infinity"}
 _MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+
+_PARTS = re.compile(
+    r"(?P<sign>[-+(]?)(?P<before>[$€£¥₹]?) ?(?P<late_sign>-?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ’]{0,40}\d)?\.?)(?P<exponent>[eE][-+]?\d{1,3})?"
+    r"(?P<after> ?[$€£¥₹%]| [^\W\d]{1,8})?\)?"
+)
+_WITH_POINT, _WITH_COMMA = (
+    re.compile(rf"(\d*|[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}})([{point}]\d*)?")
+    for point, mark in ((".", "[,' ’]"), (",", "[.' ’]"))
+)
+
+_DAY_ZERO = datetime(1970, 1, 1, tzinfo=UTC) - timedelta(DAYS_BEFORE_1970)
+_YEAR_LAST = re.compile(r"(?:[^\W\d]+,? )?(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b(.*)")
+_HAS_YEAR = re.compile(r"\d{4}[-/.]\d|[^\W\d]{3}.*\d{4}|\d[- ][^\W\d]{3}[- ]\d\d")
+_ZONES = {"EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+_ZONES |= {"BST": 1, "CET": 1, "CEST": 2}
 
 
 def holds_quantities(column: pl.Series) -> bool:
@@ -26,18 +46,17 @@ def holds_quantities(column: pl.Series) -> bool:
         return True
     sample = as_text(column).drop_nulls()
     values = list(filter(None, map(_tidy, sample.gather_every(len(sample) // 1000 + 1))))
-    if not values or any(map(numbers.is_code, values)):
+    if not values or any(re.fullmatch(r"0\d+", value) for value in values):
         return False
-    return max(_share(numbers.is_number, values), _share(dates.is_date, values)) >= 0.9
+    return max(_readable(_number, values), _readable(_days, values)) >= 0.9 * len(values)
 
 
 def quantities(table: Table, name: str, reading: Reading) -> Doubles:
     """NaN where missing. A date is its day's number in a spreadsheet, however it is spelled."""
     column = table.frame[name]
-    if column.dtype in (pl.Date, pl.Datetime):
-        column = column.dt.epoch("us") / 86_400e6 + dates.DAYS_BEFORE_1970
-    values = column.cast(pl.Float64).to_numpy() if column.dtype.is_numeric() else None
-    values = _parsed(table, name, reading) if values is None else values
+    column = day_numbers(column) if column.dtype in (pl.Date, pl.Datetime) else column
+    is_numeric = column.dtype.is_numeric()
+    values = column.cast(pl.Float64).to_numpy() if is_numeric else _parsed(table, name, reading)
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -49,12 +68,16 @@ def _parsed(table: Table, name: str, reading: Reading) -> Doubles:
     def cell(spelling: str) -> str:
         return table.cell(name, int((codes == spellings.index(spelling)).argmax()))
 
-    if _share(dates.is_date, filled[:100]) > _share(numbers.is_number, filled[:100]):
-        kind, parse = "date", dates.parser(filled, reading.day_first, cell)
+    parse: Parser
+    if _readable(_days, filled[:100]) > _readable(_number, filled[:100]):
+        kind, parse, way = "date", _days, reading.day_first
+        way = _has_day_first(filled, cell) if way is None else way
     else:
-        european = "semicolons" in table.details
-        kind, parse = "number", numbers.parser(filled, reading.decimal_comma, european, cell)
-    values = [parse(spelling) if spelling else np.nan for spelling in spellings]
+        kind, parse, way = "number", _number, reading.decimal_comma
+        parts = list(filter(None, map(_PARTS.fullmatch, filled)))
+        _check_units(parts, cell)
+        way = _has_decimal_comma(parts, "semicolons" in table.details, cell) if way is None else way
+    values = [parse(spelling, way) if spelling else np.nan for spelling in spellings]
     if None in values:
         raise SortalError(
             f"{cell(spellings[values.index(None)])} is not a {kind} like the others. "
@@ -69,5 +92,85 @@ def _tidy(cell: str) -> str:
     return "" if cell.lower() in _MISSING else cell
 
 
-def _share(test: Callable[[str], bool], values: Sequence[str]) -> float:
-    return sum(map(test, values)) / max(1, len(values))
+def _readable(parse: Parser, cells: Sequence[str]) -> int:
+    return sum(parse(cell, False) is not None or parse(cell, True) is not None for cell in cells)
+
+
+def _check_units(parts: Sequence[re.Match[str]], cell: Locator) -> None:
+    units = {(match["before"] + (match["after"] or "")).strip(): match[0] for match in parts}
+    units.pop("", None)
+    if len(units) > 1:
+        first, second, *_ = units.values()
+        raise SortalError(f"{cell(second)} is in another unit than {first!r}. Use one unit.")
+
+
+def _has_decimal_comma(parts: Sequence[re.Match[str]], european: bool, cell: Locator) -> bool:
+    """`european` files may mean a thousand by 1.000."""
+    for_point = for_comma = 0
+    doubtful = None
+    for match in parts:
+        digits = match["digits"]
+        point, comma = bool(_WITH_POINT.fullmatch(digits)), bool(_WITH_COMMA.fullmatch(digits))
+        for_point += point and not comma
+        for_comma += comma and not point
+        if point and comma and ("," in digits or (european and "." in digits)):
+            doubtful = doubtful or match[0]
+    if doubtful and not for_point and not for_comma:
+        raise SortalError(
+            f"{cell(doubtful)} could have a thousands mark or a decimal mark. "
+            "Pass --decimal-comma or --decimal-point."
+        )
+    return for_comma > for_point
+
+
+def _number(spelling: str, comma: bool) -> float | None:
+    match = _PARTS.fullmatch(spelling)
+    if not match or not (_WITH_COMMA if comma else _WITH_POINT).fullmatch(match["digits"]):
+        return None
+    digits = re.sub(r"[^\d,]" if comma else r"[^\d.]", "", match["digits"]).replace(",", ".")
+    value = float(digits + (match["exponent"] or ""))
+    return -value if match["sign"] in ("-", "(") or match["late_sign"] else value
+
+
+def _has_day_first(spellings: Sequence[str], cell: Locator) -> bool:
+    matches = list(filter(None, map(_YEAR_LAST.fullmatch, spellings)))
+    days_first = sum(int(match[1]) > 12 for match in matches)
+    months_first = sum(int(match[3]) > 12 for match in matches)
+    doubtful = [match[0] for match in matches if int(match[1]) != int(match[3])]
+    if doubtful and not days_first and not months_first:
+        raise SortalError(
+            f"{cell(doubtful[0])} could give the day or the month first. "
+            "Pass --day-first or --month-first."
+        )
+    return days_first > months_first
+
+
+def _days(spelling: str, day_first: bool) -> float | None:
+    if match := _YEAR_LAST.fullmatch(spelling):
+        first, _, second, year, time = match.groups()
+        day, month = (first, second) if day_first else (second, first)
+        century = "" if len(year) == 4 else "20" if int(year) < 69 else "19"
+        spelling = f"{century}{year}-{month:0>2}-{day:0>2}{time}"
+    if len(spelling) > 80 or not _HAS_YEAR.search(spelling):
+        return None
+    try:
+        moment = _moment(spelling)
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _DAY_ZERO) / timedelta(1)
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def _moment(spelling: str) -> datetime:
+    try:
+        return datetime.fromisoformat(spelling)  # a hundred times faster
+    except ValueError:
+        if re.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)", spelling):  # dateutil would swap it for the day
+            raise
+    from dateutil.parser import parse
+
+    return parse(spelling, default=datetime(2000, 1, 1), tzinfos=_zone_offset)
+
+
+def _zone_offset(name: str | None, seconds: int | None) -> int:
+    """Without this, dateutil would read zone names by the machine's own zone."""
+    return _ZONES.get(name or "", 0) * 3600 if seconds is None else seconds

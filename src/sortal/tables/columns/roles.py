@@ -11,8 +11,7 @@ import polars as pl
 
 from sortal.errors import SortalError
 from sortal.tables.cells import as_text
-from sortal.tables.formulas import added_columns
-from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, folded, is_unnamed
+from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, added_columns, folded, is_unnamed
 from sortal.tables.table import Table
 from sortal.tables.wording import flags, listed, quoted
 
@@ -44,7 +43,8 @@ class Profile:
 
     @cached_property
     def words(self) -> float:
-        return int(self.filled.str.count_matches(_WORD).sum()) / max(1, len(self.filled))
+        some = self.filled.gather_every(len(self.filled) // 500 + 1)
+        return int(some.str.count_matches(_WORD).sum()) / max(1, len(some))
 
     @property
     def repeats(self) -> bool:

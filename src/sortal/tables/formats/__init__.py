@@ -1,1 +1,4 @@
-"""A reader for each kind of file. Each yields at least one batch, all with the same columns."""
+"""A reader for each kind of input, chosen by `files.py`.
+
+Each yields at least one batch of rows, as a `Table`, and all its batches have the same columns.
+"""

@@ -10,6 +10,7 @@ import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from operator import call
 from typing import IO, Any, NamedTuple
@@ -19,12 +20,13 @@ import polars as pl
 
 from sortal.runtime.arrays import Array, Bytes, Offsets
 from sortal.runtime.threads import parallel_map
-from sortal.tables import formulas
+from sortal.tables.cells import unescape_formulas
 from sortal.tables.formats.layout import Layout, find_layout
 from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Records
 from sortal.tables.formats.source import BATCH_BYTES, Source
 from sortal.tables.formats.streams import peek
-from sortal.tables.table import Table, column_names
+from sortal.tables.names import added_columns, column_names
+from sortal.tables.table import Table
 from sortal.tables.wording import numbered
 
 _QUOTE, _RETURN, _LINE_FEED = ord('"'), ord("\r"), ord("\n")
@@ -40,12 +42,13 @@ def read_rows(
     stream: IO[bytes], layout: Layout, source: Source, stop: int = sys.maxsize
 ) -> Iterator[Table]:
     """Those that start between the stream's position and `stop`. The last may run past it."""
-    escaped = formulas.is_own_output(layout.header)
-    names = column_names(formulas.unescaped(layout.header) if escaped else layout.header)
-    reader = _Blocks(stream, layout.dialect, names, source, layout.line, stop)
+    restore = unescape_formulas if added_columns(layout.header) else lambda frame: frame
+    names = column_names(restore(pl.DataFrame([layout.header])).to_series())
+    schema = dict.fromkeys(names, pl.String)
+    reader = _Blocks(stream, layout.dialect, schema, source, layout.line, stop)
     while True:
         frame, lines = reader.read_regular() or reader.read_carefully()
-        yield source.batch(formulas.unescape(frame) if escaped else frame, lines)
+        yield source.batch(restore(frame), lines)
         if stream.tell() >= stop or not peek(stream, 1):
             return
 
@@ -56,24 +59,20 @@ class _Block(NamedTuple):
     stops: Offsets  # where each row ends
 
 
+@dataclass
 class _Blocks:
-    def __init__(
-        self,
-        stream: IO[bytes],
-        dialect: Dialect,
-        names: list[str],
-        source: Source,
-        line: int,
-        stop: int,
-    ) -> None:
-        self._stream, self._dialect, self._source, self._line = stream, dialect, source, line
-        self._schema, self._stop = dict.fromkeys(names, pl.String), stop
-        self._ahead: dict[int, _Block | None] = {}  # by its start
+    stream: IO[bytes]
+    dialect: Dialect
+    schema: dict[str, Any]
+    source: Source
+    line: int
+    stop: int
+    ahead: dict[int, _Block | None] = field(default_factory=dict)  # by its start
 
     def read_regular(self) -> tuple[pl.DataFrame, Array] | None:
         """The next block's rows and their lines; None, and no advance, unless it is regular."""
-        start = self._stream.tell()
-        block = self._ahead.pop(start, None) or self._regular_block(start)
+        start = self.stream.tell()
+        block = self.ahead.pop(start, None) or self._regular_block(start)
         if block is None:
             return None
         # polars leaves a core idle part of the time, so the next block is checked meanwhile.
@@ -82,25 +81,25 @@ class _Blocks:
         frame, following = parallel_map(call, jobs)
         if frame is None or frame.height != len(block.closing):
             return None
-        self._ahead = {end: following}
-        lines = self._line + np.append(0, block.closing[:-1] + 1)
-        self._line += int(block.closing[-1]) + 1
-        self._stream.seek(end)
-        if self._dialect.separator == NO_SEPARATOR:  # there a blank line is an empty text
+        self.ahead = {end: following}
+        lines = self.line + np.append(0, block.closing[:-1] + 1)
+        self.line += int(block.closing[-1]) + 1
+        self.stream.seek(end)
+        if self.dialect.separator == NO_SEPARATOR:  # there a blank line is an empty text
             return frame, lines
         kept = ~_blank_lines(block.data, block.stops)
         return (frame, lines) if kept.all() else (frame.filter(kept), lines[kept])
 
     def read_carefully(self) -> tuple[pl.DataFrame, Array]:
-        source, width = self._source, len(self._schema)
-        records = Records(self._stream, self._dialect, source, self._line)
-        stop = min(self._stream.tell() + BATCH_BYTES, self._stop)
+        source, width = self.source, len(self.schema)
+        records = Records(self.stream, self.dialect, source, self.line)
+        stop = min(self.stream.tell() + BATCH_BYTES, self.stop)
         rows, lines, strays, doubtful = [], [], [], []
         for record in records:
             if any(map(str.strip, record.cells[width:])):
                 raise source.error(
                     f"the row has {len(record.cells)} cells, but the table has {width} columns. "
-                    f"Put a text that holds {self._dialect.separator!r} in quote marks, and "
+                    f"Put a text that holds {self.dialect.separator!r} in quote marks, and "
                     "double any quote mark inside it.",
                     record.line,
                 )
@@ -109,21 +108,21 @@ class _Blocks:
                 lines.append(record.line)
             strays += [record.line] * record.stray_quote
             doubtful += [record.line] * record.may_be_several
-            if self._stream.tell() >= stop or len(rows) * width > BATCH_BYTES // 8:
+            if self.stream.tell() >= stop or len(rows) * width > BATCH_BYTES // 8:
                 break
-        self._line = records.line
+        self.line = records.line
         self._note("Kept unpaired quote marks as text", strays)
         self._note("Check for an unclosed quote mark: one cell spans what look like rows", doubtful)
-        return pl.DataFrame(rows, self._schema, orient="row"), np.array(lines, np.int64)
+        return pl.DataFrame(rows, self.schema, orient="row"), np.array(lines, np.int64)
 
     def _regular_block(self, start: int) -> _Block | None:
-        dialect = self._dialect
+        dialect = self.dialect
         if dialect.spaced:
             return None
         block = self._peek_lines(start)
         data = np.frombuffer(block, np.uint8)
         line_ends, quotes = _line_ends_and_quotes(data, dialect)
-        cells = len(line_ends) * max(len(self._schema), 9)
+        cells = len(line_ends) * max(len(self.schema), 9)
         if cells > 3 * len(block) and dialect.separator != NO_SEPARATOR and _BLANKS.search(block):
             return None  # the other reader passes over runs of blank lines at once
         # polars would drop a byte-order mark at the start, and a lone return at a cell's end.
@@ -141,9 +140,9 @@ class _Blocks:
             return pl.read_csv(
                 rows,
                 has_header=False,
-                schema=self._schema,
-                separator=self._dialect.separator,
-                quote_char='"' if self._dialect.quoted else None,
+                schema=self.schema,
+                separator=self.dialect.separator,
+                quote_char='"' if self.dialect.quoted else None,
                 empty_string_is_null=False,
             )
         except (pl.exceptions.PolarsError, OSError):  # it takes text such as "x^2" for zlib data
@@ -151,18 +150,18 @@ class _Blocks:
 
     def _peek_lines(self, start: int) -> bytes:
         """A block that ends where a line does, so that it seldom needs copying to trim it."""
-        position = self._stream.tell()
-        self._stream.seek(start + BATCH_BYTES)
-        size = BATCH_BYTES + len(self._stream.readline(BATCH_BYTES))
-        self._stream.seek(start)
-        block = self._stream.read(min(size, self._stop - start))
-        self._stream.seek(position)
+        position = self.stream.tell()
+        self.stream.seek(start + BATCH_BYTES)
+        size = BATCH_BYTES + len(self.stream.readline(BATCH_BYTES))
+        self.stream.seek(start)
+        block = self.stream.read(min(size, self.stop - start))
+        self.stream.seek(position)
         return block
 
     def _note(self, finding: str, lines: list[int]) -> None:
-        notices = self._source.notices
+        notices = self.source.notices
         if lines and not any(notice.startswith(finding) for notice in notices):
-            notices.append(f"{finding} ({self._source.name}, {numbered('line', lines)})")
+            notices.append(f"{finding} ({self.source.name}, {numbered('line', lines)})")
 
 
 def _line_ends_and_quotes(data: Bytes, dialect: Dialect) -> tuple[Offsets, Offsets]:

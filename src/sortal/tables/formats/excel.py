@@ -12,11 +12,11 @@ import fastexcel
 import polars as pl
 
 from sortal.tables import limits
-from sortal.tables.formats.header import HEAD_ROWS, find_header, names_in, note_titles
+from sortal.tables.formats.layout import HEAD_ROWS, find_header, names_in, note_titles
 from sortal.tables.formats.source import Source
 from sortal.tables.formats.streams import blocks, size_of
-from sortal.tables.names import folded
-from sortal.tables.table import Table, column_names
+from sortal.tables.names import column_names, folded
+from sortal.tables.table import Table
 from sortal.tables.wording import flags, listed, quoted
 
 # One that has content.

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-import io
+import email
+import email.policy
+import email.utils
+import encodings
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
+from email.message import EmailMessage
+from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +18,8 @@ import polars as pl
 
 from sortal.tables import limits
 from sortal.tables.cells import series_from
-from sortal.tables.formats.mail import parse_mail
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
-from sortal.tables.formats.streams import as_utf8, encoding_of
+from sortal.tables.formats.streams import encoding_of
 from sortal.tables.table import Table
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
@@ -35,15 +38,17 @@ def read_folder(folder: Path, source: Source) -> Iterator[Table]:
         raise source.error(
             f"the folder holds tables, not one text a file. Name them instead, as in {tables[0]}."
         )
-    has_mail = any(map(_is_mail, paths))
-    names: tuple[str, ...] = _MAIL_COLUMNS if has_mail else _TEXT_COLUMNS
-    if all(len(path.relative_to(folder).parts) < 2 for path in paths):
-        names = names[:-1]
+    places = [path.parts[len(folder.parts) : -1] for path in paths]
+    if split := next((p[0] for p in places if len(p) > 1 and p[0].lower().endswith("train")), None):
+        source.notices.append(
+            f"Took {split!r} as a label. If its subfolders are the labels, pass {folder / split}"
+        )
+    names: tuple[str, ...] = _MAIL_COLUMNS if any(map(_is_mail, paths)) else _TEXT_COLUMNS
+    names = names if any(places) else names[:-1]
     rows, size = [], 0
-    for path in paths:
-        parts = path.relative_to(folder).parts
-        row = _row(path, replace(source, name=str(path), details=[]))
-        rows.append(row | {"file": str(path), "label": parts[0] if len(parts) > 1 else None})
+    for path, place in zip(paths, places, strict=True):
+        row = _row(path, Source(str(path), source.reading))
+        rows.append(row | {"file": str(path), "label": place[0] if place else None})
         size += len(row["body"])
         if size > BATCH_BYTES or len(rows) >= BATCH_ROWS or path is paths[-1]:
             yield _batch(rows, names, source)
@@ -66,35 +71,71 @@ def _is_mail(path: Path) -> bool:
     return path.suffix.lower() == ".eml"
 
 
-def _row(path: Path, file: Source) -> dict[str, Any]:
-    def decode(data: bytes) -> str:
-        """A picture or the like has no text, and is reported as such."""
-        stream = io.BytesIO(data)
-        encoding = file.reading.encoding or encoding_of(stream)
-        with ExitStack() as stack:
-            return file.decoded(as_utf8(stream, encoding, file, stack).read()) if encoding else ""
+def _batch(rows: list[dict[str, Any]], names: tuple[str, ...], source: Source) -> Table:
+    dtypes = {name: pl.Int64 if name == "attachments" else pl.String for name in names}
+    columns = [series_from(n, [row.get(n) for row in rows], dtype) for n, dtype in dtypes.items()]
+    table = source.batch(pl.DataFrame(columns))
+    files = tuple(row["file"] for row in rows)
+    origins = replace(table.origins, files=files, file_of_row=np.arange(len(rows), dtype=np.int32))
+    return replace(table, origins=origins, text=("text",) if "text" in names else names[1:3])
 
+
+def _row(path: Path, file: Source) -> dict[str, Any]:
     if path.stat().st_size > limits.TEXT_BYTES:
         raise file.too_long()
+    data = path.read_bytes()
     if not _is_mail(path):
-        text = decode(path.read_bytes())
-        return {"text": text, "body": text}
+        return dict.fromkeys(("text", "body"), _text_of(data, file.reading.encoding, file))
     try:
-        return parse_mail(path.read_bytes(), decode)
+        message = email.message_from_bytes(data, policy=email.policy.default)
+        # The raw header, since the strict address parser raises on many a real one.
+        sender = next((value for name, value in message.raw_items() if name.lower() == "from"), "")
+        return {
+            "subject": str(message["subject"] or ""),
+            "body": _body(message, file),
+            "sender": email.utils.parseaddr(sender)[1].lower(),
+            "attachments": sum(1 for _ in message.iter_attachments()),
+        }
     except (ValueError, LookupError, AttributeError, AssertionError, RecursionError) as error:
         raise file.error(f"it is not an e-mail that can be read ({error}).") from None
 
 
-def _batch(rows: list[dict[str, Any]], names: tuple[str, ...], source: Source) -> Table:
-    frame = pl.DataFrame(
-        [
-            series_from(
-                n, [row.get(n) for row in rows], pl.Int64 if n == "attachments" else pl.String
-            )
-            for n in names
-        ]
-    )
-    table = source.batch(frame)
-    files = tuple(row["file"] for row in rows)
-    origins = replace(table.origins, files=files, file_of_row=np.arange(len(rows), dtype=np.int32))
-    return replace(table, origins=origins, text=("text",) if "text" in names else names[1:3])
+def _text_of(data: bytes, encoding: str | None, file: Source, errors: str = "strict") -> str:
+    """A picture or the like has no text, and is reported as such."""
+    encoding = encoding or encoding_of(data)
+    try:
+        return data.decode(encoding, errors).removeprefix("\ufeff") if encoding else ""
+    except UnicodeError:
+        raise file.undecodable(str(encoding)) from None
+
+
+def _body(message: EmailMessage, file: Source) -> str:
+    part: Any = message.get_body(("plain", "html"))
+    if part is None:
+        return ""
+    declared = encodings.search_function(part.get_content_charset(""))  # not "unknown-8bit"
+    encoding = declared.name if declared else file.reading.encoding
+    text = _text_of(part.get_payload(decode=True), encoding, file, "replace")
+    if part.get_content_subtype() != "html":
+        return text
+    page = _VisibleText()
+    page.feed(text)
+    page.close()
+    return " ".join("".join(page.pieces).split())
+
+
+class _VisibleText(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self.handle_endtag(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag not in ("a", "b", "em", "font", "i", "span", "strong", "u"):
+            self.pieces.append(" ")
+
+    def handle_data(self, data: str) -> None:
+        if self.cdata_elem not in ("script", "style"):
+            self.pieces.append(data)

@@ -12,9 +12,9 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.tables.cells import series_from
 from sortal.tables.dataset import Origins
-from sortal.tables.forks import check_polars_usable
-from sortal.tables.table import Table, column_names
-from sortal.tables.values import as_column, is_missing, library_of, unwrapped
+from sortal.tables.names import column_names
+from sortal.tables.table import Table
+from sortal.tables.values import as_column, check_polars_usable, is_missing, library_of, unwrapped
 from sortal.tables.wording import listed, quoted
 
 

@@ -1,69 +1,80 @@
-"""JSON and JSON Lines. The standard parser is used because polars coerces mixed values."""
+"""JSON and JSON Lines.
+
+polars is fast, but coerces mixed values without a word. So it gets only the lines that are proven
+to have the same keys and plain types, and the standard parser reads the others.
+"""
 
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, count, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import IO, Any
 
 import polars as pl
 
+from sortal.errors import SortalError
+from sortal.runtime.arrays import Array
 from sortal.tables import limits
-from sortal.tables.cells import dtype_for, kinds_in, series_from
-from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
+from sortal.tables.cells import series_from
+from sortal.tables.formats.source import BATCH_BYTES, Source
 from sortal.tables.formats.streams import peek
-from sortal.tables.table import Table, column_names
-
-Batch = tuple[list[dict[str, Any]], list[int] | None]  # records, and their lines
+from sortal.tables.names import column_names
+from sortal.tables.table import Table, conformed
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 
-_KEPT_BATCHES = 2
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string can mean only one thing
+_OBJECT_A_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\S")
+# A surrogate must be one of a pair, or polars would make it a null character.
+_STRING = r'"([^"\\]|\\[^u]|\\u([^dD]|[dD][0-7]|[dD][89abAB]..\\u[dD][c-fC-F]))*"'
+_PLAIN: dict[pl.DataType, str] = {
+    pl.String(): _STRING,
+    pl.Boolean(): "true|false",
+    pl.Int64(): "-?[0-9]{1,18}",
+    pl.Float64(): r"-?[0-9]{1,15}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?",
+    pl.List(pl.String): rf"\[ *({_STRING}[, ]*)*\]",
+}
 
 
 def read_json(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]:
-    start = stream.tell()
+    start, head = stream.tell(), peek(stream, BATCH_BYTES).lstrip()
+    if head.startswith(b"[") or not (suffix in LINES_SUFFIXES or _OBJECT_A_LINE.match(head)):
+        document = _parsed(source.decoded(stream.read()), 1, source)
+        yield source.batch(_named(_frame_of(_records_in(document, source), source)))
+        return
 
-    def by_lines() -> Iterator[Batch]:
+    def batches() -> Iterator[tuple[pl.DataFrame, Array]]:
         stream.seek(start)
-        return _line_batches(stream, source)
+        for lines in source.lines(stream):
+            filled = lines.filter(pl.col("text").str.contains(r"\S"))
+            if filled.height:
+                yield _lines_parsed(filled, source), filled["line"].to_numpy()
 
-    if _is_one_document(stream, suffix, source):
-        stream.seek(start)
-        records = _records_in(_parsed(source.decoded(stream.read()), 1, source), source)
-        return _tables(lambda: [(records, None)], source)
-    return _tables(by_lines, source)
-
-
-def _is_one_document(stream: IO[bytes], suffix: str, source: Source) -> bool:
-    if suffix == ".json" and b"\n" not in peek(stream, BATCH_BYTES):  # so no limit on its line
-        return True
-    lines = filter(str.strip, takewhile(bool, (source.read_run(stream, n) for n in count(1))))
-    first, second = next(lines, "").strip(), next(lines, "")
-    if first.startswith("["):
-        return True
-    return suffix not in LINES_SUFFIXES and (not second or not first.endswith("}"))
+    # The last row may bring a new key or type, so a file that cannot be held is read twice.
+    held = list(batches()) if source.whole else []
+    dtypes = _common_dtypes((frame for frame, _ in held or batches()), source)
+    for frame, lines in held or batches():
+        yield source.batch(_named(conformed(frame, dtypes)), lines if dtypes else None)
 
 
-def _line_batches(stream: IO[bytes], source: Source) -> Iterator[Batch]:
-    records: list[dict[str, Any]] = []
-    lines: list[int] = []
-    size, line = 0, 1
-    while True:
-        text = source.read_run(stream, line)
-        if text.strip():
-            records.append(_record(_parsed(text, line, source), source, line))
-            lines.append(line)
-            size += len(text)
-        line += text.count("\n")
-        if not text or size > BATCH_BYTES or len(records) >= BATCH_ROWS:
-            yield records, lines
-            records, lines, size = [], [], 0
-        if not text:
-            return
+def _lines_parsed(lines: pl.DataFrame, source: Source) -> pl.DataFrame:
+    def carefully(some: pl.DataFrame) -> pl.DataFrame:
+        records = [_record(_parsed(text, n, source), source, n) for n, text in some.iter_rows()]
+        return _frame_of(records, source)
+
+    schema = carefully(lines.head(50)).schema
+    if 0 < len(schema) < 100 and all(dtype in _PLAIN for dtype in schema.values()):
+        keys = (pl.escape_regex(json.dumps(key, ensure_ascii=False)) for key in schema)
+        fields = map("{} *: *({}|null)".format, keys, map(_PLAIN.get, schema.values()))
+        try:
+            if lines["text"].str.contains(rf"^ *\{{ *{' *, *'.join(fields)} *\}} *$").all():
+                return pl.read_ndjson(lines["text"].str.join("\n").item().encode(), schema=schema)
+        except pl.exceptions.PolarsError:
+            pass  # the standard parser can tell the line
+    return carefully(lines)
 
 
 def _parsed(text: str, first_line: int, source: Source) -> Any:
@@ -108,7 +119,8 @@ def _records_in(document: Any, source: Source) -> list[dict[str, Any]]:
 def _under_header(names: Any, rows: Any, source: Source) -> list[dict[str, Any]]:
     """Rows as pandas writes them with `orient="split"`."""
     try:
-        return [dict(zip(column_names(names), row, strict=True)) for row in rows]
+        header = column_names(names)
+        return [dict(zip(header, row, strict=True)) for row in rows]
     except (TypeError, ValueError):
         raise source.error("its data do not fit its columns. Save a list of objects.") from None
 
@@ -122,27 +134,32 @@ def _transposed(document: dict[str, Any], source: Source) -> list[dict[str, Any]
     return [{name: column[row] for name, column in columns.items()} for row in rows]
 
 
-def _tables(batches: Callable[[], Iterable[Batch]], source: Source) -> Iterator[Table]:
-    """Goes through twice, since the last row may bring a new key or type."""
-    kinds: defaultdict[str, set[type]] = defaultdict(set)
-    kept: list[Batch] | None = []  # so that a small file is parsed only once
-    for records, lines in batches():
-        kept = [*kept, (records, lines)] if kept is not None and len(kept) < _KEPT_BATCHES else None
-        keys = dict.fromkeys(chain.from_iterable(records))
-        source.check_width(len(kinds.keys() | keys))
-        for key in keys:
-            values = [record.get(key) for record in records]
-            found = kinds_in(values)
-            if dtype_for(found) == pl.Object:
-                _check_depth(values, source)
-            kinds[key] |= found
-    names = dict(zip(kinds, column_names(kinds), strict=True))
-    for records, lines in kept or batches():
-        columns = [
-            series_from(name, [record.get(key) for record in records], dtype_for(kinds[key]))
-            for key, name in names.items()
-        ]
-        yield source.batch(pl.DataFrame(columns), lines if columns else None)
+def _frame_of(records: list[dict[str, Any]], source: Source) -> pl.DataFrame:
+    keys = dict.fromkeys(chain.from_iterable(records))
+    source.check_width(len(keys))
+    columns = {}
+    for key in keys:
+        values = [record.get(key) for record in records]
+        columns[key.encode(errors="backslashreplace").decode()] = column = series_from("", values)
+        if column.dtype == pl.Object:
+            _check_depth(values, source)
+    return pl.DataFrame(columns)
+
+
+def _named(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.rename(dict(zip(frame.columns, column_names(frame.columns), strict=True)))
+
+
+def _common_dtypes(frames: Iterable[pl.DataFrame], source: Source) -> dict[str, pl.DataType]:
+    found: defaultdict[str, set[pl.DataType]] = defaultdict(set)
+    for frame in frames:
+        for column in frame:
+            found[column.name] |= {column.dtype} if column.null_count() < len(column) else set()
+        source.check_width(len(found))
+    for dtypes in found.values():
+        if pl.Float64() in dtypes:
+            dtypes.discard(pl.Int64())
+    return {k: pl.Object() if len(d) > 1 else next(iter(d), pl.String()) for k, d in found.items()}
 
 
 def _check_depth(level: list[Any], source: Source) -> None:
@@ -154,5 +171,5 @@ def _check_depth(level: list[Any], source: Source) -> None:
     raise _too_deep(source)
 
 
-def _too_deep(source: Source) -> Exception:
+def _too_deep(source: Source) -> SortalError:
     return source.error(f"values are nested over the limit of {limits.JSON_DEPTH} deep.")

@@ -1,17 +1,26 @@
-"""How a delimited file is laid out: separator, quoting and header."""
+"""Finds how a table is laid out: separator, quoting and header. A sheet has only the last."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
+from statistics import median
 from typing import IO
 
-from sortal.tables.formats.header import HEAD_ROWS, TITLE_ROWS, find_header, names_in, note_titles
 from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Record, Records
 from sortal.tables.formats.source import BATCH_BYTES, Source
+from sortal.tables.names import USUAL_NAMES, folded
+from sortal.tables.wording import counted
 
+Rows = Sequence[Sequence[str]]
+
+HEAD_ROWS = 500
+_TITLE_ROWS = 30
+_WEIGHED_COLUMNS = 1_000
+_NUMERIC = re.compile(r"[-+]?\d[\d.,:/ T-]*")
 # On a tie the earlier wins, as it is the rarer in prose.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _SNIFFED_ROWS = 100
@@ -40,7 +49,8 @@ def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
     if separator != NO_SEPARATOR:
         source.details += [] if separator == "," else [_SEPARATORS[separator]]
         dialect = replace(dialect, spaced=_is_spaced(heads[separator]))
-        dialect = replace(dialect, width=_usual_width(head_of(dialect, _SNIFFED_ROWS))[0])
+        head = head_of(dialect, _SNIFFED_ROWS) if dialect.spaced else heads[separator]
+        dialect = replace(dialect, width=_usual_width(head)[0])
     head = head_of(dialect)
     if separator == "\t" and any(record.stray_quote for record in head):
         unquoted = head_of(replace(dialect, quoted=False))
@@ -64,7 +74,7 @@ def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
 def _choose_separator(heads: dict[str, list[Record]], usual: str | None, source: Source) -> str:
     def names(separator: str) -> int:
         """Known names in a row that is as wide as most, or in the first row."""
-        rows = [record.cells for record in heads[separator][:TITLE_ROWS] if record.cells]
+        rows = [record.cells for record in heads[separator][:_TITLE_ROWS] if record.cells]
         width = _usual_width(heads[separator])[0]
         fitting = [row for row in rows if len(row) > 1 and (row is rows[0] or len(row) == width)]
         return max((names_in(row, source) for row in fitting), default=0)
@@ -101,5 +111,65 @@ def _usual_width(head: Sequence[Record]) -> tuple[int, float]:
 
 
 def _is_spaced(head: Sequence[Record]) -> bool:
-    later = [cell for record in head[:TITLE_ROWS] for cell in record.cells[1:100] if cell]
+    later = [cell for record in head[:_TITLE_ROWS] for cell in record.cells[1:100] if cell]
     return bool(later) and all(cell.startswith(" ") for cell in later)
+
+
+def names_in(row: Sequence[str], source: Source) -> int:
+    """How many cells are names that a text or label column is likely to have."""
+    cells = {folded(cell) for cell in row[:_WEIGHED_COLUMNS] if len(cell) < 200}
+    return len(cells & USUAL_NAMES) + 2 * len(cells & source.expected)
+
+
+def find_header(head: Rows, source: Source, guess: bool = True) -> int | None:
+    """The header's index among a table's first rows. Without `guess`, only known names count."""
+    rows = [[cell.strip() for cell in row[:_WEIGHED_COLUMNS]] for row in head]
+    widths = [sum(map(bool, row)) for row in rows]
+    if source.reading.header is False or not any(widths):
+        return None
+    usual_width = median(filter(None, widths))
+    uses = Counter(cell for row in set(map(tuple, rows)) for cell in enumerate(row))
+    candidates = []
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
+        if widths[index] >= min(2, usual_width):
+            if any(cell and uses[place, cell] > 1 for place, cell in enumerate(row)):
+                break  # a value that recurs in its column is data
+            candidates.append(index)
+    if usual_width < 2:  # nothing tells a title from a row
+        candidates = [index for index in candidates if index == candidates[0] or widths[index] > 1]
+
+    named = max(candidates, key=lambda index: names_in(rows[index], source), default=None)
+    if named is not None and names_in(rows[named], source):
+        return named
+    full = next(index for index, width in enumerate(widths) if width >= 0.6 * usual_width)
+    if source.reading.header:
+        return full
+    if guess and full in candidates and _unlike_data(rows[full], rows[full + 1 :]):
+        return full
+    return None
+
+
+def note_titles(head: Rows, header: int | None, source: Source) -> None:
+    if header is None:
+        source.details.append("no header")
+    elif titles := sum(any(map(str.strip, row)) for row in head[:header]):
+        source.notices.append(
+            f"Skipped {counted(titles, 'line')} above the header of {source.name}"
+        )
+
+
+def _unlike_data(row: Sequence[str], body: Rows) -> bool:
+    if list(filter(None, row)) == list(map(str, range(sum(map(bool, row))))):
+        return len(row) > 1  # as pandas names the columns of a bare array
+    signs = []
+    for place, cell in enumerate(row):
+        below = [other[place] for other in body if place < len(other) and other[place]]
+        if not cell or not below:
+            continue
+        if _NUMERIC.fullmatch(cell):
+            return False
+        all_recur = len(below) >= 6 and min(Counter(below).values()) > 1
+        all_numeric = sum(bool(_NUMERIC.fullmatch(other)) for other in below) > 0.9 * len(below)
+        name_over_prose = len(cell.split()) <= 3 and 2 * len(cell) < median(map(len, below))
+        signs.append(all_recur or all_numeric or name_over_prose)
+    return any(signs)

@@ -12,10 +12,10 @@ from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
 from sortal.tables.table import Table
 
 
-def read_parquet(stream: IO[bytes], source: Source, whole: bool) -> Iterator[Table]:
+def read_parquet(stream: IO[bytes], source: Source) -> Iterator[Table]:
     with explaining_damage(source):
         scan = pl.scan_parquet(stream)
-        rows = None if whole else 1_000
+        rows = None if source.whole else 1_000
         while True:
             frame = scan.slice(source.rows_read, rows).collect()
             yield source.batch(frame)

@@ -6,12 +6,14 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import SEEK_CUR
 from typing import IO
 
 from sortal.tables import limits
-from sortal.tables.formats.source import Source
+from sortal.tables.formats.source import BATCH_BYTES, Source
 
 NO_SEPARATOR = "\x1f"  # for a file of one column
+_BLANK = b" \r\n"  # all that a blank line may hold
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,9 @@ class Records:
 
     def __iter__(self) -> Iterator[Record]:
         one_column = self._dialect.separator == NO_SEPARATOR  # there a blank line is an empty text
-        read = self._source.read_line if one_column else self._source.read_run
         while True:
             offset, line = self._stream.tell(), self.line
-            text = read(self._stream, line)
+            text = self._read(line, runs=not one_column)
             if not text:
                 return
             self.line += text.count("\n")
@@ -55,6 +56,17 @@ class Records:
                 yield Record(self._split(text), line, offset)
             else:
                 yield self._quoted(text, line, offset)
+
+    def _read(self, line: int, runs: bool) -> str:
+        """With `runs`, a blank line brings those after it: there may be millions."""
+        data = self._source.read_line_bytes(self._stream, line)
+        more = len(data) if runs and data.isspace() and not data.strip(_BLANK) else 0
+        while more and len(data) < BATCH_BYTES:
+            ahead = self._stream.read(8 * len(data))
+            more = ahead.rfind(b"\n", 0, len(ahead) - len(ahead.lstrip(_BLANK))) + 1
+            self._stream.seek(more - len(ahead), SEEK_CUR)
+            data += ahead[:more]
+        return self._source.decoded(data, line)
 
     def _split(self, text: str) -> list[str]:
         text = text.removesuffix("\n").rstrip("\r")
@@ -84,7 +96,7 @@ class Records:
         def feed() -> Iterator[str]:
             yield lines[0]
             line = self.line
-            while text := self._source.read_run(self._stream, line):
+            while text := self._read(line, runs=True):
                 line += text.count("\n")
                 lines.append(text)
                 yield text

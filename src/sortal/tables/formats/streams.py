@@ -5,11 +5,9 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import islice
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -17,19 +15,62 @@ from sortal.tables import limits
 from sortal.tables.formats.source import Source
 
 _BLOCK_BYTES = 1 << 18
-_EVIDENCE_BLOCKS = 8
 # All but Latin-2 and Cyrillic are rare, or would win files that a Windows code page reads better.
 _UNLIKELY = ("johab", *(f"iso8859-{part}" for part in (1, 3, 4, 6, 7, 8, 9, 10, 13, 14, 15, 16)))
 
 
+def encoding_of(data: bytes) -> str | None:
+    """None if it does not look like text."""
+    import chardet
+
+    return chardet.detect(
+        data,
+        max_bytes=len(data) or 1,
+        prefer_superset=False,  # or an ASCII start would be called Windows-1252
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
+        exclude_encodings=_UNLIKELY,
+    )["encoding"]
+
+
+def as_utf8(stream: IO[bytes], encoding: str | None, source: Source, stack: ExitStack) -> IO[bytes]:
+    """The stream after any byte-order mark, with old Mac line ends made line feeds."""
+    if encoding and codecs.lookup(encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
+        source.details.append(encoding)
+        try:
+            stream = spooled(map(str.encode, codecs.iterdecode(blocks(stream), encoding)), stack)
+        except UnicodeError:
+            raise source.undecodable(encoding) from None
+    head = peek(stream, _BLOCK_BYTES)
+    if _ends_lines_in_returns(head):
+        fed = (block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for block in blocks(stream))
+        stream = spooled(fed, stack)
+    stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+    return stream
+
+
+def gunzipped(stream: IO[bytes], source: Source) -> Iterator[bytes]:
+    limit = limits.unpacked_bytes(size_of(stream))
+    try:
+        with gzip.GzipFile(fileobj=stream, mode="rb") as unpacked:
+            for block in blocks(unpacked):
+                if unpacked.tell() > limit:
+                    raise source.error(
+                        f"it unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for its "
+                        "size. If that is right, unpack it first."
+                    )
+                yield block
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise source.error(f"the gzip file is damaged or cut short ({error}).") from None
+
+
 def blocks(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
     while block := stream.read(_BLOCK_BYTES):
-        yield block + stream.readline(_BLOCK_BYTES)  # whole lines hold whole characters
+        yield block + stream.readline(_BLOCK_BYTES)  # so as not to part a return from its feed
 
 
 def spooled(pieces: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
     copy = stack.enter_context(SpooledTemporaryFile(16 << 20))  # noqa: SIM115
-    for piece in pieces:
+    for piece in pieces:  # `writelines` would hold them all in memory
         copy.write(piece)
     copy.seek(0)
     return copy
@@ -48,65 +89,9 @@ def size_of(stream: IO[bytes]) -> int:
     return size
 
 
-def gunzipped(stream: IO[bytes], source: Source) -> Iterator[bytes]:
-    limit = limits.unpacked_bytes(size_of(stream))
-    try:
-        with gzip.GzipFile(fileobj=stream, mode="rb") as unpacked:
-            for block in blocks(unpacked):
-                if unpacked.tell() > limit:
-                    raise source.error(
-                        f"it unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for its "
-                        "size. If that is right, unpack it first."
-                    )
-                yield block
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise source.error(f"the gzip file is damaged or cut short ({error}).") from None
-
-
-def encoding_of(stream: IO[bytes]) -> str | None:
-    """None if it is not text."""
-    import chardet
-
-    # A large file cannot be shown whole, and its plain ASCII stretches would say nothing.
-    telling = (block for block in blocks(stream) if not block.isascii() or 0 in block[:2])
-    data = b"".join(islice(telling, _EVIDENCE_BLOCKS))
-    stream.seek(0)
-    return chardet.detect(
-        data,
-        max_bytes=len(data) or 1,
-        prefer_superset=True,
-        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
-        exclude_encodings=_UNLIKELY,
-    )["encoding"]
-
-
-def as_utf8(stream: IO[bytes], encoding: str, source: Source, stack: ExitStack) -> IO[bytes]:
-    """The stream after any byte-order mark, with old Mac line ends made line feeds."""
-    try:
-        codec = codecs.lookup(encoding).name
-        io.TextIOWrapper(io.BytesIO(), codec)  # refuses codecs that are not for text
-    except LookupError:
-        raise source.error(f"there is no encoding {encoding!r}. Try utf-8 or cp1252.") from None
-    if codec not in ("utf-8", "utf-8-sig"):
-        source.details.append(encoding)
-        stream = spooled(_recoded(stream, codec, source), stack)
-    head = peek(stream, _BLOCK_BYTES)
-    if _ends_lines_in_returns(head):
-        stream = spooled((re.sub(rb"\r\n?", b"\n", block) for block in blocks(stream)), stack)
-    stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
-    return stream
-
-
 def _ends_lines_in_returns(head: bytes) -> bool:
     """Such a file may still have line feeds, inside its cells."""
     if b"\n" not in head:
         return b"\r" in head
     first, _, rest = head.partition(b"\n")[0].rstrip(b"\r").partition(b"\r")
     return bool(rest) and first.count(b'"') % 2 == 0 and head.count(b"\r") > head.count(b"\n")
-
-
-def _recoded(stream: IO[bytes], codec: str, source: Source) -> Iterator[bytes]:
-    try:
-        yield from map(str.encode, codecs.iterdecode(blocks(stream), codec))
-    except UnicodeError:
-        raise source.undecodable(codec) from None

@@ -14,20 +14,18 @@ import numpy as np
 import polars as pl
 
 from sortal.runtime.progress import report
-from sortal.tables import limits
 from sortal.tables.assembly import without_extras
 from sortal.tables.atomic import check_output
 from sortal.tables.cells import to_texts
 from sortal.tables.columns.extraction import inputs_for, schema_for
 from sortal.tables.dataset import Inputs, Schema
-from sortal.tables.formats.files import STANDARD_INPUT, batches
+from sortal.tables.formats.files import STANDARD_INPUT, pieces
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
 from sortal.tables.names import folded
-from sortal.tables.output.writing import as_delimited, as_json_array, write_frames, write_table
+from sortal.tables.output.writing import as_delimited, as_json_array, write_frames
 from sortal.tables.reading import Reading
 from sortal.tables.shards import (
     Mapper,
-    Shard,
     first_filled,
     first_rows,
     map_shards,
@@ -37,10 +35,7 @@ from sortal.tables.shards import (
 from sortal.tables.table import Table, aligned
 from sortal.tables.wording import counted, listed, printable
 
-__all__ = ["rewrite", "write_table"]
-
-Batch = tuple[pl.DataFrame, Inputs | None]  # without inputs once it has its added columns
-Rows = Iterator[Batch]
+Add = Callable[[Inputs], Mapping[str, Any]]
 Extend = Callable[[pl.DataFrame, Inputs], pl.DataFrame]
 
 
@@ -49,7 +44,7 @@ def rewrite(
     output: Path | None,
     schema: Schema,
     reading: Reading,
-    add: Callable[[Inputs], Mapping[str, Any]],
+    add: Add,
     prefix: str,
     *,
     as_json: bool = False,
@@ -59,17 +54,20 @@ def rewrite(
     """Write every row of `sources` with the columns that `add` gives, and return how many.
 
     Without sources, each line of standard input is a text. Without an output, standard output
-    gets CSV or, with `as_json`, one object. `add` gets an empty batch only if there are no rows.
-    A `mapper` shares out the shards of the files that can be read in parts.
+    gets CSV or, with `as_json`, one object. A `mapper` shares out the shards of the files that
+    can be read in parts.
     """
-    written, extend = 0, partial(_with_columns, add, prefix)
+    written, extend = 0, partial(_extended, add, prefix)
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal written
         files = _file_rows(sources, schema, reading, notify, extend, mapper)
-        for frame, inputs in _without_empty(files if sources else _typed_rows(schema)):
-            yield frame if inputs is None else extend(frame, inputs)
-            report(f"Predicted {counted(written := written + frame.height, 'row')}")
+        for frame in files if sources else _typed_rows(schema, extend):
+            if frame.height:
+                yield frame
+                report(f"Predicted {counted(written := written + frame.height, 'row')}")
+        if not written:
+            yield frame  # for the header
 
     if not sources and (extras := schema.categories + schema.numbers):
         notify(f"Taken as missing: {listed(extras)}. To give them, pass a table.")
@@ -83,15 +81,9 @@ def rewrite(
     return written
 
 
-def _without_empty(rows: Rows) -> Rows:
-    empty, any_rows = [], False
-    for batch in rows:
-        if batch[0].height:
-            any_rows = True
-            yield batch
-        else:
-            empty = [batch]
-    yield from [] if any_rows else empty  # for the header
+def _typed_rows(model: Schema, extend: Extend) -> Iterator[pl.DataFrame]:
+    for lines in Source("standard input", Reading()).lines(sys.stdin.buffer, BATCH_BYTES // 16):
+        yield extend(lines.drop("line"), without_extras(to_texts(lines["text"]), model))
 
 
 def _file_rows(
@@ -101,10 +93,8 @@ def _file_rows(
     notify: Callable[[str], object],
     extend: Extend,
     mapper: Mapper | None,
-) -> Rows:
-    def opened(source: str) -> Iterator[Shard]:
-        return (shards_of if mapper else batches)(source, reading, model)
-
+) -> Iterator[pl.DataFrame]:
+    opened = partial(shards_of if mapper else pieces, reading=reading, schema=model)
     files = list(map(opened, sources))
     layouts = []
     for place, source in enumerate(sources if len(sources) > 1 else ()):
@@ -125,7 +115,7 @@ def _file_rows(
         sharer = None if isinstance(first, Table) else mapper
         if mapper and not sharer:
             notify(f"Predicted {table.name} here: workers can share only Parquet and UTF-8 CSV.")
-        task = partial(_batches_of, model, settled, common, extend if sharer else None)
+        task = partial(_batches_of, model, settled, common, extend)
         for notices, rows in map_shards(sharer or map, task, chain([first], shards)):
             for notice in notices:
                 if (kind := notice_kind(notice)) not in told:
@@ -138,74 +128,36 @@ def _batches_of(
     model: Schema,
     reading: Reading,
     common: pl.DataFrame | None,
-    extend: Extend | None,
+    extend: Extend,
     number: int,
     table: Table,
-) -> tuple[Sequence[str], list[Batch]]:
+) -> tuple[Sequence[str], list[pl.DataFrame]]:
     frame = table.frame if common is None else aligned([common, table.frame])[1]
-    inputs = inputs_for(table, model, reading)
-    rows: list[Batch] = []
+    inputs, frames = inputs_for(table, model, reading), []
     for start in range(0, frame.height or 1, BATCH_ROWS):  # scores take room for each row
-        batch = frame.slice(start, BATCH_ROWS), inputs.slice(start, start + BATCH_ROWS)
-        rows.append((extend(*batch), None) if extend and frame.height else batch)
-    return table.notices, rows
+        stop = start + BATCH_ROWS
+        frames.append(extend(frame[start:stop], inputs.slice(start, stop)))
+    return table.notices, frames
 
 
-def _with_columns(
-    add: Callable[[Inputs], Mapping[str, Any]], prefix: str, frame: pl.DataFrame, inputs: Inputs
-) -> pl.DataFrame:
-    return _extended(frame, [_column(name, values) for name, values in add(inputs).items()], prefix)
-
-
-def _typed_rows(model: Schema) -> Rows:
-    """Whatever lines have arrived, without waiting for a full batch."""
-    source = Source("standard input", Reading())
-    stream: Any = sys.stdin.buffer
-    pending, line = bytearray(), 1
-    while True:
-        piece = stream.read1(BATCH_BYTES // 16)
-        pending += piece
-        if len(pending) > limits.TEXT_BYTES:
-            raise source.too_long(line)
-        if piece and b"\n" not in piece:
-            continue
-        whole = pending.rfind(b"\n") + 1 if piece else len(pending)
-        text = source.decoded(bytes(pending[:whole]), line)
-        del pending[:whole]
-        text = text.removeprefix("\ufeff") if line == 1 else text
-        lines = text.removesuffix("\n").split("\n") if text else []
-        line += len(lines)
-        column = pl.Series("text", lines, pl.String).str.strip_suffix("\r")
-        yield column.to_frame(), without_extras(to_texts(column), model)
-        if not piece:
-            return
-
-
-def _column(name: str, values: Any) -> pl.Series:
-    if isinstance(values, np.ndarray) and values.dtype == object:
-        values = values.tolist()
-    column = pl.Series(name, values, strict=False)
-    if column.dtype == pl.Float32:  # widened directly, 0.9 would show as 0.8999999762
-        return column.cast(pl.String).cast(pl.Float64)
-    return column
-
-
-def _extended(frame: pl.DataFrame, added: Sequence[pl.Series], prefix: str) -> pl.DataFrame:
-    taken = set(map(folded, frame.columns))
-    columns = frame.get_columns()
-    for column in added:
-        name = column.name
+def _extended(add: Add, prefix: str, frame: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:
+    taken, columns = set(map(folded, frame.columns)), frame.get_columns()
+    for name, values in add(inputs).items():
         while folded(name) in taken:
             name = f"{prefix}_{name}"
         taken.add(folded(name))
-        columns.append(column.alias(name))
+        are_objects = isinstance(values, np.ndarray) and values.dtype == object
+        column = pl.Series(name, values.tolist() if are_objects else values, strict=False)
+        if column.dtype == pl.Float32:  # widened directly, 0.9 would show as 0.8999999762
+            column = column.cast(pl.String).cast(pl.Float64)
+        columns.append(column)
     return pl.DataFrame(columns)
 
 
-def _print(pieces: Iterator[bytes], as_json: bool) -> None:
+def _print(encoded: Iterator[bytes], as_json: bool) -> None:
     sys.stdout.flush()
     on_terminal = sys.stdout.isatty()
-    for piece in pieces:
+    for piece in encoded:
         if on_terminal:
             piece = printable(piece.decode(), keep="\n\t", as_json=as_json).encode()
         view = memoryview(piece)

@@ -1,78 +1,89 @@
-"""Writes Excel workbooks in which text stays text."""
+"""Writes Excel workbooks in which text stays text.
+
+xlsxwriter makes an empty workbook. polars spells its rows, which is far quicker than cell by cell.
+"""
 
 from __future__ import annotations
 
-import datetime
-import math
-from collections.abc import Iterable, Sequence
+import io
+import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import polars as pl
 import xlsxwriter
+from xlsxwriter.utility import xl_col_to_name
 
 from sortal.errors import SortalError
-from sortal.tables.cells import spelled
+from sortal.tables import limits
+from sortal.tables.cells import as_text, day_numbers
 from sortal.tables.wording import quoted
 
 _ROWS, _COLUMNS, _CHARACTERS = 1_048_576, 16_384, 32_767
 _ADVICE = "Write .csv, .jsonl or .parquet instead."
+_SHEET = "xl/worksheets/sheet1.xml"
+_FORBIDDEN = map(chr, [*range(9), *range(11, 32), 0xFFFE, 0xFFFF])
+_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {c: f"_x{ord(c):04X}_" for c in _FORBIDDEN}
 
 
 def write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    with TemporaryDirectory(prefix=".sortal-", dir=path.parent) as scratch:
-        options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
-        workbook = xlsxwriter.Workbook(path, options)
-        sheet = _Sheet(workbook)
-        try:
-            for frame in frames:
-                if not sheet.rows:
-                    sheet.append(frame.columns, frame.columns)
-                names = frame.columns
-                for values in frame.iter_rows():
-                    sheet.append(values, names)
-            workbook.close()
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
-        finally:
-            sheet.cells.row_data_fh.close()
+    with xlsxwriter.Workbook(empty := io.BytesIO(), {"in_memory": True}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for row, style in enumerate(("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")):  # styles 1 and 2
+            sheet.write_blank(row, 0, None, workbook.add_format({"num_format": style}))
+    packed = zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with packed, zipfile.ZipFile(empty) as parts:
+        for name in sorted(set(parts.namelist()) - {_SHEET}):
+            packed.writestr(name, parts.read(name))
+        xml = parts.read(_SHEET).replace(b'<dimension ref="A1:A2"/>', b"")
+        with packed.open(_SHEET, "w") as cells:
+            size = cells.write(b"".join(xml.partition(b"<sheetData>")[:2]))
+            for rows in _rows(frames):
+                if (size := size + len(rows)) > limits.WORKBOOK_BYTES:
+                    raise SortalError(f"The sheet would unpack to over 2 GB. {_ADVICE}")
+                cells.write(rows)
+            cells.write(b"".join(xml.partition(b"</sheetData>")[1:]))
 
 
-class _Sheet:
-    def __init__(self, workbook: Any) -> None:
-        self.rows = 0
-        self.cells = workbook.add_worksheet()
-        self.cells.freeze_panes(1, 0)
-        self._formats = {
-            datetime.date: workbook.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.datetime: workbook.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-        }
-        self._plain = workbook.add_format()
-
-    def append(self, values: Sequence[Any], names: Sequence[str]) -> None:
-        if self.rows >= _ROWS or len(values) > _COLUMNS:
+def _rows(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    done, row = 0, pl.col("row").cast(pl.String)
+    for frame in frames:
+        if done + frame.height > _ROWS or frame.width > _COLUMNS:
             raise SortalError(f"A sheet holds {_ROWS:,} rows of {_COLUMNS:,} columns. {_ADVICE}")
-        for column, value in enumerate(values):
-            kind = type(value)
-            if kind is bool:
-                self.cells.write_boolean(self.rows, column, value)
-            elif (kind is int and abs(value) < 10**15) or (kind is float and math.isfinite(value)):
-                self.cells.write_number(self.rows, column, value)
-            elif kind in self._formats and value.year > 1900 and not getattr(value, "tzinfo", None):
-                self.cells.write_datetime(self.rows, column, value, self._formats[kind])
-            elif text := spelled(value):
-                self._write_text(column, text, names[column])
-        self.rows += 1
+        ends = {xl_col_to_name(at): _cell_ends(column, done) for at, column in enumerate(frame)}
+        cells = [pl.format(f'<c r="{at}{{}}"{{}}</c>', row, at).fill_null("") for at in ends]
+        rows = pl.concat_str(pl.lit('<row r="'), row, pl.lit('">'), *cells, pl.lit("</row>"))
+        numbered = pl.DataFrame(ends).with_row_index("row", done + 1)
+        yield numbered.select(rows.str.join()).item().encode()
+        done += frame.height
 
-    def _write_text(self, column: int, text: str, name: str) -> None:
-        if len(text) > _CHARACTERS:
-            raise SortalError(
-                f"Row {self.rows + 1} has {len(text):,} characters in the column {quoted(name)}, "
-                f"and an Excel cell holds {_CHARACTERS:,}. {_ADVICE}"
-            )
-        if text.startswith("<r>") and text.endswith("</r>"):
-            # xlsxwriter takes this for its own markup, and would write it unescaped.
-            self.cells.write_rich_string(self.rows, column, text[:1], self._plain, text[1:])
-        else:
-            self.cells.write_string(self.rows, column, text)
+
+def _cell_ends(column: pl.Series, rows_above: int) -> pl.Series:
+    """Each cell's XML from its type on. What Excel could not hold exactly is written as text."""
+    dtype, value = column.dtype, pl.first()
+    if dtype == pl.Boolean:
+        native = pl.format(' t="b"><v>{}</v>', value.cast(pl.Int8))
+    elif dtype.is_integer() or dtype.is_float():
+        fits = value.is_finite() if dtype.is_float() else value.cast(pl.Float64).abs() < 1e15
+        native = pl.when(fits).then(pl.format("><v>{}</v>", value))
+    elif dtype in (pl.Date, pl.Datetime) and not getattr(dtype, "time_zone", None):
+        days = pl.format(f' s="{1 if dtype == pl.Date else 2}"><v>{{}}</v>', day_numbers(value))
+        native = pl.when(value.dt.year() > 1900).then(days)
+    else:
+        return _text_ends(column, rows_above)
+    ends = column.to_frame().select(native).to_series()
+    rest = ends.is_null()
+    return ends.zip_with(~rest, _text_ends(column, rows_above)) if rest.any() else ends
+
+
+def _text_ends(column: pl.Series, rows_above: int) -> pl.Series:
+    texts = as_text(column).replace("", None)
+    if len(too_long := (texts.str.len_chars() > _CHARACTERS).arg_true()):
+        raise SortalError(
+            f"Row {rows_above + too_long[0] + 1} has {len(texts[too_long[0]]):,} characters in the "
+            f"column {quoted(column.name)}, and an Excel cell holds {_CHARACTERS:,}. {_ADVICE}"
+        )
+    # Excel reads _x0009_ as a tab, so such a text has its first underscore spelled that way.
+    texts = texts.str.replace_all("_(x[0-9a-fA-F]{4})", "_x005F_${1}").str.replace_many(_ESCAPES)
+    return ' t="inlineStr"><is><t xml:space="preserve">' + texts + "</t></is>"

@@ -14,9 +14,8 @@ from typing import Any
 import polars as pl
 
 from sortal.errors import SortalError
-from sortal.tables import formulas
 from sortal.tables.atomic import atomic_path
-from sortal.tables.cells import as_text, series_from
+from sortal.tables.cells import as_text, escape_formulas, series_from
 from sortal.tables.formats.frames import frame_from
 
 Frames = Iterable[pl.DataFrame]  # at least one, all with the same columns
@@ -41,7 +40,7 @@ def writer_for(path: Path) -> Callable[[Frames, Path], None]:
     if name.endswith(".xlsx"):
         from sortal.tables.output.workbooks import write_workbook
 
-        return write_workbook
+        return lambda frames, path: write_workbook(_with_header(frames), path)
     if name.endswith(".parquet"):
         return _write_parquet
     encode = _ENCODERS.get(Path(name.removesuffix(".gz")).suffix)
@@ -53,15 +52,20 @@ def writer_for(path: Path) -> Callable[[Frames, Path], None]:
     return partial(_write_encoded, encode, name.endswith(".gz"))
 
 
+def _with_header(frames: Frames) -> Iterator[pl.DataFrame]:
+    for number, frame in enumerate(frames):
+        if not number:
+            yield pl.DataFrame([frame.columns], orient="row")
+        yield frame
+
+
 def as_delimited(frames: Frames, separator: str = ",") -> Iterator[bytes]:
     """Encoded here and written by Python, since polars disguises a closed pipe or a full disk."""
-    for number, frame in enumerate(frames):
-        header = [] if number else [pl.DataFrame([frame.columns], orient="row")]
-        for part in (*header, frame):
-            flat = pl.DataFrame([c if c.dtype.is_numeric() else as_text(c) for c in part])
-            # polars would write an empty string as two quote marks.
-            flat = formulas.escape(flat).with_columns(pl.col(pl.String).replace("", None))
-            yield flat.write_csv(separator=separator, include_header=False).encode()
+    for frame in _with_header(frames):
+        flat = pl.DataFrame([c if c.dtype.is_numeric() else as_text(c) for c in frame])
+        # polars would write an empty string as two quote marks.
+        flat = escape_formulas(flat).with_columns(pl.col(pl.String).replace("", None))
+        yield flat.write_csv(separator=separator, include_header=False).encode()
 
 
 def as_json_lines(frames: Frames) -> Iterator[bytes]:
