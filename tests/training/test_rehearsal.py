@@ -1,21 +1,22 @@
 import numpy as np
 import pytest
 
-from sortal.training.updates.rehearsal import PIECES, Past
+from sortal.training.updates.rehearsal import Past
 
 
 @pytest.mark.parametrize("labels", [2, 7])
 def test_rehearsed_rows_hold_each_term_under_a_label_that_has_a_share_of_it(labels):
     random, terms = np.random.default_rng(0), np.arange(40)
     frequencies = np.where(terms % 5, 2 * terms, 0).astype(np.float32)
-    past = Past(100, np.full(labels, 1 / labels), frequencies, np.ones(40, np.float32))
-    drawn = past.draw_terms(50, random)
-    assert drawn.tolist() == np.repeat(terms, frequencies.astype(int) // 2).tolist()
+    past = Past(100, 4, np.full(labels, 1 / labels), frequencies, np.ones(40, np.float32))
+    counts = past.draw_counts(50, random)
+    assert counts.tolist() == (frequencies // 2).tolist()
 
     shares = np.eye(labels, dtype=np.float32)[terms % labels]
-    matrix, label_of_row = past.rehearse(50, drawn, shares, random)
+    matrix, label_of_row = past.rehearse(50, counts, shares, random)
     rows = np.repeat(np.arange(len(matrix)), np.diff(matrix.offsets))
     assert label_of_row[rows].tolist() == (matrix.columns % labels).tolist()
     assert np.all(np.diff(rows * 40 + matrix.columns) > 0)  # in order, and none twice
-    assert set(matrix.columns) == set(drawn) and set(matrix.values) == {PIECES}
-    assert 0.6 * len(drawn) < len(matrix.columns) < len(drawn)
+    assert set(matrix.values) == {4}
+    dealt = np.bincount(matrix.columns, minlength=40)
+    assert np.all((0.6 * counts <= dealt) & (dealt <= counts))

@@ -78,6 +78,26 @@ def test_a_new_label_takes_its_own_texts_and_no_others(options, known):
     assert accuracy(model, *only(test, *old)) > before - 0.08
 
 
+def test_a_new_label_of_long_texts_leaves_the_labels_that_share_its_subject():
+    def rows(seed):
+        """Of 200 words, 6 tell the label and 30 the subject, which three labels share."""
+        random, labels = np.random.default_rng(seed), np.arange(600) % 6
+        kinds = [("any", 164), ("subject{subject}", 30), ("label{label}", 6)]
+        texts = [
+            " ".join(
+                f"{kind.format(label=label, subject=label // 3)}x{word}"
+                for kind, count in kinds
+                for word in random.integers(8 * count, size=count)
+            )
+            for label in labels
+        ]
+        return texts, labels.tolist()
+
+    model, test = sortal.train(*only(rows(0), *range(5)), effort="quick"), rows(1)
+    model.update(*only(rows(0), 5))
+    assert min(accuracy(model, *only(test, 3, 4)), accuracy(model, *only(test, 5))) > 0.95
+
+
 @pytest.mark.parametrize("labels", [2, 12])
 def test_more_rows_come_close_to_training_on_all(labels):
     texts, names = topical(60 * labels, labels, signal=0.2)

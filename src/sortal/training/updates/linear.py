@@ -6,28 +6,39 @@ vectors, and each weight is as hard to move as the evidence that set it.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sortal.features.matrix import Matrix
 from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.nbsvm import NbSvm
-from sortal.learners.svm import Svm
+from sortal.learners.passes import Span
+from sortal.learners.svm import Descent, Svm, gain_table, label_blocks
 from sortal.runtime.arrays import Bools, Doubles, Floats, Offsets
-from sortal.training.updates.descent import resume
+from sortal.runtime.threads import parallel_map
 from sortal.training.updates.growth import Growth
-from sortal.training.updates.rehearsal import PIECES, Past
+from sortal.training.updates.rehearsal import Past
 
-_REHEARSED_A_ROW, _FEWEST_REHEARSED = 10, 100  # old texts for each new one, up to all of them
+_HELD_A_ROW = 10  # old texts that hold against each new one, up to all of them
+_DRAWN_A_ROW, _FEWEST_DRAWN = 2, 100  # texts that are rehearsed in their place
+_HEAVIER = 1.5  # the power of the ratio that these weigh, since a few are easier to get round
 _FIRMNESS = 1.0  # the share of the old rows' curvature that holds each weight by itself
-_FIRMNESS_UNREHEARSED = 0.5  # more of it, for the old rows that have no stand-in
+_FIRMNESS_UNREHEARSED = 1.0  # more of it, for the old rows that have no stand-in
 _FIRMNESS_ALONE = 20.0  # against a lone row, whose pull no other new row balances
 _BIAS_GAIN = 0.01
-_TOLERANCE = 0.05
+_TOLERANCE = 0.1
 _C = 0.7  # for a learner that is not an SVM, on rows of length 1
 _YES, _NO = 0.5, -1.0  # about what an SVM scores a rehearsed row, for its label and for another
 _HEADROOM = 1.25  # when whole-number weights outgrow their step, so that it seldom happens
+
+
+@dataclass(frozen=True, eq=False)
+class _Rehearsal:
+    matrix: Matrix
+    positives: Bools
+    weight: float  # of each row
+    outputs: int  # that the old rows have had their say in
 
 
 def move(
@@ -37,19 +48,21 @@ def move(
 
     `head` has a column for each old label, or one for two labels that stay two.
     """
-    old, added = len(head.bias), problem.outputs - len(head.bias)
+    old, added, rows = len(head.bias), problem.outputs - len(head.bias), len(problem.matrix)
     whole, random = Past.of(growth, label_rows), np.random.default_rng(problem.seed)
-    texts = min(whole.rows, max(_REHEARSED_A_ROW * len(problem.matrix), _FEWEST_REHEARSED))
-    terms = whole.draw_terms(texts, random)
-    columns, terms, problem = _narrowed(terms, problem)
+    held, texts = (
+        min(max(each * rows, _FEWEST_DRAWN), whole.rows) for each in (_HELD_A_ROW, _DRAWN_A_ROW)
+    )
+    counts = whole.draw_counts(texts, random)
+    columns, problem = _narrowed(counts > 0, problem)
     past = whole.take(columns)
 
     stored = growth.moved(head.weights, added)
     steps, bias = np.pad(head.steps, (0, added), "maximum"), np.pad(head.bias, (0, added))
-    weights = stored[columns] * steps
+    weights = stored.take(columns, axis=0) * steps
     paired = old < len(label_rows)
     shares = past.term_shares(np.hstack([-weights, weights]) if paired else weights[:, :old])
-    drawn, labels = past.rehearse(texts, terms, shares, random)
+    drawn, labels = past.rehearse(texts, counts[columns], shares, random)
     said = labels[:, None] == np.arange(paired, paired + problem.outputs)
 
     masses = whole.frequencies * whole.values**2
@@ -60,26 +73,18 @@ def move(
         unit, zero = _as_margins((drawn @ weights + bias)[:, :old], said[:, :old])
     bias[old:] = zero - unit  # a new label starts with a no for every text
 
-    firmness = _FIRMNESS + _FIRMNESS_UNREHEARSED * (1 - texts / whole.rows)
-    firmness += _FIRMNESS_ALONE / len(problem.matrix)
+    firmness = _FIRMNESS + _FIRMNESS_UNREHEARSED * (1 - texts / whole.rows) + _FIRMNESS_ALONE / rows
     near_the_margin = min(1, 2 / len(label_rows))  # the share of rows that bear on one label
     evidence = np.float32(2 * c * firmness * near_the_margin) * masses
     gains = np.ones((len(columns), 1), np.float32)
     if isinstance(learner, NbSvm) and learner.beta == 1:
-        counts = (shares * past.frequencies[:, None])[:, paired:]
-        gains = _ratios(problem, whole, past.frequencies, counts, learner.alpha) ** 2
+        old_counts = (shares * past.frequencies[:, None])[:, paired:]
+        gains = _ratios(problem, whole, past.frequencies, old_counts, learner.alpha) ** 2
     gains = np.broadcast_to(gains / (1 + gains * evidence[columns, None]), weights.shape)
 
-    rehearsed = np.repeat([[False], [True]], [len(problem.matrix), len(drawn)], axis=0)
     start = np.vstack([weights, bias - zero], dtype=np.float32) / np.float32(unit)
-    fitted = resume(
-        _stacked(problem.matrix, drawn),
-        np.vstack([problem.positives(), said]),
-        np.where(rehearsed, c / PIECES, c).astype(np.float32),
-        rehearsed & (np.arange(problem.outputs) < old),
-        start, gains, _BIAS_GAIN, _TOLERANCE, problem.seed,
-    )  # fmt: skip
-    change = (fitted - start) * np.float32(unit)
+    rehearsal = _Rehearsal(drawn, said, (held / texts) ** _HEAVIER / past.pieces, old)
+    change = (_resume(problem, rehearsal, c, start, gains) - start) * np.float32(unit)
     moved = with_change(LinearHead(stored, steps, bias + change[-1]), columns, change[:-1])
     return moved, 1 / (1 + evidence)
 
@@ -87,7 +92,7 @@ def move(
 def with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:
     """Adds to some features' weights, in `head`'s own table and at its precision."""
     weights, steps = head.weights, head.steps
-    wanted = weights[columns] + change / steps
+    wanted = weights.take(columns, axis=0) + change / steps
     if weights.dtype.kind == "i":
         excess = np.abs(wanted).max(axis=0, initial=0) / np.iinfo(weights.dtype).max
         if (over := np.flatnonzero(excess > 1)).size:
@@ -99,15 +104,40 @@ def with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHea
     return LinearHead(weights, steps, head.bias)
 
 
-def _narrowed(terms: Offsets, problem: Problem) -> tuple[Offsets, Offsets, Problem]:
-    """Only the columns that some row holds can move: those, and the two numbered by them."""
+def _resume(problem: Problem, old: _Rehearsal, c: float, start: Floats, gains: Floats) -> Floats:
+    """The SVM's penalty is centred on `start`, whose last row is the bias, and divided by `gains`.
+
+    A rehearsed row only resists a change in its old scores. For a new label it is a plain no.
+    """
+    matrix = _stacked(problem.matrix, old.matrix)
+    positives = np.vstack([problem.positives(), old.positives])
+    rehearsed = np.arange(len(matrix))[:, None] >= len(problem.matrix)
+    # The kernel's bias has a gain of 1, so the costs and the other gains are scaled to suit.
+    costs = (np.where(rehearsed, old.weight, 1) * c * _BIAS_GAIN).astype(np.float32)
+    (lanes, blocks), fitted = label_blocks(problem.outputs), np.empty_like(start)
+
+    def solve_block(block: Span) -> None:
+        own, size = slice(*block), block[1] - block[0]
+        table, used = gain_table(matrix.width, lanes, size)
+        np.divide(gains[:, own], _BIAS_GAIN, out=used)
+        descent = Descent(matrix, positives[:, own], costs, lanes, table)
+        descent.weights[:, :size] = start[:, own]
+        settled = rehearsed & (np.arange(*block) < old.outputs)
+        descent.settle(matrix @ start[:-1, own] + start[-1, own], settled)
+        descent.finish(_TOLERANCE, problem.seed, fitted, block)
+
+    parallel_map(solve_block, blocks)
+    return fitted
+
+
+def _narrowed(used: Bools, problem: Problem) -> tuple[Offsets, Problem]:
+    """Only columns that are `used` or in the problem can move: those, and the problem on them."""
     matrix = problem.matrix
-    used = np.zeros(matrix.width, np.bool_)
-    used[terms] = used[matrix.columns] = True
+    used[matrix.columns] = True
     columns, numbers = np.flatnonzero(used), np.empty(matrix.width, np.int32)
     numbers[columns] = np.arange(len(columns))
     narrow = Matrix(matrix.offsets, numbers[matrix.columns], matrix.values, len(columns))
-    return columns, numbers[terms].astype(np.int64), replace(problem, matrix=narrow)
+    return columns, replace(problem, matrix=narrow)
 
 
 def _as_margins(scores: Floats, said: Bools) -> tuple[float, float]:

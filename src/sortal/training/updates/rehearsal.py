@@ -5,21 +5,24 @@ A vocabulary says how many rows held each term, and the weights say which labels
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sortal.features.extras import VALUE
+from sortal.features.featurizer import TermBlock
 from sortal.features.matrix import Matrix
 from sortal.learners.naive_bayes import row_sums
-from sortal.runtime.arrays import Doubles, Floats, Ids, Offsets
-from sortal.runtime.kernels import kernel
+from sortal.runtime.arrays import Doubles, Floats, Ids, Offsets, Scalar
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.text.hashing import finish
 from sortal.training.updates.growth import Growth
 
 # The words of a real text go together, so its score varies more than a sum of random terms would,
-# and a new label would learn to beat those alone. So a text is rehearsed as this many rows, each
-# with that much fewer and heavier terms.
-PIECES = 4
+# and a new label would learn to beat those alone. So a text is rehearsed in pieces, each with that
+# much fewer and heavier terms. The longer the texts, the more pieces it takes.
+_FEWEST_PIECES, _WORDS_A_PIECE = 4, 4
+_CHARACTERS_A_WORD = 4
 _COMMON_ROWS = 15  # a term in so many rows is halfway to being common
 _MOST_SPREAD = 0.7  # of a common term's rows, the share that is spread over all labels
 
@@ -29,6 +32,7 @@ class Past:
     """What is known of the old rows, by the columns of the grown features."""
 
     rows: int
+    pieces: float  # rehearsed rows for each text
     label_shares: Doubles  # for each old label; they add up to 1
     frequencies: Floats
     values: Floats  # that each feature has in a typical row
@@ -50,18 +54,16 @@ class Past:
             values[own] = scales / length if block.weighting.l2 and length else scales
             start += len(block)
         label_rows = np.maximum(label_rows, 1e-3)
-        return cls(rows, label_rows / label_rows.sum(), frequencies, values)
+        pieces = max(max(map(_words, before.blocks)) / rows / _WORDS_A_PIECE, _FEWEST_PIECES)
+        return cls(rows, pieces, label_rows / label_rows.sum(), frequencies, values)
 
-    def draw_terms(self, texts: int, random: np.random.Generator) -> Offsets:
-        """The columns, in order and with repeats, that so many of the old texts would hold."""
-        ends = self.frequencies.cumsum(dtype=np.float64)
-        step = self.rows / texts
-        marks = np.arange(random.random() * step, ends[-1] if len(ends) else 0, step)
-        counts = np.diff(np.searchsorted(marks, ends[:-1]), prepend=0, append=len(marks))
-        return np.repeat(np.arange(len(counts)), counts)
+    def draw_counts(self, texts: int, random: np.random.Generator) -> Offsets:
+        """For each column, how many of so many old texts would hold it."""
+        reached = self.frequencies.cumsum(dtype=np.float64) * (texts / self.rows) + random.random()
+        return np.diff(reached.astype(np.int64), prepend=0)
 
     def take(self, columns: Offsets) -> Past:
-        return Past(self.rows, self.label_shares, self.frequencies[columns], self.values[columns])
+        return replace(self, frequencies=self.frequencies[columns], values=self.values[columns])
 
     def term_shares(self, weights: Floats) -> Floats:
         """How each term's rows were divided among the labels. `weights` has a column for each.
@@ -76,47 +78,53 @@ class Past:
         return shares
 
     def rehearse(
-        self, texts: int, terms: Offsets, shares: Floats, random: np.random.Generator
-    ) -> tuple[Matrix, Ids]:
-        """Rows and their labels: each term goes to a label by `shares`, then to any of its rows."""
-        width, count = shares.shape
-        sizes = np.ceil(texts * PIECES * self.label_shares).astype(np.int64)
-        labels, ends = np.empty(len(terms), np.int32), shares.cumsum(dtype=np.float64)
-        _draw_labels(terms, random.random(len(terms)), ends.reshape(width, count), labels)
-        rows = random.integers(sizes.astype(np.int32)[labels], dtype=np.int32)
-        rows += (sizes.cumsum() - sizes).astype(np.int32)[labels]
-        offsets, columns = np.zeros(sizes.sum() + 2, np.int64), np.empty(len(terms), np.int32)
-        _gather_rows(terms, rows, np.full(len(offsets), -1, np.int32), offsets, columns)
-        offsets, columns = offsets[:-1], columns[: offsets[-1]]
-        matrix = Matrix(offsets, columns, (self.values * PIECES)[columns], width)
-        return matrix, np.repeat(np.arange(count, dtype=np.int32), sizes)
+        self, texts: int, counts: Offsets, shares: Floats, random: np.random.Generator
+    ) -> tuple[Matrix, Offsets]:
+        """Rows and their labels: a term's count goes to labels by `shares`, then to their rows."""
+        sizes = np.ceil(texts * self.pieces * self.label_shares).astype(np.int64)
+        plan = counts, shares, np.append(0, sizes.cumsum()), random.integers(1 << 62)
+        offsets = np.zeros(sizes.sum() + 1, np.int64)
+        _deal(*plan, offsets[1:], np.empty(0, np.int32))
+        columns = np.empty(offsets.cumsum(out=offsets)[-1], np.int32)
+        _deal(*plan, offsets[:-1].copy(), columns)
+        matrix = Matrix(offsets, columns, (self.values * self.pieces).take(columns), len(counts))
+        return matrix, np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _words(block: TermBlock) -> float:
+    """About how many the old texts had in all, counting each word once in a text."""
+    vocabulary, ngrams = block.vocabulary, block.ngrams
+    shortest = float(vocabulary.frequencies[vocabulary.lengths == ngrams.shortest].sum())
+    return shortest if ngrams.unit == "words" else shortest / _CHARACTERS_A_WORD
+
+
+@subroutine
+def _chance(ticket: Scalar) -> Scalar:
+    """From 0 up to 1, and always the same for one ticket."""
+    return np.int64(finish(finish(np.uint64(ticket))) >> np.uint64(40)) / (1 << 24)
 
 
 @kernel
-def _draw_labels(terms: Offsets, chances: Doubles, ends: Doubles, labels: Ids) -> None:
-    """`ends` is the running total of the shares, and each term's add up to 1."""
-    for at in range(len(terms)):
-        label, left, mark = 0, ends.shape[1], terms[at] + chances[at]
-        while left > 1:  # a binary search without a branch to mispredict
-            half = left // 2
-            label += half * (ends[terms[at], label + half - 1] < mark)
-            left -= half
-        labels[at] = label
+def _deal(
+    counts: Offsets, shares: Floats, firsts: Offsets, ticket: int, ends: Offsets, columns: Ids
+) -> None:
+    """Moves on each row's place in `ends`. Without `columns` to fill, that counts its terms.
 
-
-@kernel
-def _gather_rows(terms: Offsets, rows: Ids, latest: Ids, offsets: Offsets, columns: Ids) -> None:
-    """A counting sort by row, which drops repeats. `offsets` has one place to spare at its end."""
-    for at in range(len(terms)):
-        row = rows[at]
-        if latest[row] == terms[at]:
-            rows[at] = -1
-        else:
-            latest[row] = terms[at]
-            offsets[row + 2] += 1
-    for row in range(1, len(offsets)):
-        offsets[row] += offsets[row - 1]
-    for at in range(len(terms)):
-        if rows[at] >= 0:
-            columns[offsets[rows[at] + 1]] = terms[at]
-            offsets[rows[at] + 1] += 1
+    A term that goes to k of a label's rows goes to one in each k-th of them. So the rows are met
+    in order, which is easy on the cache, and a repeat is easy to drop.
+    """
+    for term in range(len(counts)):
+        due = _chance(ticket := ticket + 1)
+        for label in range(shares.shape[1] if counts[term] else 0):
+            due += shares[term, label] * counts[term]
+            if not due >= 1:  # nor NaN, which would make any index
+                continue
+            dealt, last = int(due), -1
+            due, stride = due - dealt, (firsts[label + 1] - firsts[label]) / dealt
+            for step in range(dealt):
+                row = firsts[label] + int((step + _chance(ticket := ticket + 1)) * stride)
+                if row != last:
+                    if len(columns):
+                        columns[ends[row]] = term
+                    ends[row] += 1
+                last = row
