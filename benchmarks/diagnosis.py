@@ -49,7 +49,9 @@ def finds_slice(model, rows, mark, seed):
     while (open_rows := np.flatnonzero(others < 0)).size:
         drawn = random.choice(codes, len(open_rows))
         others[open_rows] = np.where(drawn == codes[open_rows], -1, drawn)
-    found = find_patterns(replace(Outcomes.on_new_rows(model, dataset), predicted=others))
+    outcomes = Outcomes.on_new_rows(model, dataset)
+    outcomes = replace(outcomes, chosen=replace(outcomes.chosen, values=others))
+    found = [pattern for pattern in find_patterns(outcomes) if pattern.kind != "cleaner"]
     if mark == "none":
         return not found
     return any(p.kind == mark and 0.7 < p.size / len(chosen) < 1.5 for p in found)
@@ -90,19 +92,21 @@ def cleanlab_suspects(c):
 
 
 def audit(data, arguments):
-    names, clean = np.unique(data.train.labels, return_inverse=True)
+    kept = np.sort(np.random.default_rng(0).permutation(len(data.train.texts))[: arguments.rows])
+    texts = [data.train.texts[row] for row in kept]
+    names, clean = np.unique(np.array(data.train.labels)[kept], return_inverse=True)
     tools = {"sortal": sortal_suspects}
     tools |= {f"cleanlab, C={c:g}": cleanlab_suspects(c) for c in arguments.peer}
     rows = []
     for name, suspects in tools.items():
-        on_clean = len(suspects(data.train.texts, clean)[1])  # also warms it up
+        on_clean = len(suspects(texts, clean)[1])  # also warms it up
         runs = []
         for seed in range(arguments.runs):
             random, codes = np.random.default_rng(seed), clean.copy()
             changed = random.permutation(len(codes))[: round(SHARE * len(codes))]
             codes[changed] = other_labels(codes[changed], len(names), random)
             start = time.perf_counter()
-            ranked, flagged = suspects(data.train.texts, codes)
+            ranked, flagged = suspects(texts, codes)
             seconds = time.perf_counter() - start
             top, hits = np.isin(ranked[: len(changed)], changed), np.isin(flagged, changed).sum()
             runs.append((top.mean(), len(flagged), hits, seconds))
@@ -125,6 +129,7 @@ def main():
     parser = data_parser(__doc__)
     parser.add_argument("part", choices=["patterns", "audit"])
     parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--rows", type=int, help="audit only so many of a set's rows")
     parser.add_argument(
         "--peer", type=float, action="append", default=[], metavar="C", help="run cleanlab too"
     )

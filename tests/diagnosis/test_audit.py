@@ -39,6 +39,23 @@ def test_clean_data_raises_no_alarm_however_hard(signal):
     assert found.duplicates == found.conflicts == found.shortcuts == found.rare_labels == ()
 
 
+@pytest.mark.parametrize("signal", [0.4, 0.8])
+def test_a_lone_wrong_label_in_a_small_file_is_flagged_and_listed_before_rare_labels(signal):
+    texts, labels = topical(200, signal=signal)
+    labels[5] = "L00" if labels[5] != "L00" else "L01"
+    assert [doubt.row for doubt in sortal.audit(texts, labels).flagged] == [5]
+    assert sortal.audit([*texts, "odd one"], [*labels, "alone"]).doubtful[0].row == 5
+
+
+def test_a_small_file_without_signal_gets_no_flag_but_a_warning_and_rows_to_read():
+    for seed in range(5):
+        found = sortal.audit(*topical(200, 2, signal=0.03, seed=seed))
+        assert found.flagged == ()
+    verdict, warning, _, _, *rows = str(found).split("\n\n")[0].splitlines()
+    assert verdict.startswith("None of the 200 rows") and "wrong labels can hide" in warning
+    assert [int(row.split()[0]) for row in rows] == [doubt.row for doubt in found.disputed[:10]]
+
+
 def test_every_row_is_scored_in_large_data(monkeypatch):
     monkeypatch.setattr(doubts, "_SMALL_ROWS", 0)
     monkeypatch.setattr(doubts, "_LARGE_ROWS", 0)
@@ -163,7 +180,7 @@ def test_the_command(cli, tmp_path):
     printed = cli("audit", "in.csv").out
     assert printed.startswith("15 of 600 rows have a likely wrong label.")
     assert "\x1b" not in printed
-    assert printed.splitlines()[3].split()[0] == str(found["doubtful"][0]["row"] + 2)
+    assert printed.splitlines()[3].split()[:2] == ["*", str(found["doubtful"][0]["row"] + 2)]
 
 
 @pytest.mark.parametrize(

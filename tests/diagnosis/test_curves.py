@@ -7,6 +7,7 @@ from support import topical
 import sortal
 from sortal.diagnosis import curves
 from sortal.diagnosis.outcomes import Outcomes
+from sortal.model.fitted import Predictions
 from sortal.model.recipe import Recipe
 from sortal.tables.dataset import Dataset, Inputs, Origins, Targets
 from sortal.tables.texts import Texts
@@ -20,7 +21,8 @@ def outcomes_of(confidence, right, weights=None):
     truth = Targets(("a", "b"), np.zeros(len(rows), np.int32))
     dataset = Dataset(inputs, truth, Origins(rows), weights=weights)
     predicted = 1 - np.array(right, np.int32)
-    return Outcomes(None, dataset, rows, None, predicted, np.array(confidence, float))
+    chosen = Predictions(predicted, np.array(confidence, float), None, predicted)
+    return Outcomes(None, dataset, rows, None, chosen)
 
 
 def curve_of(texts, labels, metric="accuracy"):

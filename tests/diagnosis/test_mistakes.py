@@ -57,9 +57,6 @@ def test_a_multi_label_mistake_blames_its_surest_wrong_decision():
 
 
 def test_training_mistakes_are_explained_by_their_own_fold():
-    from sortal.diagnosis.explain.mistakes import find_mistakes
-    from sortal.diagnosis.outcomes import Outcomes
-
     texts, labels = topical(200, 2, signal=0.15)
     model = sortal.train(texts, labels, recipe="ngrams:svm")
     run, (member,) = model.run, model.fitted.members
@@ -74,7 +71,6 @@ def test_training_mistakes_are_explained_by_their_own_fold():
         weights = {word.text: sign * scale * word.weight for word in expected.words}
         assert mistake.words
         assert all(w.weight == pytest.approx(weights[w.text], rel=0.05) for w in mistake.words)
-    assert find_mistakes(Outcomes.out_of_fold(model.fitted, run), 3) == model.errors[:3]
 
 
 def test_errors_are_written_as_text(colours, tmp_path):

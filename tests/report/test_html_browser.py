@@ -49,7 +49,8 @@ def mistakes(auto_model):
 def every_page(*data):
     model = sortal.train(*data, recipe="tfidf:svm")
     yield html.training_page(model.fitted, model.run)
-    yield html.evaluation_page(model.evaluate(*data).outcomes)
+    result = model.evaluate(*data)
+    yield html.evaluation_page(result.outcomes, result)
     yield html.audit_page(audit(*data))
     yield html.comparison_page(sortal.compare(*data, recipe="tfidf:svm"))
 

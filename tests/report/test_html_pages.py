@@ -9,6 +9,7 @@ from support import TICKETS, made_up_words, topical, write_csv
 import sortal
 from sortal.api.audit import audit
 from sortal.diagnosis.outcomes import Outcomes
+from sortal.diagnosis.recipe_scores import recipe_scores
 from sortal.report import html
 
 MOST_BYTES = 3_000_000
@@ -27,7 +28,8 @@ def page_of(model):
 
 
 def evaluation_page(model, texts, labels):
-    return html.evaluation_page(model.evaluate(texts, labels).outcomes)
+    result = model.evaluate(texts, labels)
+    return html.evaluation_page(result.outcomes, result)
 
 
 def test_a_training_page_leads_with_the_models_own_figures(auto_model):
@@ -39,10 +41,31 @@ def test_a_training_page_leads_with_the_models_own_figures(auto_model):
     assert f"{promise.share:.0%} need no person, at 80% right" in words
     assert words.index("What to do next") < words.index("This page holds samples of your texts")
     assert sections_of(page) == [
-        *("automation", "patterns", "labels", "confusion", "learning", "mistakes", "model")
+        *("automation", "patterns", "labels", "confusion", "learning", "mistakes"),
+        *("recipes", "model"),
     ]
     assert set(re.findall(r'href="#(\w+)"', page)) <= set(sections_of(page))
     assert "tickets.csv" in page and str(TICKETS.parent) not in page
+
+
+@pytest.mark.parametrize("screened", [False, True])
+def test_a_training_page_scores_every_recipe_on_the_same_rows(tickets, monkeypatch, screened):
+    if screened:
+        monkeypatch.setattr("sortal.training.schedule._SMALL_ROWS", 0)
+        monkeypatch.setattr("sortal.training.schedule._SCREEN_FROM_WORK", 0)
+    model = sortal.train(*tickets)
+    found = recipe_scores(model.fitted, model.run)
+    rows = model.run.split.folds[0].held if screened else np.arange(297)
+    assert found.rows == len(rows)
+    assert found.model == Outcomes.out_of_fold(model.fitted, model.run).right[rows].mean()
+    kept = {own.recipe for own in found.recipes if own.kept}
+    assert kept == {str(member.recipe) for member in model.fitted.members}
+    scores, words = {own.recipe: own.score for own in found.recipes}, words_of(page_of(model))
+    assert scores.keys() == set(map(str, model.run.tried))
+    assert all(f"{n}{' Kept' * (n in kept)}{score:.1%}" in words for n, score in scores.items())
+    if not screened:
+        alone = sortal.train(*tickets, recipe=model.run.tried[0])
+        assert scores[str(model.run.tried[0])] == pytest.approx(alone.estimate.value)
 
 
 def test_the_precision_that_a_page_suggests_can_be_kept(tickets):
@@ -60,7 +83,9 @@ def test_a_quick_model_is_said_to_be_unmeasured(quick_model):
 
 def test_a_quick_model_is_judged_by_its_test_rows(quick_model, tickets):
     result = quick_model.evaluate(tickets[0][:50] + ["hello"] * 50, tickets[1][:50] + ["new"] * 50)
-    words = words_of(html.training_page(quick_model.fitted, quick_model.run, result.outcomes))
+    words = words_of(
+        html.training_page(quick_model.fitted, quick_model.run, result.outcomes, result)
+    )
     assert f"right label to {result.accuracy:.0%} of 100 test texts" in words
     assert "No training rows were held out" in words and "has never seen new" in words
 
@@ -103,7 +128,7 @@ def test_many_long_labels_and_texts_stay_small_and_say_what_is_left_out(count):
     said, meant = random.integers(count, size=(2, 12_000 if count < 100 else 3_000))
     texts = [f"{words[at]} {'好<' * 250}" for at in said]
     result = model.evaluate(texts, [names[at] for at in meant])
-    page = html.evaluation_page(result.outcomes, patterns=())
+    page = html.evaluation_page(result.outcomes, result, patterns=())
     assert len(page.encode()) < MOST_BYTES
     assert re.search(r"A sample of [\d,]+ of the [\d,]+ mistakes", page)
     assert ("These are the 50 most confused" in page) == (count > 80)
@@ -123,10 +148,10 @@ def test_an_audit_page_points_to_the_lines(tmp_path):
     rows = {"text": [*texts, texts[9], "odd one"], "label": [*labels, "lone", "alone"]}
     findings = audit(write_csv(tmp_path / "rows.csv", **rows))
     planted = next(doubt for doubt in findings.doubtful if doubt.row == 5)
-    findings = replace(findings, doubtful=(replace(planted, flagged=True, confidence=0.9),))
     words = words_of(html.audit_page(findings))
     assert "1 of 202 labels looks wrong" in words and f"{texts[5]}Flagged" in words
-    assert f"Labelled {labels[5]}, suggested {planted.predicted} 90% sure · line 7" in words
+    suggestion = f"suggested {planted.predicted} {planted.confidence:.0%} sure"
+    assert f"Labelled {labels[5]}, {suggestion} · line 7" in words
     assert f"2 copies, labelled {labels[9]} or lone line 11, line 202" in words
     assert "Fill or merge 2 rare labels" in words
     unchecked = replace(findings, agreement=None, doubtful=())

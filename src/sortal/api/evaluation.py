@@ -29,10 +29,8 @@ class Evaluation(Scores):
     def on(cls, model: FittedModel, dataset: Dataset) -> Evaluation:
         from sortal.diagnosis.outcomes import Outcomes
 
-        logits, evidence = model.scorer.score(dataset.inputs)
-        chosen = model.decide(logits, evidence)
-        scores = cls.of(dataset.targets, chosen, len(model.labels))
-        outcomes = Outcomes.of(model, dataset, logits, chosen)
+        outcomes = Outcomes.on_new_rows(model, dataset)
+        scores = cls.of(dataset.targets, outcomes.chosen, len(model.labels))
         return replace(scores, outcomes=outcomes, threads=thread_count())
 
     @cached_property

@@ -63,7 +63,7 @@ class Errors(tuple[Mistake, ...]):
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> Self:
-        found = cls(find_mistakes(outcomes))
+        found = cls(find_mistakes(outcomes, outcomes.surest_first(~outcomes.right)))
         found._sources = outcomes.dataset.origins.files
         return found
 
@@ -100,7 +100,7 @@ class Patterns(tuple[Pattern, ...]):
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> Self:
-        found = cls(find_patterns(outcomes, measure_cleaners=True))
+        found = cls(find_patterns(outcomes))
         rows = outcomes.dataset.origins.rows[outcomes.rows]
         found._rows = [rows[list(pattern.examples)].tolist() for pattern in found]
         return found

@@ -10,9 +10,9 @@ import numpy as np
 from sortal.metrics import ratio
 from sortal.runtime.arrays import Array, Bools, Doubles, Offsets
 
-LEVEL = 0.05  # the chance of reporting any pattern where errors fall at random
+LEVEL = 0.1  # the chance, at most, of reporting any pattern where errors fall at random
 # How that chance is shared out. Each family divides its share among all that it tests.
-SHAPES, COLUMNS, PHRASES, LABELS = 0.4, 0.15, 0.3, 0.15
+SHAPES, COLUMNS, PHRASES, LABELS = 0.35, 0.1, 0.45, 0.1
 _NORMAL_FROM = 1000  # a variance
 
 

@@ -9,12 +9,11 @@ import numpy as np
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
 from sortal.metrics import Tally, ratio
-from sortal.model.decisions import label_logits, least_sure
+from sortal.model.decisions import label_logits
 from sortal.model.recipe import Examples, Recipe
-from sortal.runtime.arrays import Array, Bools, Doubles, Ids
+from sortal.runtime.arrays import Array, Bools, Ids
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import parallel_map
-from sortal.training.duplicates import find_duplicates
 from sortal.training.estimate import effective_rows, wilson
 from sortal.training.folds import Fold, stratified
 from sortal.training.paired import paired_p
@@ -65,28 +64,9 @@ class LearningCurve:
         return self.scores[-1] - self.scores[-2]
 
 
-def duplicates_of(outcomes: Outcomes) -> Ids:
-    """A number for each row, the same for repeats and near repeats."""
-    if outcomes.run and outcomes.run.split:
-        return outcomes.run.split.duplicates[outcomes.rows]
-    return find_duplicates(Corpus(outcomes.inputs))
-
-
-def weights_of(outcomes: Outcomes) -> Doubles:
-    weights = outcomes.dataset.weights
-    return np.ones(len(outcomes.rows)) if weights is None else weights[outcomes.rows].astype(float)
-
-
-def claimed_labels(outcomes: Outcomes) -> Ids:
-    """The label whose yes or no each confidence is of."""
-    if not outcomes.truth.multi_label:
-        return outcomes.predicted
-    return least_sure(outcomes.logits, outcomes.predicted[:, : outcomes.logits.shape[1]])
-
-
 def calibration(outcomes: Outcomes, units: Ids) -> tuple[Bin, ...]:
     """Least sure first. Rows of one unit, such as copies, do not narrow an interval."""
-    confidence, right, weights = outcomes.confidence, _claims_kept(outcomes), weights_of(outcomes)
+    confidence, right, weights = outcomes.confidence, _claims_kept(outcomes), outcomes.weights
     bin_of = np.clip(np.ceil(confidence * _BINS), 1, _BINS)
     bins = []
     for number in np.unique(bin_of[weights > 0]):
@@ -100,7 +80,7 @@ def calibration(outcomes: Outcomes, units: Ids) -> tuple[Bin, ...]:
 
 def acceptance(outcomes: Outcomes) -> tuple[Cut, ...]:
     """Strictest first. No cut falls between rows of equal confidence, such as copies."""
-    weights = weights_of(outcomes)
+    weights = outcomes.weights
     order = np.argsort(-outcomes.confidence, kind="stable")
     order = order[weights[order] > 0]
     confidence, taken = outcomes.confidence[order], weights[order].cumsum()
@@ -120,7 +100,7 @@ def safe_cut(outcomes: Outcomes, duplicates: Ids, precision: float) -> Cut | Non
     least = fit_promise(precision, confidence, right, on_topic, duplicates, groups, seed).threshold
     if least is None:
         return None
-    weights = weights_of(outcomes)
+    weights = outcomes.weights
     taken = weights * (confidence >= least)
     return Cut(least, float(taken.sum() / weights.sum()), float(ratio(taken @ right, taken.sum())))
 
@@ -166,10 +146,8 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
 def _growing(examples: Examples, fold: Fold, units: Ids) -> list[Fold]:
     """Each holds the training rows of the one before, with the labels in proportion."""
     part = stratified(examples.targets.take(fold.train), units[fold.train], _PARTS, examples.seed)
-    part = (
-        _PARTS - 1 - part
-    )  # the first parts get the largest groups, which would skew a small step
-    return [Fold(fold.train[part < taken], fold.held) for taken in _PARTS_TAKEN]
+    # The last parts first: the others got the largest groups, which would skew a small step.
+    return [Fold(fold.train[part >= _PARTS - taken], fold.held) for taken in _PARTS_TAKEN]
 
 
 def _predictions(recipe: Recipe, train: Examples, held: Examples) -> Array:
@@ -186,6 +164,6 @@ def _claims_kept(outcomes: Outcomes) -> Bools:
     """A multi-label row's confidence is that of its least sure yes or no, not of the whole row."""
     if not outcomes.truth.multi_label:
         return outcomes.right
-    about = claimed_labels(outcomes)
+    about = outcomes.chosen.about
     kept: Bools = (outcomes.truth.values == outcomes.predicted)[np.arange(len(about)), about]
     return kept

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
+from sortal.features.corpus import Corpus
 from sortal.metrics import correct
+from sortal.model.decisions import least_sure
 from sortal.model.evaluation import widened
 from sortal.model.fitted import FittedModel, Predictions
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
-from sortal.tables.dataset import Dataset, Inputs, Targets
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
+from sortal.tables.dataset import Dataset, Inputs, Label, Targets
+from sortal.training.duplicates import find_duplicates
 from sortal.training.run import Run
+
+Answer = Label | list[Label]  # a list for multi-label data
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,27 +29,23 @@ class Outcomes:
     dataset: Dataset
     rows: Offsets
     logits: Floats
-    predicted: Array  # as `truth.values`
-    confidence: Doubles
+    chosen: Predictions
     run: Run | None = None  # if the rows are training rows, each scored by a fold that lacked it
 
     @classmethod
     def on_new_rows(cls, model: FittedModel, dataset: Dataset) -> Outcomes:
         logits, evidence = model.scorer.score(dataset.inputs)
-        return cls.of(model, dataset, logits, model.decide(logits, evidence))
-
-    @classmethod
-    def of(
-        cls, model: FittedModel, dataset: Dataset, logits: Floats, chosen: Predictions
-    ) -> Outcomes:
-        predicted = widened(chosen, dataset.targets)
-        return cls(model, dataset, np.arange(len(dataset)), logits, predicted, chosen.confidence)
+        return cls(model, dataset, np.arange(len(dataset)), logits, model.decide(logits, evidence))
 
     @classmethod
     def out_of_fold(cls, model: FittedModel, run: Run) -> Outcomes | None:
         if (held := run.held_out) is None:
             return None
-        return cls(model, run.dataset, held.rows, held.logits, held.predicted, held.confidence, run)
+        # The final model has seen these rows, so it is not asked which it would accept.
+        accepted = np.ones(len(held.rows), np.bool_)
+        about = least_sure(held.logits, held.predicted) if model.multi_label else held.predicted
+        chosen = Predictions(held.predicted, held.confidence, accepted, about)
+        return cls(model, run.dataset, held.rows, held.logits, chosen, run)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -55,5 +57,45 @@ class Outcomes:
         return self.dataset.targets.take(self.rows)
 
     @cached_property
+    def predicted(self) -> Array:
+        """Shaped as `truth.values`, which may have labels that the model lacks."""
+        return widened(self.chosen, self.truth)
+
+    @property
+    def confidence(self) -> Doubles:
+        return self.chosen.confidence
+
+    @cached_property
     def right(self) -> Bools:
         return correct(self.truth, self.predicted)
+
+    @cached_property
+    def weights(self) -> Doubles:
+        given = self.dataset.weights
+        return np.ones(len(self.rows)) if given is None else given[self.rows].astype(float)
+
+    def duplicates(self, corpus: Corpus | None = None) -> Ids:
+        """A number for each row, the same for its repeats. `corpus` is of the whole data set."""
+        if self.run and self.run.split:
+            return self.run.split.duplicates[self.rows]
+        return find_duplicates(corpus or Corpus(self.dataset.inputs))
+
+    def surest_first(self, among: Bools) -> Offsets:
+        places = np.flatnonzero(among)
+        return places[np.argsort(-self.confidence[places], kind="stable")]
+
+    def answers_at(self, place: int) -> list[Answer]:
+        """What the data says of a row, and what the model says."""
+        both = np.stack([self.truth.values[place], self.predicted[place]])
+        return answers(Targets(self.truth.labels, both))
+
+
+def answers(targets: Targets) -> list[Answer]:
+    if not targets.multi_label:
+        return [targets.labels[value] for value in targets.values.tolist()]
+    return [list(compress(targets.labels, marks)) for marks in targets.values.tolist()]
+
+
+def having(values: Array, numbers: Array | list[int]) -> Bools:
+    """Which rows of `Targets.values`, or of predictions, have any of the labels so numbered."""
+    return np.any(values[:, numbers], axis=1) if values.ndim == 2 else np.isin(values, numbers)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Doubles, Hashes, Ids, Offsets
+from sortal.runtime.arrays import Array, Doubles, Floats, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel
 from sortal.tables.texts import Texts
 from sortal.text.characters import fold_hard_rows
@@ -65,6 +64,9 @@ class Words:
         return character_spans(self.texts, self.offsets, self.starts, self.ends)
 
 
+Weighed = tuple[Words, Floats]  # a weight for each token
+
+
 def read_words(texts: Texts, preparation: Preparation) -> tuple[Tokens, Words]:
     tokens, starts, ends = place_tokens(texts, preparation)
     return tokens, Words(texts, tokens.hashes.take(tokens.ids), starts, ends)
@@ -78,18 +80,36 @@ def as_written(texts: Texts, tokens: Tokens, start: int, length: int) -> str:
     return " ".join(written.tobytes().decode(errors="replace").split())
 
 
-def merged(parts: Sequence[tuple[Words, Array]]) -> tuple[Words, Array]:
-    """Several readings of the same texts as one. Tokens that overlap join their weights."""
-    if len(parts) == 1 or not any(len(words) for words, _ in parts):
-        return parts[0]
-    columns = [(words.hashes, words.starts, words.ends, weights) for words, weights in parts]
-    hashes, starts, ends, weights = map(np.concatenate, zip(*columns, strict=True))
-    order = np.argsort(starts, kind="stable")
-    starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    heads = np.flatnonzero(np.append(True, starts[1:] >= reach[:-1]))
-    ends = reach[np.append(heads[1:], len(order)) - 1]
-    words = Words(parts[0][0].texts, hashes[order[heads]], starts[heads], ends)
-    return words, np.add.reduceat(weights[order], heads)
+def merged(first: Weighed, second: Weighed) -> Weighed:
+    """Two readings of the same texts as one. Tokens that overlap join their weights."""
+    one, other = ((w.hashes, w.starts, w.ends, weights) for w, weights in (first, second))
+    out = tuple(np.empty(len(one[0]) + len(other[0]), column.dtype) for column in one)
+    size = _merge(one, other, *out)
+    hashes, starts, ends, weights = (column[:size] for column in out)
+    return Words(first[0].texts, hashes, starts, ends), weights
+
+
+@kernel
+def _merge(
+    one: Scalar, other: Scalar, hashes: Hashes, starts: Offsets, ends: Offsets, weights: Floats
+) -> int:
+    """`one` and `other` each hold four arrays like the last four, in the order of the starts."""
+    left = right = size = 0
+    while left < len(one[0]) or right < len(other[0]):
+        if right == len(other[0]) or (left < len(one[0]) and one[1][left] <= other[1][right]):
+            word, start, end, weight = one[0][left], one[1][left], one[2][left], one[3][left]
+            left += 1
+        else:
+            word, start, end = other[0][right], other[1][right], other[2][right]
+            weight = other[3][right]
+            right += 1
+        if size and start < ends[size - 1]:
+            ends[size - 1] = max(ends[size - 1], end)
+            weights[size - 1] += weight
+        else:
+            hashes[size], starts[size], ends[size], weights[size] = word, start, end, weight
+            size += 1
+    return size
 
 
 @kernel

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from sortal.diagnosis.audit.findings import Answer, Findings, Repeat
-from sortal.report.layout import percent, shown, table
+from sortal.diagnosis.audit.findings import Findings, Repeat
+from sortal.diagnosis.outcomes import Answer
+from sortal.report.layout import one_line, percent, shown, table
 from sortal.tables.wording import counted, listed, places
 
 _DOUBTS, _OTHERS = 10, 3
+_WEAK_BELOW = 0.8  # of agreement
 
 
 def describe_audit(findings: Findings) -> str:
@@ -26,24 +28,33 @@ def _doubts(findings: Findings) -> list[str]:
     if flagged:
         verdict = f"{flagged:,} of {rows} {'has' if flagged == 1 else 'have'} a likely wrong label."
     else:
-        verdict = f"None of the {rows} has a clearly wrong label."
+        verdict = f"None of the {rows} can be shown to have a wrong label."
     lines = [f"{verdict} Models that never saw them agree with {percent(findings.agreement)}."]
-    worst = findings.flagged or [d for d in findings.doubtful if d.predicted != d.label][:_OTHERS]
+    lines += filter(None, [weakness(findings)])
     origins = findings.dataset.origins
     numbers = origins.lines if origins.lines is not None and len(origins.files) == 1 else None
     cells = [
         (
-            str(doubt.row if numbers is None else numbers[findings.place(doubt.row)]),
+            ("* " if doubt.flagged else "  ")
+            + str(doubt.row if numbers is None else numbers[findings.place(doubt.row)]),
             _named(doubt.label),
             _named(doubt.predicted),
-            _text(findings, doubt.row),
+            one_line(findings.text(doubt.row)),
         )
-        for doubt in worst[:_DOUBTS]
+        for doubt in findings.disputed[:_DOUBTS]
     ]
     if cells:
-        heading = ("Row" if numbers is None else "Line", "Label", "Predicted", "Text")
-        lines += ["The worst:" if flagged else "The most doubtful:", table([heading, *cells], 4)]
+        heading = ("  Row" if numbers is None else "  Line", "Label", "Predicted", "Text")
+        key = " (* likely wrong)" if flagged else ""
+        lines += [f"The most doubtful{key}:", table([heading, *cells], 4)]
     return lines
+
+
+def weakness(findings: Findings) -> str:
+    """A warning where the models err too often for their silence to mean much."""
+    if findings.agreement is None or findings.agreement >= _WEAK_BELOW:
+        return ""
+    return "With so little agreement, wrong labels can hide and right ones be doubted."
 
 
 def _conflicts(findings: Findings) -> list[str]:
@@ -52,9 +63,8 @@ def _conflicts(findings: Findings) -> list[str]:
     lines = [f"The same text under different labels: {counted(len(findings.conflicts), 'text')}."]
     for conflict in findings.conflicts[:_OTHERS]:
         labels = listed(list(dict.fromkeys(map(_named, conflict.labels))), 4)
-        lines.append(
-            f'  "{_text(findings, conflict.rows[0])}": {labels} ({_where(findings, conflict)})'
-        )
+        text = one_line(findings.text(conflict.rows[0]))
+        lines.append(f'  "{text}": {labels} ({_where(findings, conflict)})')
     return lines
 
 
@@ -80,7 +90,7 @@ def _duplicates(findings: Findings) -> list[str]:
     return [
         f"Duplicates: {counted(rows, 'row')} in {counted(len(groups), 'group')} ({exact:,} exact, "
         f"{len(groups) - exact:,} near). Training keeps each group on one side of every split.",
-        f'  Largest: {len(groups[0].rows):,} like "{_text(findings, groups[0].rows[0])}" '
+        f'  Largest: {len(groups[0].rows):,} like "{one_line(findings.text(groups[0].rows[0]))}" '
         f"({_where(findings, groups[0])})",
     ]
 
@@ -113,10 +123,6 @@ def _clean(findings: Findings) -> list[str]:
 
 def _named(answer: Answer) -> str:
     return shown("|".join(map(str, answer)) or "(none)" if isinstance(answer, list) else answer, 36)
-
-
-def _text(findings: Findings, row: int) -> str:
-    return shown(" ".join(findings.text(row)[:400].split()))
 
 
 def _where(findings: Findings, repeat: Repeat) -> str:

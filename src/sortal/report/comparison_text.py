@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sortal.report.layout import metric_words, percent, shown, table
 from sortal.tables.wording import counted
-from sortal.training.standings import Curve, Standings
+from sortal.training.standings import Curve, Spread, Standings
 
 _NAME_WIDTH = 100
 _KEPT_APART = {
@@ -72,12 +72,16 @@ def _verdict(standings: Standings) -> list[str]:
             + " These rows cannot tell the recipes apart." * everyone
         )
     if spread := standings.spread:
-        lines.append(
-            f"Of the spread in {metric}, {percent(spread.features, 0)} came from the features, "
-            f"{percent(spread.learner, 0)} from the learner "
-            f"and {percent(spread.pairing, 0)} from how they pair."
-        )
+        lines.append(describe_spread(spread, standings.metric))
     return lines
+
+
+def describe_spread(spread: Spread, metric: str) -> str:
+    return (
+        f"Of the spread in {metric_words(metric)}, {percent(spread.features, 0)} came from the "
+        f"features, {percent(spread.learner, 0)} from the learner "
+        f"and {percent(spread.pairing, 0)} from how they pair."
+    )
 
 
 def _skips(standings: Standings) -> list[str]:

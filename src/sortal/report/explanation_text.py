@@ -14,7 +14,7 @@ from sortal.diagnosis.explain.reasons import (
     Term,
     TextReasons,
 )
-from sortal.report.layout import percent, shown, table
+from sortal.report.layout import one_line, percent, shown, table
 from sortal.tables.wording import counted, printable
 
 _WORTH_MARKING = 0.2  # of the heaviest span
@@ -49,7 +49,7 @@ def describe_mistakes(mistakes: Sequence[Mistake]) -> str:
         lines += [
             f"{place}: {_answer(mistake.label)} taken for {_answer(mistake.predicted)}, "
             f"{percent(mistake.confidence, 0)} sure",
-            f"  {shown(' '.join(mistake.text[:400].split()), 96)}",
+            f"  {one_line(mistake.text, 96)}",
         ]
         lines += [f"  Misled by: {shown(causes, 200)}"] if (causes := misled_by(mistake)) else []
     if len(mistakes) > _MISTAKES_SHOWN:
@@ -58,10 +58,7 @@ def describe_mistakes(mistakes: Sequence[Mistake]) -> str:
 
 
 def misled_by(mistake: Mistake) -> str:
-    """Its words, and any column that weighs as much as one of them."""
-    least = min((word.weight for word in mistake.words), default=0)
-    columns = [_as_term(part) for part in mistake.columns if part.weight >= least]
-    causes = sorted([*mistake.words, *columns], key=lambda term: -term.weight)
+    causes = sorted([*mistake.words, *map(_as_term, mistake.columns)], key=lambda own: -own.weight)
     return ", ".join(term.text for term in causes)
 
 
@@ -120,6 +117,5 @@ def _as_term(part: ColumnPart) -> Term:
 
 
 def _answer(value: Any) -> str:
-    return (
-        " and ".join(map(shown, value)) or "no label" if isinstance(value, list) else shown(value)
-    )
+    names = value if isinstance(value, list) else [value]
+    return " and ".join(map(shown, names)) or "no label"

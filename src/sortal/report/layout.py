@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+from sortal.model.card import Estimate
 from sortal.tables.wording import printable
-
-_METRIC_WORDS = {"f1": "F1"}
 
 
 def shown(value: object, width: int = 60) -> str:
     text = printable(str(value))
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def one_line(text: str, width: int = 60) -> str:
+    return shown(" ".join(text[:400].split()), width)
 
 
 def percent(share: float, digits: int = 1) -> str:
@@ -20,8 +24,20 @@ def percent(share: float, digits: int = 1) -> str:
     return f"{share if share in (0, 1) else min(max(share, edge), 1 - edge):.{digits}%}"
 
 
+def figure(value: float, metric: str, digits: int = 1) -> str:
+    return percent(value, digits) if metric == "accuracy" else f"{value:.{digits + 2}f}"
+
+
+def rounded(estimate: Estimate) -> tuple[int, float, float]:
+    """The digits that its interval justifies, for `figure`, and its ends rounded outwards."""
+    digits = int(estimate.high - estimate.low < 0.03)
+    scale = 10 ** (digits + 2)
+    low, high = math.floor(estimate.low * scale), math.ceil(estimate.high * scale)
+    return digits, low / scale, high / scale
+
+
 def metric_words(metric: str) -> str:
-    return " ".join(_METRIC_WORDS.get(word, word) for word in metric.split("_"))
+    return metric.replace("_", " ").replace("f1", "F1")
 
 
 def file_size(size: int) -> str:

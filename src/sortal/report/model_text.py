@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from sortal.metrics import Tally, confusions, label_scores
+from sortal.metrics import LabelScores, Tally, confusions, label_scores
 from sortal.model.card import Card, Promise
 from sortal.model.fitted import FittedModel
-from sortal.report.layout import in_words, metric_words, percent, shown, table
+from sortal.report.layout import figure, in_words, metric_words, percent, rounded, shown, table
 from sortal.tables.wording import counted, listed
 from sortal.training.promise import rows_needed
 from sortal.training.run import Run
@@ -45,7 +45,7 @@ def describe_model(model: FittedModel) -> str:
 
 
 def describe_run(model: FittedModel, run: Run) -> str:
-    lines = verdict(model, held_none=run.split is not None and run.held_out is None)
+    lines = verdict(model, tried_to=run.split is not None)
     if run.split and run.split.kind == "random" and run.held_out:
         lines.insert(
             1, "  Rows were held out at random; texts from a later time often score lower."
@@ -75,32 +75,30 @@ def _search(model: FittedModel, run: Run) -> list[str]:
     return lines
 
 
-def verdict(model: FittedModel, held_none: bool = False) -> list[str]:
-    lines = [_expectation(model.card, held_none)]
-    return lines + ([_promise(model.promise, model.card)] if model.promise else [])
+def verdict(model: FittedModel, tried_to: bool = False) -> list[str]:
+    """`tried_to` is whether training set out to make an estimate."""
+    lines = [_expectation(model.card, tried_to)]
+    return lines + ([describe_promise(model.promise, model.card)] if model.promise else [])
 
 
-def _expectation(card: Card, held_none: bool) -> str:
+def _expectation(card: Card, tried_to: bool) -> str:
     estimate = card.estimate
     if estimate is None and card.updates:
         return "An update withdrew the estimate. To measure it again, update with --holdout DATA."
     if estimate is None:
         way = (
             "The rows are too few, or too alike, to hold any out."
-            if held_none
+            if tried_to
             else "For both, train with the default effort, auto."
         )
         return f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
-    digits = int(estimate.high - estimate.low < 0.03)
-    scale = 10 ** (digits + 2)
-    low, high = math.floor(estimate.low * scale) / scale, math.ceil(estimate.high * scale) / scale
+    digits, low, high = rounded(estimate)
+    value, baseline = (figure(x, card.metric, digits) for x in (estimate.value, card.baseline))
     if card.metric == "accuracy":
-        bounds = f"{low * 100:.{digits}f}-{high * 100:.{digits}f}"
-        value, baseline = f"{percent(estimate.value, digits)} right", percent(card.baseline, digits)
+        value, bounds = f"{value} right", f"{low * 100:.{digits}f}-{high * 100:.{digits}f}"
     else:
-        form = f".{digits + 2}f"
-        bounds, baseline = f"{low:{form}}-{high:{form}}", f"{card.baseline:{form}}"
-        value = f"a {metric_words(card.metric)} of {estimate.value:{form}}"
+        value = f"a {metric_words(card.metric)} of {value}"
+        bounds = "-".join(figure(end, card.metric, digits) for end in (low, high))
     line = (
         f"Expect {value} ({bounds}) {_SCOPES[estimate.split]}. "
         f"Always guessing the commonest label: {baseline}."
@@ -108,7 +106,7 @@ def _expectation(card: Card, held_none: bool) -> str:
     return line + (" The model may be no better than that." if low <= card.baseline else "")
 
 
-def _promise(promise: Promise, card: Card) -> str:
+def describe_promise(promise: Promise, card: Card) -> str:
     precision = f"{promise.precision * 100:g}%"
     if promise.threshold is not None:
         return (
@@ -124,15 +122,18 @@ def _promise(promise: Promise, card: Card) -> str:
     )
 
 
+def weakest_label(scores: Iterable[LabelScores]) -> LabelScores | None:
+    """The one that is missed most, of those with rows enough to tell."""
+    judged = (own for own in scores if own.support >= _ROWS_TO_JUDGE and own.recall < 1)
+    return min(judged, key=lambda own: own.recall, default=None)
+
+
 def _weak_spots(run: Run) -> list[str]:
     if run.held_out is None:
         return []
     truth, predicted = run.dataset.targets.take(run.held_out.rows), run.held_out.predicted
-    scores = label_scores(Tally.of(truth, predicted), truth.labels)
-    judged = [row for row in scores if row.support >= _ROWS_TO_JUDGE and row.recall < 1]
     parts = []
-    if judged:
-        weakest = min(judged, key=lambda row: row.recall)
+    if weakest := weakest_label(label_scores(Tally.of(truth, predicted), truth.labels)):
         parts.append(f"Weakest label: {shown(weakest.label)} ({percent(weakest.recall, 0)} found).")
     if len(truth.labels) > 2 and (cells := confusions(truth, predicted)) and cells[0].rows > 1:
         parts.append(

@@ -7,9 +7,10 @@ import time
 import numpy as np
 
 from sortal.diagnosis.audit.doubts import find_doubts
-from sortal.diagnosis.audit.findings import Findings, SeenBefore, having
+from sortal.diagnosis.audit.findings import Findings, SeenBefore
 from sortal.diagnosis.audit.repeats import distinct_texts, find_repeats, rare_labels
 from sortal.diagnosis.audit.shortcuts import find_shortcuts
+from sortal.diagnosis.outcomes import having
 from sortal.model.recipe import Examples
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sortal.diagnosis.audit.findings import Doubt, answers
+from sortal.diagnosis.audit.findings import Doubt
+from sortal.diagnosis.outcomes import answers
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import Svm
 from sortal.metrics import correct, default_metric
@@ -24,8 +25,11 @@ _SMALL_ROWS, _LARGE_ROWS = 3_000, 300_000  # ten folds up to the one, three from
 _SUBWORDS_UP_TO, _ONE_RECIPE_FROM_CELLS = 3_000_000, 100_000_000
 _TOLERANCE = 0.2  # a closer fit ranks no better
 _FEWEST_LISTED = 20
-_FLAG_FROM = 0.8  # the chance that a label is wrong
+_FLAG_FROM = 4  # to one, the odds that a label is wrong
 _SHARPNESS = (1.0, 1.1, 1.2, 1.35, 1.5, 1.75, 2.0, 2.5, 3.0)
+# As if this many more answers had been seen, some of them blind. A small file cannot show its own
+# rate: one slip passes for a model's bad luck, and a weak model's errors for many slips.
+_PRIOR_ANSWERS, _PRIOR_BLIND = 40, 2
 _CELLS = 1 << 20  # of logits, that are worked on at once
 
 
@@ -44,12 +48,11 @@ def find_doubts(
     weighed = [noise.weigh(held.logits[piece], truth.values[piece]) for piece in pieces]
     odds, own = map(np.concatenate, zip(*weighed, strict=True))
     right = correct(truth, held.predicted)
-    flagged = (
-        judged & ~right & (noise.rate * odds > (1 - noise.rate) * _FLAG_FROM / (1 - _FLAG_FROM))
-    )
+    disputed = judged & ~right
+    flagged = disputed & (noise.rate / (1 - noise.rate) * odds > _FLAG_FROM)
 
     listed = max(-(-len(dataset) // 10), int(flagged.sum()), _FEWEST_LISTED)
-    worst = np.lexsort((-odds, ~flagged))[:listed]
+    worst = np.lexsort((-odds, ~disputed, ~flagged))[:listed]
     doubts = map(
         Doubt,
         dataset.origins.rows[held.rows[worst]].tolist(),
@@ -115,7 +118,10 @@ class _Noise:
             own, blind = cls(sharpness, 0, shares)._chances(logits[rows], truth.values[rows])
             own, gap = own.astype(np.float32), (blind - own).astype(np.float32)
             fits.append([np.log(own + np.float32(r) * gap).sum(dtype=np.float64) for r in rates])
-        best = np.unravel_index(np.argmax(fits), (len(_SHARPNESS), len(rates)))
+        prior = _PRIOR_BLIND * np.log(rates) + (_PRIOR_ANSWERS - _PRIOR_BLIND) * np.log1p(-rates)
+        # Where few rows leave the sharpness open, lean to the sharper, which flags a lone slip.
+        prior = prior + 2 * np.log(_SHARPNESS)[:, None]
+        best = np.unravel_index(np.argmax(prior + fits), (len(_SHARPNESS), len(rates)))
         return cls(_SHARPNESS[best[0]], float(rates[best[1]]), shares)
 
     def weigh(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:

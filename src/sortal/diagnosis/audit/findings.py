@@ -7,25 +7,11 @@ Every `row` counts the input's data rows from 0, those left out too; `Findings.p
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bools
-from sortal.tables.dataset import Dataset, Label, Targets
-
-Answer = Label | list[Label]  # a list for multi-label data
-
-
-def answers(targets: Targets) -> list[Answer]:
-    if not targets.multi_label:
-        return [targets.labels[value] for value in targets.values.tolist()]
-    return [list(compress(targets.labels, marks)) for marks in targets.values.tolist()]
-
-
-def having(values: Array, numbers: Array | list[int]) -> Bools:
-    """Which rows of `Targets.values`, or of predictions, have any of the labels so numbered."""
-    return np.any(values[:, numbers], axis=1) if values.ndim == 2 else np.isin(values, numbers)
+from sortal.diagnosis.outcomes import Answer
+from sortal.tables.dataset import Dataset, Label
 
 
 @dataclass(frozen=True)
@@ -90,6 +76,11 @@ class Findings:
     @property
     def flagged(self) -> tuple[Doubt, ...]:
         return tuple(doubt for doubt in self.doubtful if doubt.flagged)
+
+    @property
+    def disputed(self) -> tuple[Doubt, ...]:
+        """Those that the model would label otherwise: the flagged, then the rest."""
+        return tuple(doubt for doubt in self.doubtful if doubt.predicted != doubt.label)
 
     def place(self, row: int) -> int:
         return int(np.searchsorted(self.dataset.origins.rows, row))

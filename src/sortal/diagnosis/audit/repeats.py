@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.diagnosis.audit.findings import RareLabel, Repeat, answers
+from sortal.diagnosis.audit.findings import RareLabel, Repeat
+from sortal.diagnosis.outcomes import answers
 from sortal.runtime.arrays import Array, Hashes, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
 

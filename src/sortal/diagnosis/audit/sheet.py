@@ -5,12 +5,15 @@ from __future__ import annotations
 import numpy as np
 import polars as pl
 
-from sortal.diagnosis.audit.findings import Answer, Findings, having
+from sortal.diagnosis.audit.findings import Findings
+from sortal.diagnosis.outcomes import Answer, having
 from sortal.tables.names import folded
 
 # With `predicted` and `flagged` in its header, a reader takes a file for sortal's own, and undoes
 # the escaping of formulas.
-_ADDED = ("predicted", "confidence", "flagged", "finding", "row")
+_ADDED = pl.Schema(
+    {"predicted": str, "confidence": float, "flagged": bool, "finding": str, "row": int}
+)
 
 
 def marked_sheet(findings: Findings, rows: pl.DataFrame) -> pl.DataFrame:
@@ -22,25 +25,19 @@ def marked_sheet(findings: Findings, rows: pl.DataFrame) -> pl.DataFrame:
         else:
             prefix += "audit_"
     separator = findings.dataset.schema.label_separator or "|"
-    doubts = [doubt for doubt in findings.doubtful if doubt.predicted != doubt.label]
+    doubts = findings.disputed
     notes, doubted = _notes(findings, rows.height), [doubt.row for doubt in doubts]
     order = list(dict.fromkeys([*doubted, *notes, *range(rows.height)]))
-    blanks = [None] * (rows.height - len(doubts))
+    rest = rows.height - len(doubts)
     columns = (
-        pl.Series(
-            [*(_cell(doubt.predicted, separator) for doubt in doubts), *blanks], dtype=pl.String
-        ),
-        pl.Series([*(round(doubt.confidence, 4) for doubt in doubts), *blanks], dtype=pl.Float64),
-        pl.Series([*(doubt.flagged for doubt in doubts), *blanks], dtype=pl.Boolean).fill_null(
-            False
-        ),
-        pl.Series(
-            ["; ".join(notes[row]) if row in notes else None for row in order], dtype=pl.String
-        ),
-        pl.Series(order, dtype=pl.Int64),
+        [_cell(doubt.predicted, separator) for doubt in doubts] + [None] * rest,
+        [round(doubt.confidence, 4) for doubt in doubts] + [None] * rest,
+        [doubt.flagged for doubt in doubts] + [False] * rest,
+        ["; ".join(notes[row]) if row in notes else None for row in order],
+        order,
     )
-    named = [column.alias(prefix + name) for name, column in zip(_ADDED, columns, strict=True)]
-    return rows[order].hstack(named)
+    added = pl.DataFrame(dict(zip(_ADDED, columns, strict=True)), _ADDED)
+    return rows[order].hstack(added.rename(prefix.__add__))
 
 
 def _notes(findings: Findings, height: int) -> dict[int, list[str]]:

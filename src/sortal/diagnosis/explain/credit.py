@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -123,7 +124,7 @@ class Explainer:
             for name, losses in omitted.of_columns().items():
                 columns[name] += weight * losses
         bias = lead(np.broadcast_to(self._bias, (len(inputs), len(self._bias))), sides)
-        return Credits(inputs, *merged(readings), columns, bias)
+        return Credits(inputs, *reduce(merged, readings), columns, bias)
 
     def in_chunks(
         self, inputs: Inputs, labels: Ids, use: Callable[[Credits, slice], Result]

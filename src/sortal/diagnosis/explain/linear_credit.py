@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from sortal.features.featurizer import Featurizer, TermBlock
@@ -40,7 +38,8 @@ class TermWeights:
         if projection is not None:  # a linear head on components is linear on their terms
             of_components = head.weights[: len(projection)] * projection.steps[:, None]
         source = head.weights if projection is None else projection.components
-        for piece in self._pieces():
+        for first in range(0, len(self.block), _TERMS_A_PIECE):
+            piece = slice(first, min(first + _TERMS_A_PIECE, len(self.block)))
             rows = source[start:][piece].astype(np.float32)
             rows = rows if projection is None else rows @ of_components
             self._table[piece, :-2] += rows * factors * self._scales[piece, None]
@@ -91,14 +90,10 @@ class TermWeights:
         _share(hashes, offsets, *lengths, index.slots, table, *rule, sides, ngrams, *room, parts)
         return parts
 
-    def _pieces(self) -> Iterator[slice]:
-        for start in range(0, len(self.block), _TERMS_A_PIECE):
-            yield slice(start, min(start + _TERMS_A_PIECE, len(self.block)))
-
 
 def lead(scores: Array, sides: Ids) -> Array:
     """For each row, one output less another. -1 is no output, which scores 0."""
-    picked = np.take_along_axis(scores, sides.astype(np.int64), axis=1) * (sides >= 0)
+    picked = scores[np.arange(len(sides))[:, None], sides] * (sides >= 0)
     leads: Array = picked[:, 0] - picked[:, 1]
     return leads
 

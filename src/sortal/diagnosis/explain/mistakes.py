@@ -12,17 +12,14 @@ from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
 from sortal.model.memory import usable_bytes
-from sortal.runtime.arrays import Array, Ids, Offsets
+from sortal.runtime.arrays import Ids, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import limit_threads, parallel_map, thread_count
-from sortal.tables.dataset import Label
 from sortal.training.run import Run
 
 
-def find_mistakes(outcomes: Outcomes, limit: int | None = None) -> tuple[Mistake, ...]:
-    """Surest first. Training rows are explained by the kept recipes, fitted without their fold."""
-    wrong = np.flatnonzero(~outcomes.right)
-    wrong = wrong[np.argsort(-outcomes.confidence[wrong], kind="stable")][:limit]
+def find_mistakes(outcomes: Outcomes, wrong: Offsets) -> tuple[Mistake, ...]:
+    """Training rows are explained by the kept recipes, fitted without their fold."""
     if not len(wrong):
         return ()
     # A costly member was fitted once, without the held-out rows.
@@ -95,11 +92,14 @@ def _mistakes(outcomes: Outcomes, places: Offsets, credits: Credits) -> list[Mis
     marked[chosen[chosen >= 0]] = True
     tokens = np.flatnonzero(marked[words.firsts] & (credits.weights > 0))
     bounds = np.searchsorted(tokens, words.offsets)
-    origins, labels = outcomes.dataset.origins, outcomes.truth.labels
+    origins = outcomes.dataset.origins
     found = []
     for at, place in enumerate(places.tolist()):
         row = outcomes.rows[place]
         file = 0 if origins.file_of_row is None else origins.file_of_row[row]
+        label, predicted = outcomes.answers_at(place)
+        terms = credits.terms(chosen[at][chosen[at] >= 0], totals)
+        least = terms[-1].weight if terms else 0  # a column must weigh as much as a named word
         found.append(
             Mistake(
                 place,
@@ -107,16 +107,12 @@ def _mistakes(outcomes: Outcomes, places: Offsets, credits: Credits) -> list[Mis
                 origins.files[file] if origins.files else None,
                 None if origins.lines is None else int(origins.lines[row]) or None,
                 credits.inputs.texts[at],
-                _named(labels, outcomes.truth.values[place]),
-                _named(labels, outcomes.predicted[place]),
+                label,
+                predicted,
                 float(outcomes.confidence[place]),
-                credits.terms(chosen[at][chosen[at] >= 0], totals),
+                terms,
                 credits.spans(tokens[bounds[at] : bounds[at + 1]]),
-                tuple(part for part in credits.column_parts(at) if part.weight > 0),
+                tuple(part for part in credits.column_parts(at) if part.weight > least),
             )
         )
     return found
-
-
-def _named(labels: tuple[Label, ...], value: Array) -> Label | list[Label]:
-    return [labels[at] for at in np.flatnonzero(value)] if value.ndim else labels[value]

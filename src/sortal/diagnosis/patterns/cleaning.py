@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from sortal.diagnosis.chance import LEVEL
 from sortal.diagnosis.patterns.pattern import Change, Pattern
 from sortal.diagnosis.patterns.sample import Sample, Slice
 from sortal.metrics import correct
@@ -17,7 +16,7 @@ from sortal.runtime.progress import report
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
 from sortal.training.candidates import quick_recipe, work
-from sortal.training.paired import holm, paired_p
+from sortal.training.paired import LEVEL, holm, paired_p
 from sortal.training.search import Search
 from sortal.training.selection import Selection
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sortal.diagnosis.audit.findings import having
 from sortal.diagnosis.chance import LABELS, LEVEL, log_binomial_tail
+from sortal.diagnosis.outcomes import having
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.patterns.sample import Sample, Slice
 from sortal.metrics import Tally, confusions, ratio

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,18 +12,20 @@ from sortal.diagnosis.chance import Strata
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Kind, Pattern
 from sortal.features.corpus import Corpus
-from sortal.metrics import Confusion, confusions, ratio
+from sortal.metrics import ratio
 from sortal.model.evaluation import share_of
 from sortal.runtime.arrays import Bools, Bytes, Doubles, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.runtime.memo import Memo
+from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Label
 from sortal.tables.texts import Texts
+from sortal.text.chunks import chunks
 from sortal.text.cleaners import CLEANERS
-from sortal.training.duplicates import find_duplicates
 
 FEWEST_ROWS = 8  # of a slice that is worth testing
 _EXAMPLES = 5
+_CHUNK_BYTES = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +52,7 @@ class Sample:
 
     @cached_property
     def duplicates(self) -> Ids:
-        run = self.outcomes.run
-        groups = run.split.duplicates if run and run.split else find_duplicates(self.corpus)
-        return groups[self.outcomes.rows]
+        return self.outcomes.duplicates(self.corpus)
 
     @cached_property
     def counted(self) -> Offsets:
@@ -74,13 +75,8 @@ class Sample:
         """How much of each text a cleaner takes out, or adds."""
         texts = self.outcomes.inputs.texts
         before = self._memo.get(None, lambda: _ink(texts))
-        after = self._memo.get(cleaner, lambda: _ink(CLEANERS[cleaner](texts)))
+        after = self._memo.get(cleaner, lambda: _ink(texts, CLEANERS[cleaner]))
         return ratio(np.abs(after - before), before)
-
-    def commonest_confusion(self, members: Bools) -> Confusion | None:
-        rows = np.flatnonzero(members & self.wrong)
-        found = confusions(self.outcomes.truth.take(rows), self.outcomes.predicted[rows])
-        return found[0] if found else None
 
     def pattern(
         self,
@@ -91,8 +87,9 @@ class Sample:
     ) -> Pattern:
         """The examples come from the mistakes among `telling`, or else among all its members."""
         members = found.members
-        mistakes = np.flatnonzero((members if telling is None else telling) & self.wrong)
-        mistakes = mistakes[np.argsort(-self.outcomes.confidence[mistakes], kind="stable")]
+        mistakes = self.outcomes.surest_first(
+            (members if telling is None else telling) & self.wrong
+        )
         distinct = np.sort(np.unique(self.duplicates[mistakes], return_index=True)[1])
         size, errors = int(members.sum()), int(self.wrong[members].sum())
         return Pattern(
@@ -109,10 +106,15 @@ class Sample:
         )
 
 
-def _ink(texts: Texts) -> Offsets:
-    """The bytes of each text that are not blank."""
+def _ink(texts: Texts, clean: Callable[[Texts], Texts] | None = None) -> Offsets:
+    """The bytes of each text that are not blank. By chunks, since no cleaned copy is wanted."""
     sizes = np.empty(len(texts), np.int64)
-    _count_ink(texts.data, texts.offsets, sizes)
+
+    def count(rows: tuple[int, int]) -> None:
+        piece = clean(texts.slice(*rows)) if clean else texts.slice(*rows)
+        _count_ink(piece.data, piece.offsets, sizes[slice(*rows)])
+
+    parallel_map(count, chunks(texts.offsets, _CHUNK_BYTES))
     return sizes
 
 

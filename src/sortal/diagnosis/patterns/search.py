@@ -12,14 +12,13 @@ from sortal.diagnosis.chance import LEVEL, Strata
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.cleaning import with_cleaners_measured
 from sortal.diagnosis.patterns.labels import label_patterns
-from sortal.diagnosis.patterns.pattern import Change, Pattern
+from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.patterns.phrases import LEAST_PHRASE_ODDS, Phrases
 from sortal.diagnosis.patterns.sample import Sample, Slice
 from sortal.diagnosis.patterns.slices import named_slices
+from sortal.metrics import confusions
 from sortal.runtime.arrays import Offsets
 from sortal.runtime.progress import report
-
-__all__ = ["Change", "Pattern", "find_patterns"]
 
 _FEWEST_ERRORS = 4  # fewer could pass no test
 _LEAST_ODDS = 1.3  # of an error, over the rest's
@@ -27,12 +26,8 @@ _MOST_SLICES = 8
 _MOST_OF_A_KIND = 4
 
 
-def find_patterns(outcomes: Outcomes, *, measure_cleaners: bool = False) -> tuple[Pattern, ...]:
-    """Those that cost the most errors first, and last what each common cleaner does.
-
-    `measure_cleaners` refits a quick recipe if the outcomes have a run. If not, it scores the
-    model itself on cleaned texts.
-    """
+def find_patterns(outcomes: Outcomes) -> tuple[Pattern, ...]:
+    """Those that cost the most errors first, and last what each common cleaner does."""
     report("Looking for error patterns")
     sample = Sample(outcomes)
     found: list[Pattern] = []
@@ -43,7 +38,7 @@ def find_patterns(outcomes: Outcomes, *, measure_cleaners: bool = False) -> tupl
             has_room = sum(other.kind == pattern.kind for other in found) < _MOST_OF_A_KIND
             if has_room and (stands_out or pattern.kind == "label_cluster"):
                 found.append(pattern)
-    return tuple(with_cleaners_measured(sample, found) if measure_cleaners else found)
+    return tuple(with_cleaners_measured(sample, found))
 
 
 def _excess_errors(pattern: Pattern) -> float:
@@ -90,12 +85,11 @@ def _log_p(sample: Sample, strata: Strata, found: Slice) -> float:
 
 def _with_confusion(sample: Sample, found: Slice) -> Slice:
     """Names the slice's usual mistake, if it has one."""
-    usual, errors = sample.commonest_confusion(found.members), sample.wrong[found.members].sum()
-    if usual is None or usual.rows < errors * (
-        0.7 if len(sample.outcomes.truth.labels) < 4 else 0.4
-    ):
+    outcomes, rows = sample.outcomes, np.flatnonzero(found.members & sample.wrong)
+    cells = confusions(outcomes.truth.take(rows), outcomes.predicted[rows])
+    usual_from = 0.7 if len(outcomes.truth.labels) < 4 else 0.4  # of its mistakes
+    if not cells or (usual := cells[0]).rows < usual_from * len(rows):
         return found
-    mistake = (
-        f"In {usual.rows:,} of {errors:,} mistakes {usual.label} is taken for {usual.predicted}."
-    )
-    return replace(found, advice=f"{mistake} {found.advice}")
+    mistake = f"{usual.label} is taken for {usual.predicted}"
+    advice = f"In {usual.rows:,} of {len(rows):,} mistakes {mistake}. {found.advice}"
+    return replace(found, advice=advice)

@@ -8,6 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from sortal.diagnosis.audit.findings import Findings
+from sortal.report.audit_text import weakness
 from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import Step, Tile, Verdict
@@ -40,7 +41,7 @@ def audit_page(findings: Findings) -> str:
 def audit_values(findings: Findings) -> dict[str, Any]:
     return {
         "findings": findings,
-        "doubts": [own for own in findings.doubtful if own.predicted != own.label],
+        "doubts": findings.disputed,
         "text": lambda row: excerpt(findings.text(row)),
         "where": lambda row: source_of(findings.dataset.origins, findings.place(row)),
     }
@@ -53,12 +54,11 @@ def audit_verdict(findings: Findings) -> Verdict:
         lead = "The rows are too few, or too alike, to hold any out. The other checks were made."
     else:
         headline = f"{flagged:,} of {rows:,} labels {'looks' if flagged == 1 else 'look'} wrong"
-        headline = headline if flagged else f"None of {rows:,} labels looks clearly wrong"
+        headline = headline if flagged else f"None of {rows:,} labels can be shown to be wrong"
         lead = (
             "Each text was judged by a model that had seen neither it nor its copies. That model "
-            f"agrees with {percent(findings.agreement, 0)} of the labels. It errs too, so a person "
-            "should have the last word."
-        )
+            f"agrees with {percent(findings.agreement, 0)} of the labels. "
+        ) + (weakness(findings) or "It errs too, so a person should have the last word.")
     copies = sum(len(repeat.rows) - 1 for repeat in findings.duplicates)
     tiles = [
         Tile(f"{len(findings.conflicts):,}", "texts under conflicting labels"),
@@ -76,11 +76,12 @@ def _steps(findings: Findings) -> Iterator[Step]:
             "repeat, a training text. They make a test score look better than it is."
         )
         yield Step("Take the repeats out of the test data", body)
-    if findings.flagged:
+    if findings.disputed:
         body = Markup(
             "<code>sortal audit DATA -o review.xlsx</code> writes a sheet to correct and train on."
         )
-        yield Step(f"Review {counted(len(findings.flagged), 'flagged label')}", body, "doubts")
+        flagged = counted(len(findings.flagged), "flagged label")
+        yield Step(f"Review {flagged if findings.flagged else 'the most doubtful'}", body, "doubts")
     if findings.conflicts:
         body = "The same text has different labels. Agree on a rule, and apply it to every copy."
         yield Step(f"Settle {counted(len(findings.conflicts), 'conflict')}", body, "conflicts")

@@ -11,8 +11,8 @@ import numpy as np
 
 from sortal.diagnosis.curves import Bin, Cut, LearningCurve
 from sortal.model.recipe import Losses
-from sortal.report.html.rendering import figure, metric_title
-from sortal.report.layout import percent, shown
+from sortal.report.html.rendering import metric_title
+from sortal.report.layout import figure, percent, shown
 from sortal.tables.wording import counted
 from sortal.training.standings import Curve
 

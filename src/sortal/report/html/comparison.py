@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
+from sortal.report.comparison_text import describe_spread
 from sortal.report.html import charts
-from sortal.report.html.rendering import figure, named, render_page
+from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import GUESSING, Bar, Step, Tile, Verdict
-from sortal.report.layout import metric_words, percent
+from sortal.report.layout import figure, metric_words, percent
 from sortal.tables.wording import counted
 from sortal.training.standings import Standings
 
@@ -38,13 +39,12 @@ def comparison_verdict(standings: Standings) -> Verdict:
         standing = f"came first, but {counted(ties, 'other recipe')} did about as well"
     else:
         standing = f"is clearly the best of {len(results)} recipes"
-    whole = (
-        "every label right for" if standings.dataset.targets.multi_label else "the right label to"
-    )
+    texts = f"{percent(best.accuracy)} of {counted(len(standings.held_rows), 'text')}"
+    multi_label = standings.dataset.targets.multi_label
+    did = "got every label right for" if multi_label else "gave the right label to"
     lead = (
-        f"It gave {whole} {percent(best.accuracy)} of {counted(len(standings.held_rows), 'text')} "
-        "that it had not seen. A recipe is a way to turn texts into a model; each was scored on "
-        f"the same texts, by {metric_words(metric)}."
+        f"It {did} {texts} that it had not seen. A recipe is a way to turn texts into a model; "
+        f"each was scored on the same texts, by {metric_words(metric)}."
     )
     rows = [("The best recipe", score), ("The worst recipe", results[-1].score(metric))]
     bars = [Bar(title, value, figure(value, metric)) for title, value in rows[: len(results)]]
@@ -74,11 +74,7 @@ def _steps(standings: Standings) -> list[Step]:
         steps.append(Step(title, body, "recipes"))
     if spread := standings.spread:
         more = "features" if spread.features >= spread.learner else "learner"
-        body = (
-            f"Of the differences between recipes, {percent(spread.features, 0)} came from the "
-            f"features (what the model is shown), {percent(spread.learner, 0)} from the learner "
-            f"and {percent(spread.pairing, 0)} from how they pair."
-        )
+        body = f"{describe_spread(spread, standings.metric)} Features are what a model is shown."
         steps.append(Step(f"Spend further effort on the {more}", body))
     blend = Markup("<code>sortal train</code> tries several recipes and blends those that help.")
     return [*steps, Step("Try a blend", blend)]

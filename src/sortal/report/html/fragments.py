@@ -21,7 +21,7 @@ _EXPLAINED_WIDTH = 5_000
 
 
 def model_fragment(model: FittedModel, run: Run | None = None, test: Scores | None = None) -> str:
-    lines = verdict(model, held_none=bool(run and run.split and not run.held_out))
+    lines = verdict(model, tried_to=bool(run and run.split))
     lines += ["Test: " + " ".join(headlines(test))] if test else []
     return render_fragment("model", model=model, run=run, lines=lines)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
+from sortal.diagnosis.patterns.search import find_patterns
+from sortal.diagnosis.recipe_scores import recipe_scores
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.html import charts
@@ -33,10 +35,8 @@ def training_page(
     patterns: Sequence[Pattern] | None = None,
 ) -> str:
     """Draws the held-out rows, so that the test rows stay unread; failing those, the test rows."""
-    tested = Review(test, test_scores, patterns) if test else None
-    test_scores = tested.scores if tested else test_scores
-    held = Outcomes.out_of_fold(model, run)
-    review = Review(held, None, patterns) if held else tested
+    outcomes = Outcomes.out_of_fold(model, run) or test
+    review = _review(outcomes, patterns) if outcomes else None
     losses = {str(recipe): charts.loss_chart(own) for recipe, own in run.losses.items() if own}
     return render_page(
         "model.html",
@@ -48,26 +48,32 @@ def training_page(
         run=run,
         test=test_scores,
         losses=losses,
+        tried=recipe_scores(model, run),
         **(_evidence(review) if review else {"review": None}),
     )
 
 
 def evaluation_page(
-    outcomes: Outcomes, scores: Scores | None = None, *, patterns: Sequence[Pattern] | None = None
+    outcomes: Outcomes, scores: Scores, *, patterns: Sequence[Pattern] | None = None
 ) -> str:
-    review = Review(outcomes, scores, patterns)
+    review = _review(outcomes, patterns)
     return render_page(
         "model.html",
         "Evaluation report",
         outcomes.dataset,
         verdict=evaluation_verdict(review),
-        steps=next_steps(review, review.scores),
+        steps=next_steps(review, scores),
         model=outcomes.model,
         run=None,
-        test=review.scores,
+        test=scores,
         losses={},
+        tried=None,
         **_evidence(review),
     )
+
+
+def _review(outcomes: Outcomes, patterns: Sequence[Pattern] | None) -> Review:
+    return Review(outcomes, find_patterns(outcomes) if patterns is None else patterns)
 
 
 def _evidence(review: Review) -> dict[str, Any]:

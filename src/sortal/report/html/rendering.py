@@ -13,7 +13,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from sortal.report.layout import metric_words, percent, shown
+from sortal.report.layout import figure, metric_words, percent, shown
 from sortal.tables.atomic import PathLike, atomic_path
 from sortal.tables.dataset import Dataset
 from sortal.tables.wording import counted, listed, printable
@@ -63,10 +63,6 @@ def named(label: Any) -> Markup:
 def advice(text: str) -> Markup:
     """With its flags set as code, which also keeps them on one line."""
     return Markup(_FLAG.sub(r"<code>\g<0></code>", str(escape(shown(text, _ADVICE_WIDTH)))))
-
-
-def figure(value: float, metric: str, digits: int = 1) -> str:
-    return percent(value, digits) if metric == "accuracy" else f"{value:.{digits + 2}f}"
 
 
 def metric_title(metric: str) -> str:

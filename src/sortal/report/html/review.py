@@ -6,16 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from sortal.diagnosis import curves
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
-from sortal.diagnosis.patterns.search import find_patterns
 from sortal.metrics import Confusion, Tally, commonest_guess, default_metric
 from sortal.model.card import Estimate
 from sortal.model.evaluation import Scores
-from sortal.model.fitted import Predictions
 from sortal.runtime.arrays import Ids
 from sortal.tables.dataset import Label
 from sortal.training.estimate import estimate
@@ -27,27 +23,12 @@ _GOALS = (0.8, 0.9, 0.95, 0.99)
 @dataclass(frozen=True, eq=False)
 class Review:
     outcomes: Outcomes
-    given_scores: Scores | None = None
-    given_patterns: Sequence[Pattern] | None = None
+    patterns: Sequence[Pattern]
 
     @cached_property
     def scores(self) -> Scores:
-        if self.given_scores:
-            return self.given_scores
-        outcomes, model = self.outcomes, self.outcomes.model
-        if outcomes.run is None:
-            chosen = model.predict(outcomes.inputs)
-        else:  # the final model has seen these rows, so it is not asked what it would accept
-            everyone = np.ones(len(outcomes.rows), np.bool_)
-            about = curves.claimed_labels(outcomes)
-            chosen = Predictions(outcomes.predicted, outcomes.confidence, everyone, about)
-        return Scores.of(outcomes.truth, chosen, len(model.labels))
-
-    @cached_property
-    def patterns(self) -> Sequence[Pattern]:
-        if self.given_patterns is not None:
-            return self.given_patterns
-        return find_patterns(self.outcomes, measure_cleaners=True)
+        outcomes = self.outcomes
+        return Scores.of(outcomes.truth, outcomes.chosen, len(outcomes.model.labels))
 
     @cached_property
     def wrong(self) -> int:
@@ -58,12 +39,12 @@ class Review:
         """From these rows alone."""
         outcomes, units = self.outcomes, self._units
         metric = default_metric(outcomes.truth.multi_label)
-        weights, split = curves.weights_of(outcomes), Split("random", (), units, units)
+        weights, split = outcomes.weights, Split("random", (), units, units)
         return estimate(metric, outcomes.truth, outcomes.predicted, weights, units, split)
 
     @cached_property
     def baseline(self) -> float:
-        truth, weights = self.outcomes.truth, curves.weights_of(self.outcomes)
+        truth, weights = self.outcomes.truth, self.outcomes.weights
         return Tally.of(truth, commonest_guess(truth, weights), weights).score(self.estimate.metric)
 
     @cached_property
@@ -94,7 +75,7 @@ class Review:
 
     @cached_property
     def _duplicates(self) -> Ids:
-        return curves.duplicates_of(self.outcomes)
+        return self.outcomes.duplicates()
 
     @property
     def _units(self) -> Ids:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
 
-from sortal.diagnosis.audit.findings import answers
 from sortal.diagnosis.explain.mistakes import find_mistakes
 from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.report.html.excerpts import excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named
 from sortal.runtime.arrays import Offsets
-from sortal.tables.dataset import Label, Targets
+from sortal.tables.dataset import Label
 
 _MOST_MISTAKES = 1_500
 _SUREST = 200
@@ -48,24 +47,20 @@ class Sampler:
         self._outcomes = outcomes
         place = {label: at for at, label in enumerate(mapped)}
         self._on_map = np.array([place.get(label, -1) for label in outcomes.truth.labels])
-        self._surest_first = np.argsort(-outcomes.confidence, kind="stable")
 
     def mistakes(self, needed: Sequence[int] = ()) -> dict[int, Sample]:
         """By place in the outcomes, surest first. The `needed` places are the last to be cut."""
-        wrong = self._surest_first[~self._outcomes.right[self._surest_first]]
+        wrong = self._outcomes.surest_first(~self._outcomes.right)
         ranked = [*needed, *wrong[:_SUREST].tolist(), *self._in_turns(wrong)]
         chosen = list(dict.fromkeys(ranked))[:_MOST_MISTAKES]
-        places = np.sort(np.array(chosen, np.int64))
-        found = find_mistakes(_among(self._outcomes, places)) if chosen else ()
-        samples = {
-            int(places[own.place]): self._sample(int(places[own.place]), own) for own in found
-        }
+        found = find_mistakes(self._outcomes, wrong[np.isin(wrong, chosen)])
+        samples = {own.place: self._sample(own.place, own) for own in found}
         kept = set(chosen[: how_many_fit((str(samples[at]) for at in chosen), _MISTAKE_BYTES)])
         return {place: sample for place, sample in samples.items() if place in kept}
 
     def right(self) -> list[Sample]:
         """A few for each cell of the diagonal."""
-        right = self._surest_first[self._outcomes.right[self._surest_first]]
+        right = self._outcomes.surest_first(self._outcomes.right)
         places = self._in_turns(right, _RIGHT_A_LABEL)
         samples = [self._sample(place) for place in places]
         return samples[: how_many_fit(map(str, samples), _RIGHT_BYTES)]
@@ -95,8 +90,7 @@ class Sampler:
     def _sample(self, place: int, mistake: Mistake | None = None) -> Sample:
         outcomes = self._outcomes
         row = int(outcomes.rows[place])
-        both = np.stack([outcomes.truth.values[place], outcomes.predicted[place]])
-        label, predicted = answers(Targets(outcomes.truth.labels, both))
+        label, predicted = outcomes.answers_at(place)
         return Sample(
             excerpt(outcomes.dataset.inputs.texts[row], mistake.spans if mistake else ()),
             named(label),
@@ -106,8 +100,3 @@ class Sampler:
             " ".join(self._cells(place)),
             tuple(part.column for part in mistake.columns[:3]) if mistake else (),
         )
-
-
-def _among(outcomes: Outcomes, places: Offsets) -> Outcomes:
-    names = "rows", "logits", "predicted", "confidence"
-    return replace(outcomes, **{name: getattr(outcomes, name)[places] for name in names})

@@ -14,15 +14,15 @@ from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
 from sortal.report.html.verdict import Step, best_goal
 from sortal.report.layout import metric_words, percent, shown
-from sortal.report.model_text import verdict
+from sortal.report.model_text import describe_promise, weakest_label
+from sortal.report.patterns_text import error_rates
 from sortal.tables.wording import counted
+from sortal.training.paired import LEVEL
 
 _MOST_STEPS = 5
 _MOST_PATTERNS = 2
-_ROWS_TO_JUDGE = 5  # a label
 _WORTH_A_DOUBLING = 0.01
 _ERRORS_WORTH_IT = 0.1  # or this share of what was wrong
-_LEVEL = 0.05
 
 
 def next_steps(review: Review, test: Scores | None) -> list[Step]:
@@ -63,7 +63,7 @@ def more_rows(curve: LearningCurve) -> Step:
     fact = f"Going from {curve.rows[-2]:,} to {curve.rows[-1]:,} texts {verb} {change}"
     if curve.gain <= min(_WORTH_A_DOUBLING, _ERRORS_WORTH_IT * (1 - curve.scores[-2])):
         title, rest = "More labelled texts seem to add little", ". Better labels may do more."
-    elif curve.p_value >= _LEVEL:
+    elif curve.p_value >= LEVEL:
         title, rest = "More labelled texts may help", ", though that could be chance."
     else:
         title, rest = "Label more texts", ". Doubling again should help, most likely by less."
@@ -105,12 +105,12 @@ def _noise(test: Scores) -> float:
 
 def _automation(review: Review) -> Iterator[Step]:
     model, title = review.outcomes.model, "Automate the sure cases, and review the rest"
-    if model.promise and model.promise.threshold is None:
-        yield Step("Have a person check every text for now", verdict(model)[-1], "automation")
-    elif model.promise:
-        body = verdict(model)[-1]
+    if model.promise:
+        body = describe_promise(model.promise, model.card)
         precision = review.scores.accepted.precision
-        if review.outcomes.run is None and precision is not None:
+        if model.promise.threshold is None:
+            title = "Have a person check every text for now"
+        elif review.outcomes.run is None and precision is not None:
             body += f" On these texts, {percent(precision)} of those accepted were right."
             if precision < model.promise.precision:
                 title = "Check the threshold: it fell short on these texts"
@@ -131,10 +131,7 @@ def _automation(review: Review) -> Iterator[Step]:
 
 def _look_into(pattern: Pattern) -> Step:
     title = shown(pattern.title, 160)
-    rate = f"{percent(pattern.error_rate, 0)} of these {pattern.size:,} go wrong"
-    if pattern.rest_error_rate is not None:
-        rate += f", against {percent(pattern.rest_error_rate, 0)} of the rest"
-    body = f"{rate}. " + advice(pattern.advice)
+    body = f"{error_rates(pattern)} " + advice(pattern.advice)
     if pattern.kind == "over_predicted":
         title = f"why a label is {title[0].lower()}{title[1:]}"
     return Step(f"Look into {title[0].lower()}{title[1:]}", body, "patterns")
@@ -142,11 +139,8 @@ def _look_into(pattern: Pattern) -> Step:
 
 def _weakest_label(review: Review) -> Iterator[Step]:
     known = set(review.outcomes.model.labels)
-    judged = [
-        s for s in review.scores.per_label if s.support >= _ROWS_TO_JUDGE and s.label in known
-    ]
-    weakest = min(judged, key=lambda own: own.recall, default=None)
-    if weakest is None or weakest.recall == 1:
+    weakest = weakest_label(own for own in review.scores.per_label if own.label in known)
+    if weakest is None:
         return
     body = Markup("It finds {} of these {}.").format(
         percent(weakest.recall, 0), counted(weakest.support, "text")

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from sortal.model.card import Estimate
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
-from sortal.report.html.rendering import figure
 from sortal.report.html.review import Review
-from sortal.report.layout import metric_words, percent
+from sortal.report.layout import figure, metric_words, percent, rounded
 from sortal.tables.wording import counted
 
 GUESSING = "Always guessing the commonest label"
@@ -48,22 +46,22 @@ class Step(NamedTuple):
 class Verdict:
     headline: str
     lead: str
-    bars: list[Bar] = field(default_factory=list)
-    tiles: list[Tile] = field(default_factory=list)
+    bars: list[Bar]
+    tiles: list[Tile]
 
 
 def training_verdict(model: FittedModel, review: Review | None, test: Scores | None) -> Verdict:
     card, expected = model.card, model.card.estimate
-    learned = Tile(f"{card.rows:,}", f"texts to learn from, under {_labels(len(model.labels))}")
-    if expected is None and review is None:
+    learned = Tile(
+        f"{card.rows:,}", f"texts to learn from, under {counted(len(model.labels), 'label')}"
+    )
+    if review is None:
         lead = "No rows were held out, so there is no estimate and confidences are uncalibrated."
         return Verdict("The model is trained, but not yet measured", lead, [], [learned])
     if expected is None:
-        assert review is not None
         tested = evaluation_verdict(review, "test text")
         lead = f"{tested.lead} No training rows were held out, so this page rests on the test rows."
         return Verdict(tested.headline, lead, tested.bars, [*tested.tiles[1:], learned])
-    assert review is not None
     value, bounds = _with_bounds(expected)
     headline = f"Expect {value} of new texts to get the right label"
     if card.metric == "accuracy" and model.multi_label:
@@ -74,7 +72,7 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
     if test:
         score = getattr(test, card.metric)
         title = f"This model, on {counted(test.rows, 'test text')}"
-        bars.insert(1, Bar(title, score, figure(score, card.metric, _digits(expected))))
+        bars.insert(1, Bar(title, score, figure(score, card.metric, rounded(expected)[0])))
     lead = f"Very likely {bounds}. {_HELD_OUT[expected.split]}{_meaning(card.metric)}"
     return Verdict(headline, lead, bars, [*_tiles(review), learned])
 
@@ -86,7 +84,9 @@ def evaluation_verdict(review: Review, noun: str = "text") -> Verdict:
     if scores.multi_label:
         headline = f"The model scored a micro F1 of {value} on {rows}"
     lead = f"On more texts like these, very likely {bounds}.{_meaning(measured.metric)}"
-    tested = Tile(f"{scores.rows:,}", f"texts checked, under {_labels(len(scores.per_label))}")
+    tested = Tile(
+        f"{scores.rows:,}", f"texts checked, under {counted(len(scores.per_label), 'label')}"
+    )
     return Verdict(headline, lead, _bars(measured, review.baseline), [tested, *_tiles(review)])
 
 
@@ -114,28 +114,18 @@ def _tiles(review: Review) -> list[Tile]:
 
 
 def _bars(estimate: Estimate, baseline: float) -> list[Bar]:
-    own, guess = (figure(x, estimate.metric, _digits(estimate)) for x in (estimate.value, baseline))
+    digits = rounded(estimate)[0]
+    own, guess = (figure(x, estimate.metric, digits) for x in (estimate.value, baseline))
     return [
         Bar("This model", estimate.value, own, (estimate.low, estimate.high)),
         Bar(GUESSING, baseline, guess, muted=True),
     ]
 
 
-def _digits(estimate: Estimate) -> int:
-    return int(estimate.high - estimate.low < 0.03)
-
-
 def _with_bounds(estimate: Estimate) -> tuple[str, str]:
-    """The bounds are rounded outwards."""
-    digits = _digits(estimate)
-    scale = 100 * 10**digits
-    ends = math.floor(estimate.low * scale) / scale, math.ceil(estimate.high * scale) / scale
+    digits, *ends = rounded(estimate)
     value, low, high = (figure(x, estimate.metric, digits) for x in (estimate.value, *ends))
     return value, f"between {low} and {high}"
-
-
-def _labels(count: int) -> str:
-    return counted(count, "label")
 
 
 def _meaning(metric: str) -> str:
