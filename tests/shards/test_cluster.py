@@ -12,7 +12,7 @@ from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
 from sortal.training.shards import holdout
 from sortal.training.shards.budget import Budget
-from sortal.training.shards.workers import hired
+from sortal.training.shards.workers import start_workers
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
@@ -87,7 +87,7 @@ def test_a_killed_worker_changes_nothing(cluster, sorted_file):
 
 def test_a_local_cluster_listens_on_loopback_only_and_with_tls():
     own = psutil.Process()
-    with limit_threads(1), hired(Budget.unasked(), "local") as workers:
+    with limit_threads(1), start_workers(Budget.unasked(), "local") as workers:
         [worker] = workers.map(lambda _: os.getpid(), [0])
         [address] = workers.map(lambda _: distributed.get_worker().address, [0])
         sockets = [*own.net_connections(), *psutil.Process(worker).net_connections()]

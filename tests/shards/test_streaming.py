@@ -69,6 +69,16 @@ def test_one_round_on_a_sorted_file_forgets_no_label(sorted_file, monkeypatch):
     assert model.evaluate(NEW_TEXTS, NEW_LABELS).accuracy > whole - 0.04
 
 
+def test_among_very_many_rows_the_held_out_get_no_round_of_their_own(sorted_file, monkeypatch):
+    assert "then learned from them too" in sortal.train(sorted_file, memory="1GB").summary()
+    monkeypatch.setattr(trainer, "_ENOUGH_VISITS", 3_000)
+    model = sortal.train(sorted_file, memory="1GB")
+    assert model.account.rounds == 1 and "rows for the estimate.\n" in model.summary()
+    assert model.estimate.low < model.evaluate(NEW_TEXTS, NEW_LABELS).accuracy < model.estimate.high
+    model.update(NEW_TEXTS, NEW_LABELS)
+    assert "Held out" not in model.summary()
+
+
 def test_a_term_of_one_text_is_not_spelled_though_shards_hold_copies(tmp_path):
     texts, labels = topical(3_000)
     for row in range(0, 3_000, 500):

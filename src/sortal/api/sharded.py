@@ -33,7 +33,7 @@ from sortal.training.shards import comparison, spill, trainer
 from sortal.training.shards.budget import Budget
 from sortal.training.shards.intake import take_in
 from sortal.training.shards.job import Job, obstacle
-from sortal.training.shards.workers import hired
+from sortal.training.shards.workers import start_workers
 from sortal.training.standings import Standings
 
 Columns = Callable[[Model, Inputs], Mapping[str, Any]]
@@ -45,6 +45,8 @@ class ShardedModel(Model):
     account: trainer.Account
 
     def summary(self) -> str:
+        if self.fitted.card.updates:
+            return super().summary()
         account, recipe = self.account, shown(self.fitted.members[0].recipe, 80)
         where = f" on {counted(account.machines, 'worker')}" if account.machines else ""
         lines = [
@@ -53,7 +55,8 @@ class ShardedModel(Model):
         ]
         if account.held_rows:
             held = counted(account.held_rows, "row")
-            lines.append(f"  Held out {held} for the estimate, then learned from them too.")
+            then = ", then learned from them too" * account.learned_held
+            lines.append(f"  Held out {held} for the estimate{then}.")
         usual, fitting = (verdict(self.fitted, too_few)[0] for too_few in (False, account.too_few))
         return "\n".join([*lines, "", super().summary().replace(usual, fitting)])
 
@@ -125,7 +128,7 @@ def predicting(
     model: Model, columns: Columns, cluster: str
 ) -> Iterator[tuple[Callable[[Inputs], Mapping[str, Any]], Mapper]]:
     """What `rewrite` needs to have the workers add `columns`."""
-    with hired(Budget.unasked(), cluster) as workers:
+    with start_workers(Budget.unasked(), cluster) as workers:
         spill.save(path := workers.folder / "model", model)
         yield partial(_with_shared_model, columns, path), workers.map
 
@@ -149,7 +152,7 @@ def _job(
     if plan.cause:
         logging.getLogger("sortal").warning("%s", plan.cause)
     features, hold_out = [recipe.features for recipe in recipes], settings.effort != "quick"
-    with hired(budget, plan.cluster) as workers:
+    with start_workers(budget, plan.cluster) as workers:
         intake = take_in(workers, plan.paths, reading, features, hold_out, settings.seed)
         announce(intake.notices)
         yield Job(workers, intake, settings)

@@ -64,7 +64,10 @@ def next_model(
     threads: int | None = None,
     **options: Unpack[ReadOptions],
 ) -> tuple[FittedModel, Update]:
-    """The work of `Model.update`. `old` stays as it was, and the new model is warm."""
+    """The work of `Model.update`. `old` stays as it was, and the new model is warm.
+
+    `feedback` goes on its card, to mark how far into a log of corrections it has got.
+    """
     check_updatable(old)
     if old.promise and holdout is None and not drop_promise:
         raise SortalError(
@@ -72,8 +75,8 @@ def next_model(
             "could break. Pass --holdout DATA, with rows that it never learns from, to set the "
             "threshold again, or --drop-promise."
         )
-    if seed < 0 or (feedback or 0) < 0:
-        raise SortalError(f"seed and feedback must be 0 or more, not {min(seed, feedback or 0)}.")
+    if seed < 0:
+        raise SortalError(f"The seed must be 0 or more, not {seed}.")
     with limit_threads(threads):
         dataset = labelled_for(old, old.labels, data, labels, options)
         known = dataset.targets.labels
@@ -88,11 +91,11 @@ def next_model(
         with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
             new = updated(start, dataset, corrections=corrections, seed=seed)
         if feedback is not None:
-            new = replace(new, card=replace(new.card, feedback=int(feedback)))
+            new = replace(new, card=replace(new.card, feedback=feedback))
         if held is not None:
-            from sortal.training.updates.holdout import measured
+            from sortal.training.updates.holdout import measured_again
 
-            new = measured(new, held, dataset, seed)
+            new = measured_again(new, held, dataset, seed)
         new.check()
         new.warm_up()
         missed = None

@@ -60,7 +60,7 @@ class Logistic:
         weights = padded(size)
         table = weights[:size].reshape(-1, outputs)
         support = np.bincount(labels, costs, max(outputs, 2))
-        table[-1] = np.diff(_priors(support)) if outputs == 1 else _priors(support)
+        table[-1] = np.diff(log_priors(support)) if outputs == 1 else log_priors(support)
         if np.count_nonzero(support) > 1:
             run = sigmoid_pass if outputs == 1 else softmax_pass
             self._ascend(problem, run, labels, costs, support.sum(), weights, outputs)
@@ -74,7 +74,7 @@ class Logistic:
         support = np.stack([np.einsum("ij,ij->j", a, costs) for a in (1 - answers, answers)])
         weights = padded((problem.matrix.width + 1) * WIDE)
         table = weights[:-WIDE].reshape(-1, WIDE)
-        table[-1] = np.diff(_priors(support), axis=0)
+        table[-1] = np.diff(log_priors(support), axis=0)
         if (varied := support.all(axis=0)).any():
             whole = support.sum(axis=0)[varied].min()
             self._ascend(problem, sigmoids_pass, answers, costs * varied, whole, weights, WIDE)
@@ -119,7 +119,7 @@ class Logistic:
                 break
 
 
-def _priors(support: Array) -> Array:
+def log_priors(support: Array) -> Array:
     """The log of each answer's share beside the commonest's. Answers lie along the first axis."""
     shares = support / np.maximum(support.max(axis=0), 1e-30)
     logs: Array = np.log(np.maximum(shares, np.exp(-_UNSEEN)))

@@ -34,7 +34,12 @@ class HeldOut:
 
 class Selection:
     def __init__(
-        self, search: Search, recipes: Sequence[Recipe], folds: Sequence[Fold], metric: str
+        self,
+        search: Search,
+        recipes: Sequence[Recipe],
+        folds: Sequence[Fold],
+        metric: str,
+        support: Array | None = None,  # each label's share, if the examples are only a sample
     ) -> None:
         self._examples = examples = search.examples
         self._candidates, self._metric = list(recipes), metric
@@ -43,7 +48,8 @@ class Selection:
         self._scores = [search.scores(recipe, folds) for recipe in recipes]
         self._targets = examples.targets.take(self._rows)
         self._weights = examples.row_weights()[self._rows]
-        self._support = examples.targets.support(examples.row_weights()) / len(examples)
+        own = examples.targets.support(examples.row_weights()) / len(examples)
+        self._support = own if support is None else support
 
         report("Blending")
         weights = self._weights * np.concatenate([self._learnable(fold) for fold in folds])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
+from sortal.learners.svm import label_blocks
 from sortal.model.memory import usable_bytes
 from sortal.tables.limits import MEGABYTE
 
@@ -52,8 +53,8 @@ class Budget:
 
     def terms(self, outputs: int) -> int:
         """The weights and the vocabulary stay in memory whole."""
-        lanes = 4 * -(-outputs // 4) if outputs <= 8 else 16 * -(-outputs // 16)
-        return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes)
+        lanes, blocks = label_blocks(outputs)
+        return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes * len(blocks))
 
     @property
     def _room(self) -> int:

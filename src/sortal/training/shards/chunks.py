@@ -14,12 +14,11 @@ import numpy as np
 
 from sortal.features.featurizer import Features, Featurizer, TermBlock
 from sortal.features.matrix import Matrix
-from sortal.features.vocabulary import Vocabulary
 from sortal.features.weighting import Weighting
-from sortal.learners.base import Problem, output_count
-from sortal.runtime.arrays import Array, Floats, Offsets
-from sortal.tables.census import Labelling
+from sortal.learners.base import Problem, balancing_weights, output_count
+from sortal.runtime.arrays import Array, Floats
 from sortal.tables.dataset import Targets
+from sortal.training.settings import Settings
 from sortal.training.shards import spill
 from sortal.training.shards.intake import Intake, Part
 from sortal.training.shards.terms import Wanted, merged_vocabulary, saved_counts
@@ -112,65 +111,58 @@ class Shape:
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
+class Chunked:
+    """All the rows, as one choice of features has them."""
+
     featurizer: Featurizer
+    shape: Shape
     chunks: list[Chunk]
     cut_terms: int  # that the features asked for, but the memory has no room for
 
 
-def show(workers: Workers, intake: Intake, features: Features, folder: Path, seed: int) -> Shown:
+def write_chunks(
+    workers: Workers, intake: Intake, features: Features, folder: Path, settings: Settings
+) -> Chunked:
     """Fits the features to the rows that are not held out, and writes all rows to `folder`."""
     labelling, parts, kinds = intake.labelling, intake.parts, features.ngrams()
-    outputs = output_count(len(labelling.labels), labelling.multi_label)
-    room = workers.budget.terms(outputs) // len(kinds)
-    weighting, most = (
-        Weighting(features.tf, features.idf, features.l2),
-        min(features.top_k or room, room),
-    )
-    blocks, cut = [], 0
-    sizes = np.array([part.rows for part in parts]) * (_BYTES_A_ROW + _BYTES_AN_OUTPUT * outputs)
+    room = workers.budget.terms(intake.outputs) // len(kinds)
+    most = min(features.top_k or room, room)
+    weighting = Weighting(features.tf, features.idf, features.l2)
+    row_bytes = _BYTES_A_ROW + _BYTES_AN_OUTPUT * intake.outputs
+    blocks, cut, sizes = [], 0, np.array([part.rows for part in parts]) * row_bytes
     for ngrams in kinds:
         wanted = Wanted(folder / ngrams.unit, ngrams, features.min_df, features.min_word_df, most)
         vocabulary, eligible, entries = merged_vocabulary(workers, intake, wanted)
         blocks.append(TermBlock(ngrams, weighting, vocabulary))
         cut += min(features.top_k or eligible, eligible) - len(vocabulary)
         sizes += _BYTES_AN_ENTRY * np.array(entries)
-    spill.save(folder / "blocks", ([_Weigher(block) for block in blocks], labelling))
+        vocabulary.index  # noqa: B018  (built once, and not by every thread that asks first)
+    spill.save(folder / "blocks", (blocks, labelling))
     del blocks, vocabulary  # the tasks load their own
-    weigh = partial(_weigh, folder, intake.held_below, seed)
+    weigh = partial(_weigh, folder, intake.held_below, settings.seed)
     weighed = workers.each("Weighing terms", weigh, list(enumerate(parts)))
     for _, part in zip(weighed, parts, strict=True):
         for ngrams in kinds:  # at once, so that the disk never holds both forms of all rows
             part.file("counts", folder / ngrams.unit).unlink()
-    featurizer = Featurizer(tuple(weigher.block for weigher in spill.shared(folder / "blocks")[0]))
-    return Shown(featurizer, _deal(workers, parts, sizes, folder), cut)
-
-
-class _Weigher(Weighting):
-    """A block's weighting, with what every part would work out again worked out once."""
-
-    def __init__(self, block: TermBlock) -> None:
-        super().__init__(**vars(block.weighting))
-        self.block, self._scales = block, block.weighting.scales(block.vocabulary)
-        self._index = block.vocabulary.index
-
-    def scales(self, vocabulary: Vocabulary) -> Floats:
-        return self._scales
-
-    def matrix(self, part: Part, folder: Path, order: Offsets) -> Matrix:
-        counts = saved_counts(part, folder / self.block.ngrams.unit)
-        return self.weigh(counts, order, self.block.vocabulary, self.block.curve)
+    featurizer = Featurizer(tuple(spill.shared(folder / "blocks")[0]))
+    label_weights = balancing_weights(labelling.support) if settings.balance else None
+    shape = Shape(featurizer.width, len(labelling.labels), labelling.multi_label, label_weights)
+    return Chunked(featurizer, shape, _deal(workers, parts, sizes, folder), cut)
 
 
 def _weigh(folder: Path, held_below: int, seed: int, numbered: tuple[int, Part]) -> None:
     number, part = numbered
-    labelling: Labelling
-    weighers, labelling = spill.shared(folder / "blocks")
+    blocks, labelling = spill.shared(folder / "blocks")
     # Short runs of rows stay together, which is quicker to read. A visit shuffles them again.
     run, random = part.rows // _RUNS_A_PART + 1, np.random.default_rng([seed, number])
     order = (random.permutation(-(-part.rows // run))[:, None] * run + np.arange(run)).ravel()
     order = order[order < part.rows]
-    matrix = Matrix.side_by_side([weigher.matrix(part, folder, order) for weigher in weighers])
+
+    def weighed(block: TermBlock) -> Matrix:
+        counts = saved_counts(part, folder / block.ngrams.unit)
+        return block.weighting.weigh(counts, order, block.vocabulary, block.curve)
+
+    matrix = Matrix.side_by_side(list(map(weighed, blocks)))
     mentions, weights, keys = part.labels()
     arrays = {
         "offsets": matrix.offsets,

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.metrics import METRICS, Tally, metric_named
+from sortal.metrics import Tally, metric_named
 from sortal.model.decisions import decide
 from sortal.model.recipe import Member, Recipe
 from sortal.runtime.progress import report
 from sortal.training.comparison import METRIC, curves_of, ranked
 from sortal.training.lineup import Entry, Lineup, Skipped, nothing_ran
-from sortal.training.shards.calibration import calibrate, held_split
-from sortal.training.shards.chunks import Shown
+from sortal.training.shards.chunks import Chunked
 from sortal.training.shards.job import Job, baseline, obstacle
 from sortal.training.standings import Result, Standings, spread_of
 
@@ -40,14 +38,13 @@ def compare(job: Job, lineup: Lineup, started: float) -> tuple[Standings, int]:
     results: dict[Entry, Result] = {}
     cut = 0
     for features in dict.fromkeys(entry.recipe.features for entry in lineup.entries):
-        with job.folder() as folder:
-            start = time.monotonic()
-            shown = job.show(features, folder)
-            shared, cut = time.monotonic() - start, max(cut, shown.cut_terms)
+        start = time.monotonic()
+        with job.chunked(features) as rows:
+            shared, cut = time.monotonic() - start, max(cut, rows.cut_terms)
             for entry in lineup.entries:
                 if entry.recipe.features == features:
-                    results[entry] = _result(job, entry.recipe, shown, metric, shared)
-    found, split = [(entry, results[entry]) for entry in lineup.entries], held_split(job)
+                    results[entry] = _result(job, entry.recipe, rows, metric, shared)
+    found, split = [(entry, results[entry]) for entry in lineup.entries], job.split
     assert held.weights is not None
     best_first = ranked([r for _, r in found], metric, held.targets, held.weights, split.units)
     grid = {entry.cell: result.score(metric) for entry, result in found if entry.cell}
@@ -67,29 +64,24 @@ def compare(job: Job, lineup: Lineup, started: float) -> tuple[Standings, int]:
     ), cut
 
 
-def _result(job: Job, recipe: Recipe, shown: Shown, metric: str, shared_seconds: float) -> Result:
+def _result(job: Job, recipe: Recipe, rows: Chunked, metric: str, shared_seconds: float) -> Result:
     """One label is the learner's own choice. Several need cut-offs, as in training."""
     report(f"Trying {recipe}")
-    start, held = time.monotonic(), job.intake.held
-    assert held is not None
-    head = job.rounds(recipe, shown).fit(with_held=False)
-    scores = job.held_scores(Member(recipe, shown.featurizer, head))[0]
+    start, truth = time.monotonic(), job.held.targets
+    head = job.rounds(recipe, rows).fit(with_held=False)
+    trial = job.trial(Member(recipe, rows.featurizer, head))
     seconds = shared_seconds + time.monotonic() - start
-    sample = shown.chunks[0].problem(job.shape(shown), with_held=False)
-    own, level = head.scores(sample.matrix), np.zeros(len(held.targets.labels), np.float32)
-    if held.targets.multi_label:
-        found = calibrate(job, scores, metric)
-        predicted, fitted = (
-            found.predicted,
-            decide(found.blend.logits([own]), found.shifts, True)[0],
-        )
+    sample = rows.chunks[0].problem(rows.shape, with_held=False)
+    own, level = head.scores(sample.matrix), np.zeros(len(truth.labels), np.float32)
+    if truth.multi_label:
+        found = job.selection(recipe, trial, metric)
+        predicted = found.held_out().predicted
+        fitted = decide(found.weights[0] * own + found.bias, found.shifts(), True)[0]
     else:
-        predicted, fitted = (decide(logits, level, False)[0] for logits in (scores, own))
-    tally = Tally.of(held.targets, predicted, held.weights)
-    measures: dict[str, Any] = {name: tally.score(name) for name in METRICS}
+        predicted, fitted = (decide(logits, level, False)[0] for logits in (trial.scores, own))
     return Result(
         recipe=str(recipe),
-        **measures,
+        **Tally.of(truth, predicted, job.held.weights).scores(),
         train_accuracy=Tally.of(sample.targets, fitted, sample.weights).accuracy,
         seconds=seconds,
         losses={},

@@ -12,6 +12,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
+from sortal.learners.base import output_count
 from sortal.runtime.arrays import Doubles, Hashes
 from sortal.runtime.progress import report
 from sortal.tables.census import Census, Labelling, Usable
@@ -75,6 +76,10 @@ class Intake:
     held: Dataset | None
     held_below: int  # the limit on the keys of held-out rows
     notices: list[str]
+
+    @property
+    def outputs(self) -> int:
+        return output_count(len(self.labelling.labels), self.labelling.multi_label)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,15 +13,18 @@ import numpy as np
 
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
-from sortal.learners.base import balancing_weights, output_count
 from sortal.metrics import Tally
-from sortal.model.recipe import Member, Recipe
-from sortal.runtime.arrays import Bools, Doubles, Floats
+from sortal.model.recipe import Examples, Member, Recipe
+from sortal.runtime.progress import report
 from sortal.tables.census import Labelling
+from sortal.tables.dataset import Dataset
 from sortal.tables.wording import listed
 from sortal.text.chunks import chunks
+from sortal.training.folds import Fold, Split
+from sortal.training.search import Search, Trial
+from sortal.training.selection import Selection
 from sortal.training.settings import Settings
-from sortal.training.shards.chunks import Shape, Shown, show
+from sortal.training.shards.chunks import Chunked, write_chunks
 from sortal.training.shards.intake import Intake
 from sortal.training.shards.methods import LEARNERS, method_for
 from sortal.training.shards.rounds import Rounds
@@ -60,43 +63,43 @@ class Job:
     settings: Settings
 
     @property
-    def outputs(self) -> int:
-        return output_count(len(self.intake.labelling.labels), self.intake.labelling.multi_label)
+    def held(self) -> Dataset:
+        assert self.intake.held is not None
+        return self.intake.held
+
+    @property
+    def split(self) -> Split:
+        """Of the held-out rows, whose groups are their copies."""
+        assert self.held.groups is not None
+        return Split("random", (), self.held.groups, self.held.groups)
 
     @contextmanager
-    def folder(self) -> Iterator[Path]:
+    def chunked(self, features: Features) -> Iterator[Chunked]:
         folder = Path(mkdtemp(dir=self.workers.folder))
-        yield folder
+        yield write_chunks(self.workers, self.intake, features, folder, self.settings)
         shutil.rmtree(folder)
 
-    def show(self, features: Features, folder: Path) -> Shown:
-        return show(self.workers, self.intake, features, folder, self.settings.seed)
+    def rounds(self, recipe: Recipe, rows: Chunked) -> Rounds:
+        intake = self.intake
+        method = method_for(recipe.learner, rows.shape, intake.labelling.support, intake.rows)
+        return Rounds(self.workers, rows.chunks, rows.shape, method, self.settings.seed)
 
-    def shape(self, shown: Shown) -> Shape:
-        labelling = self.intake.labelling
-        label_weights = balancing_weights(labelling.support) if self.settings.balance else None
-        return Shape(
-            shown.featurizer.width, len(labelling.labels), labelling.multi_label, label_weights
-        )
+    def trial(self, member: Member) -> Trial:
+        """On the held-out rows."""
+        report("Scoring the held-out rows")
+        inputs, size = self.held.inputs, self.workers.budget.text_bytes(member.recipe.features)
+        every = (Corpus(inputs.slice(*own)).rows() for own in chunks(inputs.texts.offsets, size))
+        found = [(member.scores(rows), member.knows(rows)) for rows in every]
+        scores, known = map(np.concatenate, zip(*found, strict=True))
+        return Trial(scores, known, 0, {})
 
-    def rounds(self, recipe: Recipe, shown: Shown) -> Rounds:
-        shape, intake = self.shape(shown), self.intake
-        support: Doubles = intake.labelling.support
-        support = support if shape.label_weights is None else support * shape.label_weights
-        weight = intake.rows if shape.multi_label else support.sum()
-        method = method_for(recipe.learner, shape, support, float(weight))
-        return Rounds(self.workers, shown.chunks, shape, method, self.settings.seed)
-
-    def held_scores(self, member: Member) -> tuple[Floats, Bools]:
-        """With whether each held-out text has a known term."""
-        assert self.intake.held is not None
-        inputs, size = (
-            self.intake.held.inputs,
-            self.workers.budget.text_bytes(member.recipe.features),
-        )
-        pieces: Sequence[tuple[int, int]] = chunks(inputs.texts.offsets, size)
-        every = (Corpus(inputs.slice(*piece)).rows() for piece in pieces)
-        scores, known = zip(
-            *((member.scores(rows), member.knows(rows)) for rows in every), strict=True
-        )
-        return np.concatenate(scores), np.concatenate(known)
+    def selection(self, recipe: Recipe, trial: Trial, metric: str) -> Selection:
+        """Calibrates as training in memory does, with the held-out rows for its one fold."""
+        labelling, targets, settings = self.intake.labelling, self.held.targets, self.settings
+        # The fold's training rows only tell which labels were learned, so these can stand in.
+        learned = np.array(labelling.rows) > targets.support()
+        alike = np.flatnonzero(targets.multi_label or learned[targets.values])
+        fold = Fold(alike, np.arange(len(targets)))
+        examples = Examples.of(self.held, balance=settings.balance, seed=settings.seed)
+        search = Search(examples, trials={(recipe, fold): trial})
+        return Selection(search, [recipe], [fold], metric, labelling.support / self.intake.rows)

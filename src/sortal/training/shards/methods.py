@@ -25,7 +25,6 @@ from sortal.training.shards.chunks import Shape
 
 GAP, GAINED, WEIGHT, BIAS = range(4)
 """A visit's totals. From `BIAS` on, they are each output's mean bias times the weight."""
-_UNSEEN = 1e-9  # the prior of a label without weight
 
 
 class Method(Protocol):
@@ -120,10 +119,10 @@ class _Logistic:
             typical = row_squares(first.matrix)[1]
             pull = self.learner.c * self.weight
             self.bias_gain = np.float32(logistic.BIAS_SHARE * typical + logistic.BIAS_SLACK / pull)
-            support = self.support[None]
+            support = self.support[:, None]
             if self.shape.multi_label:
-                support = np.column_stack([self.weight - self.support, self.support])
-            priors = np.log(np.maximum(support / support.max(axis=1, keepdims=True), _UNSEEN))
+                support = np.stack([self.weight - self.support, self.support])
+            priors = logistic.log_priors(support).T
             bias[:] = np.diff(priors) if self.outputs == 1 else priors
             self.centre = bias.copy()
         self.centre, bias[:] = bias.copy(), 2 * bias - self.centre
@@ -201,11 +200,12 @@ class _NaiveBayes:
 LEARNERS = (svm.Svm, logistic.Logistic, Multinomial, Complement)
 
 
-def method_for(learner: Learner, shape: Shape, support: Doubles, weight: float) -> Method:
-    """`learner` is one of `LEARNERS`. `support` is each label's part of the rows' `weight`."""
+def method_for(learner: Learner, shape: Shape, support: Doubles, rows: int) -> Method:
+    """`learner` is one of `LEARNERS`. `support` is each label's rows, by weight."""
     if isinstance(learner, svm.Svm):
         return _Svm(learner, shape)
     if isinstance(learner, logistic.Logistic):
-        return _Logistic(learner, shape, support, weight)
+        support = support if shape.label_weights is None else support * shape.label_weights
+        return _Logistic(learner, shape, support, rows if shape.multi_label else support.sum())
     assert isinstance(learner, Multinomial)
     return _NaiveBayes(learner, shape)

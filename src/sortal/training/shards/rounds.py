@@ -41,7 +41,7 @@ class Rounds:
         """
         most = self._method.most_rounds
         if visits is not None:
-            rows = sum(chunk.rows for chunk in self._chunks)
+            rows = round(sum(chunk.rows for chunk in self._chunks))
             most = min(most, math.ceil(visits * self._ways / rows))
         for left in reversed(range(most)):
             totals, table = self._round(with_held, averaged=visits is not None and not left)
@@ -58,15 +58,15 @@ class Rounds:
         folder.mkdir()
         order = np.random.default_rng([self._seed, self.done]).permutation(len(chunks))
         settings = folder, self.done, self._shape, method, with_held, averaged, ways, self._seed
-        tours = [
-            _Tour(way, [chunks[at] for at in order[way::ways]], *settings) for way in range(ways)
+        shares = [
+            _Share(way, [chunks[at] for at in order[way::ways]], *settings) for way in range(ways)
         ]
         if not self._workers.machines:  # here Ctrl-C reaches it, and all threads can serve it
-            totals, answer = tours[0].run(table)
+            totals, answer = shares[0].run(table)
         else:
             report(f"Fitting, round {self.done}")
             spill.save_array(folder / "start", table)
-            totals = np.sum(list(self._workers.map(_Tour.run_apart, tours)), axis=0)
+            totals = np.sum(list(self._workers.map(_Share.run_apart, shares)), axis=0)
             answer = self._mean(table, folder / "end")
             answer = self._mean(np.empty_like(table), folder / "mean") if averaged else answer
         shutil.rmtree(self._folder / str(self.done - 1), ignore_errors=True)
@@ -82,7 +82,7 @@ class Rounds:
 
 
 @dataclass(frozen=True, eq=False)
-class _Tour:
+class _Share:
     """One worker's share of a round. It changes no file that it reads, so it can run twice."""
 
     way: int

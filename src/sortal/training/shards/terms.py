@@ -97,8 +97,10 @@ def merged_vocabulary(
 
 def saved_counts(part: Part, folder: Path) -> Counts:
     """Their terms have only hashes."""
-    counts: Counts = spill.load(part.file("counts", folder))
-    return counts
+    offsets, ids, repeated, repeats, hashes = spill.load(part.file("counts", folder))
+    counts = np.ones(len(ids), np.uint16)
+    counts[repeated] = repeats
+    return Counts(offsets, ids, counts, Terms(hashes, offsets[:0], None))  # type: ignore[arg-type]
 
 
 def _count(wanted: Wanted, held_below: int, part: Part) -> tuple[int, int]:
@@ -116,8 +118,9 @@ def _count(wanted: Wanted, held_below: int, part: Part) -> tuple[int, int]:
         spill.save_array(part.file(kind, folder), array)
     if wanted.ngrams.unit != "words":
         spill.save(part.file("units", folder), terms.tokens)
-    bare = Terms(terms.hashes, terms.places[:0], None)  # type: ignore[arg-type]
-    spill.save(part.file("counts", folder), Counts(counts.offsets, counts.ids, counts.counts, bare))
+    repeated = np.flatnonzero(counts.counts > 1).astype(np.int32)  # few, so the disk is spared
+    saved = counts.offsets, counts.ids, repeated, counts.counts[repeated], terms.hashes
+    spill.save(part.file("counts", folder), saved)
     return size, len(counts.ids)
 
 

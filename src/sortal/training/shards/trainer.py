@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
+import shutil
 import time
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import numpy as np
 
 from sortal.features.corpus import Ngrams
-from sortal.metrics import correct, default_metric, metric_named
+from sortal.metrics import default_metric, metric_named
 from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Member
-from sortal.runtime.progress import report
+from sortal.runtime.arrays import Floats
 from sortal.training.candidates import quick_recipe
 from sortal.training.draft import draft_model
-from sortal.training.estimate import estimate
-from sortal.training.promise import fit_promise, strangeness_of
-from sortal.training.shards.calibration import calibrate, held_split
+from sortal.training.measuring import measured
+from sortal.training.promise import strangeness_of
 from sortal.training.shards.job import Job, baseline
 from sortal.training.shards.terms import Wanted, merged_vocabulary
 
@@ -34,31 +31,32 @@ class Account:
     rounds: int
     machines: int
     held_rows: int
+    learned_held: bool
     cut_terms: int
     too_few: bool  # rows to hold any out
 
 
 def train(job: Job, started: float) -> tuple[FittedModel, Account]:
     """A recipe that the user gave runs until it has settled, however many rows there are."""
-    intake = job.intake
-    recipe = job.settings.recipe or quick_recipe(len(intake.labelling.labels))
-    visits = None if job.settings.recipe else _ENOUGH_VISITS
-    with job.folder() as folder:
-        model = _bare(job, folder)
-        shown = job.show(recipe.features, folder)
-        rounds = job.rounds(recipe, shown)
-        if intake.held is not None:
-            model = _measured(
-                job, model, Member(recipe, shown.featurizer, rounds.fit(False, visits))
-            )
-        member = Member(recipe, shown.featurizer, rounds.fit(True, visits)).for_saving()
-    seconds, held = time.monotonic() - started, len(intake.held or ())
-    too_few = not held and job.settings.effort != "quick"
-    account = Account(seconds, rounds.done, job.workers.machines, held, shown.cut_terms, too_few)
-    return replace(model, members=(member,)), account
+    intake, given = job.intake, job.settings.recipe
+    recipe, held = given or quick_recipe(len(intake.labelling.labels)), len(intake.held or ())
+    model, visits = _draft(job), None if given else _ENOUGH_VISITS
+    # Among so many rows, the few that are held out are not worth a round through all the others.
+    learn_held = not held or visits is None or intake.rows < visits
+    with job.chunked(recipe.features) as rows:
+        rounds = job.rounds(recipe, rows)
+        if held:
+            head = rounds.fit(False, visits)
+            model = _calibrated(job, model, Member(recipe, rows.featurizer, head))
+        if learn_held:
+            head = rounds.fit(True, visits)
+    member = Member(recipe, rows.featurizer, head).for_saving()
+    seconds, too_few = time.monotonic() - started, not held and job.settings.effort != "quick"
+    done = rounds.done, job.workers.machines, held, learn_held, rows.cut_terms, too_few
+    return replace(model, members=(member,)), Account(seconds, *done)
 
 
-def _bare(job: Job, folder: Path) -> FittedModel:
+def _draft(job: Job) -> FittedModel:
     """Without a member yet, and uncalibrated."""
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     labels, multi_label = labelling.labels, labelling.multi_label
@@ -74,27 +72,21 @@ def _bare(job: Job, folder: Path) -> FittedModel:
     )
     if settings.accept_precision is None:
         return model
-    most = job.workers.budget.terms(job.outputs) // _LEXICON_SHARE
-    words = merged_vocabulary(job.workers, intake, Wanted(folder / "lexicon", Ngrams(), 1, 1, most))
+    most = job.workers.budget.terms(intake.outputs) // _LEXICON_SHARE
+    wanted = Wanted(job.workers.folder / "lexicon", Ngrams(), 1, 1, most)
+    words = merged_vocabulary(job.workers, intake, wanted)
+    shutil.rmtree(wanted.folder)
     return replace(model, promise=Promise(settings.accept_precision, None, 1, 0), lexicon=words[0])
 
 
-def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
-    report("Scoring the held-out rows")
-    held, split, metric = job.intake.held, held_split(job), model.card.metric
-    assert held is not None and held.weights is not None
-    scores, known = job.held_scores(member)
-    found, rows = calibrate(job, scores, metric), np.flatnonzero(held.weights > 0)
-    truth, predicted, copies = held.targets.take(rows), found.predicted[rows], split.units[rows]
-    expected = estimate(metric, truth, predicted, held.weights[rows].astype(float), copies, split)
-    card = replace(model.card, estimate=expected, calibrated=True)
-    blend = found.blend
-    model = replace(model, blend=blend.weights, bias=blend.bias, shifts=found.shifts, card=card)
-    if model.promise is None:
-        return model
-    assert model.lexicon is not None
-    strangeness = strangeness_of(held.inputs, model.lexicon, known)[rows]
-    seen = found.confidence[rows], correct(truth, predicted), strangeness, copies
-    return replace(
-        model, promise=fit_promise(model.promise.precision, *seen, None, job.settings.seed)
-    )
+def _calibrated(job: Job, model: FittedModel, member: Member) -> FittedModel:
+    """With its estimate and any threshold."""
+    trial, card = job.trial(member), replace(model.card, calibrated=True)
+    found = job.selection(member.recipe, trial, card.metric)
+    model = replace(model, blend=found.weights, bias=found.bias, shifts=found.shifts(), card=card)
+
+    def strangeness() -> Floats:
+        assert model.lexicon is not None
+        return strangeness_of(job.held.inputs, model.lexicon, trial.known)
+
+    return measured(model, job.held, job.split, found.held_out(), strangeness, job.settings.seed)

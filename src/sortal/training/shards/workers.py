@@ -77,7 +77,7 @@ def read_ahead(read: Callable[[Item], Result], items: list[Item]) -> Iterator[Re
 
 
 @contextmanager
-def hired(budget: Budget, cluster: str | None) -> Iterator[Workers]:
+def start_workers(budget: Budget, cluster: str | None) -> Iterator[Workers]:
     with ExitStack() as stack:
         folder = stack.enter_context(private_folder())
         if cluster is None:
@@ -97,7 +97,7 @@ def _on_one_thread(task: Callable[[Item], Result], item: Item) -> Result:
 
 
 def _connect(cluster: str, folder: Path, stack: ExitStack) -> Any:
-    if not isinstance(cluster, str) or not (cluster == "local" or ":" in cluster):
+    if cluster != "local" and ":" not in cluster:
         raise SortalError(
             f"The cluster is local, or a Dask scheduler's address such as tcp://HOST:8786, "
             f"not {quoted(cluster)}."

@@ -60,7 +60,8 @@ class Past:
     def draw_counts(self, texts: int, random: np.random.Generator) -> Offsets:
         """For each column, how many of so many old texts would hold it."""
         reached = self.frequencies.cumsum(dtype=np.float64) * (texts / self.rows) + random.random()
-        return np.diff(reached.astype(np.int64), prepend=0)
+        counts: Offsets = np.diff(reached.astype(np.int64), prepend=0)
+        return counts
 
     def take(self, columns: Offsets) -> Past:
         return replace(self, frequencies=self.frequencies[columns], values=self.values[columns])
@@ -82,7 +83,7 @@ class Past:
     ) -> tuple[Matrix, Offsets]:
         """Rows and their labels: a term's count goes to labels by `shares`, then to their rows."""
         sizes = np.ceil(texts * self.pieces * self.label_shares).astype(np.int64)
-        plan = counts, shares, np.append(0, sizes.cumsum()), random.integers(1 << 62)
+        plan = counts, shares, np.append(0, sizes.cumsum()), int(random.integers(1 << 62))
         offsets = np.zeros(sizes.sum() + 1, np.int64)
         _deal(*plan, offsets[1:], np.empty(0, np.int32))
         columns = np.empty(offsets.cumsum(out=offsets)[-1], np.int32)
