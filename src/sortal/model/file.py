@@ -29,9 +29,7 @@ def save(model: FittedModel, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> FittedModel:
     try:
         with Path(path).open("rb") as file:
-            start, content = file.read(9), b""
-            if start[8:] == b"{":  # reading a file afresh spares two copies of it
-                content = Path(path).read_bytes() if Path(path).is_file() else start + file.read()
+            content = file.read() if file.peek(9)[8:9] == b"{" else b""  # it may be a huge table
     except (OSError, ValueError) as error:  # the latter for a name that no file can have
         cause = getattr(error, "strerror", error)
         raise SortalError(f"Cannot read the model {path}: {cause}.") from None

@@ -16,6 +16,7 @@ from sortal.text.preparation import Preparation
 from sortal.training.contests import MOST_MEMBERS
 
 _MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
+_TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out score that matters
 
 # Work is tokens times blocks of 16 labels: what one pass over the words costs.
 _ALL_RECIPES_UP_TO = 3_000_000
@@ -23,11 +24,11 @@ _MANY_RECIPES_UP_TO = 20_000_000
 _BEST_WORK = 20  # times as much is allowed at effort best
 
 _CLEANED = {
-    "html": "without HTML",
-    "headers": "without headers",
-    "quotes": "without quoted replies",
-    "signatures": "without signatures",
-    "negation": "with negation marked",
+    "html": "words without HTML (SVM)",
+    "headers": "words without headers (SVM)",
+    "quotes": "words without quoted replies (SVM)",
+    "signatures": "words without signatures (SVM)",
+    "negation": "words with negation marked (SVM)",
 }
 
 
@@ -64,39 +65,35 @@ def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
 
 def _term_recipes(examples: Examples, most: int, best: bool) -> list[Recipe]:
     size = work(examples) // (_BEST_WORK if best else 1)
-    base = quick_recipe(len(examples.targets.labels))
+    svm, nbsvm = Svm(0.7, _TOLERANCE), NbSvm(0.5, _TOLERANCE, beta=1)
+    base = replace(quick_recipe(len(examples.targets.labels)), learner=svm)
     pairs = base.features
     words = replace(pairs, words=(1, 1))
     presence = replace(pairs, tf="binary", idf=False, l2=False)
     triples = replace(presence, words=(1, 3), l2=True)
     subwords = replace(pairs, words=(), subwords=(2, 5))
     plain_subwords = replace(subwords, idf=False)
-    nbsvm = NbSvm(0.5, beta=1)
     recipes = [base, Recipe(pairs, nbsvm, "word pairs (NB-SVM)")]
     if size > _MANY_RECIPES_UP_TO:
         return recipes
     recipes += [
-        Recipe(pairs, Svm(3), "word pairs (close-fitting SVM)"),
-        Recipe(words, Svm(0.7), "words (SVM)"),
+        Recipe(pairs, Svm(3, 3 * _TOLERANCE), "word pairs (close-fitting SVM)"),
+        Recipe(words, svm, "words (SVM)"),
         Recipe(words, Multinomial(0.1), "words (Naive Bayes)"),
         Recipe(replace(words, tf="binary", idf=False), nbsvm, "words (NB-SVM on presence)"),
     ]
     if size <= _ALL_RECIPES_UP_TO:
         recipes += [
-            Recipe(presence, NbSvm(0.03, beta=1), "word pairs (NB-SVM on presence)"),
+            Recipe(presence, replace(nbsvm, c=0.03), "word pairs (NB-SVM on presence)"),
             Recipe(subwords, nbsvm, "character n-grams (NB-SVM)"),
-            Recipe(plain_subwords, Svm(1), "character n-grams (SVM)"),
+            Recipe(plain_subwords, replace(svm, c=1), "character n-grams (SVM)"),
             Recipe(plain_subwords, nbsvm, "character n-grams (NB-SVM without idf)"),
             Recipe(triples, nbsvm, "word triples (NB-SVM)"),
             Recipe(triples, Multinomial(0.1), "word triples (Naive Bayes)"),
         ]
     common = common_cleaners(examples.rows.corpus.inputs.texts)
     cleaned = [
-        Recipe(
-            replace(words, preparation=Preparation((name,))),
-            base.learner,
-            f"words {_CLEANED[name]} (SVM)",
-        )
+        Recipe(replace(words, preparation=Preparation((name,))), svm, _CLEANED[name])
         for name in common
     ]
     return recipes[: most - len(cleaned)] + cleaned

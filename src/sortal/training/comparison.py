@@ -96,7 +96,7 @@ class _Comparer:
         report("Looking for duplicates")
         duplicates = find_duplicates(self.trials.examples.rows.corpus)
         parts = split(self.dataset, duplicates, folds, self.settings.seed)
-        if len(parts.folds) < (1 if parts.kind == "newest" else 2):
+        if not parts.enough:
             raise SortalError(
                 "The rows are too few, or too alike in text, group or date, to hold any out. "
                 "Nothing can be compared without more of them."

@@ -30,6 +30,11 @@ class Split:
     duplicates: Ids
     units: Ids  # rows that are not independent: the user's groups, or else the duplicates
 
+    @property
+    def enough(self) -> bool:
+        """Whether the folds can give an estimate."""
+        return len(self.folds) >= (1 if self.kind == "newest" else 2)
+
 
 def split(dataset: Dataset, duplicates: Ids, count: int, seed: int) -> Split:
     units = duplicates if dataset.groups is None else dataset.groups

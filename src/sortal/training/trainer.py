@@ -68,7 +68,7 @@ class _Trainer:
         recipe = recipe and self.sources.attach(recipe)
         # The run gets a corpus of its own, so that the matrices do not live as long as the model.
         examples = replace(self.examples, rows=Corpus(self.dataset.inputs).rows())
-        if parts is None or len(parts.folds) < (1 if parts.kind == "newest" or self.costly else 2):
+        if parts is None or not (parts.folds if self.costly else parts.enough):
             recipe = recipe or quick_recipe(len(self.targets.labels))
             model = self._within_size(self._unvalidated(recipe))
             run = Run(self.dataset, examples, (recipe,), 0, parts, None, self.losses)
