@@ -1,8 +1,9 @@
 """Times every command and function, each beside a peer or the cost of merely reading its input.
 
 A case is JOB/INPUT. Name cases with patterns, such as "auto/*" or "*/hindi"; --list shows them.
-A name without a wildcard may pair any job with any input. The data folder needs sst2, agnews,
-20news, banking77, waimai, goemotions and sms.
+A name without a wildcard may pair any job with any input. --growth times each job on 100 rows, on
+one input and on ten times that. The data folder needs sst2, agnews, 20news, banking77, waimai,
+goemotions and sms.
 """
 
 import argparse
@@ -15,7 +16,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import unicodedata
 from collections.abc import Callable
 from fnmatch import fnmatch
 from functools import cache, cached_property, partial
@@ -26,77 +26,14 @@ import common
 import numpy as np
 import peers
 import polars as pl
+from inputs import INPUTS, ROLES, Frames
 
 import sortal
 from sortal.runtime.threads import limit_threads, thread_count
 
 Work = Callable[[], object]
-Frames = Callable[[str], pl.DataFrame]
 
 M_PERTURB = -6  # glibc's
-LATIN = "abcdefghijklmnopqrstuvwxyz"
-CYRILLIC = str.maketrans(LATIN, "абцдефгхийклмнопярстувшжыз")
-DEVANAGARI = str.maketrans(LATIN, "ाबचदेफगहिजकलमनोपखरसतुवभशयझ")
-GERMAN = str.maketrans({"z": "ß", "b": "ß", "y": "ü"})
-ACCENTS = str.maketrans({"e": unicodedata.normalize("NFD", "é")})
-EMOJI = " 😀👍🏽❤️👨‍👩‍👧🇩🇪 "
-PAGE = '<html><style>p {{margin: 0}}</style><p class="a">{}&nbsp;<a href="/x">more</a></p></html>'
-TEMPLATE = "Dear customer, your order {} is on its way and should arrive within three days. {}"
-
-
-def respelled(change: Callable[[str], str]) -> Callable[[Frames], pl.DataFrame]:
-    return lambda read: read("agnews").with_columns(
-        text=pl.Series(map(change, read("agnews")["text"]))
-    )
-
-
-def tenfold(frame: pl.DataFrame) -> pl.DataFrame:
-    """Each new text is the halves of two of one label, so that few rows are duplicates."""
-    rows = pl.concat([frame] * 10)
-    half = pl.col("text").str.len_chars() // 2
-    ends = pl.col("text").str.slice(half).shuffle(0).over("label")
-    return rows.with_columns(text=pl.col("text").str.head(half) + ends)
-
-
-def thousand_labels(rows: int) -> pl.DataFrame:
-    """Twelve words a text: a third from twenty of its label's, the rest by Zipf's law."""
-    random = np.random.default_rng(0)
-    labels, own = np.arange(rows) % 1000, random.integers(0, 20_000, (1000, 20))
-    telling = own[labels[:, None], random.integers(0, 20, (rows, 4))]
-    words = random.permuted(np.hstack([telling, random.zipf(1.2, (rows, 8)) % 20_000]), axis=1)
-    texts = [" ".join(f"w{word:x}" for word in row) for row in words.tolist()]
-    return pl.DataFrame({"text": texts, "label": [f"label {label}" for label in labels]})
-
-
-def templated(frame: pl.DataFrame) -> pl.DataFrame:
-    number = pl.int_range(pl.len()) * 7919
-    return frame.with_columns(text=pl.format(TEMPLATE, number, pl.col("text").str.head(12)))
-
-
-def with_columns(frame: pl.DataFrame) -> pl.DataFrame:
-    row = pl.int_range(pl.len())
-    return frame.with_columns(sender=pl.format("user{}", row * 31 % 2000), size=row % 97)
-
-
-SETS = ("sst2", "agnews", "20news", "banking77", "waimai", "goemotions", "sms")
-INPUTS: dict[str, Callable[[Frames], pl.DataFrame]] = {
-    **{name: lambda read, name=name: read(name) for name in SETS},
-    **{f"{name}-x10": lambda read, name=name: tenfold(read(name)) for name in SETS},
-    "100-rows": lambda read: read("sst2").sample(100, seed=0),
-    "1000-labels": lambda _: thousand_labels(10_000),
-    "1000-labels-x10": lambda _: thousand_labels(100_000),
-    "cyrillic": respelled(lambda text: text.lower().translate(CYRILLIC).capitalize()),
-    "hindi": respelled(lambda text: text.lower().translate(DEVANAGARI)),
-    "german": respelled(lambda text: text.translate(GERMAN)),
-    "decomposed": respelled(lambda text: text.translate(ACCENTS)),
-    "emoji": respelled(lambda text: text.replace(" ", EMOJI, 5)),
-    "html": respelled(lambda text: PAGE.format(text.replace(" ", " <b>&amp;</b> ", 3))),
-    "duplicates": lambda read: pl.concat([read("agnews").sample(20, seed=0)] * 1500),
-    "templated": lambda read: templated(read("agnews")),
-    "extras": lambda read: with_columns(read("agnews")),
-    "groups": lambda read: with_columns(read("agnews")),
-}
-ROLES = {"extras": {"extra": ["sender", "size"]}, "groups": {"group": "sender"}}
 READERS = {"csv": pl.read_csv, "jsonl": pl.read_ndjson, "parquet": pl.read_parquet}
 READERS["xlsx"] = pl.read_excel
 WRITERS = {"csv": "write_csv", "jsonl": "write_ndjson", "parquet": "write_parquet"}
@@ -258,14 +195,18 @@ JOBS: dict[str, Callable[[Input], Work]] = {
     "cli-audit": command("audit DATA"),
     "cli-update": command("update MODEL DATA -o NEW"),
     "cli-info": command("info MODEL"),
+    "cli-recipes": command("recipes"),
 }
 
-UNTUNED = "cyrillic hindi german decomposed emoji html duplicates templated extras groups"
-COMMANDS = "cli-train cli-evaluate cli-compare cli-explain cli-audit cli-update cli-info"
+UNTUNED = "cyrillic hindi german decomposed emoji html duplicates templated ids books extras groups"
+COMMANDS = (
+    "cli-train cli-evaluate cli-compare cli-explain cli-audit cli-update cli-info cli-recipes"
+)
 PLAN = [  # jobs, their inputs, and what stands beside them
     ("quick auto", "100-rows sst2 waimai", "sklearn fit"),
     ("quick auto", "sst2-x10 agnews 20news goemotions 1000-labels 1000-labels-x10", "str.split"),
     ("quick", "20news-x10", "str.split"),
+    ("quick auto predict evaluate", "1000-tags", "str.split"),
     ("auto predict", UNTUNED, "str.split"),
     ("classifier compare refit audit", "sst2", "sklearn fit"),
     ("sgd", "sst2 banking77", "sklearn SGD"),
@@ -336,11 +277,19 @@ def measure(case: str, given: Input, clock: Callable[[Work], float]) -> dict[str
     return row | {"Time taken": common.times(ours / theirs)}
 
 
+def growth(job: str, sizes: list[Input], clock: Callable[[Work], float]) -> dict[str, str]:
+    taken = [seconds(JOBS[job](given), clock) for given in sizes]
+    common.announce(f"{job}: {', '.join(f'{each:.4f}' for each in taken)} s")
+    row = {f"{given.name}, ms": f"{1000 * t:,.1f}" for given, t in zip(sizes, taken, strict=True)}
+    return {"Job": job, **row, "Growth": common.times(taken[2] / taken[1])}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path, help="a subfolder a set, with train.parquet")
     parser.add_argument("cases", nargs="*", default=["*"], metavar="JOB/INPUT")
     parser.add_argument("--list", action="store_true", help="show the cases and stop")
+    parser.add_argument("--growth", metavar="INPUT", help="of the jobs of the cases, on this input")
     parser.add_argument("--cpu", action="store_true", help="CPU time on one thread; no commands")
     parser.add_argument("--profile", action="store_true", help="profile on one thread")
     arguments = parser.parse_intermixed_args()
@@ -356,9 +305,13 @@ def main() -> None:
         path = arguments.data_folder / name / "train.parquet"
         return pl.read_parquet(path, columns=["text", "label"])
 
-    rows = {}
+    rows, clock = {}, cpu_seconds if alone else common.seconds_of
     threads = 1 if alone else min(common.THREADS, thread_count())
     with tempfile.TemporaryDirectory() as scratch, limit_threads(threads):
+        if name := arguments.growth:
+            sizes = [Input(size, read, Path(scratch)) for size in ("100-rows", name, f"{name}-x10")]
+            jobs = dict.fromkeys(case.partition("/")[0] for case in cases)
+            return print(common.markdown_table([growth(job, sizes, clock) for job in jobs]))
         for name in dict.fromkeys(case.partition("/")[2] for case in cases):
             given = Input(name, read, Path(scratch))
             for case in (case for case in cases if case.endswith(f"/{name}")):
@@ -366,7 +319,7 @@ def main() -> None:
                     print(case)
                     profile(JOBS[case.partition("/")[0]](given))
                 else:
-                    rows[case] = measure(case, given, cpu_seconds if alone else common.seconds_of)
+                    rows[case] = measure(case, given, clock)
     print(common.markdown_table([rows[case] for case in cases if case in rows], text_columns=2))
     return None
 
