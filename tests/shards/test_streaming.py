@@ -107,9 +107,10 @@ def test_held_out_rows_are_counted_once(sorted_file):
     assert ours.head.counts.sum() == theirs.head.counts.sum()
 
 
-def test_the_model_is_an_ordinary_one(sorted_file, tmp_path):
+@pytest.mark.parametrize("recipe", [None, "tfidf+stop:logistic"])
+def test_the_model_is_an_ordinary_one(sorted_file, tmp_path, recipe):
     test = NEW_TEXTS, NEW_LABELS
-    model = sortal.train(sorted_file, memory="1GB", accept_precision=0.9, test=test)
+    model = sortal.train(sorted_file, memory="1GB", recipe=recipe, accept_precision=0.9, test=test)
     model.save(tmp_path / "model.sortal")
     loaded = sortal.load(tmp_path / "model.sortal")
     scores = loaded.evaluate(*test).to_dict()

@@ -220,6 +220,8 @@ def test_the_estimate_is_withdrawn_or_measured_again():
     assert model.estimate.value == pytest.approx(accuracy(model, texts, labels))
     with pytest.raises(sortal.SortalError, match="Every row of the holdout repeats"):
         model.update(*new, holdout=new)
+    with pytest.raises(sortal.SortalError, match="Set some rows aside"):
+        model.update(*new, holdout=0.2)
 
 
 def test_a_promise_needs_a_holdout_or_is_dropped():

@@ -17,6 +17,7 @@ from sortal.api.model import Model
 from sortal.api.options import announce, load_test
 from sortal.api.outputs import FileName
 from sortal.errors import SortalError
+from sortal.features.featurizer import Features
 from sortal.model.recipe import Recipe
 from sortal.report.comparison_text import describe_comparison
 from sortal.report.layout import shown
@@ -152,6 +153,8 @@ def _job(
     if plan.cause:
         logging.getLogger("sortal").warning("%s", plan.cause)
     features, hold_out = [recipe.features for recipe in recipes], settings.effort != "quick"
+    if settings.accept_precision is not None:
+        features.append(Features())  # the plain words, which tell what is off topic
     with start_workers(budget, plan.cluster) as workers:
         intake = take_in(workers, plan.paths, reading, features, hold_out, settings.seed)
         announce(intake.notices)

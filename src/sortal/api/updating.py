@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -57,17 +58,13 @@ def next_model(
     labels: Any = None,
     *,
     corrections: bool | None = None,
-    feedback: int | None = None,
     holdout: Any = None,
     drop_promise: bool = False,
     seed: int = 0,
     threads: int | None = None,
     **options: Unpack[ReadOptions],
 ) -> tuple[FittedModel, Update]:
-    """The work of `Model.update`. `old` stays as it was, and the new model is warm.
-
-    `feedback` goes on its card, to mark how far into a log of corrections it has got.
-    """
+    """The work of `Model.update`. `old` stays as it was, and the new model is warm."""
     check_updatable(old)
     if old.promise and holdout is None and not drop_promise:
         raise SortalError(
@@ -77,21 +74,22 @@ def next_model(
         )
     if seed < 0:
         raise SortalError(f"The seed must be 0 or more, not {seed}.")
+    if isinstance(holdout, Real):
+        raise SortalError(
+            f"The holdout is a table, or a pair of texts and labels, not a share ({holdout}). "
+            "Set some rows aside, and pass those."
+        )
     with limit_threads(threads):
         dataset = labelled_for(old, old.labels, data, labels, options)
         known = dataset.targets.labels
         announce(_lookalikes(old.labels, known[len(old.labels) :]))
-        held = (
-            None
-            if holdout is None
-            else labelled_for(old, known, *data_and_labels(holdout), options)
-        )
+        held = None
+        if holdout is not None:
+            held = labelled_for(old, known, *data_and_labels(holdout), options)
         corrections = len(dataset) == 1 if corrections is None else corrections
         start = replace(old, promise=None, lexicon=None) if drop_promise else old
         with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
             new = updated(start, dataset, corrections=corrections, seed=seed)
-        if feedback is not None:
-            new = replace(new, card=replace(new.card, feedback=feedback))
         if held is not None:
             from sortal.training.updates.holdout import measured_again
 

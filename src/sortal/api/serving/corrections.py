@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from sortal.api.serving.journal import NUMBER, Record
@@ -58,7 +59,8 @@ def taught(served: Served, records: list[Record]) -> FittedModel:
         data, text = served.data(rows)
         known = fitted.schema, fitted.labels, fitted.multi_label
         dataset = load_labelled(data, labels, Reading(text=text), *known)  # with no notices logged
-        return next_model(fitted, dataset, corrections=True, feedback=max(numbers))[0]
+        marked = replace(fitted, card=replace(fitted.card, feedback=max(numbers)))
+        return next_model(marked, dataset, corrections=True)[0]
 
     try:
         fitted = learn(fitted, usable) if usable else fitted
