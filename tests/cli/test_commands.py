@@ -194,3 +194,10 @@ def test_ctrl_c_is_not_a_failed_gate(cli, model_file, monkeypatch):
 def test_help_and_version(cli):
     assert cli("--version") == (0, f"sortal {sortal.__version__}\n", "")
     assert all(command in cli("--help").out for command in ("train", "predict", "evaluate", "info"))
+
+
+def test_a_few_rows_are_not_passed_off_as_corrections(cli, quick_model):
+    quick_model.save("model.sortal")
+    write_csv(Path("fix.csv"), text=["charged twice", "a refund"], label=["app", "account"])
+    assert "pass --corrections" in cli("update", "model.sortal", "fix.csv").out
+    assert "--corrections" not in cli("update", "model.sortal", "fix.csv", "--corrections").out

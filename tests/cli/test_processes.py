@@ -58,6 +58,13 @@ def test_slow_libraries_load_only_when_needed():
     assert done.returncode == 0, done.stderr
 
 
+def test_predict_imports_nothing_of_training_or_reports(model_file):
+    done = run("-X", "importtime", "-m", "sortal", "predict", model_file, TICKETS)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "sortal.api.columns" in imported
+    assert not imported & {"sortal.training", "sortal.diagnosis", "sortal.report", "rich"}
+
+
 def test_works_where_no_folder_can_be_written(tmp_path, quick_model):
     """Files stand where the cache folders would go, which stops even the root user."""
     package = tmp_path / "site/sortal"

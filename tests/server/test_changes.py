@@ -113,11 +113,15 @@ def test_what_is_not_on_disk_is_not_acknowledged(serve, path, wrong, monkeypatch
     assert call.service.journal.path.read_bytes() == b""
 
 
-def test_rows_are_learned(serve, columns_model):
+def test_rows_are_learned(serve, columns_model, caplog):
+    caplog.set_level("INFO", "sortal")
     call = serve(columns_model, token="t")
     row = {"subject": "urgent outage", "body": None, "plan": "free", "amount": 2}
     assert call("/feedback", {"row": row, "label": "gold desk"}).json["predicted"] == "gold desk"
     assert call("/feedback", {"text": "a lone text", "label": "free desk"}).json["applied"]
+    assert [line for line in caplog.messages if "Compiling" not in line] == [
+        "Learned 1 correction."
+    ] * 2
 
 
 def test_a_multi_label_model_learns_a_list(serve):

@@ -41,7 +41,8 @@ def test_rows_with_several_columns(serve, columns_model):
     rows = [{"subject": "help", "body": None, "plan": p, "amount": 3} for p in ("gold", "free")]
     assert_same(reply := call("/predict", {"rows": rows}), columns_model, rows)
     assert [one["predicted"] for one in reply.json["predictions"]] == ["gold desk", "free desk"]
-    assert "`body`" in call("/predict", {"rows": [{"subject": "help"}]}).json["detail"]
+    lacking = call("/predict", {"rows": [{"subject": "help"}]}).json["detail"]
+    assert lacking == "`rows[0]` lacks the column `body`. Send null if it has no value."
     wrong = call("/predict", {"rows": [rows[0] | {"amount": PRIVATE}]})
     assert wrong.status == 409 and "amount" in wrong.text and PRIVATE not in wrong.text
 

@@ -14,7 +14,6 @@ from typing import Any
 
 from sortal.errors import SortalError
 from sortal.runtime.progress import listening
-from sortal.tables.wording import printable
 
 
 class _Notices(logging.Handler):
@@ -31,6 +30,8 @@ def show_notices() -> None:
 
 
 def complain(message: str) -> None:
+    from sortal.tables.wording import printable
+
     print(printable(message, keep="\n"), file=sys.stderr, flush=True)
 
 
@@ -76,6 +77,8 @@ def _spinner(status: str) -> Iterator[None]:
     from rich.live import Live
     from rich.spinner import Spinner
     from rich.text import Text
+
+    from sortal.tables.wording import printable
 
     spinner = Spinner("dots", Text(status))
     live = Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -8,6 +8,8 @@ from sortal.cli.command import Flag, command
 from sortal.cli.console import print_result, working
 from sortal.cli.train import saved_line
 
+_FEW_ROWS = 100  # so few are often mistakes, which the user expects to see mended
+
 
 @command(
     flags.MODEL,
@@ -32,4 +34,7 @@ def update(
         check_output(output, [*data, *options.get("holdout", ())])
     with working("Reading"), editing(model, output) as loaded:
         result = loaded.update(data, **options)
-    print_result(result if as_json else f"{result}\n{saved_line(output or model)}", as_json)
+    lines = [str(result), saved_line(output or model)]
+    if result.missed is None and result.rows <= _FEW_ROWS:
+        lines.insert(1, "These rows may still get other labels. To make sure, pass --corrections.")
+    print_result(result if as_json else "\n".join(lines), as_json)

@@ -14,7 +14,7 @@ from sortal.api.serving.service import Service
 from sortal.errors import SortalError
 from sortal.runtime.threads import limit_threads
 from sortal.server.access import TOKEN_VARIABLE, host_names, is_loopback
-from sortal.server.app import BODY_BYTES, create_app
+from sortal.server.app import create_app
 
 _BACKLOG = 2048
 
@@ -40,9 +40,9 @@ def run(
     service: Service,
     listener: socket.socket,
     *,
-    token: str | None = None,
-    allowed_hosts: Sequence[str] = (),
-    max_body: int = BODY_BYTES,
+    token: str | None,
+    allowed_hosts: Sequence[str],
+    max_body: int,
 ) -> None:
     address, port = listener.getsockname()[:2]
     checks_host = allowed_hosts or (is_loopback(address) and not token)

@@ -102,9 +102,7 @@ def decoded(decoder: msgspec.json.Decoder[Any], body: bytes) -> Any:
         mended = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
         return decoder.decode(mended)
     except msgspec.ValidationError as error:
-        if str(error).startswith("Object contains unknown field"):
-            raise _expected(decoder.type.__struct_fields__) from None
-        raise SortalError(f"{error}.") from None
+        raise SortalError(_reworded(str(error), decoder.type.__struct_fields__)) from None
     except (ValueError, RecursionError, msgspec.DecodeError):
         raise MalformedError("The body is not valid JSON in UTF-8.") from None
 
@@ -116,8 +114,12 @@ def either(request: Any, first: str, second: str) -> Any:
     return other if one is UNSET else one
 
 
-def _expected(fields: Sequence[str]) -> SortalError:
-    return SortalError(f"The body has an unknown key. It takes `{'`, `'.join(fields)}`.")
+def _reworded(problem: str, keys: Sequence[str]) -> str:
+    if problem.startswith("Object contains unknown field"):
+        return f"The body has an unknown key. It takes `{'`, `'.join(keys)}`."
+    if lacking := re.match(r"Object missing required field (`.*`) - at `\$\.(.*)`", problem):
+        return f"`{lacking[2]}` lacks the column {lacking[1]}. Send null if it has no value."
+    return f"{problem}."
 
 
 encoded = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode  # for NumPy's
