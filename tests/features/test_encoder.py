@@ -3,10 +3,12 @@ import logging
 import shutil
 import string
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from pretrained import (
     HEADS,
     LONGEST,
@@ -23,9 +25,11 @@ from support import topical
 
 from sortal import SortalError
 from sortal.errors import DamagedModelError
+from sortal.features.pretrained import hub
 from sortal.features.pretrained.encoder import Reader
 from sortal.features.pretrained.encoder_files import open_encoder
 from sortal.features.pretrained.quantisation import Table
+from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
 
@@ -86,6 +90,15 @@ def test_embeddings_match_a_plain_bert(tmp_path, pooling, pool):
     assert 0.999 < (embed(rounded, TEXTS) * expected).sum(axis=1).min() < 0.999999
 
 
+def test_weights_may_be_in_bfloat16(tmp_path):
+    arrays = write_encoder(tmp_path)
+    expected = embed(open_encoder(str(tmp_path), int8=False), TEXTS)
+    halves = {name: array.astype("bfloat16") for name, array in arrays.items()}
+    safetensors.numpy.save_file(halves, tmp_path / "model.safetensors")
+    found = embed(open_encoder(str(tmp_path), int8=False), TEXTS)
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
 def test_a_text_gets_the_same_vector_alone_in_a_batch_and_on_any_threads(folder):
     encoder, texts = open_encoder(str(folder)), topical(60)[0] + TEXTS
     with limit_threads(3):
@@ -144,6 +157,16 @@ def test_a_download_is_announced_and_waits_for_the_first_embedding(fake_hub, cap
     assert fake_hub.downloads == []
     assert np.array_equal(embed(loaded, TEXTS), embed(encoder, TEXTS))
     assert sorted(fake_hub.downloads) == ["config.json", "model.safetensors", "tokenizer.json"]
+
+
+def test_a_downloads_progress_is_heard_from_any_thread_and_never_goes_back():
+    need_extra()
+    said = []
+    with listening(said.append), ThreadPoolExecutor(1) as pool:
+        bar = hub._bar("tiny")
+        for size in 4e6, 2e6:
+            pool.submit(bar(total=9e6).update, size).result()
+    assert said == ["Downloading tiny: 4 of 9 MB"] * 2
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json", "config.json"])
@@ -238,10 +261,11 @@ def test_a_tokenizer_may_space_out_punctuation_but_not_keep_doubling_the_text(fo
             with_steps(folder, *[step] * 5)
 
 
-def test_a_mistyped_folder_is_not_sought_on_the_hub(tmp_path):
-    need_extra()
+def test_a_file_or_a_mistyped_folder_is_not_sought_on_the_hub(folder):
     with pytest.raises(SortalError, match="neither a folder nor"):
-        open_encoder(str(tmp_path / "missing"))
+        open_encoder(str(folder / "missing"))
+    with pytest.raises(SortalError, match=r"is a file\. Give the folder"):
+        open_encoder(str(folder / "model.safetensors"))
 
 
 @needs_download

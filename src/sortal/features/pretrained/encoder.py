@@ -202,7 +202,7 @@ class SentenceEncoder:
 
 
 def import_libraries() -> None:
-    """Before a download that would be wasted without them."""
+    """Before a download that would be wasted without them. onnx also teaches NumPy bfloat16."""
     for package in "onnxruntime", "onnx", "tokenizers":
         hub.import_pretrained(package, "encoder")
 

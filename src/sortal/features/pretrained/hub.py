@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import importlib
 import json
 import logging
@@ -83,9 +84,12 @@ class Source:
 
 def locate(name: str) -> Source:
     """A folder if there is one; else the hub's newest revision or, offline, the cached one."""
-    if Path(name).expanduser().is_dir():
-        folder = Path(name).expanduser().resolve()
+    path = Path(name).expanduser()
+    if path.is_dir():
+        folder = path.resolve()
         return Source(folder.name, "", _files_in(folder), folder)
+    if path.is_file():
+        raise SortalError(f"{name} is a file. Give the folder that holds all the model's files.")
     if not is_hub_name(name):
         raise SortalError(
             f"{name!r} is neither a folder nor the name of a model on the Hugging Face Hub, "
@@ -130,6 +134,8 @@ def _download(name: str, revision: str, file: str, advice: str) -> Path:
 def _bar(name: str) -> Any:
     """A progress bar that draws nothing, and reports as other long work does."""
     base = importlib.import_module("tqdm").tqdm
+    # Large files come with two bars at once, which are updated from the downloader's own threads.
+    caller, furthest = contextvars.copy_context(), [0]
 
     class Bar(base):  # type: ignore[misc,valid-type]
         def __init__(self, *_: Any, **options: Any) -> None:
@@ -138,7 +144,9 @@ def _bar(name: str) -> Any:
 
         def update(self, n: int = 1) -> None:
             self.done += n
-            report(f"Downloading {name}: {self.done / 1e6:.0f} of {self.size / 1e6:.0f} MB")
+            furthest[0] = max(furthest[0], self.done)
+            status = f"Downloading {name}: {furthest[0] / 1e6:.0f} of {self.size / 1e6:.0f} MB"
+            caller.copy().run(report, status)
 
     return Bar
 
@@ -154,5 +162,6 @@ def _failure(name: str, error: Exception, advice: str) -> SortalError:
     if status in (401, 403, 404):
         reason = f"it is not there, or not open to you (HTTP {status}). Check the name"
     else:
-        reason = f"{first_line(error)}. Check the connection and the disk"
+        said = first_line(error.__cause__ or error).partition(". ")[0]  # the rest is advice
+        reason = f"{said}. Check the connection and the disk"
     return SortalError(f"Cannot download {name} from the Hugging Face Hub: {reason}{advice}")

@@ -31,7 +31,7 @@ class Tokenizer:
             self._tokenizer = library.Tokenizer.from_str(definition)
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(longest)
-            self._tokenizer.encode_special_tokens = True  # "[SEP]" or "<s>" in a text is text
+            self._tokenizer.encode_special_tokens = True  # "[SEP]" in a text is text
             model = settings["model"]
             if model.get("dropout"):
                 self._tokenizer.model.dropout = None
