@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sortal.errors import SortalError
 from sortal.tables import limits
-from sortal.tables.formats import delimited
+from sortal.tables.formats import delimited, files
 from sortal.tables.loading import Reading, load_rows, load_training
 
 HEADER = ("text", "label")
@@ -38,11 +38,6 @@ def test_separators_line_ends_and_headers(rows, save, pairs, header, separator, 
 def test_encodings(rows, save, pairs, encoding):
     rows = [(f"{text}, déjà payé à l’hôtel 5 €", label) for text, label in rows]
     assert pairs(load_training(save(written([HEADER, *rows]).encode(encoding)))) == rows
-
-
-def test_accent_far_into_the_file(rows, save):
-    content = written([HEADER, *rows * 2_000, ("un café", "login")])
-    assert load_training(save(content)).inputs.texts[24_000] == "un café"
 
 
 def test_named_encoding_and_notice(rows, save):
@@ -195,3 +190,15 @@ def test_both_readers_agree(save, monkeypatch, body, separator):
     with monkeypatch.context() as patch:
         patch.setattr(delimited._Blocks, "read_regular", lambda self: None)
         assert outcome() == fast
+
+
+def test_only_the_start_of_a_file_names_its_encoding(rows, save, monkeypatch):
+    monkeypatch.setattr(files, "BATCH_BYTES", 100)
+    content = written([HEADER, *rows, ("un café", "login")])
+    assert load_rows(save(content))["text"][-1] == "un café"
+    with pytest.raises(SortalError, match=r"line 14: .*--encoding"):
+        load_rows(save(content.encode("cp1252")))
+
+
+def test_control_codes_do_not_make_a_file_binary(save):
+    assert load_rows(save("text,label\n\x1b[2Ja\x07,x\n")).rows() == [("\x1b[2Ja\x07", "x")]

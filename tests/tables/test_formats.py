@@ -192,3 +192,21 @@ def test_a_folder_of_splits_is_pointed_out(save, tmp_path):
     for name in ("train/a", "train/b", "test/a"):
         save("some text", f"{name}/1.txt")
     assert load_training(tmp_path).notices[1].endswith(f"pass {tmp_path / 'train'}")
+
+
+ALTERNATIVES = "Content-Type: multipart/alternative; boundary=x\n\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "rest"),
+    [
+        ("\ufeff", "\ncafé"),
+        ("\r\n", "Content-Type: text/plain; charset=unknown-8bit\n\ncafé"),
+        ("", f"{ALTERNATIVES}café"),
+        ("", f"{ALTERNATIVES}--x\n\n \n--x\nContent-Type: text/html\n\n<p>café</p>\n--x--"),
+    ],
+    ids=["byte-order mark", "blank first line", "no parts", "blank plain part"],
+)
+def test_untidy_mail(save, before, rest):
+    path = save(f"{before}From: Lee, Ann <ann@example.org>\nSubject: Hi\n{rest}", "a.eml")
+    assert load_rows(path).row(0)[1:4] == ("Hi", "café", "ann@example.org")

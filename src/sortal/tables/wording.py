@@ -6,9 +6,11 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from sortal.runtime.arrays import Array
-from sortal.tables.dataset import Origins
+if TYPE_CHECKING:  # `sortal --help` imports this file, and must not wait for numpy
+    from sortal.runtime.arrays import Array
+    from sortal.tables.dataset import Origins
 
 # Control codes, line separators, direction overrides and, since they cannot be encoded, surrogates.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

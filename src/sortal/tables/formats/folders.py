@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import email
 import email.policy
-import email.utils
 import encodings
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import replace
 from email.message import EmailMessage
@@ -24,6 +25,7 @@ from sortal.tables.table import Table
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+_ADDRESS = re.compile(r'[^\s<>(),"]+@[^\s<>(),"]+')
 _TEXT_COLUMNS = ("file", "text", "label")
 _MAIL_COLUMNS = ("file", "subject", "body", "sender", "attachments", "label")
 
@@ -87,13 +89,14 @@ def _row(path: Path, file: Source) -> dict[str, Any]:
     if not _is_mail(path):
         return dict.fromkeys(("text", "body"), _text_of(data, file.reading.encoding, file))
     try:
+        data = data.removeprefix(BOM_UTF8).lstrip()  # or the headers would be taken for the body
         message = email.message_from_bytes(data, policy=email.policy.default)
-        # The raw header, since the strict address parser raises on many a real one.
+        # The raw header, since the standard parsers fail on many a real one, as on `Lee, Ann <a@b>`.
         sender = next((value for name, value in message.raw_items() if name.lower() == "from"), "")
         return {
             "subject": str(message["subject"] or ""),
-            "body": _body(message, file),
-            "sender": email.utils.parseaddr(sender)[1].lower(),
+            "body": _body(message, "plain", file) or _body(message, "html", file),
+            "sender": "".join(_ADDRESS.findall(sender[:1000])[-1:]).lower(),
             "attachments": sum(1 for _ in message.iter_attachments()),
         }
     except (ValueError, LookupError, AttributeError, AssertionError, RecursionError) as error:
@@ -109,15 +112,16 @@ def _text_of(data: bytes, encoding: str | None, file: Source, errors: str = "str
         raise file.undecodable(str(encoding)) from None
 
 
-def _body(message: EmailMessage, file: Source) -> str:
-    part: Any = message.get_body(("plain", "html"))
+def _body(message: EmailMessage, kind: str, file: Source) -> str:
+    is_broken = message.get_content_maintype() == "multipart" and not message.is_multipart()
+    part: Any = message if is_broken else message.get_body((kind,))
     if part is None:
         return ""
     declared = encodings.search_function(part.get_content_charset(""))  # not "unknown-8bit"
     encoding = declared.name if declared else file.reading.encoding
     text = _text_of(part.get_payload(decode=True), encoding, file, "replace")
-    if part.get_content_subtype() != "html":
-        return text
+    if kind == "plain":
+        return text if text.strip() else ""
     page = _VisibleText()
     page.feed(text)
     page.close()
