@@ -48,7 +48,7 @@ def private_folder() -> Iterator[Path]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not _is_inside(error, folder):
             raise
         raise SortalError(
-            f"There is no room left in {folder.parent} for temporary files, which take about "
+            f"There is no room left in {folder.parent} for temporary files, which take up to "
             "seven times the size of the text. Set TMPDIR to a folder on a larger disk."
         ) from None
     finally:
