@@ -65,11 +65,12 @@ def test_json_label_may_be_a_list_in_some_rows(save):
         ('{"text": "a"}\n{"text": }\n', "a.jsonl", "line 2: it is not valid JSON"),
         ('{"text": "a"}\n5\n', "a.jsonl", "line 2: each row must be an object"),
         ('{"a": ' + "[" * 150 + "]" * 150 + "}", "a.jsonl", "nested over the limit"),
+        ("\xa0\n", "a.jsonl", "no rows"),
         ("[" * 100_000, "a.json", "nested over the limit"),
         ("PAR1 and no more", "a.parquet", "damaged"),
         (b"PK\x03\x04 and no more", "a.xlsx", "not a workbook"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_damaged_files(save, content, name, message):
     with pytest.raises(SortalError, match=message):

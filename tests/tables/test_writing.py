@@ -205,3 +205,8 @@ def test_a_workbook_keeps_types_and_awkward_text(tmp_path):
     frame = pl.DataFrame(columns | {"day": [day] * 3, "at": [moment] * 3})
     write_table(frame.with_columns(id=10**17 + 1), tmp_path / "a.xlsx")
     assert load_rows(tmp_path / "a.xlsx").rows() == [(*r, str(10**17 + 1)) for r in frame.rows()]
+
+
+def test_json_rows_without_keys_are_kept(save, capsys):
+    assert rewrite([save('{"text": "a"}\n' + "{}\n" * 80 + "{}", "a.jsonl")]) == 82
+    assert capsys.readouterr().out.count("\n,0,0.9") == 81

@@ -68,7 +68,7 @@ class Census:
     multi_label: bool = False
     names: dict[Any, Doubles] = field(default_factory=dict)
     reasons: Counter[str] = field(default_factory=Counter)
-    gone: list[Origins] = field(default_factory=list)  # a shard's first rows that are left out
+    gone: list[Origins] = field(default_factory=list)  # each shard's first left-out rows
     details: dict[str, None] = field(default_factory=dict)
     notices: dict[str, str] = field(default_factory=dict)  # the first of each kind
 
@@ -97,8 +97,7 @@ class Census:
         if len(self.names) > _SPELLINGS_A_LABEL * limits.LABELS:  # before ids fill the memory
             check_label_count(len(self.names), schema)
         self.reasons += other.reasons
-        if sum(len(origins.rows) for origins in self.gone) < _PLACES_SHOWN:
-            self.gone += other.gone
+        self.gone += other.gone
         self.details |= other.details
         for kind, notice in other.notices.items():
             self.notices.setdefault(kind, notice)

@@ -14,15 +14,15 @@ from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
 from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
 from sortal.tables.columns.labels import Mentions, mentions_from, mentions_from_marks
-from sortal.tables.columns.nesting import refuse_objects, with_fields, written_lists
-from sortal.tables.columns.quantities import holds_quantities, quantities
-from sortal.tables.columns.roles import Roles
+from sortal.tables.columns.nesting import written_lists
+from sortal.tables.columns.quantities import quantities
+from sortal.tables.columns.roles import choose_columns
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.names import is_unnamed
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
-from sortal.tables.wording import counted, listed, places, quoted
+from sortal.tables.wording import counted, listed, places
 
 _MARKS = {"": np.nan, **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1.0)}
 _MARKS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
@@ -34,8 +34,7 @@ def draft_from(
     """`mentions` are labels given apart from the table. `model` is None in training."""
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
-    table = with_fields(table, reading, model)
-    schema = _schema(table, reading, model, find_label=mentions is None)
+    table, schema = choose_columns(table, reading, model, find_label=mentions is None)
     if mentions is None:
         mentions = mentions_in(table, schema.label, reading.label_separator)
     repeated = _header_rows(table, schema)
@@ -45,33 +44,17 @@ def draft_from(
     times = quantities(table, table.require(reading.date), reading) if reading.date else None
     optional = {"without a weight": weights, "without a date": times}
     unusable = {why: np.isnan(values) for why, values in optional.items() if values is not None}
-    return Draft(
-        _inputs(table, schema, reading),
-        mentions,
-        table.origins,
-        schema,
-        weights,
-        _groups(table.frame[table.require(reading.group)]) if reading.group else None,
-        times,
-        (
-            summary(table.frame.height, table.details, schema),
-            *table.notices,
-            *_spills(table, schema),
-        ),
-        {"repeating the header": repeated, **unusable},
-    )
-
-
-def schema_for(table: Table, model: Schema, reading: Reading) -> Schema:
-    """The columns of `table` that stand for the model's."""
-    return _schema(with_fields(table, reading, model), reading, model, find_label=False)
+    unusable = {"repeating the header": repeated, **unusable}
+    groups = _groups(table.frame[table.require(reading.group)]) if reading.group else None
+    notices = summary(len(repeated), table.details, schema), *table.notices, *_spills(table, schema)
+    inputs = _inputs(table, schema, reading)
+    return Draft(inputs, mentions, table.origins, schema, weights, groups, times, notices, unusable)
 
 
 def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
     if not table.frame.height:
         return without_extras(Texts.from_strings([]), model)
-    table = with_fields(table, reading, model)
-    inputs = _inputs(table, _schema(table, reading, model, find_label=False), reading)
+    inputs = _inputs(*choose_columns(table, reading, model), reading)
     check_text_sizes(inputs.texts, table.origins)
     return inputs
 
@@ -89,44 +72,16 @@ def mentions_in(table: Table, columns: Sequence[str], separator: str | None) -> 
     return mentions_from(column, separator)
 
 
-def _schema(table: Table, reading: Reading, model: Schema | None, find_label: bool) -> Schema:
-    remembered = model or Schema()
-    text, label = (tuple(map(table.require, names)) for names in (reading.text, reading.label))
-    extras = (*remembered.categories, *remembered.numbers) if model else reading.extra
-    extras = tuple(dict.fromkeys(map(table.require, extras)))
-    if not text or (find_label and not label):
-        others = (reading.weight, reading.group, reading.date)
-        roles = Roles(table, {*extras, *map(table.require, filter(None, others))})
-        found = filter(None, map(table.find, remembered.label))
-        known_label = label or tuple(name for name in found if not is_unnamed(name))
-        text = text or tuple(map(table.require, roles.text(remembered.text, known_label)))
-        if find_label and not label:
-            label = tuple(map(table.require, roles.label(remembered.label, text)))
-    if shown := [name for name in label if name in (*text, *extras)]:
-        raise SortalError(
-            f"The column {quoted(shown[0])} is the label, so the model cannot also be shown it."
-        )
-    refuse_objects(table, {"--text": text, "--label": label})
-    if model:
-        return Schema(text, label, model.categories, model.numbers, reading.label_separator)
-    numbers = tuple(name for name in extras if holds_quantities(table.frame[name]))
-    categories = tuple(name for name in extras if name not in numbers)
-    return Schema(text, label, categories, numbers, reading.label_separator)
-
-
 def _inputs(table: Table, schema: Schema, reading: Reading) -> Inputs:
-    frame = table.frame
-    text, *others = (as_text(frame[name]).fill_null("") for name in schema.text)
+    def cells(name: str) -> pl.Series:
+        return as_text(table.frame[table.require(name)]).fill_null("")
+
+    text, *others = map(cells, schema.text)
     for other in others:
         text = text + "\n" + other
-    return Inputs(
-        to_texts(text),
-        {
-            n: to_texts(as_text(frame[table.require(n)]).str.strip_chars())
-            for n in schema.categories
-        },
-        {n: quantities(table, table.require(n), reading) for n in schema.numbers},
-    )
+    categories = {name: to_texts(cells(name).str.strip_chars()) for name in schema.categories}
+    numbers = {name: quantities(table, table.require(name), reading) for name in schema.numbers}
+    return Inputs(to_texts(text), categories, numbers)
 
 
 def _spelled_labels(value: Any) -> Any:

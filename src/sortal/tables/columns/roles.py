@@ -11,7 +11,11 @@ import polars as pl
 
 from sortal.errors import SortalError
 from sortal.tables.cells import as_text
+from sortal.tables.columns.nesting import refuse_objects, with_fields
+from sortal.tables.columns.quantities import holds_quantities
+from sortal.tables.dataset import Schema
 from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, added_columns, folded, is_unnamed
+from sortal.tables.reading import Reading
 from sortal.tables.table import Table
 from sortal.tables.wording import flags, listed, quoted
 
@@ -23,8 +27,36 @@ _DATE = r"^(\w+,? )?(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?,? \d{4})([T
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}|\pL\S*"
 
 
+def choose_columns(
+    table: Table, reading: Reading, model: Schema | None, find_label: bool = False
+) -> tuple[Table, Schema]:
+    """`model` is None in training. The table gains the nested fields that were named."""
+    table, remembered = with_fields(table, reading, model), model or Schema()
+    text, label = (tuple(map(table.require, names)) for names in (reading.text, reading.label))
+    extras = (*remembered.categories, *remembered.numbers) if model else reading.extra
+    extras = tuple(dict.fromkeys(map(table.require, extras)))
+    if not text or (find_label and not label):
+        others = (reading.weight, reading.group, reading.date)
+        candidates = _Candidates(table, {*extras, *map(table.require, filter(None, others))})
+        found = filter(None, map(table.find, remembered.label))
+        known_label = label or tuple(name for name in found if not is_unnamed(name))
+        text = text or tuple(map(table.require, candidates.text(remembered.text, known_label)))
+        if find_label and not label:
+            label = tuple(map(table.require, candidates.label(remembered.label, text)))
+    if shown := [name for name in label if name in (*text, *extras)]:
+        raise SortalError(
+            f"The column {quoted(shown[0])} is the label, so the model cannot also be shown it."
+        )
+    refuse_objects(table, {"--text": text, "--label": label})
+    categories, numbers = remembered.categories, remembered.numbers
+    if not model:
+        numbers = tuple(name for name in extras if holds_quantities(table.frame[name]))
+        categories = tuple(name for name in extras if name not in numbers)
+    return table, Schema(text, label, categories, numbers, reading.label_separator)
+
+
 @dataclass(frozen=True, eq=False)
-class Profile:
+class _Profile:
     """What a sample of a column looks like."""
 
     column: pl.Series
@@ -63,19 +95,19 @@ class Profile:
     def mostly(self, pattern: str) -> bool:
         return int(self.filled.str.contains(pattern).sum()) > 0.8 * len(self.filled)
 
-    def copies(self, label: Profile) -> bool:
+    def copies(self, label: _Profile) -> bool:
         """Whether it is the label under another name, such as its description."""
         pairs = pl.DataFrame({"this": self.cells, "label": label.cells})
         return (
             self.repeats and 1 < pairs.n_unique() == self.cells.n_unique() == label.cells.n_unique()
         )
 
-    def equals(self, label: Profile) -> bool:
+    def equals(self, label: _Profile) -> bool:
         cells = self.cells.str.to_lowercase()
         return self.distinct > 0 and cells.equals(label.cells.str.to_lowercase())
 
 
-class Roles:
+class _Candidates:
     """Chooses among a table's columns, other than those that the user `reserved`."""
 
     def __init__(self, table: Table, reserved: Collection[str]) -> None:
@@ -83,7 +115,7 @@ class Roles:
         sample = table.frame
         if sample.height > _SAMPLE_ROWS:  # at random: every nth row could hold the same label
             sample = sample.sample(_SAMPLE_ROWS, seed=0)
-        self._profiles = {column.name: Profile(column) for column in sample}
+        self._profiles = {column.name: _Profile(column) for column in sample}
         taken = {*reserved, *added_columns(sample.columns)}
         self._free = [name for name in sample.columns if name not in taken]
 

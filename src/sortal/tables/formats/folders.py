@@ -91,7 +91,7 @@ def _row(path: Path, file: Source) -> dict[str, Any]:
     try:
         data = data.removeprefix(BOM_UTF8).lstrip()  # or the headers would be taken for the body
         message = email.message_from_bytes(data, policy=email.policy.default)
-        # The raw header, since the standard parsers fail on many a real one, as on `Lee, Ann <a@b>`.
+        # The raw header, since the standard parsers fail on real ones such as `Lee, Ann <a@b>`.
         sender = next((value for name, value in message.raw_items() if name.lower() == "from"), "")
         return {
             "subject": str(message["subject"] or ""),

@@ -50,8 +50,7 @@ def read_json(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]
         stream.seek(start)
         for lines in source.lines(stream):
             filled = lines.filter(pl.col("text").str.contains(r"\S"))
-            if filled.height:
-                yield _lines_parsed(filled, source), filled["line"].to_numpy()
+            yield _lines_parsed(filled, source), filled["line"].to_numpy()
 
     # The last row may bring a new key or type, so a file that cannot be held is read twice.
     held = list(batches()) if source.whole else []
@@ -143,7 +142,7 @@ def _frame_of(records: list[dict[str, Any]], source: Source) -> pl.DataFrame:
         columns[key.encode(errors="backslashreplace").decode()] = column = series_from("", values)
         if column.dtype == pl.Object:
             _check_depth(values, source)
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns or None, height=len(records))
 
 
 def _named(frame: pl.DataFrame) -> pl.DataFrame:

@@ -49,9 +49,11 @@ class Source:
             end = pending.rfind(b"\n") + 1 if piece else len(pending)
             text = self.decoded(pending[:end], line)
             del pending[:end]
-            block = [text.removeprefix("\ufeff").removesuffix("\n")] if text else []
+            text = text.removeprefix("\ufeff") if line == 1 else text
+            block = [text.removesuffix("\n")] if text else []
             texts = pl.Series("text", block, pl.String).str.split("\n").explode()
-            yield texts.str.strip_suffix("\r").to_frame().with_row_index("line", line)
+            if text or line == 1:  # an empty input still gives one batch
+                yield texts.str.strip_suffix("\r").to_frame().with_row_index("line", line)
             line += len(texts)
             if not piece:
                 return

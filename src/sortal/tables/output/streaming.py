@@ -17,7 +17,8 @@ from sortal.runtime.progress import report
 from sortal.tables.assembly import without_extras
 from sortal.tables.atomic import check_output
 from sortal.tables.cells import to_texts
-from sortal.tables.columns.extraction import inputs_for, schema_for
+from sortal.tables.columns.extraction import inputs_for
+from sortal.tables.columns.roles import choose_columns
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.formats.files import STANDARD_INPUT, pieces
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
@@ -108,7 +109,7 @@ def _file_rows(
         table, shards = first_filled(file)
         settled, told = reading, set()
         if not settled.text and table.frame.height:
-            settled = replace(reading, text=schema_for(table, model, reading).text)
+            settled = replace(reading, text=choose_columns(table, reading, model)[1].text)
             if list(map(folded, settled.text)) != list(map(folded, model.text)):
                 notify(f"Text of {table.name}: {listed(settled.text)}.")
         first = next(shards)
