@@ -57,7 +57,7 @@ def assert_near_the_optimum(problem, c, costs):
 
 
 @pytest.mark.parametrize("c", [0.05, 0.7, 10])
-@pytest.mark.parametrize("labels", [2, 5, 40])
+@pytest.mark.parametrize("labels", [2, 3, 5, 17, 40])  # every width of vector
 @pytest.mark.parametrize("weighted", [False, True])
 def test_svm_objective_is_within_one_per_cent_of_liblinears(labels, c, weighted):
     matrix, targets = sample(labels)

@@ -17,12 +17,10 @@ from sortal.errors import SortalError
 from sortal.features.matrix import padded
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.logistic_kernels import Dual, sigmoid_pass, softmax_pass
-from sortal.learners.logistic_lanes import sigmoids_pass
-from sortal.learners.passes import pieces, row_squares
+from sortal.learners.passes import Span, by_blocks, pieces, row_squares
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.progress import report
-from sortal.runtime.threads import parallel_map
 
 _UNSEEN = 20.0  # how far below the rest a label without rows scores
 BIAS_SHARE = 0.05  # of a typical row's squared length
@@ -46,38 +44,33 @@ class Logistic:
             )
 
     def fit(self, problem: Problem) -> LinearHead:
-        if problem.targets.multi_label:
-            blocks = np.array_split(np.arange(problem.outputs), -(-problem.outputs // WIDE))
-            table = np.hstack(parallel_map(lambda block: self._solve_each(problem, block), blocks))
-        else:
-            table = self._solve(problem)
-        return LinearHead.of(table[:-1], table[-1])
+        if problem.targets.multi_label or problem.outputs == 1:
+            return by_blocks(problem, WIDE, self._solve_each)
+        return by_blocks(problem, problem.outputs, self._solve_together)
 
-    def _solve(self, problem: Problem) -> Floats:
-        """Features by outputs, then the bias."""
-        matrix, labels, outputs = problem.matrix, problem.targets.values, problem.outputs
-        size, costs = (matrix.width + 1) * outputs, problem.costs()[:, 0]
-        weights = padded(size)
-        table = weights[:size].reshape(-1, outputs)
-        support = np.bincount(labels, costs, max(outputs, 2))
-        table[-1] = np.diff(log_priors(support)) if outputs == 1 else log_priors(support)
+    def _solve_together(self, problem: Problem, span: Span) -> Floats:
+        labels, costs, outputs = problem.targets.values, problem.costs()[:, 0], problem.outputs
+        support = problem.targets.support(costs)
+        weights = padded((problem.matrix.width + 1) * outputs)
+        table = weights[:-WIDE].reshape(-1, outputs)
+        table[-1] = log_priors(support)
         if np.count_nonzero(support) > 1:
-            run = sigmoid_pass if outputs == 1 else softmax_pass
-            self._ascend(problem, run, labels, costs, support.sum(), weights, outputs)
+            self._ascend(problem, softmax_pass, labels, costs, support.sum(), weights, outputs)
         return table
 
-    def _solve_each(self, problem: Problem, block: Offsets) -> Floats:
-        """The same for up to 16 labels that are each a yes or no, one to a lane."""
-        span, own = (int(block[0]), int(block[-1]) + 1), slice(len(block))
-        answers, costs = np.zeros((2, len(problem.matrix), WIDE), np.float32)
+    def _solve_each(self, problem: Problem, span: Span) -> Floats:
+        """Each output is a yes or no, in a lane of its own."""
+        own = slice(span[1] - span[0])
+        lanes = 1 if own.stop == 1 else WIDE
+        answers, costs = np.zeros((2, len(problem.matrix), lanes), np.float32)
         answers[:, own], costs[:, own] = problem.positives(*span), problem.costs(*span)
         support = np.stack([np.einsum("ij,ij->j", a, costs) for a in (1 - answers, answers)])
-        weights = padded((problem.matrix.width + 1) * WIDE)
-        table = weights[:-WIDE].reshape(-1, WIDE)
+        weights = padded((problem.matrix.width + 1) * lanes)
+        table = weights[:-WIDE].reshape(-1, lanes)
         table[-1] = np.diff(log_priors(support), axis=0)
         if (varied := support.all(axis=0)).any():
             whole = support.sum(axis=0)[varied].min()
-            self._ascend(problem, sigmoids_pass, answers, costs * varied, whole, weights, WIDE)
+            self._ascend(problem, sigmoid_pass, answers, costs * varied, whole, weights, lanes)
         return table[:, own]
 
     def _ascend(
@@ -101,14 +94,12 @@ class Logistic:
         centre = bias.copy()
         errors = padded(len(matrix) * outputs)
         data = matrix.offsets, matrix.columns, matrix.values, labels, costs * np.float32(self.c)
-        dual = Dual(
-            *data, squares, bias_gain, weights, errors, padded(4 * (outputs + WIDE)), outputs
-        )
+        scratch = padded(4 * (outputs + WIDE))
+        dual = Dual(*data, squares, bias_gain, weights, errors, scratch, outputs)
         # Other rows' steps upset a long row's scores most, so it is visited more often.
         visits = np.sqrt(squares / (2 * typical)).clip(1, _MOST_VISITS).astype(np.int64)
-        rows = np.repeat(
-            np.arange(len(matrix)), visits * costs.reshape(len(matrix), -1).any(axis=1)
-        )
+        counted = costs.reshape(len(matrix), -1).any(axis=1)
+        rows = np.repeat(np.arange(len(matrix)), visits * counted)
         random = np.random.default_rng(problem.seed)
         for number in range(self.passes):
             report(f"Fitting logistic regression, pass {number + 1}")

@@ -2,7 +2,7 @@
 
 A visit finds the probabilities p that the row would be given after the weights had moved for
 them: p = softmax(scores + reach × (old p − p)), where `reach` is the row's cost times its squared
-length. Both kernels return the duality gap that they met.
+length. Both passes return the duality gap that they met.
 """
 
 from __future__ import annotations
@@ -11,20 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sortal.features.matrix import add_product
-from sortal.learners.lane_math import exp, log
+from sortal.features.matrix import add_product, gather, scatter
+from sortal.learners.lane_math import at_most, exp, log
 from sortal.learners.passes import prefetch_ahead
-from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
     WIDE,
     Lanes,
+    above,
     load,
     maximum,
     prefetch,
     spread,
     store,
     total,
+    width_of,
     zeros,
 )
 
@@ -36,7 +38,7 @@ class Dual(NamedTuple):
     offsets: Offsets
     columns: Ids
     values: Floats
-    labels: Ids
+    labels: Array
     costs: Floats
     squares: Floats  # each row's squared length, the bias included
     bias_gain: np.float32  # the bias's part of that
@@ -46,49 +48,70 @@ class Dual(NamedTuple):
     outputs: int
 
 
+def sigmoid_pass(dual: Dual, order: Offsets) -> Floats:
+    """For 1 or 16 outputs that are each a yes or no: 16 take about as long as one.
+
+    `labels` holds 0 or 1, and `errors` the probability of the wrong answer. Like `costs`, they are
+    rows by outputs.
+    """
+    _sigmoid_pass(dual, order)
+    return dual.scratch[: dual.outputs].copy()
+
+
 @kernel
-def sigmoid_pass(dual: Dual, order: Offsets) -> Scalar:
-    """`errors` holds the probability that each row gives the wrong answer."""
-    offsets, columns, values, answers, costs, squares, bias_gain, weights, errors = dual[:9]
-    bias_at, gaps = len(weights) - WIDE - 1, 0.0
-    for place in range(len(order)):
-        prefetch_ahead(offsets, columns, values, order, place)
-        row = order[place]
-        entries = range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
-        score = weights[bias_at]
-        for at in entries:
-            score += values[at] * weights[np.uint32(columns[at])]
-        sign, old = 2.0 * answers[row] - 1, np.float64(errors[row])
-        margin, reach = sign * score, np.float64(costs[row]) * squares[row]
-        loss = max(-margin, 0) + np.log1p(np.exp(-abs(margin)))
-        entropy = -old * np.log(old + _TINY) - (1 - old) * np.log(1 - old + _TINY)
-        gaps += costs[row] * (loss + old * margin - entropy)
-        new = _balance(reach * old - margin, reach, -margin)
-        errors[row] = new
-        step = np.float32(sign * costs[row] * (errors[row] - old))
-        for at in entries:
-            weights[np.uint32(columns[at])] += step * values[at]
-        weights[bias_at] += step * bias_gain
-    return gaps
+def _sigmoid_pass(dual: Dual, order: Offsets) -> None:
+    if dual.outputs == 1:
+        _visit_lanes(dual, order, zeros(1))
+    else:
+        _visit_lanes(dual, order, zeros(WIDE))
 
 
 @subroutine
-def _balance(target: Scalar, reach: Scalar, logit: Scalar) -> Scalar:
+def _visit_lanes(dual: Dual, order: Offsets, zero: Lanes) -> None:
+    offsets, columns, values, answers, costs, squares, bias_gain, weights, errors = dual[:9]
+    lanes = width_of(zero)
+    bias_at = len(weights) - WIDE - lanes
+    one, tiny, bias, gaps = spread(1, zero), spread(_TINY, zero), load(weights, bias_at, zero), zero
+    for place in range(len(order)):
+        soon = prefetch_ahead(offsets, columns, values, order, place) * lanes
+        prefetch(answers, soon)
+        prefetch(costs, soon)
+        prefetch(errors, soon)
+        row = order[place]
+        start, end, base = offsets[row], offsets[row + 1], row * lanes
+        answer, cost = load(answers, base, zero), load(costs, base, zero)
+        sign, old = answer + answer - one, load(errors, base, zero)
+        score = bias + gather(weights, np.int64(0), lanes, columns, values, start, end, zero)
+        margin, reach = sign * score, cost * spread(squares[row], zero)
+        loss = log(one + exp(at_most(margin, zero - margin))) - at_most(margin, zero)
+        entropy = zero - old * log(old + tiny) - (one - old) * log(one - old + tiny)
+        gaps = gaps + cost * (loss + old * margin - entropy)
+        new = _balance(reach * old - margin, reach, zero - margin)
+        store(errors, base, new)
+        step = sign * cost * (new - old)
+        bias = bias + step * spread(bias_gain, zero)
+        scatter(weights, np.int64(0), lanes, columns, values, start, end, step)
+    store(weights, bias_at, bias)
+    store(dual.scratch, 0, gaps)
+
+
+@subroutine
+def _balance(target: Lanes, reach: Lanes, logit: Lanes) -> Lanes:
     """The p with logit(p) + reach × p = target, by Newton's method from a guess at its logit."""
-    mirrored = target > reach / 2  # on the half where the sigmoid is convex, Newton cannot fail
-    if mirrored:
-        target, logit = reach - target, -logit
-    share = 0.0
+    zero, one = spread(0, target), spread(1, target)
+    mirrored = above(target + target, reach)  # where the sigmoid is convex, Newton cannot fail
+    flip = one - mirrored - mirrored
+    target, logit, share = mirrored * reach + flip * target, flip * logit, zero
     for _ in range(30):
-        logit = min(logit, target, 0.0)
-        share = 1 / (1 + np.exp(-logit))
-        slope = share * (1 - share)
-        step = (target - logit - reach * share) / (1 + reach * slope)
-        if abs(step) < 0.05:
-            share += slope * step
+        logit = at_most(at_most(logit, target), zero)
+        share = one / (one + exp(zero - logit))
+        slope = share * (one - share)
+        step = (target - logit - reach * share) / (one + reach * slope)
+        if total(above(step * step, spread(0.05**2, zero))) == 0:
+            share = share + slope * step
             break
-        logit += step
-    return 1 - share if mirrored else share
+        logit = logit + step
+    return mirrored + flip * share
 
 
 @kernel
@@ -142,10 +165,7 @@ def softmax_pass(dual: Dual, order: Offsets) -> Scalar:
             errors[row * outputs + lane] = new[lane]
             weights[bias_at + lane] += old[lane] * bias_gain
         for lane in range(0, room, WIDE):
-            step = load(old, lane, zero)
-            for entry in range(np.uint64(start), np.uint64(end)):
-                at = columns[entry] * outputs + lane
-                store(weights, at, load(weights, at, zero) + step * spread(values[entry], zero))
+            scatter(weights, lane, outputs, columns, values, start, end, load(old, lane, zero))
     return gaps
 
 

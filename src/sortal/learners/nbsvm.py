@@ -38,7 +38,7 @@ class NbSvm(Svm):
             counts = presence.label_totals(problem.positives(start, stop) * weights)
             return log_ratios(counts, totals, self.alpha)
 
-        head = solve(problem, self.c, self.tolerance, ratios)
+        head = solve(problem, self.c, self.tolerance, lambda *block: ratios(*block) ** 2)
         if self.beta == 1 or not problem.matrix.width:
             return head
         ratio = ratios(0, problem.outputs)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -28,15 +27,14 @@ def pieces(order: Offsets, matrix: Matrix, outputs: int = 1) -> Iterator[Offsets
         yield rows
 
 
-def spans(outputs: int, most: int) -> list[Span]:
-    """The outputs in blocks of about the same size."""
-    cuts = np.linspace(0, outputs, -(-outputs // most) + 1).round().astype(int).tolist()
-    return list(itertools.pairwise(cuts))
+def spans(outputs: int, most: int = WIDE) -> list[Span]:
+    return [(start, min(start + most, outputs)) for start in range(0, outputs, most)]
 
 
 def by_blocks(problem: Problem, most: int, fit: Callable[[Problem, Span], Floats]) -> LinearHead:
     """Fits blocks of outputs side by side. `fit` gives features by outputs, with the bias last."""
-    table = np.hstack(parallel_map(partial(fit, problem), spans(problem.outputs, most)))
+    tables = parallel_map(partial(fit, problem), spans(problem.outputs, most))
+    table = np.hstack(tables) if len(tables) > 1 else np.ascontiguousarray(tables[0])
     return LinearHead.of(table[:-1], table[-1])
 
 

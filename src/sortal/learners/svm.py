@@ -37,7 +37,7 @@ from sortal.runtime.threads import parallel_map
 # What is kept for each row, a vector each.
 _ALPHA, _SIGN, _SLACK, _CURVATURE, _FIELDS = range(5)
 MOST_PASSES = 300
-_NO_GAINS = np.empty(0, np.float32)
+_MEDIUM = 8
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Svm:
     needs_counts: ClassVar[bool] = False
 
     c: float = 0.5
-    tolerance: float = 0.03  # on the duality gap during a pass, as a share of the objective
+    tolerance: float = 0.02  # on the duality gap during a pass, as a share of the objective
 
     def __post_init__(self) -> None:
         if not (self.c > 0 and self.tolerance > 0):
@@ -60,57 +60,50 @@ def solve(
     problem: Problem,
     c: float,
     tolerance: float,
-    factors: Callable[[int, int], Floats] | None = None,
+    gains: Callable[[int, int], Floats] | None = None,
 ) -> LinearHead:
-    """`factors` gives, for a range of outputs, a factor for each feature and output.
+    """`gains` gives, for a range of outputs, a squared factor for each feature and output.
 
     The fit is then on features times those factors, and the head includes them.
     """
-    outputs, width = problem.outputs, problem.matrix.width
-    lanes, blocks = label_blocks(outputs)
-    weights = np.empty((width + 1, outputs), np.float32)
+    weights = np.empty((problem.matrix.width + 1, problem.outputs), np.float32)
 
     def solve_block(block: Span) -> None:
-        start, stop = block
-        gains = _NO_GAINS
-        if factors:
-            gains, used = gain_table(width, lanes, stop - start)
-            np.square(factors(start, stop), out=used)
-        costs = problem.costs(start, stop) * np.float32(c)
-        descent = Descent(problem.matrix, problem.positives(start, stop), costs, lanes, gains)
+        costs = problem.costs(*block) * np.float32(c)
+        own = gains(*block) if gains else None
+        descent = Descent(problem.matrix, problem.positives(*block), costs, own)
+        del own  # the descent has its own copy
         descent.finish(tolerance, problem.seed, weights, block)
 
-    parallel_map(solve_block, blocks)
+    parallel_map(solve_block, spans(problem.outputs))
     return LinearHead.of(weights[:-1], weights[-1])
 
 
-def label_blocks(outputs: int) -> tuple[int, list[Span]]:
-    """The lanes of a block, and each block's outputs."""
-    lanes = NARROW if outputs <= 2 * NARROW else WIDE
-    return lanes, spans(outputs, lanes)
-
-
-def gain_table(width: int, lanes: int, outputs: int) -> tuple[Floats, Floats]:
-    """As the kernel reads it, and a view of that as features by outputs."""
-    table = padded(width * lanes)
-    return table, table[:-WIDE].reshape(width, lanes)[:, :outputs]
+def lanes_for(outputs: int) -> int:
+    """The narrowest vector that holds a block, since the passes wait on memory."""
+    return next(lanes for lanes in (1, NARROW, _MEDIUM, WIDE) if lanes >= outputs)
 
 
 class Descent:
     """The state of a fit for one block of labels. Passes resume from any `weights`."""
 
     def __init__(
-        self, matrix: Matrix, positives: Bools, costs: Floats, lanes: int, gains: Floats
+        self, matrix: Matrix, positives: Bools, costs: Floats, gains: Floats | None = None
     ) -> None:
         self._matrix, self._arrays = matrix, (matrix.offsets, matrix.columns, matrix.values)
-        self._lanes, self._gains = lanes, gains
+        self._lanes = lanes = lanes_for(positives.shape[1])
+        self._gains = np.empty(0, np.float32)
+        if gains is not None:
+            self._gains = padded(matrix.width * lanes)
+            self._gains[:-WIDE].reshape(-1, lanes)[:, : positives.shape[1]] = gains
         self._table = padded((matrix.width + 1) * lanes)
         self.weights = self._table[:-WIDE].reshape(-1, lanes)  # the last row is the bias
         self._state = padded(len(matrix) * _FIELDS * lanes)
         # Every row moves the bias, so its last value is mostly noise from the last few rows.
         self.mean_bias = np.zeros(lanes)
         self._dual = 0.0
-        _start(*self._arrays, np.ascontiguousarray(positives), costs, gains, lanes, self._state)
+        positives = np.ascontiguousarray(positives)
+        _start(*self._arrays, positives, costs, self._gains, lanes, self._state)
 
     @property
     def alphas(self) -> Floats:
@@ -134,7 +127,7 @@ class Descent:
             report(f"Fitting labels {start + 1} to {stop} of {out.shape[1]}, pass {number + 1}")
             if self.run_pass(random.permutation(len(self._matrix))) < tolerance:
                 break
-        out[:, start:stop] = self.weights[:, : stop - start]
+        _copy_columns(self.weights, out, start, stop)
         out[-1, start:stop] = self.mean_bias[: stop - start]
 
     def run_pass(self, order: Offsets) -> float:
@@ -176,7 +169,7 @@ def _start(
             squares += square
             if len(gains):
                 scaled = scaled + spread(square, scaled) * load(gains, columns[at] * lanes, scaled)
-        # With four lanes this runs into the next row's fields, which are all written later.
+        # With fewer lanes this runs into the next row's fields, which are all written later.
         store(state, base + _CURVATURE * lanes, scaled if len(gains) else spread(squares, scaled))
         for lane in range(lanes):
             used = lane < positives.shape[1]
@@ -185,6 +178,16 @@ def _start(
             state[base + _ALPHA * lanes + lane] = 0
             state[base + _SIGN * lanes + lane] = sign
             state[base + _SLACK * lanes + lane] = 0.5 / cost if cost > 0 else 1
+
+
+@kernel
+def _copy_columns(weights: Floats, out: Floats, start: int, stop: int) -> None:
+    """Among many labels each row of `out` is a miss in the cache, which NumPy would wait for."""
+    for row in range(len(out)):
+        prefetch(out, (row + 24) * out.shape[1] + start)
+        prefetch(out, (row + 24) * out.shape[1] + stop - 1)
+        for lane in range(np.uint64(stop - start)):
+            out[row, np.uint64(start) + lane] = weights[row, lane]
 
 
 @subroutine
@@ -252,7 +255,11 @@ def _run(
     gains: Floats,
     totals: Floats,
 ) -> None:
-    if totals.shape[1] == NARROW:
+    if totals.shape[1] == 1:
+        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(1))
+    elif totals.shape[1] == NARROW:
         _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(NARROW))
+    elif totals.shape[1] == _MEDIUM:
+        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(_MEDIUM))
     else:
         _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(WIDE))

@@ -34,7 +34,7 @@ _CLEANED = {
 
 def quick_recipe(labels: int) -> Recipe:
     pairs = Features(words=(1, 2), min_df=2, top_k=_MOST_WEIGHTS // max(labels, 16))
-    return Recipe(pairs, Svm(0.7), "word pairs (SVM)")
+    return Recipe(pairs, Svm(0.7, 0.03), "word pairs (SVM)")
 
 
 def work(examples: Examples) -> int:

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,20 +14,20 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
-from sortal.metrics import Tally, commonest_guess, correct, default_metric, metric_named
+from sortal.metrics import Tally, commonest_guess, default_metric, metric_named
 from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Losses, Member, Recipe
-from sortal.runtime.arrays import Bools, Floats
+from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.training.candidates import auto_recipes, quick_recipe
 from sortal.training.costly import fit_once
 from sortal.training.draft import draft_model
-from sortal.training.estimate import estimate
 from sortal.training.folds import Fold, Split
-from sortal.training.promise import fit_promise, strangeness_of
+from sortal.training.measuring import measured
+from sortal.training.promise import strangeness_of
 from sortal.training.run import Run
 from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
@@ -117,8 +118,10 @@ class _Trainer:
             model = self._blended(selection, [pruned[recipe] for recipe in selection.recipes])
         held = selection.held_out()
         fair = ~np.isin(held.rows, [fold.held for fold in found.screen])
-        fair &= self.examples.row_weights()[held.rows] > 0
-        return self._measured(model, held, fair, found.folds, parts), held
+        model = replace(model, card=replace(model.card, calibrated=True))
+        strangeness = partial(self._strangeness, selection.recipes, found.folds)
+        seed = self.settings.seed
+        return measured(model, self.dataset, parts, held, strangeness, seed, fair), held
 
     def _fit(self, recipes: Sequence[Recipe]) -> list[Member]:
         def fit(recipe: Recipe) -> Member:
@@ -167,29 +170,6 @@ class _Trainer:
     def _within_size(self, model: FittedModel) -> FittedModel:
         limit = self.settings.max_size
         return model if limit is None else fit_within(model, self.examples, limit)
-
-    def _measured(
-        self, model: FittedModel, held: HeldOut, fair: Bools, folds: list[Fold], parts: Split
-    ) -> FittedModel:
-        rows, predicted = held.rows[fair], held.predicted[fair]
-        if not len(rows):
-            raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
-        truth, weights = self.targets.take(rows), self.examples.row_weights()[rows]
-        expected = estimate(self.metric, truth, predicted, weights, parts.units[rows], parts)
-        model = replace(model, card=replace(model.card, estimate=expected, calibrated=True))
-        if model.promise is None:
-            return model
-        report("Setting the threshold")
-        promise = fit_promise(
-            model.promise.precision,
-            held.confidence[fair],
-            correct(truth, predicted),
-            self._strangeness([member.recipe for member in model.members], folds)[rows],
-            parts.duplicates[rows],
-            None if self.dataset.groups is None else self.dataset.groups[rows],
-            self.settings.seed,
-        )
-        return replace(model, promise=promise)
 
     def _lexicon(self, examples: Examples) -> Vocabulary:
         most = self.settings.max_size // 100 + 1 if self.settings.max_size else 0

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
-from sortal.learners.svm import label_blocks
+from sortal.learners.passes import spans
+from sortal.learners.svm import lanes_for
 from sortal.model.memory import usable_bytes
 from sortal.tables.limits import MEGABYTE
 
@@ -53,8 +54,8 @@ class Budget:
 
     def terms(self, outputs: int) -> int:
         """The weights and the vocabulary stay in memory whole."""
-        lanes, blocks = label_blocks(outputs)
-        return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes * len(blocks))
+        lanes = sum(lanes_for(stop - start) for start, stop in spans(outputs))
+        return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes)
 
     @property
     def _room(self) -> int:

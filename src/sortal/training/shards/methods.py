@@ -17,7 +17,7 @@ from sortal.learners import logistic, svm
 from sortal.learners.base import Head, Learner, LinearHead, Problem
 from sortal.learners.logistic_kernels import Dual, sigmoid_pass, softmax_pass
 from sortal.learners.naive_bayes import Complement, CountsHead, Multinomial
-from sortal.learners.passes import row_squares
+from sortal.learners.passes import row_squares, spans
 from sortal.runtime.arrays import Doubles, Floats, Offsets
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.threads import parallel_map
@@ -58,9 +58,10 @@ class _Svm:
     most_rounds = svm.MOST_PASSES
 
     def __post_init__(self) -> None:
-        self.lanes, self.blocks = svm.label_blocks(self.shape.outputs)
-        self.size = len(self.blocks) * ((self.shape.width + 1) * self.lanes + WIDE)
-        self.duals_a_row = len(self.blocks) * self.lanes
+        self.blocks = spans(self.shape.outputs)
+        self.lanes = [svm.lanes_for(stop - start) for start, stop in self.blocks]
+        self.ends = np.cumsum([(self.shape.width + 1) * lanes + WIDE for lanes in self.lanes])
+        self.size, self.duals_a_row = int(self.ends[-1]), sum(self.lanes)
 
     def prepare(self, table: Floats, first: Problem | None) -> None:
         pass
@@ -68,15 +69,14 @@ class _Svm:
     def visit(
         self, problem: Problem, order: Offsets, table: Floats, duals: Floats, ways: int
     ) -> Doubles:
-        tables, weight = table.reshape(len(self.blocks), -1), problem.row_weights().sum()
+        tables, weight = np.split(table, self.ends[:-1]), problem.row_weights().sum()
 
         def visit_block(number: int) -> tuple[float, float, Doubles]:
             start, stop = self.blocks[number]
             costs = problem.costs(start, stop) * np.float32(self.learner.c * ways)
-            positives, none = problem.positives(start, stop), np.empty(0, np.float32)
-            descent = svm.Descent(problem.matrix, positives, costs, self.lanes, none)
+            descent = svm.Descent(problem.matrix, problem.positives(start, stop), costs)
             descent.share(tables[number])
-            alphas = duals[:, number * self.lanes : (number + 1) * self.lanes]
+            alphas = duals[:, start : start + self.lanes[number]]
             np.multiply(alphas, ways, out=descent.alphas)
             gap, gained = descent.measured_pass(order)
             np.divide(descent.alphas, ways, out=alphas)
@@ -90,10 +90,8 @@ class _Svm:
 
     def head(self, table: Floats, totals: Doubles) -> Head:
         weights = np.empty((self.shape.width, self.shape.outputs), np.float32)
-        for own, (start, stop) in zip(
-            table.reshape(len(self.blocks), -1), self.blocks, strict=True
-        ):
-            weights[:, start:stop] = own[:-WIDE].reshape(-1, self.lanes)[:-1, : stop - start]
+        for own, (start, stop) in zip(np.split(table, self.ends[:-1]), self.blocks, strict=True):
+            weights[:, start:stop] = own[:-WIDE].reshape(len(weights) + 1, -1)[:-1, : stop - start]
         return LinearHead.of(weights, totals[BIAS:] / max(totals[WEIGHT], 1e-30))
 
 
@@ -136,15 +134,17 @@ class _Logistic:
 
         def visit_table(number: int) -> float:
             labels = problem.targets.values
-            labels = labels[:, number].astype(np.int32) if self.shape.multi_label else labels
+            if self.outputs == 1:
+                labels = problem.positives(number, number + 1).astype(np.float32)
             costs = problem.costs(number, number + 1)[:, 0] * np.float32(self.learner.c * ways)
-            data = matrix.offsets, matrix.columns, matrix.values, labels, costs, squares
+            own = costs[:, None].copy() if self.outputs == 1 else costs
+            data = matrix.offsets, matrix.columns, matrix.values, labels, own, squares
             kept = duals[:, number : number + self.outputs]
             errors = padded(kept.size)
             errors[:-WIDE] = kept.ravel()
             state = tables[number], errors, padded(4 * (self.outputs + WIDE))
             dual = Dual(*data, self.bias_gain, *state, self.outputs)
-            gap = float(run(dual, order[costs[order] > 0]))
+            gap = float(np.sum(run(dual, order[costs[order] > 0])))
             kept[:] = errors[:-WIDE].reshape(kept.shape)
             return gap / ways
 

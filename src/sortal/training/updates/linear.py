@@ -13,8 +13,8 @@ import numpy as np
 from sortal.features.matrix import Matrix
 from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.nbsvm import NbSvm
-from sortal.learners.passes import Span
-from sortal.learners.svm import Descent, Svm, gain_table, label_blocks
+from sortal.learners.passes import Span, spans
+from sortal.learners.svm import Descent, Svm
 from sortal.runtime.arrays import Bools, Doubles, Floats, Offsets
 from sortal.runtime.threads import parallel_map
 from sortal.training.updates.growth import Growth
@@ -114,19 +114,17 @@ def _resume(problem: Problem, old: _Rehearsal, c: float, start: Floats, gains: F
     rehearsed = np.arange(len(matrix))[:, None] >= len(problem.matrix)
     # The kernel's bias has a gain of 1, so the costs and the other gains are scaled to suit.
     costs = (np.where(rehearsed, old.weight, 1) * c * _BIAS_GAIN).astype(np.float32)
-    (lanes, blocks), fitted = label_blocks(problem.outputs), np.empty_like(start)
+    fitted = np.empty_like(start)
 
     def solve_block(block: Span) -> None:
         own, size = slice(*block), block[1] - block[0]
-        table, used = gain_table(matrix.width, lanes, size)
-        np.divide(gains[:, own], _BIAS_GAIN, out=used)
-        descent = Descent(matrix, positives[:, own], costs, lanes, table)
+        descent = Descent(matrix, positives[:, own], costs, gains[:, own] / _BIAS_GAIN)
         descent.weights[:, :size] = start[:, own]
         settled = rehearsed & (np.arange(*block) < old.outputs)
         descent.settle(matrix @ start[:-1, own] + start[-1, own], settled)
         descent.finish(_TOLERANCE, problem.seed, fitted, block)
 
-    parallel_map(solve_block, blocks)
+    parallel_map(solve_block, spans(problem.outputs))
     return fitted
 
 
