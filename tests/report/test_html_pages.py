@@ -10,7 +10,9 @@ import sortal
 from sortal.api.audit import audit
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.recipe_scores import recipe_scores
+from sortal.model.fitted import Predictions
 from sortal.report import html
+from sortal.report.html.review import Review
 
 MOST_BYTES = 3_000_000
 
@@ -73,6 +75,19 @@ def test_the_precision_that_a_page_suggests_can_be_kept(tickets):
     share, precision = re.search(r"about (\d+)% of.*?--accept-precision ([\d.]+)", page).groups()
     promise = sortal.train(*tickets, accept_precision=float(precision)).fitted.promise
     assert promise.share == pytest.approx(int(share) / 100, abs=0.05)
+
+
+def test_confidence_is_not_blamed_for_the_noise_of_few_texts(auto_model):
+    held = Outcomes.out_of_fold(auto_model.fitted, auto_model.run)
+
+    def trust(rows, right):
+        values = (held.truth.values[:rows] + (np.arange(rows) >= right)) % 6
+        chosen = Predictions(values, np.full(rows, 0.8), np.ones(rows, bool), values)
+        return Review(replace(held, rows=held.rows[:rows], chosen=chosen), ()).trust
+
+    assert "can be taken at face value" in trust(200, 160)
+    assert "more texts are needed" in trust(20, 13)
+    assert "Do not take" in trust(200, 130)
 
 
 def test_a_quick_model_is_said_to_be_unmeasured(quick_model):

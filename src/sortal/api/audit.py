@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from sortal.api.options import ReadOptions, announce, check_types, reading_from
+from sortal.api.keywords import checks_keywords
+from sortal.api.options import ReadOptions, announce, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.diagnosis.audit.checks import check_data
 from sortal.diagnosis.audit.findings import Findings
@@ -76,6 +77,7 @@ class Audit(Findings):
         return html.audit_fragment(self)
 
 
+@checks_keywords
 def audit(
     data: Any,
     labels: Any = None,
@@ -95,7 +97,6 @@ def audit(
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal audit`.
     `test` is checked for repeats of the data's texts, and needs no labels.
     """
-    check_types(seed=seed, threads=threads)
     settings = Settings(seed=seed, vectors=vectors, encoder=encoder)
     reading = reading_from(options, extra=extra, group=group)
     outputs = Outputs(report=report).checked(data, labels, test)
@@ -127,7 +128,7 @@ def _paths(data: Any) -> list[str]:
 
 
 def _given_rows(data: Any, labels: Any, reading: Reading) -> pl.DataFrame:
-    from sortal.tables.table import column_names
+    from sortal.tables.names import column_names
 
     if labels is None:
         return load_rows(data, reading)

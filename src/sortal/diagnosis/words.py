@@ -83,7 +83,7 @@ def as_written(texts: Texts, tokens: Tokens, start: int, length: int) -> str:
 def merged(first: Weighed, second: Weighed) -> Weighed:
     """Two readings of the same texts as one. Tokens that overlap join their weights."""
     one, other = ((w.hashes, w.starts, w.ends, weights) for w, weights in (first, second))
-    out = tuple(np.empty(len(one[0]) + len(other[0]), column.dtype) for column in one)
+    out: list[Array] = [np.empty(len(one[0]) + len(other[0]), column.dtype) for column in one]
     size = _merge(one, other, *out)
     hashes, starts, ends, weights = (column[:size] for column in out)
     return Words(first[0].texts, hashes, starts, ends), weights

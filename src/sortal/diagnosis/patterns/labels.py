@@ -105,7 +105,8 @@ def _over_predicted(sample: Sample) -> Iterator[Pattern]:
         losers = Targets(truth.labels, truth.values[members & ~has]).support()
         source = f", most of all from {truth.labels[losers.argmax()]}" if losers.any() else ""
         advice = (
-            f"Only {has.sum():,} have that label; it takes rows from others{source}. "
+            f"It is predicted for {counted(int(members.sum()), 'row')} and is the label of "
+            f"{has.sum():,}, so it takes rows from others{source}. "
             "Label more of those, or train with --balance if they are the rarer."
         )
         found = Slice("over_predicted", f"Predicted too often ({label})", advice, members)

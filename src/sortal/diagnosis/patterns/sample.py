@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,15 +16,12 @@ from sortal.model.evaluation import share_of
 from sortal.runtime.arrays import Bools, Bytes, Doubles, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.runtime.memo import Memo
-from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Label
 from sortal.tables.texts import Texts
-from sortal.text.chunks import chunks
 from sortal.text.cleaners import CLEANERS
 
 FEWEST_ROWS = 8  # of a slice that is worth testing
 _EXAMPLES = 5
-_CHUNK_BYTES = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +71,7 @@ class Sample:
         """How much of each text a cleaner takes out, or adds."""
         texts = self.outcomes.inputs.texts
         before = self._memo.get(None, lambda: _ink(texts))
-        after = self._memo.get(cleaner, lambda: _ink(texts, CLEANERS[cleaner]))
+        after = self._memo.get(cleaner, lambda: _ink(CLEANERS[cleaner](texts)))
         return ratio(np.abs(after - before), before)
 
     def pattern(
@@ -106,15 +102,10 @@ class Sample:
         )
 
 
-def _ink(texts: Texts, clean: Callable[[Texts], Texts] | None = None) -> Offsets:
-    """The bytes of each text that are not blank. By chunks, since no cleaned copy is wanted."""
+def _ink(texts: Texts) -> Offsets:
+    """The bytes of each text that are not blank."""
     sizes = np.empty(len(texts), np.int64)
-
-    def count(rows: tuple[int, int]) -> None:
-        piece = clean(texts.slice(*rows)) if clean else texts.slice(*rows)
-        _count_ink(piece.data, piece.offsets, sizes[slice(*rows)])
-
-    parallel_map(count, chunks(texts.offsets, _CHUNK_BYTES))
+    _count_ink(texts.data, texts.offsets, sizes)
     return sizes
 
 

@@ -60,8 +60,8 @@ def _slice_patterns(sample: Sample) -> Iterator[Pattern]:
         passed = [s for s, log_p in tried.items() if log_p < math.log(LEVEL)]
         if not passed:
             return
-        # Once past the test, a phrase competes on how well it fits, with only a slight handicap.
-        best = min(passed, key=lambda s: tried[s] - 0.8 * math.log(s.tests))
+        # Of those that pass, the best fit wins, however many it was picked from.
+        best = min(passed, key=lambda s: tried[s] - math.log(s.tests))
         yield sample.pattern(_with_confusion(sample, best), math.exp(tried[best]))
         strata = strata.split_by(_counted(sample, best))
         # A slice that fails now could come back only by chance, and one cut of a measure is enough.

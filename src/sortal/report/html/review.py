@@ -51,6 +51,17 @@ class Review:
     def bins(self) -> tuple[curves.Bin, ...]:
         return curves.calibration(self.outcomes, self._units)
 
+    @property
+    def trust(self) -> str:
+        """On few texts, a perfectly calibrated model also shows an error of several points."""
+        if self.scores.calibration_error < 0.03:
+            return "Its confidence can be taken at face value"
+        if all(own.low <= own.confidence <= own.high for own in self.bins):
+            return "Its confidence may be sound, but more texts are needed to tell"
+        if self.scores.calibration_error < 0.1:
+            return "Its confidence is only a rough guide"
+        return "Do not take its confidence at face value"
+
     @cached_property
     def cuts(self) -> tuple[curves.Cut, ...]:
         return curves.acceptance(self.outcomes)

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from sortal.diagnosis.explain.mistakes import find_mistakes
 from sortal.diagnosis.explain.reasons import Mistake
-from sortal.diagnosis.outcomes import Outcomes
+from sortal.diagnosis.outcomes import Outcomes, having
 from sortal.report.html.excerpts import excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named
 from sortal.runtime.arrays import Offsets
@@ -61,11 +61,14 @@ class Sampler:
     def right(self) -> list[Sample]:
         """A few for each cell of the diagonal."""
         right = self._outcomes.surest_first(self._outcomes.right)
-        places = self._in_turns(right, _RIGHT_A_LABEL)
-        samples = [self._sample(place) for place in places]
+        values = self._outcomes.truth.values[right]
+        labels = np.flatnonzero(self._on_map >= 0).tolist()
+        each = [right[having(values, [label])][:_RIGHT_A_LABEL].tolist() for label in labels]
+        places = [own[turn] for turn in range(_RIGHT_A_LABEL) for own in each if turn < len(own)]
+        samples = [self._sample(place) for place in dict.fromkeys(places)]
         return samples[: how_many_fit(map(str, samples), _RIGHT_BYTES)]
 
-    def _in_turns(self, places: Offsets, most: int | None = None) -> list[int]:
+    def _in_turns(self, places: Offsets) -> list[int]:
         """Each cell's first, then each cell's second and so on. Those off the map come last."""
         seen: Counter[str] = Counter()
         turns = {}
@@ -73,8 +76,7 @@ class Sampler:
             cells = self._cells(place)
             turns[place] = min((seen[cell] for cell in cells), default=_MOST_LOOKED_AT)
             seen.update(cells)
-        ordered = sorted(turns, key=turns.__getitem__)
-        return ordered if most is None else [place for place in ordered if turns[place] < most]
+        return sorted(turns, key=turns.__getitem__)
 
     def _cells(self, place: int) -> list[str]:
         truth, predicted = self._outcomes.truth.values[place], self._outcomes.predicted[place]
