@@ -7,13 +7,18 @@ import random
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from sortal.api.audit import audit
 from sortal.api.comparison import compare
 from sortal.api.model import load
 from sortal.api.training import train
+from sortal.diagnosis.words import merged, read_words
 from sortal.learners import LEARNERS
 from sortal.runtime.progress import listening, report
+from sortal.tables.texts import Texts
 from sortal.text.cleaners import CLEANERS
+from sortal.text.preparation import Preparation
 
 _LABELS = ("red", "green", "blue")
 _ROWS = 90
@@ -45,6 +50,8 @@ def _exercise(folder: Path) -> None:
     model.update(texts[:1], labels[1:2])
     train(texts, labels, recipe="svd5:gaussian").explain(texts[0])
     train(texts, [label == labels[0] for label in labels], recipe="tfidf:logistic")
+    weighed = read_words(Texts.from_strings(["word"]), Preparation())[1], np.ones(1, np.float32)
+    merged(weighed, weighed)  # as in explaining a blend with a cleaner, which no keyword can force
     audit(texts, labels)
     train(table, memory="1GB")
 
