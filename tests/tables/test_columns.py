@@ -161,4 +161,7 @@ def test_ambiguous_spellings_need_a_flag():
 
 def test_codes_and_words_are_categories():
     assert list(extra(["007", "12"]).categories["x"]) == ["007", "12"]
+    for phones in ["+447700900012", "87121"], ["+1 202 555 0100", "+44 770 090 001"]:
+        assert list(extra(phones).categories["x"]) == phones
+    assert extra(["+5", "+1 200"]).numbers["x"].tolist() == [5, 1200]
     assert list(extra([" May", None, "NA"]).categories["x"]) == ["May", "", "NA"]

@@ -73,6 +73,8 @@ def from_toml(text: str, name: str) -> list[Recipe]:
 
 
 def read_toml(path: Path) -> list[Recipe]:
+    import chardet
+
     try:
         with path.open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
@@ -81,8 +83,7 @@ def read_toml(path: Path) -> list[Recipe]:
         raise SortalError(f"Cannot read the recipe {path}: {reason}.") from None
     if len(content) > _MOST_BYTES:
         raise SortalError(f"{path} is too large to be a recipe. Is it the data?")
-    # Windows PowerShell's `>` writes UTF-16.
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    encoding = chardet.detect(content)["encoding"] or "utf-8"  # PowerShell's `>` writes UTF-16
     return from_toml(content.decode(encoding, errors="replace"), path.name)
 
 

@@ -41,12 +41,12 @@ _ZONES |= {"BST": 1, "CET": 1, "CEST": 2}
 
 
 def holds_quantities(column: pl.Series) -> bool:
-    """Whether nearly all of it is numbers or dates. Codes such as 007 are not."""
+    """Whether nearly all of it is numbers or dates. Codes such as 007 and phone numbers are not."""
     if column.dtype.is_numeric() or column.dtype in (pl.Date, pl.Datetime):
         return True
     sample = as_text(column).drop_nulls()
     values = list(filter(None, map(_tidy, sample.gather_every(len(sample) // 1000 + 1))))
-    if not values or any(re.fullmatch(r"0\d+", value) for value in values):
+    if not values or any(re.fullmatch(r"0\d+|\+\d[\d ()-]{7,}", value) for value in values):
         return False
     return max(_readable(_number, values), _readable(_days, values)) >= 0.9 * len(values)
 

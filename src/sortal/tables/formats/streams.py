@@ -26,7 +26,7 @@ def encoding_of(data: bytes) -> str | None:
     return chardet.detect(
         data,
         max_bytes=len(data) or 1,
-        prefer_superset=False,  # or an ASCII start would be called Windows-1252
+        prefer_superset=False,  # or ASCII would be called Windows-1252, and Latin-2 Windows-1250
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
         exclude_encodings=_UNLIKELY,
     )["encoding"]
