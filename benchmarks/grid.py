@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import sortal
-from sortal.training.paired import paired_p
+from sortal.training.comparing.paired import paired_p
 
 FEATURES = {
     "binary": lambda: CountVectorizer(binary=True),

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from sortal.features.featurizer import Features
 from sortal.learners import Mlp
-from sortal.learners.mlp import split_off
+from sortal.learners.mlp.learner import split_off
 from sortal.runtime.threads import limit_threads
 
 SETTINGS = Mlp(

@@ -15,7 +15,7 @@ from sortal.metrics import METRICS
 from sortal.model.recipe import Examples
 from sortal.model.recipe_names import recipe_named
 from sortal.tables.loading import load_training
-from sortal.training.standings import mean_losses, spread_of
+from sortal.training.comparing.standings import mean_losses, spread_of
 
 TEXTS, LABELS = topical(300, signal=0.15)
 

@@ -5,9 +5,10 @@ import pytest
 from learners.problems import dense_of, sparse, topics
 
 from sortal.errors import SortalError
-from sortal.learners import Mlp, mlp
-from sortal.learners.adam_kernels import BETA_1
-from sortal.learners.mlp import Training, split_off
+from sortal.learners import Mlp
+from sortal.learners.mlp import learner as mlp
+from sortal.learners.mlp.adam_kernels import BETA_1
+from sortal.learners.mlp.learner import Training, split_off
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Targets
 

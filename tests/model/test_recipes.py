@@ -10,7 +10,7 @@ import sortal
 from sortal import SortalError
 from sortal.features.featurizer import Features
 from sortal.learners import LEARNERS
-from sortal.learners.mlp import Mlp
+from sortal.learners.mlp.learner import Mlp
 from sortal.learners.nbsvm import NbSvm
 from sortal.learners.svm import Svm
 from sortal.model import memory

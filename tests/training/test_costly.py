@@ -15,9 +15,9 @@ from sortal.features.pretrained.raw_text import text_in
 from sortal.learners import Finetune, Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.model.recipe_names import recipe_named
+from sortal.training.blending.selection import Selection
 from sortal.training.folds import Fold
 from sortal.training.search import Search, Trial
-from sortal.training.selection import Selection
 
 
 @dataclass(frozen=True)

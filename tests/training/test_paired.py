@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 
 from sortal.metrics import METRICS, Tally
 from sortal.tables.dataset import Targets
-from sortal.training.paired import holm, paired_p, row_gains
+from sortal.training.comparing.paired import holm, paired_p, row_gains
 
 
 def guesses(truth, right, random):

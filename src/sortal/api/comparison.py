@@ -17,10 +17,11 @@ from sortal.model.recipe_toml import recipe_values
 from sortal.report.comparison_text import describe_comparison
 from sortal.runtime.threads import limit_threads
 from sortal.tables.loading import load_training
-from sortal.training import comparison, trainer
-from sortal.training.lineup import Vary, as_list, line_up
+from sortal.training import trainer
+from sortal.training.comparing import comparer
+from sortal.training.comparing.lineup import Vary, as_list, line_up
+from sortal.training.comparing.standings import Standings
 from sortal.training.settings import Settings
-from sortal.training.standings import Standings
 
 _FOLDS = 5
 _RESULT_KEYS = ("recipe", *METRICS, "train_accuracy", "seconds", "tied_with_best", "p_value")
@@ -104,7 +105,7 @@ def compare(
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal compare`.
     """
     specs = as_list(recipe)
-    metric = None if metric is None else metric_named(metric, comparison.METRIC)
+    metric = None if metric is None else metric_named(metric, comparer.METRIC)
     settings = Settings(
         metric=metric, balance=balance, seed=seed, vectors=vectors, encoder=encoder, bundle=bundle
     )
@@ -114,7 +115,7 @@ def compare(
         plan.refuse(folds=folds, report=report)
     if folds is None:
         folds = TEXTBOOK_FOLDS if any(map(is_textbook, specs)) else _FOLDS
-    comparison.check_folds(folds)
+    comparer.check_folds(folds)
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
     outputs = Outputs(report=report).checked(data, labels, specs, vectors, encoder)
     with limit_threads(threads):
@@ -124,5 +125,5 @@ def compare(
             return sharded.compare(plan, reading, settings, lineup)
         dataset = load_training(data, labels, reading)
         announce(dataset.notices)
-        standings = comparison.compare(dataset, lineup, folds, settings)
+        standings = comparer.compare(dataset, lineup, folds, settings)
         return outputs.write(Comparison(**vars(standings)))

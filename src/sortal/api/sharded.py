@@ -28,14 +28,14 @@ from sortal.tables.reading import Reading
 from sortal.tables.shards import Mapper
 from sortal.tables.wording import counted
 from sortal.training.candidates import quick_recipe
-from sortal.training.lineup import Lineup
+from sortal.training.comparing.lineup import Lineup
+from sortal.training.comparing.standings import Standings
 from sortal.training.settings import Settings
 from sortal.training.shards import comparison, spill, trainer
 from sortal.training.shards.budget import Budget
 from sortal.training.shards.intake import take_in
 from sortal.training.shards.job import Job, obstacle
 from sortal.training.shards.workers import start_workers
-from sortal.training.standings import Standings
 
 Columns = Callable[[Model, Inputs], Mapping[str, Any]]
 

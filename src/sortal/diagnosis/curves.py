@@ -14,9 +14,9 @@ from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.arrays import Array, Bools, Ids
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import parallel_map
+from sortal.training.comparing.paired import paired_p
 from sortal.training.estimate import effective_rows, wilson
 from sortal.training.folds import Fold, stratified
-from sortal.training.paired import paired_p
 from sortal.training.promise import fit_promise
 from sortal.training.run import Run
 

@@ -10,9 +10,9 @@ from sortal.metrics import Tally
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array
 from sortal.runtime.progress import listening
+from sortal.training.blending.selection import Selection
 from sortal.training.run import Run
 from sortal.training.search import Search
-from sortal.training.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.learner import Finetune
 from sortal.learners.gaussian import Gaussian, GaussianHead
 from sortal.learners.logistic import Logistic
-from sortal.learners.mlp import Mlp
+from sortal.learners.mlp.learner import Mlp
+from sortal.learners.mlp.network import MlpHead
 from sortal.learners.naive_bayes import Complement, CountsHead, Multinomial
 from sortal.learners.nbsvm import NbSvm
-from sortal.learners.network import MlpHead
 from sortal.learners.perceptron import Perceptron
 from sortal.learners.sgd import Sgd
 from sortal.learners.svm import Svm

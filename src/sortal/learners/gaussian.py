@@ -83,9 +83,7 @@ class GaussianHead:
     def check_shape(self, features: int, outputs: int) -> None:
         require(self.rows.ndim == 1)
         classes = len(self.rows)
-        require(
-            classes == 2 * outputs if self.multi_label else output_count(classes, False) == outputs
-        )
+        require(outputs == (classes / 2 if self.multi_label else output_count(classes, False)))
         require(self.means.shape == self.variances.shape == (features, classes))
         require(self.variances.min(initial=1) > 0 and self.rows.min(initial=0) >= 0)
 

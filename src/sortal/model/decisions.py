@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.learners.lane_math import exp
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 from sortal.runtime.kernels import kernel
+from sortal.runtime.lane_math import exp
 from sortal.runtime.lanes import WIDE, load, spread, total, zeros
 
 

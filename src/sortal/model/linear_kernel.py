@@ -105,11 +105,8 @@ def score_texts(
     evidence: Floats,
 ) -> None:
     """Adds to `scores` and `evidence`. `strangeness` is by word number; below 0 is not counted."""
-    outputs, longest, longest_gram = (
-        plan[0, OUTPUTS],
-        plan[0, LONGEST_OF_ALL],
-        plan[0, LONGEST_GRAM],
-    )
+    outputs = plan[0, OUTPUTS]
+    longest, longest_gram = plan[0, LONGEST_OF_ALL], plan[0, LONGEST_GRAM]
     channels, room = len(plan), outputs + WIDE
     size = 0
     for row in range(len(scores)):

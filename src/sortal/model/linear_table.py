@@ -14,12 +14,12 @@ from sortal.features.weighting import CURVES, curves
 from sortal.model import linear_kernel as layout
 from sortal.model.linear_kernel import score_texts
 from sortal.runtime.arrays import Array, Floats, Ids
+from sortal.runtime.chunks import chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import parallel_map, thread_count
 from sortal.tables.texts import Texts
 from sortal.text.character_ngrams import count_in_words
 from sortal.text.characters import character_table, fold_hard_rows
-from sortal.text.chunks import chunks
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 from sortal.text.ngrams import LONGEST_NGRAM

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sortal.report.layout import metric_words, percent, shown, table
 from sortal.tables.wording import counted
-from sortal.training.standings import Curve, Spread, Standings
+from sortal.training.comparing.standings import Curve, Spread, Standings
 
 _NAME_WIDTH = 100
 _KEPT_APART = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from sortal.runtime.arrays import Ids, Offsets, Scalar, Tallies
+from sortal.runtime.chunks import chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import parallel_map
 from sortal.tables.texts import Texts
-from sortal.text.chunks import chunks
 from sortal.text.ngrams import MOST_REPEATS, Counts, count_ngrams
 from sortal.text.tokens import characters_of
 

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from sortal.runtime.arrays import Bools, Hashes, Ids, Offsets
+from sortal.runtime.chunks import chunks
 from sortal.runtime.threads import pipeline
 from sortal.tables.texts import Texts
 from sortal.text.characters import fold_hard_rows
-from sortal.text.chunks import chunks
 from sortal.text.hashing import code_points, hash_sequences, hash_whole
 from sortal.text.index import Index
 from sortal.text.tokeniser import Scan, scan

@@ -13,7 +13,7 @@ from sortal.learners.svm import Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.cleaners import common_cleaners
 from sortal.text.preparation import Preparation
-from sortal.training.contests import MOST_MEMBERS
+from sortal.training.blending.contests import MOST_MEMBERS
 
 _MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
 _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out score that matters

@@ -13,10 +13,10 @@ from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Bools, Floats
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset
+from sortal.training.blending.selection import HeldOut
 from sortal.training.estimate import estimate
 from sortal.training.folds import Split
 from sortal.training.promise import fit_promise
-from sortal.training.selection import HeldOut
 
 
 def measured(

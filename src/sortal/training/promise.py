@@ -33,9 +33,9 @@ def fit_promise(
     all the tests together run one risk of 5%.
     """
     finite = strangeness[np.isfinite(strangeness)]
-    limit = (
-        float(np.quantile(finite, 1 - _OWN_TEXTS_DECLINED, method="higher")) if len(finite) else 0
-    )
+    limit = 0.0
+    if len(finite):
+        limit = float(np.quantile(finite, 1 - _OWN_TEXTS_DECLINED, method="higher"))
     shuffled = np.random.default_rng(seed).permutation(len(right))
     rows = shuffled[np.unique(duplicates[shuffled], return_index=True)[1]]
     rows = rows[strangeness[rows] <= limit]

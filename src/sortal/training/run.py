@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from sortal.model.recipe import Examples, Losses, Recipe
 from sortal.tables.dataset import Dataset
+from sortal.training.blending.selection import HeldOut
 from sortal.training.folds import Fold, Split
 from sortal.training.search import Trial
-from sortal.training.selection import HeldOut
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ import numpy as np
 from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset
+from sortal.training.blending.selection import Selection
 from sortal.training.candidates import work
 from sortal.training.duplicates import find_duplicates
 from sortal.training.folds import Fold, Split, split
 from sortal.training.search import Search
-from sortal.training.selection import Selection
 
 _SMALL_ROWS = 3_000  # up to here, ten folds: a model on four fifths would be much worse
 _LARGEST_FOLD = 10_000

@@ -22,6 +22,7 @@ from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
+from sortal.training.blending.selection import HeldOut, Selection
 from sortal.training.candidates import auto_recipes, quick_recipe
 from sortal.training.costly import fit_once
 from sortal.training.draft import draft_model
@@ -31,7 +32,6 @@ from sortal.training.promise import strangeness_of
 from sortal.training.run import Run
 from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
-from sortal.training.selection import HeldOut, Selection
 from sortal.training.settings import Settings
 from sortal.training.size import fit_within
 from sortal.training.sources import Sources
@@ -69,26 +69,15 @@ class _Trainer:
         recipe = recipe and self.sources.attach(recipe)
         # The run gets a corpus of its own, so that the matrices do not live as long as the model.
         examples = replace(self.examples, rows=Corpus(self.dataset.inputs).rows())
+        run = Run(self.dataset, examples, (), 0, parts)
         if parts is None or not (parts.folds if self.costly else parts.enough):
             recipe = recipe or quick_recipe(len(self.targets.labels))
             model = self._within_size(self._unvalidated(recipe))
-            run = Run(self.dataset, examples, (recipe,), 0, parts, None, self.losses)
+            run = replace(run, tried=(recipe,), losses=self.losses)
         else:
             found = self._searched(recipe, parts)
             model, held = self._validated(found, parts)
-            losses = self._losses_by_epoch(model, found.folds[0])
-            pairs = product(found.tried, found.screen or found.folds)
-            run = Run(
-                self.dataset,
-                examples,
-                tuple(found.tried),
-                0,
-                parts,
-                held,
-                losses,
-                found.out_of_time,
-                {pair: self.search.trials[pair] for pair in pairs if len(found.tried) > 1},
-            )
+            run = self._recorded(replace(run, held_out=held), model, found)
         self.examples.rows.memo.clear()
         self.examples.rows.corpus.memo.clear()
         model.warm_up()
@@ -133,9 +122,13 @@ class _Trainer:
         slowest_first = parallel_map(fit, recipes[::-1])
         return slowest_first[::-1]
 
-    def _losses_by_epoch(self, model: FittedModel, fold: Fold) -> dict[Recipe, Losses]:
-        """A fold's, since it has held-out rows to show a validation loss on."""
-        return {m.recipe: self.search.trials[m.recipe, fold].losses for m in model.members}
+    def _recorded(self, run: Run, model: FittedModel, found: Shortlist) -> Run:
+        trials, tried = self.search.trials, tuple(found.tried)
+        # A fold's, since it has held-out rows to show a validation loss on.
+        losses = {m.recipe: trials[m.recipe, found.folds[0]].losses for m in model.members}
+        pairs = product(tried, found.screen or found.folds) if len(tried) > 1 else ()
+        shown = {pair: trials[pair] for pair in pairs}
+        return replace(run, tried=tried, losses=losses, out_of_time=found.out_of_time, trials=shown)
 
     def _unvalidated(self, recipe: Recipe) -> FittedModel:
         rows = self.examples.rows

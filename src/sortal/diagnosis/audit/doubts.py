@@ -16,10 +16,10 @@ from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Targets
+from sortal.training.blending.selection import HeldOut, Selection
 from sortal.training.candidates import quick_recipe, work
 from sortal.training.folds import split
 from sortal.training.search import Search
-from sortal.training.selection import HeldOut, Selection
 
 _SMALL_ROWS, _LARGE_ROWS = 3_000, 300_000  # ten folds up to the one, three from the other
 _SUBWORDS_UP_TO, _ONE_RECIPE_FROM_CELLS = 3_000_000, 100_000_000

@@ -21,9 +21,9 @@ from sortal.learners.base import LinearHead
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Member
 from sortal.runtime.arrays import Array, Floats, Ids
+from sortal.runtime.chunks import chunks
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Inputs
-from sortal.text.chunks import chunks
 from sortal.text.preparation import Preparation
 
 Result = TypeVar("Result")

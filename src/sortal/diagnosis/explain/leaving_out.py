@@ -11,11 +11,11 @@ from sortal.diagnosis.words import Words
 from sortal.features.corpus import Corpus
 from sortal.model.recipe import Member
 from sortal.runtime.arrays import Array, Bytes, Doubles, Ids, Offsets
+from sortal.runtime.chunks import chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
-from sortal.text.chunks import chunks
 from sortal.text.rewriting import BLANK
 
 _FEWEST_COPIES, _MOST_COPIES = 8, 512  # of one text, in one round

@@ -15,10 +15,10 @@ from sortal.runtime.arrays import Array, Offsets
 from sortal.runtime.progress import report
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
+from sortal.training.blending.selection import Selection
 from sortal.training.candidates import quick_recipe, work
-from sortal.training.paired import LEVEL, holm, paired_p
+from sortal.training.comparing.paired import LEVEL, holm, paired_p
 from sortal.training.search import Search
-from sortal.training.selection import Selection
 
 _CLEANER_FOR = {"negation": "negation", "quoted": "quotes"}
 _PAIRS_UP_TO = 3_000_000  # of `work`; past it, single words on three folds

@@ -11,7 +11,7 @@ from sortal.errors import SortalError
 from sortal.learners.base import Problem
 from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.limits import LONGEST, SHORTEST
-from sortal.learners.mlp import split_off
+from sortal.learners.mlp.learner import split_off
 
 _VALIDATION = 0.1
 

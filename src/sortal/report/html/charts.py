@@ -14,7 +14,7 @@ from sortal.model.recipe import Losses
 from sortal.report.html.rendering import metric_title
 from sortal.report.layout import figure, percent, shown
 from sortal.tables.wording import counted
-from sortal.training.standings import Curve
+from sortal.training.comparing.standings import Curve
 
 _MOST_TICKS = 6
 _MOST_DOTS = 12

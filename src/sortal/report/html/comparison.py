@@ -10,7 +10,7 @@ from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import GUESSING, Bar, Step, Tile, Verdict
 from sortal.report.layout import figure, metric_words, percent
 from sortal.tables.wording import counted
-from sortal.training.standings import Standings
+from sortal.training.comparing.standings import Standings
 
 _MOST_CHARTS = 12
 _MUCH_FASTER = 2

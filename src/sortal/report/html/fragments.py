@@ -14,8 +14,8 @@ from sortal.report.html.excerpts import excerpt
 from sortal.report.html.rendering import render_fragment
 from sortal.report.model_text import verdict
 from sortal.report.scores_text import headlines
+from sortal.training.comparing.standings import Standings
 from sortal.training.run import Run
-from sortal.training.standings import Standings
 
 _EXPLAINED_WIDTH = 5_000
 

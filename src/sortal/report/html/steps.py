@@ -17,7 +17,7 @@ from sortal.report.layout import metric_words, percent, shown
 from sortal.report.model_text import describe_promise, weakest_label
 from sortal.report.patterns_text import error_rates
 from sortal.tables.wording import counted
-from sortal.training.paired import LEVEL
+from sortal.training.comparing.paired import LEVEL
 
 _MOST_STEPS = 5
 _MOST_PATTERNS = 2

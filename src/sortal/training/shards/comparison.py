@@ -12,11 +12,11 @@ from sortal.metrics import Tally, metric_named
 from sortal.model.decisions import decide
 from sortal.model.recipe import Member, Recipe
 from sortal.runtime.progress import report
-from sortal.training.comparison import METRIC, curves_of, ranked
-from sortal.training.lineup import Entry, Lineup, Skipped, nothing_ran
+from sortal.training.comparing.comparer import METRIC, curves_of, ranked
+from sortal.training.comparing.lineup import Entry, Lineup, Skipped, nothing_ran
+from sortal.training.comparing.standings import Result, Standings, spread_of
 from sortal.training.shards.chunks import Chunked
 from sortal.training.shards.job import Job, baseline, obstacle
-from sortal.training.standings import Result, Standings, spread_of
 
 
 def workable(lineup: Lineup) -> Lineup:

@@ -14,6 +14,7 @@ from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
 from sortal.learners.base import output_count
 from sortal.runtime.arrays import Doubles, Hashes
+from sortal.runtime.chunks import chunks
 from sortal.runtime.progress import report
 from sortal.tables.census import Census, Labelling, Usable
 from sortal.tables.columns.extraction import draft_from
@@ -24,7 +25,6 @@ from sortal.tables.shards import first_filled, map_shards, shards_of
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted
-from sortal.text.chunks import chunks
 from sortal.text.preparation import Preparation
 from sortal.text.tokens import Tokens
 from sortal.training.shards import spill

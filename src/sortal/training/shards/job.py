@@ -15,14 +15,14 @@ from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
 from sortal.metrics import Tally
 from sortal.model.recipe import Examples, Member, Recipe
+from sortal.runtime.chunks import chunks
 from sortal.runtime.progress import report
 from sortal.tables.census import Labelling
 from sortal.tables.dataset import Dataset
 from sortal.tables.wording import listed
-from sortal.text.chunks import chunks
+from sortal.training.blending.selection import Selection
 from sortal.training.folds import Fold, Split
 from sortal.training.search import Search, Trial
-from sortal.training.selection import Selection
 from sortal.training.settings import Settings
 from sortal.training.shards.chunks import Chunked, write_chunks
 from sortal.training.shards.intake import Intake

@@ -13,11 +13,11 @@ from sortal.model.evaluation import widened
 from sortal.model.fitted import FittedModel
 from sortal.model.linear_kernel import KNOWN, STRANGENESS
 from sortal.tables.dataset import Dataset
+from sortal.training.blending.selection import HeldOut
 from sortal.training.duplicates import find_duplicates
 from sortal.training.folds import Split
 from sortal.training.measuring import measured
 from sortal.training.overlap import seen_before
-from sortal.training.selection import HeldOut
 
 
 def measured_again(

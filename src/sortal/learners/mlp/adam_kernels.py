@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sortal.features.matrix import gather
-from sortal.learners.network_kernels import Data, Net, Trace, trace_rows, weighted_sum
+from sortal.learners.mlp.network_kernels import Data, Net, Trace, trace_rows, weighted_sum
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import WIDE, Lanes, load, prefetch, spread, square_root, store, zeros

@@ -11,10 +11,10 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.matrix import padded
-from sortal.learners.adam_kernels import ROWS, WEIGHTS, Adam, Transpose, run_steps
 from sortal.learners.base import Problem
-from sortal.learners.network import ROWS_A_CALL, Activation, MlpHead, Network
-from sortal.learners.network_kernels import Data, trace_rows
+from sortal.learners.mlp.adam_kernels import ROWS, WEIGHTS, Adam, Transpose, run_steps
+from sortal.learners.mlp.network import ROWS_A_CALL, Activation, MlpHead, Network
+from sortal.learners.mlp.network_kernels import Data, trace_rows
 from sortal.runtime.arrays import Floats, Offsets
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.progress import report
@@ -85,9 +85,8 @@ class Mlp:
                     best = np.empty_like(weights) if best is None else best
                     best[:] = weights
             elif problem.watched is not None and len(problem.watched.matrix):
-                checks.append(
-                    training.loss(problem.watched, np.arange(len(problem.watched.matrix)))
-                )
+                watched = np.arange(len(problem.watched.matrix))
+                checks.append(training.loss(problem.watched, watched))
         if checks:
             problem.losses["validation"] = checks
         if best is not None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.lanes import WIDE
-from sortal.training.contests import MOST_MEMBERS, Contests
+from sortal.training.blending.contests import MOST_MEMBERS, Contests
 
 _PRIOR_WEIGHT = 2.0  # of members in all, whose scores are scaled to a spread of 1
 _PRIOR_ROWS = 2.0  # how hard the weights are drawn to even shares of that

@@ -11,8 +11,8 @@ from sortal.metrics import Metrics
 from sortal.model.recipe import Losses, Recipe
 from sortal.runtime.arrays import Array, Offsets
 from sortal.tables.dataset import Dataset
+from sortal.training.comparing.lineup import Skipped
 from sortal.training.folds import Split
-from sortal.training.lineup import Skipped
 from sortal.training.settings import Settings
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from sortal.errors import require
 from sortal.features.matrix import Matrix, padded
 from sortal.learners.base import LinearHead
-from sortal.learners.network_kernels import Net, Trace, score_rows
+from sortal.learners.mlp.network_kernels import Net, Trace, score_rows
 from sortal.runtime.arrays import Floats
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.threads import checkpoint, parallel_map

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sortal.runtime.arrays import Bytes, Offsets
+from sortal.runtime.chunks import chunks
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.texts import Texts
-from sortal.text.chunks import chunks
-from sortal.text.mail import drop_headers, drop_quotes, drop_signatures
-from sortal.text.markup import strip_html
-from sortal.text.negation import mark_negation
+from sortal.text.cleaners.mail import drop_headers, drop_quotes, drop_signatures
+from sortal.text.cleaners.markup import strip_html
+from sortal.text.cleaners.negation import mark_negation
 
 _CHUNK_BYTES = 1 << 20
 MOST_GROWTH = 3  # bytes out for each byte in

@@ -12,12 +12,12 @@ from sortal.model.recipe import Recipe
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
-from sortal.training.blend import Blend, fit_blend
+from sortal.training.blending.blend import Blend, fit_blend
+from sortal.training.blending.contests import Contests
+from sortal.training.blending.shifts import fit_shifts
 from sortal.training.candidates import price
-from sortal.training.contests import Contests
 from sortal.training.folds import Fold, stratified
 from sortal.training.search import Search
-from sortal.training.shifts import fit_shifts
 
 _CHECKS = 5  # times that the choice is made again without some of the folds
 

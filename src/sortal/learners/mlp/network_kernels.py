@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sortal.learners.lane_math import exp
 from sortal.learners.passes import prefetch_ahead
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lane_math import exp
 from sortal.runtime.lanes import (
     WIDE,
     above,
@@ -201,7 +201,6 @@ def trace_rows(
                 at = net.starts[layer] + unit * size
                 sums = load(net.weights, at, zero) * load(slopes, upper, zero)
                 for lane in range(WIDE, size, WIDE):
-                    sums = sums + load(net.weights, at + lane, zero) * load(
-                        slopes, upper + lane, zero
-                    )
+                    weights = load(net.weights, at + lane, zero)
+                    sums = sums + weights * load(slopes, upper + lane, zero)
                 slopes[np.uint64(lower + unit)] *= total(sums)

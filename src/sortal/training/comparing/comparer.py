@@ -15,15 +15,22 @@ from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.arrays import Array, Ids, Offsets
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Targets
+from sortal.training.blending.selection import Selection
+from sortal.training.comparing.lineup import Entry, Lineup, Skipped, nothing_ran
+from sortal.training.comparing.paired import LEVEL, holm, paired_p
+from sortal.training.comparing.standings import (
+    Curve,
+    Point,
+    Result,
+    Standings,
+    mean_losses,
+    spread_of,
+)
+from sortal.training.comparing.trials import Trials
 from sortal.training.duplicates import find_duplicates
 from sortal.training.folds import Split, split
-from sortal.training.lineup import Entry, Lineup, Skipped, nothing_ran
-from sortal.training.paired import LEVEL, holm, paired_p
-from sortal.training.selection import Selection
 from sortal.training.settings import Settings
 from sortal.training.sources import Sources
-from sortal.training.standings import Curve, Point, Result, Standings, mean_losses, spread_of
-from sortal.training.trials import Trials
 
 METRIC = "weighted_f1"
 _MOST_FOLDS = 100

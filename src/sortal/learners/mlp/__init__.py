@@ -1,0 +1,1 @@
+"""A multi-layer perceptron: its training, its layout and its kernels."""

@@ -1,0 +1,1 @@
+"""From held-out scores to blend weights, calibration and shifts. Start at `selection.py`."""

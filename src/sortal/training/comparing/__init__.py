@@ -1,0 +1,1 @@
+"""Scores recipes side by side. Start at `comparer.py`."""
