@@ -1,6 +1,7 @@
 import json
 import threading
 
+import polars as pl
 import pytest
 from support import topical, write_csv
 
@@ -69,3 +70,18 @@ def test_updates_at_the_same_time_lose_none(trained):
         model.update(["more"], ["L00"])
     model = sortal.load(trained)
     assert model.predict(words) == words and model.fitted.card.updates == 5
+
+
+def test_the_file_of_mistakes_can_teach_a_model_with_extra_columns(cli, tmp_path):
+    texts, labels = topical(150, signal=0.15)
+    extras = {"sender": ["a@b.c", "", "d@e.f"] * 50, "size": ["", 2, 3, 4, 5] * 30}
+    write_csv(tmp_path / "rows.csv", body=texts, queue=labels, **extras)
+    write_csv(tmp_path / "new.csv", body=texts, queue=labels[::-1], **extras)
+    roles = "--label=queue", "--extra=sender", "--extra=size"
+    assert cli("train", "rows.csv", "--effort=quick", *roles).status == 0
+    assert cli("evaluate", "rows.sortal", "new.csv", "--errors=wrong.csv").status == 0
+    wrong = pl.read_csv("wrong.csv")
+    for name, values in extras.items():
+        assert wrong[name].to_list() == [values[row] or None for row in wrong["row"]]
+    done = cli("update", "rows.sortal", "wrong.csv", "--json")
+    assert json.loads(done.out)["rows"] == len(wrong) > 20

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from sortal.api.description import plain
 from sortal.api.keywords import checks_keywords
 from sortal.api.options import ReadOptions, announce, reading_from
 from sortal.api.outputs import FileName, Outputs
@@ -63,8 +64,8 @@ class Audit(Findings):
             "labels": list(self.dataset.targets.labels),
             "agreement": self.agreement,
             "flagged": len(self.flagged),
-            **{name: list(map(_plain, getattr(self, name))) for name in _LISTS},
-            "overlap": self.overlap and _plain(self.overlap),
+            **{name: list(map(plain, getattr(self, name))) for name in _LISTS},
+            "overlap": self.overlap and plain(self.overlap),
             "seconds": self.seconds,
         }
 
@@ -156,9 +157,3 @@ def _test_texts(test: Any, dataset: Dataset, reading: Reading) -> Texts:
     schema = Schema(dataset.schema.text, dataset.schema.label)
     own = replace(reading, text=(), label=(), extra=(), group=None)
     return load_inputs(list(map(Path, _paths(test))) or test, schema, own).texts
-
-
-def _plain(finding: Any) -> dict[str, Any]:
-    return {
-        k: list(v) if isinstance(v, tuple) and k != "label" else v for k, v in vars(finding).items()
-    }

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, Unpack
 
+from sortal.api.description import plain
 from sortal.api.keywords import checks_keywords
 from sortal.api.large import sharding
 from sortal.api.model import Model
@@ -59,9 +59,9 @@ class Comparison(Standings):
                 }
                 for result in self.results
             ],
-            "skipped": list(map(asdict, self.skipped)),
-            "spread": self.spread and asdict(self.spread),
-            "curves": [{**vars(c), "points": list(map(asdict, c.points))} for c in self.curves],
+            "skipped": list(map(plain, self.skipped)),
+            "spread": self.spread and plain(self.spread),
+            "curves": list(map(plain, self.curves)),
         }
 
     def __repr__(self) -> str:

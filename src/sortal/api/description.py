@@ -1,4 +1,4 @@
-"""A model as plain data, for `--json` and the service's `/info`."""
+"""Models and results as plain data, for `--json` and the service's `/info`."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from sortal.model.fitted import FittedModel
 
 def description(model: FittedModel) -> dict[str, Any]:
     return {
-        **_plain(model.card),
+        **plain(model.card),
         "labels": list(model.labels),
         "multi_label": model.multi_label,
         "threshold": model.promise and model.promise.threshold,
         "promise": model.promise and asdict(model.promise),
-        "columns": _plain(model.schema),
+        "columns": plain(model.schema),
         "members": [
             {"recipe": str(member.recipe), "weight": weight, "features": member.featurizer.width}
             for member, weight in zip(model.members, model.blend.tolist(), strict=True)
@@ -24,6 +24,8 @@ def description(model: FittedModel) -> dict[str, Any]:
     }
 
 
-def _plain(part: Any) -> dict[str, Any]:
-    """With lists for tuples, as JSON would give it back."""
-    return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(part).items()}
+def plain(result: Any) -> dict[str, Any]:
+    """A dataclass as JSON would give it back: with lists for tuples."""
+    return asdict(
+        result, dict_factory=lambda pairs: {k: list(v) if type(v) is tuple else v for k, v in pairs}
+    )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from sortal.api.description import plain
 from sortal.api.outputs import FileName, Outputs
 from sortal.errors import SortalError
 from sortal.model.evaluation import Scores
@@ -29,8 +30,11 @@ class Evaluation(Scores):
     def on(cls, model: FittedModel, dataset: Dataset) -> Evaluation:
         from sortal.diagnosis.outcomes import Outcomes
 
-        outcomes = Outcomes.on_new_rows(model, dataset)
-        scores = cls.of(dataset.targets, outcomes.chosen, len(model.labels))
+        return cls.of_outcomes(Outcomes.on_new_rows(model, dataset))
+
+    @classmethod
+    def of_outcomes(cls, outcomes: Outcomes) -> Evaluation:
+        scores = cls.of(outcomes.truth, outcomes.chosen, len(outcomes.model.labels))
         return replace(scores, outcomes=outcomes, threads=thread_count())
 
     @cached_property
@@ -58,10 +62,9 @@ class Evaluation(Scores):
             html.write_page(path, html.evaluation_page(self._rows(), self, patterns=self.patterns))
 
     def to_dict(self) -> dict[str, Any]:
-        scores = asdict(replace(self, outcomes=None))
+        scores = plain(replace(self, outcomes=None))
         del scores["outcomes"], scores["threads"]
-        plain = {k: list(v) if isinstance(v, tuple) else v for k, v in scores.items()}
-        return plain | (self.patterns.to_dict() if self.outcomes else {})
+        return scores | (self.patterns.to_dict() if self.outcomes else {})
 
     def failed_gates(
         self,

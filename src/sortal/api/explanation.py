@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from math import isnan
 from typing import Any, Self
 
+from sortal.api.description import plain
 from sortal.api.outputs import FileName, Outputs
 from sortal.diagnosis.explain.label_terms import telling_terms
 from sortal.diagnosis.explain.mistakes import find_mistakes
@@ -28,7 +30,7 @@ class Explanation(TextReasons):
         return cls(**vars(explain_text(model, row)))
 
     def to_dict(self) -> dict[str, Any]:
-        return _plain(self)
+        return plain(self)
 
     def __repr__(self) -> str:
         return explanation_text.describe_reasons(self)
@@ -47,7 +49,7 @@ class LabelExplanation(tuple[LabelTerms, ...]):
         return cls(telling_terms(model, top))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"labels": list(map(_plain, self))}
+        return {"labels": list(map(plain, self))}
 
     def __repr__(self) -> str:
         return explanation_text.describe_terms(self)
@@ -60,21 +62,28 @@ class Errors(tuple[Mistake, ...]):
     """Surest first."""
 
     _sources: tuple[str, ...] = ()
+    _extras: Mapping[str, list[Any]] = {}
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> Self:
-        found = cls(find_mistakes(outcomes, outcomes.surest_first(~outcomes.right)))
+        wrong = outcomes.surest_first(~outcomes.right)
+        found, inputs = cls(find_mistakes(outcomes, wrong)), outcomes.inputs.take(wrong)
+        found._extras = {name: list(column) for name, column in inputs.categories.items()} | {
+            name: [None if isnan(number) else number for number in column.tolist()]
+            for name, column in inputs.numbers.items()
+        }
         found._sources = outcomes.dataset.origins.files
         return found
 
     def to_columns(self) -> dict[str, list[Any]]:
         """The table that `save` writes, ready for a frame."""
         names = "file", "line", "row", "text", "label", "predicted"
-        return {
+        columns = {
             **{name: [getattr(mistake, name) for mistake in self] for name in names},
             "confidence": [round(mistake.confidence, 6) for mistake in self],
             "misled_by": list(map(explanation_text.misled_by, self)),
         }
+        return columns | {name: own for name, own in self._extras.items() if name not in columns}
 
     def save(self, path: FileName) -> None:
         """As .csv, .tsv, .jsonl, .json, .parquet or .xlsx. A workbook gets long texts cut short."""
@@ -87,7 +96,7 @@ class Errors(tuple[Mistake, ...]):
         write_table(columns, str(path))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"errors": list(map(_plain, self))}
+        return {"errors": list(map(plain, self))}
 
     def __repr__(self) -> str:
         return explanation_text.describe_mistakes(self)
@@ -108,7 +117,7 @@ class Patterns(tuple[Pattern, ...]):
     def to_dict(self) -> dict[str, Any]:
         """Here `examples` are data rows of the input, from 0, as an error's `row` is."""
         pairs = zip(self, self._rows, strict=True)
-        return {"patterns": [_plain(pattern) | {"examples": rows} for pattern, rows in pairs]}
+        return {"patterns": [plain(pattern) | {"examples": rows} for pattern, rows in pairs]}
 
     def __repr__(self) -> str:
         return describe_patterns(self) or "The mistakes share no pattern that stands out."
@@ -116,13 +125,6 @@ class Patterns(tuple[Pattern, ...]):
 
 def _cut(text: str) -> str:
     return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
-
-
-def _plain(result: Any) -> dict[str, Any]:
-    """With lists for tuples, as JSON would give it back."""
-    return asdict(
-        result, dict_factory=lambda pairs: {k: list(v) if type(v) is tuple else v for k, v in pairs}
-    )
 
 
 def _fragment(explanation: Explanation | LabelExplanation) -> str:

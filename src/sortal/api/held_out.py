@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sortal.api.evaluation import Evaluation
-from sortal.api.explanation import Errors, Patterns
 from sortal.api.outputs import FileName, Outputs, nothing_held_out
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.model.fitted import FittedModel
@@ -21,27 +20,18 @@ class HeldOutFindings:
     threads: int
 
     @cached_property
-    def errors(self) -> Errors:
+    def evaluation(self) -> Evaluation:
+        if (outcomes := Outcomes.out_of_fold(self.model, self.run)) is None:
+            raise nothing_held_out(quick=self.run.split is None)
         with limit_threads(self.threads):
-            return Errors.of(self._outcomes)
-
-    @cached_property
-    def patterns(self) -> Patterns:
-        with limit_threads(self.threads):
-            return Patterns.of(self._outcomes)
+            return Evaluation.of_outcomes(outcomes)
 
     def save_report(self, path: FileName, test: Evaluation | None) -> None:
         from sortal.report import html
 
         Outputs(report=path).checked(self.run.dataset.origins.files)
-        patterns = self.patterns if self.run.held_out else None
+        patterns = self.evaluation.patterns if self.run.held_out else None
         tested = test.outcomes if test else None
         with limit_threads(self.threads):
             page = html.training_page(self.model, self.run, tested, test, patterns=patterns)
         html.write_page(path, page)
-
-    @cached_property
-    def _outcomes(self) -> Outcomes:
-        if (outcomes := Outcomes.out_of_fold(self.model, self.run)) is None:
-            raise nothing_held_out(quick=self.run.split is None)
-        return outcomes

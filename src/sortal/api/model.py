@@ -69,12 +69,12 @@ class Model:
     @property
     def errors(self) -> Errors:
         """The training rows that went wrong when held out. It takes about one more training."""
-        return self._training_run().errors
+        return self._training_run().evaluation.errors
 
     @property
     def patterns(self) -> Patterns:
         """What the mistakes on held-out training rows have in common."""
-        return self._training_run().patterns
+        return self._training_run().evaluation.patterns
 
     @checks_keywords
     def predict(

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, Unpack
 
+from sortal.api.description import plain
 from sortal.api.model import Model, load
 from sortal.api.options import ReadOptions, announce, data_and_labels, labelled_for
 from sortal.errors import SortalError
@@ -44,9 +45,7 @@ class Update:
     summary: str
 
     def to_dict(self) -> dict[str, Any]:
-        plain = asdict(self) | {"new_labels": list(self.new_labels)}
-        del plain["summary"]
-        return plain
+        return {name: value for name, value in plain(self).items() if name != "summary"}
 
     def __repr__(self) -> str:
         return self.summary

@@ -50,7 +50,7 @@ def _next_step(found: sortal.Audit, output: Path | None) -> str:
     from sortal.tables import wording
 
     if output is None:
-        worth_it = found.flagged or found.conflicts
+        worth_it = found.disputed or found.conflicts
         return "Next: add -o SHEET.xlsx, correct the labels there and train on it." * bool(worth_it)
     schema, name = found.dataset.schema, shlex.quote(str(output))
     line = f"sortal train {name} {wording.flags('--text', schema.text)}"

@@ -9,9 +9,10 @@ import numpy as np
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
 from sortal.metrics import Tally, ratio
-from sortal.model.decisions import label_logits
+from sortal.model.decisions import highest
+from sortal.model.evaluation import claims_kept
 from sortal.model.recipe import Examples, Recipe
-from sortal.runtime.arrays import Array, Bools, Ids
+from sortal.runtime.arrays import Array, Ids
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import parallel_map
 from sortal.training.comparing.paired import paired_p
@@ -66,7 +67,8 @@ class LearningCurve:
 
 def calibration(outcomes: Outcomes, units: Ids) -> tuple[Bin, ...]:
     """Least sure first. Rows of one unit, such as copies, do not narrow an interval."""
-    confidence, right, weights = outcomes.confidence, _claims_kept(outcomes), outcomes.weights
+    confidence, weights = outcomes.confidence, outcomes.weights
+    right = claims_kept(outcomes.truth, outcomes.chosen)
     bin_of = np.clip(np.ceil(confidence * _BINS), 1, _BINS)
     bins = []
     for number in np.unique(bin_of[weights > 0]):
@@ -153,17 +155,7 @@ def _growing(examples: Examples, fold: Fold, units: Ids) -> list[Fold]:
 def _predictions(recipe: Recipe, train: Examples, held: Examples) -> Array:
     scores = recipe.fit(train).scores(held.rows)
     if not train.targets.multi_label:
-        best: Array = label_logits(scores, multi_label=False).argmax(axis=1)
-        return best
+        return highest(scores)
     # As many labels a row as the training rows have: a cut-off that needs no held-out label.
     given: Array = scores > np.quantile(scores, 1 - train.targets.values.mean())
     return given
-
-
-def _claims_kept(outcomes: Outcomes) -> Bools:
-    """A multi-label row's confidence is that of its least sure yes or no, not of the whole row."""
-    if not outcomes.truth.multi_label:
-        return outcomes.right
-    about = outcomes.chosen.about
-    kept: Bools = (outcomes.truth.values == outcomes.predicted)[np.arange(len(about)), about]
-    return kept

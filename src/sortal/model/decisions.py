@@ -17,6 +17,12 @@ def label_logits(logits: Array, multi_label: bool) -> Array:
     return np.concatenate([np.zeros_like(logits), logits], axis=-1)
 
 
+def highest(scores: Floats) -> Ids:
+    """A learner's own choice among exclusive labels, with no calibration."""
+    labels: Ids = label_logits(scores, multi_label=False).argmax(axis=1).astype(np.int32)
+    return labels
+
+
 def probabilities(logits: Floats, multi_label: bool) -> Doubles:
     wide = label_logits(logits, multi_label).astype(np.float64)
     if multi_label:
@@ -60,10 +66,10 @@ def choose(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) 
             predicted[row] = second
             confidence[row] = 1 / (1 + np.exp(logits[row, 0] * (-1.0 if second else 1.0)))
             continue
-        best, highest = 0, logits[row, 0] + shifts[0]
+        best, lead = 0, logits[row, 0] + shifts[0]
         for label in range(1, outputs):
-            if logits[row, label] + shifts[label] > highest:
-                best, highest = label, logits[row, label] + shifts[label]
+            if logits[row, label] + shifts[label] > lead:
+                best, lead = label, logits[row, label] + shifts[label]
         sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
         for label in range(0, in_lanes, WIDE):
             sums = sums + exp(

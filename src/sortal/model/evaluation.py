@@ -18,7 +18,7 @@ from sortal.metrics import (
     label_scores,
 )
 from sortal.model.fitted import Predictions
-from sortal.runtime.arrays import Array
+from sortal.runtime.arrays import Array, Bools
 from sortal.tables.dataset import Label, Targets
 
 
@@ -53,13 +53,11 @@ class Scores(Metrics):
         """The first `known` of the labels are the model's."""
         predicted, accepted = widened(predictions, truth), predictions.accepted
         tally, right = Tally.of(truth, predicted), correct(truth, predicted)
-        claimed = right
-        if truth.multi_label:
-            claimed = (truth.values == predicted)[np.arange(len(truth)), predictions.about]
+        kept = claims_kept(truth, predictions)
         return cls(
             **tally.scores(),
             rows=len(truth),
-            calibration_error=calibration_error(predictions.confidence, claimed),
+            calibration_error=calibration_error(predictions.confidence, kept),
             accepted=Accepted(float(accepted.mean()), share_of(right[accepted])),
             per_label=label_scores(tally, truth.labels),
             confusion=confusions(truth, predicted),
@@ -74,6 +72,12 @@ def widened(predictions: Predictions, truth: Targets) -> Array:
     if not truth.multi_label:
         return values
     return np.pad(values, ((0, 0), (0, len(truth.labels) - values.shape[1])))
+
+
+def claims_kept(truth: Targets, predictions: Predictions) -> Bools:
+    """A multi-label row's confidence is that of its least sure yes or no, not of the whole row."""
+    same: Bools = truth.values == widened(predictions, truth)
+    return same[np.arange(len(truth)), predictions.about] if truth.multi_label else same
 
 
 def share_of(flags: Array) -> float | None:

@@ -152,14 +152,20 @@ class Member:
         return self.featurizer.knows(rows)
 
     def for_saving(self) -> Member:
-        """A linear head on SVD components is linear in the terms too, and far smaller that way."""
+        """Without its SVD components, where that makes it smaller."""
+        projection, member = self.featurizer.projection, self
+        if projection is not None and (head := self.head.linear()):
+            member = self.on_terms() if len(head.bias) <= len(projection) else self
+        return replace(member, head=member.head.for_saving())
+
+    def on_terms(self) -> Member:
+        """A linear head on SVD components is linear in the terms too. Others stay as they are."""
         projection = self.featurizer.projection
-        head = None if projection is None else self.head.linear()
-        if projection is None or head is None or len(head.bias) > len(projection):
-            return replace(self, head=self.head.for_saving())
+        if projection is None or (head := self.head.linear()) is None:
+            return self
         own, extras = np.split(head.weights * head.steps, [len(projection)])
         terms = np.einsum("tc,co->to", projection.components, own * projection.steps[:, None])
-        merged = LinearHead.of(np.vstack([terms, extras]), head.bias).for_saving()
+        merged = LinearHead.of(np.vstack([terms, extras]), head.bias)
         return Member(self.recipe, replace(self.featurizer, projection=None), merged)
 
     def pruned(self, examples: Examples, keep: int) -> Member:

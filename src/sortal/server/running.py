@@ -71,7 +71,7 @@ def run(
     if service.takes_feedback:
         applied = service.info()["serving"]["feedback"] == "applied"
         journal = service.journal if applied else service.pending
-        fate = "learned, and kept" if applied else "only recorded, for `sortal update`,"
+        fate = "learned, and kept" if applied else "only recorded"
         log.info("Corrections are %s in %s.", fate, journal.path)
     with service, limit_threads(1):  # the event loop never waits for other threads
         uvicorn.Server(config).run([listener])

@@ -65,7 +65,9 @@ class Texts:
         return self.encoded(row).decode()
 
     def __iter__(self) -> Iterator[str]:
-        return map(self.__getitem__, range(len(self)))
+        content = self.data[self.offsets[0] : self.offsets[-1]].tobytes()
+        bounds = (self.offsets - self.offsets[0]).tolist()
+        return map(bytes.decode, map(content.__getitem__, map(slice, bounds, bounds[1:])))
 
     @property
     def size(self) -> int:

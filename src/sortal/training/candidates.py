@@ -11,7 +11,7 @@ from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.nbsvm import NbSvm
 from sortal.learners.svm import Svm
 from sortal.model.recipe import Examples, Recipe
-from sortal.text.cleaners import common_cleaners
+from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
 from sortal.training.blending.contests import MOST_MEMBERS
 
@@ -22,14 +22,6 @@ _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out
 _ALL_RECIPES_UP_TO = 3_000_000
 _MANY_RECIPES_UP_TO = 20_000_000
 _BEST_WORK = 20  # times as much is allowed at effort best
-
-_CLEANED = {
-    "html": "words without HTML (SVM)",
-    "headers": "words without headers (SVM)",
-    "quotes": "words without quoted replies (SVM)",
-    "signatures": "words without signatures (SVM)",
-    "negation": "words with negation marked (SVM)",
-}
 
 
 def quick_recipe(labels: int) -> Recipe:
@@ -93,10 +85,15 @@ def _term_recipes(examples: Examples, most: int, best: bool) -> list[Recipe]:
         ]
     common = common_cleaners(examples.rows.corpus.inputs.texts)
     cleaned = [
-        Recipe(replace(words, preparation=Preparation((name,))), svm, _CLEANED[name])
+        Recipe(replace(words, preparation=Preparation((name,))), svm, _cleaned_name(name))
         for name in common
     ]
     return recipes[: most - len(cleaned)] + cleaned
+
+
+def _cleaned_name(cleaner: str) -> str:
+    removes = CLEANERS[cleaner].removes
+    return f"words without {removes} (SVM)" if removes else f"words with {cleaner} marked (SVM)"
 
 
 def price(recipe: Recipe, others: list[Recipe]) -> float:

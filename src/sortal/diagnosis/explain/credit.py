@@ -79,6 +79,7 @@ class Explainer:
         self._extras: list[tuple[Categories | Numbers, Floats]] = []
         self._others: list[tuple[Member, float]] = []
         for member, weight in zip(members or model.members, model.blend.tolist(), strict=True):
+            member = member.on_terms()
             on_terms = member.featurizer.dense is None and member.featurizer.raw is None
             if not on_terms or (head := member.head.linear()) is None:
                 self._others.append((member, weight))

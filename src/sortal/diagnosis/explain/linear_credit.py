@@ -32,16 +32,12 @@ class TermWeights:
         self._table[:, -1] = self._scales**2
 
     def add(self, featurizer: Featurizer, head: LinearHead, weight: float) -> None:
-        blocks, projection = featurizer.blocks, featurizer.projection
+        blocks = featurizer.blocks
         start = sum(map(len, blocks[: blocks.index(self.block)]))
         factors = (head.steps * weight).astype(np.float32)
-        if projection is not None:  # a linear head on components is linear on their terms
-            of_components = head.weights[: len(projection)] * projection.steps[:, None]
-        source = head.weights if projection is None else projection.components
         for first in range(0, len(self.block), _TERMS_A_PIECE):
             piece = slice(first, min(first + _TERMS_A_PIECE, len(self.block)))
-            rows = source[start:][piece].astype(np.float32)
-            rows = rows if projection is None else rows @ of_components
+            rows = head.weights[start:][piece].astype(np.float32)
             self._table[piece, :-2] += rows * factors * self._scales[piece, None]
 
     def credit(self, tokens: Tokens, hashes: Hashes, sides: Ids) -> Floats:

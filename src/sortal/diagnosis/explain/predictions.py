@@ -108,9 +108,4 @@ def _listed_words(credits: Credits, _: slice) -> list[str]:
     data = words.texts.data.take(places, mode="clip") if len(places) else np.empty(0, np.uint8)
     data[ends[:, None] - np.arange(len(_BETWEEN), 0, -1)] = _BETWEEN
     bounds = np.append(0, ends)[np.append(0, counts.cumsum())]
-    return [cell[: -len(_BETWEEN)] for cell in _strings(Texts(data, bounds))]
-
-
-def _strings(texts: Texts) -> map[str]:
-    content, bounds = texts.data.tobytes(), texts.offsets.tolist()
-    return map(bytes.decode, map(content.__getitem__, map(slice, bounds, bounds[1:])))
+    return [cell[: -len(_BETWEEN)] for cell in Texts(data, bounds)]

@@ -22,12 +22,7 @@ from sortal.training.search import Search
 
 _CLEANER_FOR = {"negation": "negation", "quoted": "quotes"}
 _PAIRS_UP_TO = 3_000_000  # of `work`; past it, single words on three folds
-_REMOVED = {
-    "html": "HTML",
-    "headers": "mail headers",
-    "quotes": "quoted replies",
-    "signatures": "signatures",
-}
+_REMOVED = {name: cleaner.removes for name, cleaner in CLEANERS.items() if cleaner.removes}
 
 
 def with_cleaners_measured(sample: Sample, patterns: Sequence[Pattern]) -> list[Pattern]:

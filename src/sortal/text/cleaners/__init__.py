@@ -28,6 +28,7 @@ _COMMON = 0.1
 class Cleaner:
     rewrite: Callable[[Bytes, Offsets, Bytes, Offsets], None]  # data and rows to output and ends
     signs: bytes  # it changes no text that has none of these bytes
+    removes: str = ""  # in words; empty for one that only marks
 
     def __call__(self, texts: Texts) -> Texts:
         def clean(rows: tuple[int, int]) -> Texts:
@@ -50,10 +51,10 @@ class Cleaner:
 
 # In the order in which they run: markup hides lines, and a quotation can follow a signature.
 CLEANERS = {
-    "html": Cleaner(strip_html, b"<&"),
-    "headers": Cleaner(drop_headers, b"\n"),
-    "quotes": Cleaner(drop_quotes, b"\n"),
-    "signatures": Cleaner(drop_signatures, b"\n"),
+    "html": Cleaner(strip_html, b"<&", "HTML"),
+    "headers": Cleaner(drop_headers, b"\n", "mail headers"),
+    "quotes": Cleaner(drop_quotes, b"\n", "quoted replies"),
+    "signatures": Cleaner(drop_signatures, b"\n", "signatures"),
     "negation": Cleaner(mark_negation, b" "),
 }
 

@@ -8,12 +8,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.featurizer import Features
-from sortal.model.decisions import label_logits
+from sortal.model.decisions import highest
 from sortal.model.recipe import Examples, Member, Recipe
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.progress import report
@@ -77,7 +75,7 @@ class Trials(Search):
             step = -(-scores.size // _MOST_TRAINING_SCORES)
             self.training_scores[recipe, fold] = fold.train[::step], scores[::step].copy()
         else:  # every recipe's score for every row and label could fill the memory
-            self.choices[recipe, fold] = _highest(scores), _highest(trial.scores)
+            self.choices[recipe, fold] = highest(scores), highest(trial.scores)
             self.trials[recipe, fold] = replace(trial, scores=trial.scores[:0].copy())
         return member
 
@@ -100,8 +98,3 @@ class Trials(Search):
 
 def _embedding(features: Features) -> Hashable:
     return features.source, features.preparation.cleaners
-
-
-def _highest(scores: Floats) -> Array:
-    labels: Array = label_logits(scores, multi_label=False).argmax(axis=1).astype(np.int32)
-    return labels

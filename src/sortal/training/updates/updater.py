@@ -82,7 +82,7 @@ def _obstacle(member: Member) -> str | None:
         return f"the SVD of {member.recipe} was fitted to the old rows"
     parts = (*featurizer.blocks, *featurizer.extras)
     if not featurizer.blocks or featurizer.width != sum(map(len, parts)):
-        return f"{member.recipe} reads embeddings, of which it keeps nothing to rehearse from"
+        return f"{member.recipe} uses a pretrained model"
     return None
 
 
