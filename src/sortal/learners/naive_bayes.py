@@ -11,9 +11,10 @@ import numpy as np
 from sortal.errors import SortalError, require
 from sortal.features.matrix import Matrix
 from sortal.learners.base import LinearHead, Problem, output_count
-from sortal.runtime.arrays import Array, Floats
+from sortal.runtime.arrays import Floats
 
 _ABSENT = np.float32(1e-3)  # rows credited to a label that a fold lacks, to keep its score finite
+_CELLS_A_PIECE = 1 << 15  # they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class CountsHead:
     def _linear(self) -> LinearHead:
         counts, rows = self.counts, np.maximum(self.rows, _ABSENT)
         if self.multi_label:
-            weights = log_ratios(counts[:, :-1], counts[:, -1], self.alpha)
+            weights = log_ratios(counts[:, :-1].copy(), counts[:, -1], self.alpha)
             rest = np.maximum(rows[-1] - rows[:-1], _ABSENT)
             return LinearHead.of(weights, np.log(rows[:-1] / rest) * (not self.complement))
         if self.complement:
@@ -116,6 +117,14 @@ def log_shares(counts: Floats, alpha: float) -> Floats:
     return np.log(shares, out=shares)
 
 
-def log_ratios(counts: Floats, totals: Array, alpha: float) -> Floats:
-    """How much likelier each feature is with a label than without it."""
-    return log_shares(counts, alpha) - log_shares(totals[:, None] - counts, alpha)
+def log_ratios(counts: Floats, totals: Floats, alpha: float) -> Floats:
+    """How much likelier each feature is with a label than without it. It overwrites `counts`."""
+    own, smoothing = np.einsum("ij->j", counts, dtype=np.float64), alpha * max(len(counts), 1)
+    rest = np.maximum(totals.sum(dtype=np.float64) - own, 0)
+    scale = ((rest + smoothing) / (own + smoothing)).astype(np.float32)
+    step = _CELLS_A_PIECE // counts.shape[1] + 1
+    for start in range(0, len(counts), step):
+        piece = counts[start : start + step]
+        others = np.maximum(totals[start : start + step, None] - piece, 0) + np.float32(alpha)
+        np.log((piece + np.float32(alpha)) / others * scale, out=piece)
+    return counts

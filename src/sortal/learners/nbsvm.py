@@ -38,7 +38,11 @@ class NbSvm(Svm):
             counts = presence.label_totals(problem.positives(start, stop) * weights)
             return log_ratios(counts, totals, self.alpha)
 
-        head = solve(problem, self.c, self.tolerance, lambda *block: ratios(*block) ** 2)
+        def gains(start: int, stop: int) -> Floats:
+            own = ratios(start, stop)
+            return np.square(own, out=own)
+
+        head = solve(problem, self.c, self.tolerance, gains)
         if self.beta == 1 or not problem.matrix.width:
             return head
         ratio = ratios(0, problem.outputs)

@@ -52,6 +52,7 @@ class Search:
             ngrams = {part: None for recipe in recipes for part in recipe.features.ngrams()}
             parallel_map(self.examples.rows.corpus.counts, list(ngrams))
             threads = self._fits_at_once(recipes)
+            tasks.sort(key=lambda task: -sum(map(self._entries, task[1])))  # longest first
 
         def fit_family(number: int) -> None:
             fold, family = tasks[number]
@@ -80,6 +81,9 @@ class Search:
         scores, known = member.scores(held.rows), member.knows(held.rows)
         self.trials[recipe, fold] = Trial(scores, known, time.perf_counter() - start, losses)
         return member
+
+    def _entries(self, recipe: Recipe) -> int:
+        return sum(len(self.examples.rows.corpus.counts(n).ids) for n in recipe.features.ngrams())
 
     def _fits_at_once(self, recipes: Sequence[Recipe]) -> int:
         """As many as there are threads, unless memory would run out."""
