@@ -24,7 +24,7 @@ class Terms:
     """The distinct n-grams of some tokens."""
 
     hashes: Hashes
-    places: Offsets  # where each first stands among the tokens, times 16, plus its length
+    places: Array  # where each first stands among the tokens, times 16, plus its length
     tokens: Tokens
 
     def __len__(self) -> int:
@@ -65,7 +65,7 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
     if longest == 1:
         return _count_units(tokens, offsets, ids, counts)
     index = Index(min(len(ids) // 3, 1 << 19))
-    places: list[Offsets] = []
+    places: list[Array] = []
 
     def count(rows: tuple[int, int]) -> tuple[int, Offsets, Hashes, Tallies, Offsets]:
         bounds = tokens.offsets[rows[0] : rows[1] + 1]
@@ -82,7 +82,7 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
         entries = slice(offsets[row], offsets[row] + len(keys))
         offsets[row + 1 : row + 1 + len(ends)] = ends + offsets[row]
         counts[entries] = tallies
-        places.append(where[index.add(keys, ids[entries])[1]])
+        places.append(_narrowed(where[index.add(keys, ids[entries])[1]], tokens))
 
     pipeline(count, number, chunks(tokens.offsets, _CHUNK_TOKENS))
     terms = Terms(index.hashes, np.concatenate(places), tokens)
@@ -95,8 +95,12 @@ def _count_units(tokens: Tokens, offsets: Offsets, ids: Ids, counts: Tallies) ->
     for start, stop in chunks(tokens.offsets, 1 << 24):
         rows = slice(start, stop + 1)
         _tally_units(tokens.ids, tokens.offsets[rows], latest, firsts, offsets[rows], ids, counts)
-    terms = Terms(tokens.hashes, firsts * 16 + 1, tokens)
+    terms = Terms(tokens.hashes, _narrowed(firsts * 16 + 1, tokens), tokens)
     return Counts(offsets, ids[: offsets[-1]], counts[: offsets[-1]], terms)
+
+
+def _narrowed(places: Offsets, tokens: Tokens) -> Array:
+    return places.astype(np.int32) if len(tokens.ids) < 1 << 27 else places
 
 
 @kernel
