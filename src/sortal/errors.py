@@ -8,6 +8,10 @@ class SortalError(ValueError):
     """Bad input or usage. The message says what arrived, what was expected and what to try."""
 
 
+class NoColumnError(SortalError):
+    """A table lacks a column that was named."""
+
+
 class DamagedModelError(SortalError):
     """A model's parts do not fit together."""
 

@@ -32,8 +32,9 @@ class Metrics:
 METRICS = tuple(field.name for field in fields(Metrics))
 
 
-def default_metric(multi_label: bool) -> str:
-    return "micro_f1" if multi_label else "accuracy"
+def default_metric(multi_label: bool, balance: bool = False) -> str:
+    """Accuracy would mark a balanced model down for doing what was asked."""
+    return "macro_f1" if balance else "micro_f1" if multi_label else "accuracy"
 
 
 def metric_named(name: str | None, default: str) -> str:

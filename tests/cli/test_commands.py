@@ -136,11 +136,11 @@ def test_one_models_prediction_can_feed_another(cli, model_file, tickets):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train absent.csv -o old.csv", "absent.csv"),
-        ("train DATA --text body -o old.csv", "body"),
-        ("train DATA --test absent.csv -o old.csv", "absent.csv"),
-        ("train DATA --effort hard -o old.csv", "hard"),
-        ("train DATA --max-size 10 --effort quick -o old.csv", "10 bytes"),
+        ("train absent.csv -o old.sortal", "absent.csv"),
+        ("train DATA --text body -o old.sortal", "body"),
+        ("train DATA --test absent.csv -o old.sortal", "absent.csv"),
+        ("train DATA --effort hard -o old.sortal", "hard"),
+        ("train DATA --max-size 10 --effort quick -o old.sortal", "10 bytes"),
         ("train DATA -o nowhere/model.sortal", "nowhere"),
         ("train old.csv -o old.csv", "also an input"),
         ("train DATA --no-such-flag", "--no-such-flag"),
@@ -157,7 +157,7 @@ def test_one_models_prediction_can_feed_another(cli, model_file, tickets):
     ],
 )
 def test_a_failure_is_one_message_and_leaves_the_old_file(cli, model_file, command, message):
-    old = Path("old.csv")
+    old = Path("old.sortal" if "old.sortal" in command else "old.csv")
     old.write_text("text\nan old row\n")
     paths = {"DATA": TICKETS, "MODEL": model_file}
     status, out, err = cli(*(paths.get(word, word) for word in command.split()))

@@ -26,7 +26,9 @@ def test_update_is_in_place_and_matches_spellings(cli, trained):
 
 def test_an_output_leaves_the_model_as_it_was(cli, trained):
     before = trained.read_bytes()
-    out = cli("update", trained, "new.csv", "-o", "next.sortal", "--holdout", "rows.csv").out
+    texts, labels = topical(150, seed=1)
+    check = write_csv(trained.with_name("check.csv"), text=texts, label=labels)
+    out = cli("update", trained, "new.csv", "-o", "next.sortal", "--holdout", check).out
     assert "New label: fresh." in out and "on 150 held-out rows" in out and "Saved next" in out
     assert trained.read_bytes() == before and "fresh" in sortal.load("next.sortal").labels
 

@@ -53,7 +53,7 @@ def test_a_small_file_without_signal_gets_no_flag_but_a_warning_and_rows_to_read
         assert found.flagged == ()
     verdict, warning, _, _, *rows = str(found).split("\n\n")[0].splitlines()
     assert verdict.startswith("None of the 200 rows") and "wrong labels can hide" in warning
-    assert [int(row.split()[0]) for row in rows] == [doubt.row for doubt in found.disputed[:10]]
+    assert [int(row.split()[1]) for row in rows] == [doubt.row for doubt in found.disputed[:10]]
 
 
 def test_every_row_is_scored_in_large_data(monkeypatch):
@@ -180,7 +180,11 @@ def test_the_command(cli, tmp_path):
     printed = cli("audit", "in.csv").out
     assert printed.startswith("15 of 600 rows have a likely wrong label.")
     assert "\x1b" not in printed
-    assert printed.splitlines()[3].split()[:2] == ["*", str(found["doubtful"][0]["row"] + 2)]
+    assert printed.splitlines()[3].split()[:3] == [
+        "*",
+        "line",
+        str(found["doubtful"][0]["row"] + 2),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,8 @@ from sortal.tables.dataset import Targets
 def map_of(labels, pairs):
     truth, predicted = np.array(pairs, np.int32).T
     chosen = Predictions(predicted, np.ones(len(truth)), np.ones(len(truth), bool), predicted)
-    return HeatMap.of(Scores.of(Targets(tuple(labels), truth), chosen, len(labels)))
+    model = SimpleNamespace(labels=labels, promise=None)
+    return HeatMap.of(Scores.of(Targets(tuple(labels), truth), chosen, model))
 
 
 def test_an_excerpt_marks_words_and_escapes_everything():

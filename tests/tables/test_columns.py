@@ -1,8 +1,10 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import sortal
 from sortal.errors import SortalError
 from sortal.tables.dataset import Schema
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_training
@@ -165,3 +167,41 @@ def test_codes_and_words_are_categories():
         assert list(extra(phones).categories["x"]) == phones
     assert extra(["+5", "+1 200"]).numbers["x"].tolist() == [5, 1200]
     assert list(extra([" May", None, "NA"]).categories["x"]) == ["May", "", "NA"]
+
+
+@pytest.mark.parametrize(
+    "senders",
+    [
+        ["447700900003", "447700900004", "87121"],
+        [447700900003, 2125550100],
+        [*"123456789", "a@b.c"],
+    ],
+)
+def test_senders_of_digits_are_categories(senders):
+    assert list(extra(senders).categories["x"]) == list(map(str, senders))
+
+
+def test_epoch_times_stay_numbers():
+    assert extra([1_700_000_000, 1_700_000_000_000]).numbers["x"][0] == 1.7e9
+
+
+def test_a_column_can_be_named_a_category():
+    columns = {"text": list("abcdefghij"), "label": ["p", "q"] * 5, "x": [*"123456789", "PRIZE"]}
+    with pytest.raises(SortalError, match="--extra x:category"):
+        sortal.train(columns, extra="x", effort="quick")
+    assert sortal.train(columns, extra="x:category", effort="quick").fitted.schema.categories == (
+        "x",
+    )
+
+
+def test_whole_number_labels_are_not_taken_for_lists(save):
+    path = save("text,label\na,0\nb,1\n")
+    assert len(load_labelled(path, None, Reading(), Schema(), (0, 1), False).notices) == 1
+
+
+def test_pandas_holds_lists_of_labels_as_arrays(tmp_path):
+    tags = [["a", "b"], [], ["b"]] * 4
+    frame = pd.DataFrame({"text": list("pqrstuvwxyzo"), "label": list(map(np.array, tags))})
+    assert load_training(frame).targets.values.sum(axis=0).tolist() == [4, 8]
+    sortal.audit(frame).save(tmp_path / "sheet.parquet")
+    assert load_training(tmp_path / "sheet.parquet").targets.labels == ("a", "b")

@@ -99,6 +99,11 @@ def test_excel_keeps_types_and_row_numbers(workbook, capfd):
     assert not capfd.readouterr().err
 
 
+def test_a_time_of_day_in_excel_gains_no_date(workbook):
+    path = workbook(S=[["text", "at"], ["a b", datetime.time(9)], ["c d", datetime.time(17, 30)]])
+    assert load_rows(path)["at"].to_list() == [datetime.time(9), datetime.time(17, 30)]
+
+
 def test_excel_sheets(workbook, rows, pairs):
     table = [("text", "label"), *rows]
     assert pairs(load_training(workbook(Notes=[["Read me"]], Empty=[], Data=table))) == rows

@@ -34,7 +34,7 @@ class Evaluation(Scores):
 
     @classmethod
     def of_outcomes(cls, outcomes: Outcomes) -> Evaluation:
-        scores = cls.of(outcomes.truth, outcomes.chosen, len(outcomes.model.labels))
+        scores = cls.of(outcomes.truth, outcomes.chosen, outcomes.model)
         return replace(scores, outcomes=outcomes, threads=thread_count())
 
     @cached_property
@@ -71,11 +71,13 @@ class Evaluation(Scores):
         min_accuracy: float | None = None,
         min_macro_f1: float | None = None,
         min_accept_precision: float | None = None,
+        min_micro_f1: float | None = None,
     ) -> list[str]:
         """A sentence for each minimum that is not met."""
         gates = [
             ("Accuracy", self.accuracy, min_accuracy),
             ("Macro F1", self.macro_f1, min_macro_f1),
+            ("Micro F1", self.micro_f1, min_micro_f1),
             ("Precision on accepted texts", self.accepted.precision, min_accept_precision),
         ]
         failures = []

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
 from sortal.api.columns import prediction_columns
 from sortal.api.description import description
 from sortal.api.keywords import checks_keywords
-from sortal.api.options import ReadOptions, labelled_for, reading_from
+from sortal.api.options import ReadOptions, announce, labelled_for, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.errors import SortalError
 from sortal.model import file
+from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.threads import limit_threads, thread_count
@@ -159,6 +160,10 @@ class Model:
         fitted = self.fitted
         dataset = labelled_for(fitted, fitted.labels, data, labels, options)
         with limit_threads(threads):
+            if look_learned(fitted, dataset.inputs.texts):
+                announce(
+                    ["These seem to be rows that the model learned from, so the scores flatter"]
+                )
             return outputs.write(Evaluation.on(fitted, dataset))
 
     @checks_keywords

@@ -16,6 +16,7 @@ from sortal.tables.loading import load_labelled
 from sortal.tables.reading import Reading
 from sortal.tables.wording import printable
 
+_CATEGORY = ":category"
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmg])(i?))?b?", re.IGNORECASE)
 
 
@@ -43,6 +44,11 @@ def reading_from(options: ReadOptions, **roles: Any) -> Reading:
             given[name] = tuple(_column(name, each) for each in ([value] if is_one else value))
         elif name in roles:
             given[name] = _column(name, value)
+    if extra := given.get("extra"):
+        given["extra"] = tuple(name.removesuffix(_CATEGORY) for name in extra)
+        given["categories"] = tuple(
+            n.removesuffix(_CATEGORY) for n in extra if n.endswith(_CATEGORY)
+        )
     return Reading(**given)
 
 

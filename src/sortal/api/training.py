@@ -56,10 +56,11 @@ def train(
     the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
     """
     size = None if max_size is None else bytes_in(max_size)
+    precision = None if accept_precision is None else float(str(accept_precision))  # NumPy's too
     fixed = None if recipe is None else recipe_named(recipe)
     settings = Settings(
         effort=effort, recipe=fixed, metric=metric, balance=balance, seed=seed,
-        accept_precision=accept_precision, time_limit=time_limit, max_size=size,
+        accept_precision=precision, time_limit=time_limit, max_size=size,
         vectors=vectors, encoder=encoder, bundle=bundle,
     )  # fmt: skip
     reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)

@@ -13,7 +13,7 @@ from typing import Any, Unpack
 from sortal.api.description import plain
 from sortal.api.model import Model, load
 from sortal.api.options import ReadOptions, announce, data_and_labels, labelled_for
-from sortal.errors import SortalError
+from sortal.errors import NoColumnError, SortalError
 from sortal.metrics import correct
 from sortal.model import file
 from sortal.model.card import Estimate
@@ -21,9 +21,10 @@ from sortal.model.fitted import FittedModel
 from sortal.runtime.progress import report
 from sortal.runtime.threads import limit_threads
 from sortal.tables.atomic import PathLike, check_output
-from sortal.tables.dataset import Label
+from sortal.tables.dataset import Dataset, Label
 from sortal.tables.names import folded
-from sortal.tables.wording import quoted
+from sortal.tables.wording import counted, quoted
+from sortal.training.promise import rows_needed
 from sortal.training.updates.updater import check_updatable, updated
 
 _ROWS_FOR_THREADS = 50  # with fewer, threads would only wait for each other
@@ -82,9 +83,8 @@ def next_model(
         dataset = labelled_for(old, old.labels, data, labels, options)
         known = dataset.targets.labels
         announce(_lookalikes(old.labels, known[len(old.labels) :]))
-        held = None
-        if holdout is not None:
-            held = labelled_for(old, known, *data_and_labels(holdout), options)
+        _refuse_unchecked_rows(old, dataset)
+        held = None if holdout is None else _holdout(old, known, holdout, options)
         corrections = len(dataset) == 1 if corrections is None else corrections
         start = replace(old, promise=None, lexicon=None) if drop_promise else old
         with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
@@ -93,12 +93,45 @@ def next_model(
             from sortal.training.updates.holdout import measured_again
 
             new = measured_again(new, held, dataset, seed)
+            _refuse_lost_promise(old, new)
         new.check()
         new.warm_up()
         missed = None
         if corrections:
             missed = int((~correct(dataset.targets, new.predict(dataset.inputs).values)).sum())
     return new, _result(old, new, missed, len(held) if held else 0)
+
+
+def _holdout(
+    model: FittedModel, known: tuple[Label, ...], rows: Any, options: ReadOptions
+) -> Dataset:
+    try:
+        return labelled_for(model, known, *data_and_labels(rows), options)
+    except NoColumnError:  # the columns that were named are those of the corrections
+        own: ReadOptions = {**options, "text": None, "label": None}
+        return labelled_for(model, known, *data_and_labels(rows), own)
+
+
+def _refuse_unchecked_rows(model: FittedModel, dataset: Dataset) -> None:
+    """A sheet that is only partly filled in would teach that labels hardly ever apply."""
+    usual = sum(model.card.label_rows) / model.card.rows
+    is_sparse = dataset.targets.support().sum() < usual * len(dataset) / 2
+    if is_sparse and 2 * dataset.blank_labels > len(dataset):
+        raise SortalError(
+            f"{dataset.blank_labels:,} of {counted(len(dataset), 'row')} have an empty label cell, "
+            "far more than in training. Delete the rows that nobody checked, and write [] where "
+            "no label applies."
+        )
+
+
+def _refuse_lost_promise(old: FittedModel, new: FittedModel) -> None:
+    had, has = old.promise, new.promise
+    if had and has and had.threshold is not None and has.threshold is None:
+        raise SortalError(
+            f"The holdout cannot show {has.precision * 100:g}% precision at any threshold, so the "
+            "model would accept nothing. It stays as it was. Pass a holdout of more rows (it takes "
+            f"{rows_needed(has.precision):,} without a mistake), or --drop-promise."
+        )
 
 
 @contextmanager

@@ -38,20 +38,24 @@ def audit(
         writer_for(output)
     outputs = Outputs(report=report).checked(inputs, None, output)
     with working("Reading"):
-        found = sortal.audit(data, **options)
-        if output:
+        found = outputs.write(sortal.audit(data, **options))
+    print_result(found, as_json)  # first, so that a failure below does not lose the findings
+    if output:
+        with working("Writing the sheet"):
             found.save(output)
-        outputs.write(found)
-    print_result(found if as_json else f"{found}\n\n{_next_step(found, output)}".strip(), as_json)
+    if not as_json and (step := _next_step(found, output)):
+        print_result(f"\n{step}", as_json)
 
 
 def _next_step(found: sortal.Audit, output: Path | None) -> str:
+    from sortal.report.audit_text import sheet_suffix
     from sortal.report.layout import shown
     from sortal.tables import wording
 
     if output is None:
         worth_it = found.disputed or found.conflicts
-        return "Next: add -o SHEET.xlsx, correct the labels there and train on it." * bool(worth_it)
+        step = f"Next: add -o SHEET{sheet_suffix(found)}, correct the labels there and train on it."
+        return step if worth_it else ""
     schema, name = found.dataset.schema, shlex.quote(str(output))
     line = f"sortal train {name} {wording.flags('--text', schema.text)}"
     line += f" {wording.flags('--label', schema.label)}"

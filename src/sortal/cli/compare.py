@@ -57,6 +57,7 @@ def compare(
         with working("Fitting the best"):
             found.refit(threads=options.get("threads")).save(output)
         line = f"Fitted {shown(found.best.recipe, 100)} on all rows. {saved_line(output)}"
+        line += "\nFor a blend, which is often better than any one recipe, run sortal train."
         if as_json:
             complain(line)
         else:

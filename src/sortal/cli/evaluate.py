@@ -16,6 +16,7 @@ _GATES = "Exit with status 1 if a score is lower"
     *(flags.MODEL, flags.DATA, flags.ERRORS, flags.REPORT, flags.THREADS, flags.JSON),
     Flag("--min-accuracy P", "Such as 0.9.", _GATES, type=float),
     Flag("--min-macro-f1 P", "The mean of the labels' F1 scores.", _GATES, type=float),
+    Flag("--min-micro-f1 P", "For texts with several labels.", _GATES, type=float),
     Flag("--min-accept-precision P", "How often accepted answers are right.", _GATES, type=float),
     *(*flags.COLUMNS, *flags.FILE_FORM),
 )

@@ -44,6 +44,10 @@ def explain(
         raise sortal.SortalError("--extra goes with a TEXT to explain. Give one, or leave it out.")
     if text == "-":
         text = _standard_input()
+    elif text and "." in text and os.path.isfile(text):  # noqa: PTH113 (a Path raises on a long text)
+        raise sortal.SortalError(
+            f"TEXT names a file. To explain what it holds, put this in its place: - < {text}"
+        )
     with working("Explaining"), limit_threads(threads):
         if text is None:
             found: Any = classifier.explain(**options)

@@ -28,7 +28,8 @@ COLUMNS = (
 )
 EXTRA = Flag(
     "--extra COLUMN",
-    "Also learn from this category or number, such as the sender. Repeatable.",
+    "Also learn from this category or number, such as the sender. Repeatable. "
+    "COLUMN:category keeps digits from being read as a number.",
     _COLUMNS,
     multiple=True,
 )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import sortal
 from sortal.cli import flags
 from sortal.cli.command import Flag, command
-from sortal.cli.console import print_result, working
+from sortal.cli.console import complain, print_result, working
 
 if TYPE_CHECKING:
     from sortal.api.outputs import Outputs
@@ -58,6 +58,11 @@ def train(
         model = sortal.train(data, **options)
         model.save(output)
         outputs.write(model)  # after saving, so that a failure here does not lose the model
+    if (journal := output.with_name(f"{output.stem}.feedback.jsonl")).is_file():
+        complain(
+            f"  A server will teach this model the corrections in {journal}. "
+            "Move that file away if the training data holds them, or they no longer apply."
+        )
     print_result(model if as_json else f"{model.summary()}\n{saved_line(output)}", as_json)
 
 
@@ -76,11 +81,11 @@ def checked_outputs(
     """Refuses, before the work of `train` or `compare`, a file that it could not write."""
     from sortal.api.large import sharding
     from sortal.api.outputs import Outputs, paths_in
-    from sortal.tables.atomic import check_output
+    from sortal.model.file import check_destination
 
     inputs = data, *map(options.get, ("test", "recipe", "vectors", "encoder"))
     if model is not None:
-        check_output(model, paths_in(*inputs))
+        check_destination(model, paths_in(*inputs))
     outputs = Outputs(errors, report).for_effort(options.get("effort"))
     outputs.checked(paths_in(*inputs, model))
     if plan := sharding(data, None, options.get("memory"), options.get("cluster")):

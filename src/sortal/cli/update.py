@@ -28,10 +28,10 @@ def update(
     DATA has the model's columns, and may bring new words and labels. MODEL is changed in place.
     """
     from sortal.api.updating import editing
-    from sortal.tables.atomic import check_output
+    from sortal.model.file import check_destination
 
     if output:
-        check_output(output, [*data, *options.get("holdout", ())])
+        check_destination(output, [*data, *options.get("holdout", ())])
     with working("Reading"), editing(model, output) as loaded:
         result = loaded.update(data, **options)
     lines = [str(result), saved_line(output or model)]

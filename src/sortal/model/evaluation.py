@@ -17,7 +17,7 @@ from sortal.metrics import (
     correct,
     label_scores,
 )
-from sortal.model.fitted import Predictions
+from sortal.model.fitted import FittedModel, Predictions
 from sortal.runtime.arrays import Array, Bools
 from sortal.tables.dataset import Label, Targets
 
@@ -42,6 +42,7 @@ class Scores(Metrics):
     rows: int
     calibration_error: float
     accepted: Accepted
+    promised_precision: float | None
     per_label: tuple[LabelScores, ...]
     confusion: tuple[Confusion, ...]
     unknown_labels: tuple[Label, ...]  # in the data, but not in the model
@@ -49,8 +50,8 @@ class Scores(Metrics):
     overlap: Overlap | None = None
 
     @classmethod
-    def of(cls, truth: Targets, predictions: Predictions, known: int) -> Self:
-        """The first `known` of the labels are the model's."""
+    def of(cls, truth: Targets, predictions: Predictions, model: FittedModel) -> Self:
+        """The model's labels are the first of `truth`'s."""
         predicted, accepted = widened(predictions, truth), predictions.accepted
         tally, right = Tally.of(truth, predicted), correct(truth, predicted)
         kept = claims_kept(truth, predictions)
@@ -59,9 +60,10 @@ class Scores(Metrics):
             rows=len(truth),
             calibration_error=calibration_error(predictions.confidence, kept),
             accepted=Accepted(float(accepted.mean()), share_of(right[accepted])),
+            promised_precision=model.promise.precision if model.promise else None,
             per_label=label_scores(tally, truth.labels),
             confusion=confusions(truth, predicted),
-            unknown_labels=truth.labels[known:],
+            unknown_labels=truth.labels[len(model.labels) :],
             multi_label=truth.multi_label,
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,21 +15,39 @@ from sortal.errors import SortalError, require
 from sortal.model.codec import Decoder, Encoder, check_labels
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array
-from sortal.tables.atomic import atomic_path
+from sortal.tables.atomic import PathLike, atomic_path, check_output
 
 FORMAT = 1
 
 
-def save(model: FittedModel, path: str | os.PathLike[str]) -> None:
+def save(model: FittedModel, path: PathLike) -> None:
     content = to_bytes(model)
+    check_destination(path)
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
 
 
-def load(path: str | os.PathLike[str]) -> FittedModel:
+def check_destination(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """As `check_output`. A model replaces only a model, since `-o routed.xlsx` is an easy slip."""
+    check_output(path, inputs)
+    target = Path(path)
+    if target.is_file() and target.suffix.lower() != ".sortal" and os.access(target, os.R_OK):
+        with target.open("rb") as file:
+            if (start := file.read(9)) and not _starts_a_model(start):
+                raise SortalError(
+                    f"{path} exists and is not a model. Choose a name that ends with .sortal."
+                )
+
+
+def _starts_a_model(start: bytes) -> bool:
+    """The length of a header, which is far below 4 GB, and its first character."""
+    return start[4:9] == b"\0\0\0\0{"
+
+
+def load(path: PathLike) -> FittedModel:
     try:
         with Path(path).open("rb") as file:
-            content = file.read() if file.peek(9)[8:9] == b"{" else b""  # it may be a huge table
+            content = file.read() if _starts_a_model(file.peek(9)) else b""  # or a huge table
     except (OSError, ValueError) as error:  # the latter for a name that no file can have
         cause = getattr(error, "strerror", error)
         raise SortalError(f"Cannot read the model {path}: {cause}.") from None

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from sortal.diagnosis.audit.findings import Findings, Repeat
 from sortal.diagnosis.outcomes import Answer
 from sortal.report.layout import one_line, percent, shown, table
-from sortal.tables.wording import counted, listed, places
+from sortal.tables import limits
+from sortal.tables.dataset import Origins
+from sortal.tables.wording import counted, listed, places, printable
 
 _DOUBTS, _OTHERS = 10, 3
+_PLACE_WIDTH = 36
 _WEAK_BELOW = 0.8  # of agreement
 
 
@@ -32,11 +37,9 @@ def _doubts(findings: Findings) -> list[str]:
     lines = [f"{verdict} Models that never saw them agree with {percent(findings.agreement)}."]
     lines += filter(None, [weakness(findings)])
     origins = findings.dataset.origins
-    numbers = origins.lines if origins.lines is not None and len(origins.files) == 1 else None
     cells = [
         (
-            ("* " if doubt.flagged else "  ")
-            + str(doubt.row if numbers is None else numbers[findings.place(doubt.row)]),
+            ("* " if doubt.flagged else "  ") + _place(origins, findings.place(doubt.row)),
             _named(doubt.label),
             _named(doubt.predicted),
             one_line(findings.text(doubt.row)),
@@ -44,10 +47,15 @@ def _doubts(findings: Findings) -> list[str]:
         for doubt in findings.disputed[:_DOUBTS]
     ]
     if cells:
-        heading = ("  Row" if numbers is None else "  Line", "Label", "Predicted", "Text")
+        heading = ("  Where", "Label", "Predicted", "Text")
         key = " (* likely wrong)" if flagged else ""
         lines += [f"The most doubtful{key}:", table([heading, *cells], 4)]
     return lines
+
+
+def _place(origins: Origins, row: int) -> str:
+    place = printable(places(origins, [row]).removesuffix(", counting from 0"))
+    return place if len(place) <= _PLACE_WIDTH else f"...{place[3 - _PLACE_WIDTH :]}"
 
 
 def weakness(findings: Findings) -> str:
@@ -55,6 +63,12 @@ def weakness(findings: Findings) -> str:
     if findings.agreement is None or findings.agreement >= _WEAK_BELOW:
         return ""
     return "With so little agreement, wrong labels can hide and right ones be doubted."
+
+
+def sheet_suffix(findings: Findings) -> str:
+    """A workbook, unless a text might not fit in its cell."""
+    longest = np.diff(findings.dataset.inputs.texts.offsets).max()
+    return ".xlsx" if longest <= limits.CELL_CHARACTERS else ".csv"
 
 
 def _conflicts(findings: Findings) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _SCOPES = {
     "newest": "on the newest rows, learning from those before",
 }
 _ROWS_TO_JUDGE = 5  # a label
+_RARE = 5  # times fewer rows than the commonest label
 
 
 def describe_model(model: FittedModel) -> str:
@@ -50,7 +51,7 @@ def describe_run(model: FittedModel, run: Run) -> str:
         lines.insert(
             1, "  Rows were held out at random; texts from a later time often score lower."
         )
-    return "\n".join([*_search(model, run), "", *lines, *_weak_spots(run)])
+    return "\n".join([*_search(model, run), "", *lines, *_weak_spots(run, model.card.metric)])
 
 
 def _search(model: FittedModel, run: Run) -> list[str]:
@@ -123,20 +124,33 @@ def describe_promise(promise: Promise, card: Card) -> str:
 
 
 def weakest_label(scores: Iterable[LabelScores]) -> LabelScores | None:
-    """The one that is missed most, of those with rows enough to tell."""
-    judged = (own for own in scores if own.support >= _ROWS_TO_JUDGE and own.recall < 1)
-    return min(judged, key=lambda own: own.recall, default=None)
+    """The one that is missed most. One with too few rows to tell counts only if no other is."""
+    missed = (own for own in scores if own.support and own.recall < 1)
+    return min(missed, key=lambda own: (own.support < _ROWS_TO_JUDGE, own.recall), default=None)
 
 
-def _weak_spots(run: Run) -> list[str]:
+def neglected_label(scores: Sequence[LabelScores], metric: str) -> LabelScores | None:
+    """A rare label that is mostly missed, which a metric over rows does not mind."""
+    most = max(own.support for own in scores)
+    rare = (own for own in scores if 0 < _RARE * own.support <= most and own.recall < 0.5)
+    return None if metric.startswith("macro") else weakest_label(rare)
+
+
+def _weak_spots(run: Run, metric: str) -> list[str]:
     if run.held_out is None:
         return []
     truth, predicted = run.dataset.targets.take(run.held_out.rows), run.held_out.predicted
-    parts = []
-    if weakest := weakest_label(label_scores(Tally.of(truth, predicted), truth.labels)):
+    parts, scores = [], label_scores(Tally.of(truth, predicted), truth.labels)
+    if weakest := weakest_label(scores):
         parts.append(f"Weakest label: {shown(weakest.label)} ({percent(weakest.recall, 0)} found).")
     if len(truth.labels) > 2 and (cells := confusions(truth, predicted)) and cells[0].rows > 1:
         parts.append(
             f"Most confused: {shown(cells[0].label)} taken for {shown(cells[0].predicted)}."
         )
-    return [" ".join(parts)] if parts else []
+    lines = [" ".join(parts)] if parts else []
+    if rare := neglected_label(scores, metric):
+        lines.append(
+            f"It misses most texts of rare labels, such as {shown(rare.label)}. "
+            "If they matter, add rows of them, or pass --metric macro_f1."
+        )
+    return lines

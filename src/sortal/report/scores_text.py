@@ -51,10 +51,16 @@ def headlines(scores: Scores) -> list[str]:
     lines = [f"{verdict} Calibration error {scores.calibration_error:.3f}."]
     if scores.accepted.precision is None:
         lines.append("It accepts none of them.")
-    elif scores.accepted.share < 1:
+    elif scores.accepted.share < 1 or scores.promised_precision:
         lines.append(
             f"It accepts {percent(scores.accepted.share)} of them, "
             f"of which {percent(scores.accepted.precision)} are right."
+        )
+    promised, precision = scores.promised_precision, scores.accepted.precision
+    if promised and precision is not None and precision < promised:
+        lines.append(
+            f"That is below the promised {promised * 100:g}%: by chance if the rows are few, "
+            "or because they differ from the training rows."
         )
     if scores.unknown_labels:
         names = listed([shown(label) for label in scores.unknown_labels])

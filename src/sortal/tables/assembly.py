@@ -12,7 +12,7 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
 from sortal.tables import limits
 from sortal.tables.columns.labels import Mentions
-from sortal.tables.columns.spellings import match_types, merge_spellings
+from sortal.tables.columns.spellings import match_types, merge_spellings, split_joined
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, taken
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
@@ -53,6 +53,8 @@ def for_training(draft: Draft) -> Dataset:
 
 def for_known_labels(draft: Draft, known: tuple[Label, ...], multi_label: bool) -> Dataset:
     mentions = draft.mentions.as_multi_label() if multi_label else _one_a_row(draft)
+    if multi_label and draft.origins.files:
+        mentions = split_joined(mentions, known)
     draft = _usable(replace(draft, mentions=mentions), known)
     seen = set(known)
     new = [label for label in _sorted_in_use(draft.mentions) if label not in seen]
@@ -207,7 +209,10 @@ def kept_bare(rows: int) -> list[str]:
 
 def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
     targets, weights = draft.mentions.targets(labels), draft.weights
-    bare = int(np.count_nonzero(~targets.values.any(axis=1))) if targets.multi_label else 0
+    bare = blank = 0
+    if (rows := draft.mentions.rows) is not None:
+        has_none = targets.values.sum(axis=1) == 0
+        bare, blank = int(has_none.sum()), int(has_none[np.unique(rows)].sum())
     if weights is not None:
         check_weight(weights.sum())
     return Dataset(
@@ -219,6 +224,7 @@ def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
         None if draft.groups is None else _ranks(draft.groups).astype(np.int32),
         None if draft.times is None else _ranks(draft.times),
         (*draft.notices, *kept_bare(bare)),
+        blank,
     )
 
 

@@ -110,6 +110,7 @@ class Dataset:
     groups: Ids | None = None  # numbered from 0
     times: Offsets | None = None  # only their order matters
     notices: tuple[str, ...] = ()  # how the data was read and what was left out, a line each
+    blank_labels: int = 0  # multi-label rows whose cell is empty, rather than an empty list
 
     def __len__(self) -> int:
         return len(self.inputs)

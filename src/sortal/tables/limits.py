@@ -8,6 +8,7 @@ COLUMNS = 20_000
 JSON_DEPTH = 100
 WORKBOOK_BYTES = 2_000 * MEGABYTE  # unpacked; a sheet is held in memory whole
 SHEET_CELLS = 50_000_000
+CELL_CHARACTERS = 32_767  # Excel's own
 
 
 def unpacked_bytes(packed_bytes: int) -> int:

@@ -22,10 +22,10 @@ from sortal.tables.assembly import (
 )
 from sortal.tables.columns.labels import Mentions, mentions_from, mentions_from_marks
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
-from sortal.tables.names import is_unnamed
+from sortal.tables.names import LABEL_NAMES, folded, is_unnamed
 from sortal.tables.reading import Reading
 from sortal.tables.values import as_column, as_text_column, is_frame, is_path, texts_from, texts_in
-from sortal.tables.wording import quoted
+from sortal.tables.wording import flags, listed, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,7 +55,21 @@ def load_labelled(
     if multi_label and not any("|" in str(label) for label in known):
         separator = separator or "|"  # as `predict` writes them
     draft = _draft(data, labels, replace(reading, label_separator=separator), schema)
-    return for_known_labels(draft, known, multi_label)
+    dataset = for_known_labels(draft, known, multi_label)
+    if not reading.label and not dataset.targets.support()[: len(known)].any():
+        _refuse_guess(dataset, schema, known)
+    return dataset
+
+
+def _refuse_guess(dataset: Dataset, model: Schema, known: tuple[Label, ...]) -> None:
+    """A column that has neither the model's name nor any of its labels is about something else."""
+    for name in dataset.schema.label:
+        if folded(name) not in {*map(folded, model.label), *LABEL_NAMES[0]}:
+            found = listed(list(map(quoted, dataset.targets.labels[len(known) :])), 4)
+            raise SortalError(
+                f"The column {quoted(name)} holds none of the model's labels, but {found}. "
+                f"If those are new labels, pass {flags('--label', [name])}."
+            )
 
 
 def load_inputs(data: Any, schema: Schema, reading: Reading = _UNSAID) -> Inputs:

@@ -12,6 +12,7 @@ class Reading:
     text: tuple[str, ...] = ()
     label: tuple[str, ...] = ()  # several for 0/1 columns
     extra: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()  # those of `extra` that are so, whatever they look like
     weight: str | None = None
     group: str | None = None
     date: str | None = None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sortal.errors import SortalError
+from sortal.errors import NoColumnError, SortalError
 from sortal.tables.cells import as_text, series_from
 from sortal.tables.dataset import Origins
 from sortal.tables.names import folded
@@ -41,7 +41,9 @@ class Table:
     def require(self, name: str) -> str:
         column = self.find(name)
         if column is None:
-            raise SortalError(f"There is no column {quoted(name)} in {self.name}. {self.columns()}")
+            raise NoColumnError(
+                f"There is no column {quoted(name)} in {self.name}. {self.columns()}"
+            )
         if column in self.absent:
             raise SortalError(
                 f"There is no column {quoted(column)} in {self.absent[column]}, though the "

@@ -14,6 +14,8 @@ from sortal.model.fitted import FittedModel
 from sortal.tables.dataset import Label, Schema
 from sortal.version import __version__
 
+_LOWEST_CUT = 0.4  # of the margin, below 0
+
 
 def draft_model(
     labels: tuple[Label, ...],
@@ -24,6 +26,7 @@ def draft_model(
     label_rows: tuple[int, ...],
     metric: str,
     baseline: float,
+    balance: bool,
 ) -> FittedModel:
     """Without its one member, whose scores it scales by a rule of thumb for an SVM's margins."""
     outputs = output_count(len(labels), multi_label)
@@ -32,5 +35,7 @@ def draft_model(
     versions = {"sortal": __version__, "python": platform.python_version(), "numpy": np.__version__}
     card = Card(rows, metric, baseline, None, False, built, versions, label_rows)
     blend, bias = np.array([scale], np.float32), np.zeros(outputs, np.float32)
-    shifts = np.zeros(len(labels), np.float32)
+    # An SVM is slow to say yes to a rare label. With no held-out rows, this moves its cut-off.
+    rarity = np.maximum(1 - 2 * np.array(label_rows) / rows, 0)
+    shifts = (_LOWEST_CUT * scale * rarity * (multi_label and not balance)).astype(np.float32)
     return FittedModel(labels, multi_label, (), blend, bias, shifts, schema, card)

@@ -16,6 +16,7 @@ from sortal.training.folds import Split
 # together; and the final model has seen more rows than any fold, so it tends to do a little better.
 _BELOW, _ABOVE = 2.2, 2.9
 _RESAMPLES, _BUCKETS = 200, 100
+_FEW_UNITS = 10
 
 
 def estimate(
@@ -43,7 +44,7 @@ def effective_rows(right: Bools, weights: Doubles, units: Ids) -> float:
     fewest, most = (weights.sum() ** 2 / (part**2).sum() for part in (sizes, weights))
     variance = (np.bincount(units, weights * (right - share)) ** 2).sum() / weights.sum() ** 2
     # With a handful of errors, or of units, how they cluster cannot be told.
-    if min(right.sum(), (~right).sum()) < 5 or fewest < 10 or variance == 0:
+    if min(right.sum(), (~right).sum()) < 5 or fewest < _FEW_UNITS or variance == 0:
         return float(fewest)
     return float(min(share * (1 - share) / variance, most))
 
@@ -58,8 +59,20 @@ def _trials_by_resampling(
     parts = [Tally.of(truth.take(rows), predicted[rows], weights[rows]) for rows in members]
     stacked = np.array([(part.hits, part.support, part.predicted) for part in parts])
     draws = np.einsum("rb,bkl->rkl", random.exponential(size=(_RESAMPLES, len(parts))), stacked)
-    variance = np.var([Tally(h, s, p, 0, truth.multi_label).score(metric) for h, s, p in draws])
-    if variance < 1e-12:  # all right or all wrong: the rarest label's rows say the least
+    variance = _variance(metric, draws, truth.multi_label)
+    if metric.startswith("macro"):
+        # No resample finds a label that was never found, so each gets half a hit and half a miss.
+        hits, misses = random.gamma(0.5, size=(2, *draws[:, 0].shape)) * (stacked[:, 1].sum(0) > 0)
+        hedged = draws + np.stack([hits, hits + misses, hits], axis=1) * weights.mean()
+        variance = max(variance, _variance(metric, hedged, truth.multi_label))
+    independent = weights.sum() ** 2 / (np.bincount(units, weights) ** 2).sum()
+    if variance < 1e-12 or value in (0, 1):  # the rarest label's rows then say the least
         support = truth.support()
         return float(support[support > 0].min(initial=len(truth)))
-    return float(max(value * (1 - value) / variance, 1))
+    most = weights.sum() ** 2 / (weights**2).sum() if independent >= _FEW_UNITS else independent
+    return float(np.clip(value * (1 - value) / variance, 1, most))
+
+
+def _variance(metric: str, draws: Array, multi_label: bool) -> float:
+    """`draws` is resamples by hits, support and predictions, by labels."""
+    return float(np.var([Tally(h, s, p, 0, multi_label).score(metric) for h, s, p in draws]))

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from sortal.errors import SortalError
+from sortal.metrics import default_metric, metric_named
 from sortal.model.recipe import Recipe
 
 EFFORTS = ("quick", "auto", "best")
@@ -56,6 +57,10 @@ class Settings:
         """Those that a search should try."""
         wanted = {"encoder"} if self.encoder is not None or self.effort == "best" else set()
         return wanted | ({"vectors", "idf-vectors"} if self.vectors is not None else set())
+
+    def aim(self, multi_label: bool) -> str:
+        """The metric that training is judged by."""
+        return metric_named(self.metric, default_metric(multi_label, self.balance))
 
     def for_recipe(self, recipe: Recipe) -> Settings:
         """For a recipe that already holds whatever it needs of the vectors and the encoder."""

@@ -14,7 +14,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
-from sortal.metrics import Tally, commonest_guess, default_metric, metric_named
+from sortal.metrics import Tally, commonest_guess
 from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Losses, Member, Recipe
@@ -46,7 +46,7 @@ class _Trainer:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.started = time.monotonic()
         self.dataset, self.settings, self.targets = dataset, settings, dataset.targets
-        self.metric = metric_named(settings.metric, default_metric(self.targets.multi_label))
+        self.metric = settings.aim(self.targets.multi_label)
         self.examples = Examples.of(dataset, balance=settings.balance, seed=settings.seed)
         self.costly = settings.recipe is not None and settings.recipe.costly
         if self.costly and settings.max_size is not None:
@@ -153,6 +153,7 @@ class _Trainer:
             label_rows=tuple(targets.support().tolist()),
             metric=self.metric,
             baseline=guessing.score(self.metric),
+            balance=self.settings.balance,
         )
         model = replace(model, members=tuple(members))
         if self.settings.accept_precision is None:

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.vocabulary import Vocabulary
+from sortal.model.familiarity import known_words
 from sortal.model.fitted import FittedModel
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs
 from sortal.tables.loading import Reading, load_inputs
 from sortal.tables.texts import Texts
 from sortal.tables.wording import listed, quoted
-from sortal.text.preparation import Preparation
 from sortal.text.tokens import is_punctuation
 
 Row = Mapping[str, Any]
@@ -62,7 +61,7 @@ class Served:
         self.columns = Columns(schema.text or ("text",), schema.categories, schema.numbers)
         self.has_extras = bool(schema.categories or schema.numbers)
         self.since = datetime.now(UTC).isoformat(timespec="seconds")
-        self._words = _known_words(fitted)
+        self._words = known_words(fitted)
 
     def warm_up(self) -> None:
         for items in _SAMPLES[:1], _SAMPLES, list(map(self.columns.row_of, _SAMPLES)):
@@ -117,16 +116,3 @@ class Served:
         tokens = preparation.tokens(Texts.from_strings(texts))
         uses = np.bincount(tokens.ids, minlength=len(tokens.hashes)) * ~is_punctuation(tokens.units)
         return int(uses.sum()), int(uses[vocabulary.index.find(tokens.hashes) < 0].sum())
-
-
-def _known_words(fitted: FittedModel) -> tuple[Preparation, Vocabulary] | None:
-    """None for a model of characters alone."""
-    if fitted.lexicon is not None:
-        return Preparation(), fitted.lexicon
-    choices = [
-        (block.ngrams.preparation, block.vocabulary)
-        for member in fitted.members
-        for block in member.featurizer.blocks
-        if block.ngrams.unit == "words" and block.ngrams.shortest == 1
-    ]
-    return max(choices, key=lambda choice: np.count_nonzero(choice[1].lengths == 1), default=None)

@@ -107,7 +107,7 @@ def _over_predicted(sample: Sample) -> Iterator[Pattern]:
         advice = (
             f"It is predicted for {counted(int(members.sum()), 'row')} and is the label of "
             f"{has.sum():,}, so it takes rows from others{source}. "
-            "Label more of those, or train with --balance if they are the rarer."
+            "Label more of those."
         )
         found = Slice("over_predicted", f"Predicted too often ({label})", advice, members)
         yield sample.pattern(found, math.exp(log_p[number]), (label,), members & ~has)

@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from sortal.diagnosis.audit.findings import Findings
-from sortal.report.audit_text import weakness
+from sortal.report.audit_text import sheet_suffix, weakness
 from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import Step, Tile, Verdict
@@ -78,8 +78,8 @@ def _steps(findings: Findings) -> Iterator[Step]:
         yield Step("Take the repeats out of the test data", body)
     if findings.disputed:
         body = Markup(
-            "<code>sortal audit DATA -o review.xlsx</code> writes a sheet to correct and train on."
-        )
+            "<code>sortal audit DATA -o review{}</code> writes a sheet to correct and train on."
+        ).format(sheet_suffix(findings))
         flagged = counted(len(findings.flagged), "flagged label")
         yield Step(f"Review {flagged if findings.flagged else 'the most doubtful'}", body, "doubts")
     if findings.conflicts:

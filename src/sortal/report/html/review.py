@@ -28,7 +28,7 @@ class Review:
     @cached_property
     def scores(self) -> Scores:
         outcomes = self.outcomes
-        return Scores.of(outcomes.truth, outcomes.chosen, len(outcomes.model.labels))
+        return Scores.of(outcomes.truth, outcomes.chosen, outcomes.model)
 
     @cached_property
     def wrong(self) -> int:

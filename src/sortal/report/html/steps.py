@@ -9,12 +9,13 @@ from markupsafe import Markup
 
 from sortal.diagnosis.curves import LearningCurve
 from sortal.diagnosis.patterns.pattern import Pattern
+from sortal.metrics import LabelScores
 from sortal.model.evaluation import Scores
 from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
 from sortal.report.html.verdict import Step, best_goal
 from sortal.report.layout import metric_words, percent, shown
-from sortal.report.model_text import describe_promise, weakest_label
+from sortal.report.model_text import describe_promise, neglected_label, weakest_label
 from sortal.report.patterns_text import error_rates
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
@@ -27,9 +28,15 @@ _ERRORS_WORTH_IT = 0.1  # or this share of what was wrong
 
 def next_steps(review: Review, test: Scores | None) -> list[Step]:
     def steps() -> Iterator[Step]:
-        yield from _warnings(review, test)
-        yield from _automation(review)
-        if review.learning:
+        if unproven := _may_be_guessing(review):
+            body = "It may be no better than always guessing the commonest label."
+            yield Step("Do not rely on this model yet", body)
+        yield from _test_warnings(review, test)
+        if rare := neglected_label(review.scores.per_label, review.outcomes.model.card.metric):
+            yield _mind_rare_labels(rare)
+        if not unproven or review.outcomes.model.promise:
+            yield from _automation(review)
+        if review.learning and not rare:  # its score hardly sees the rare labels
             yield more_rows(review.learning)
         found = [pattern for pattern in review.patterns if pattern.kind != "cleaner"]
         yield from map(_look_into, found[:_MOST_PATTERNS])
@@ -70,14 +77,25 @@ def more_rows(curve: LearningCurve) -> Step:
     return Step(title, fact + rest, "learning")
 
 
-def _warnings(review: Review, test: Scores | None) -> Iterator[Step]:
+def _may_be_guessing(review: Review) -> bool:
     card, held_out = review.outcomes.model.card, review.outcomes.run is not None
     own = card.estimate if held_out and card.estimate else review.estimate
-    if own.low <= (card.baseline if held_out else review.baseline):
-        body = "It may be no better than always guessing the commonest label."
-        yield Step("Do not rely on this model yet", body)
+    return own.low <= (card.baseline if held_out else review.baseline)
+
+
+def _mind_rare_labels(rare: LabelScores) -> Step:
+    body = Markup(
+        "It finds {} of the {} of {}. If rare labels matter, label more of their texts, "
+        "or train with <code>--metric macro_f1</code>."
+    )
+    found = percent(rare.recall, 0), counted(rare.support, "text"), named(rare.label)
+    return Step("Decide how much the rare labels matter", body.format(*found), "labels")
+
+
+def _test_warnings(review: Review, test: Scores | None) -> Iterator[Step]:
     if test is None:
         return
+    card = review.outcomes.model.card
     if card.estimate and getattr(test, card.metric) < card.estimate.low - _noise(test):
         body = (
             "It scores clearly lower on the test texts than its training led it to expect. "

@@ -49,6 +49,16 @@ class Mentions:
     def as_multi_label(self) -> Mentions:
         return self if self.rows is not None else replace(self, rows=np.arange(len(self)))
 
+    def split(self, parts: Sequence[Sequence[Label]]) -> Mentions:
+        """Each name stands for its `parts`, which may be none. Blanks stay."""
+        assert self.rows is not None
+        names = list(dict.fromkeys(chain.from_iterable(parts)))
+        codes = np.append(self._numbers(names, list(chain.from_iterable(parts))), np.int32(-1))
+        sizes = np.array([*map(len, parts), 1])
+        counts, ends = sizes[self.codes], sizes.cumsum()[self.codes]
+        places = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
+        return Mentions(names, codes[places], self.unlabelled, np.repeat(self.rows, counts))
+
     def targets(self, labels: Sequence[Label]) -> Targets:
         codes = self._recoded(labels, self.names)
         if self.rows is None:
@@ -58,8 +68,12 @@ class Mentions:
         return Targets(tuple(labels), marks)
 
     def _recoded(self, distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
+        return np.append(self._numbers(distinct, names), np.int32(-1))[self.codes]
+
+    @staticmethod
+    def _numbers(distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
         code_of = {name: code for code, name in enumerate(distinct)}
-        return np.array([*(code_of.get(name, -1) for name in names), -1], np.int32)[self.codes]
+        return np.array([code_of.get(name, -1) for name in names], np.int32)
 
 
 def mentions_from(column: Any, separator: str | None = None) -> Mentions:
@@ -104,7 +118,7 @@ def _from_values(values: Sequence[Any], separator: str | None) -> Mentions:
 
 def _labels_in(value: Any, separator: str | None) -> Any:
     if separator and isinstance(value, str):
-        return [part.strip() for part in value.split(separator)]
+        return [] if value.strip() == "[]" else [part.strip() for part in value.split(separator)]
     return value if isinstance(value, _COLLECTIONS) else (value,)
 
 

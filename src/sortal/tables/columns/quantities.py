@@ -13,8 +13,10 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Doubles
 from sortal.tables.cells import DAYS_BEFORE_1970, as_text, day_numbers, numbered_values
+from sortal.tables.names import folded
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
+from sortal.tables.wording import flags
 
 Parser = Callable[[str, bool], float | None]  # of a spelling, in one of its two readings
 Locator = Callable[[str], str]  # from a spelling to its cell, for a message
@@ -23,6 +25,9 @@ _MISSING = {"", "-", "--", "—", "?", "na", "n/a", "nan", "nat", "null", "none"
 _MISSING |= {"inf", "+inf", "-inf", "infinity", "-infinity"}
 _MISSING |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 
+_CODE = re.compile(r"0\d+|\+\d[\d ()-]{7,}|\S+@\S+")
+# Ten digits or more, unless they are seconds, or parts of one, between 2001 and 2033.
+_LONG_CODE = re.compile(r"(?!1\d{9}(\d{3})*$)\d{10,}")
 _PARTS = re.compile(
     r"(?P<sign>[-+(]?)(?P<before>[$€£¥₹]?) ?(?P<late_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ’]{0,40}\d)?\.?)(?P<exponent>[eE][-+]?\d{1,3})?"
@@ -41,14 +46,18 @@ _ZONES |= {"BST": 1, "CET": 1, "CEST": 2}
 
 
 def holds_quantities(column: pl.Series) -> bool:
-    """Whether nearly all of it is numbers or dates. Codes such as 007 and phone numbers are not."""
-    if column.dtype.is_numeric() or column.dtype in (pl.Date, pl.Datetime):
+    """Whether nearly all of it is numbers or dates. Codes, phone numbers and addresses are not."""
+    if column.dtype in (pl.Date, pl.Datetime):
         return True
     sample = as_text(column).drop_nulls()
     values = list(filter(None, map(_tidy, sample.gather_every(len(sample) // 1000 + 1))))
-    if not values or any(re.fullmatch(r"0\d+|\+\d[\d ()-]{7,}", value) for value in values):
+    long = sum(bool(_LONG_CODE.fullmatch(value)) for value in values)
+    if any(map(_CODE.fullmatch, values)) or 2 * long > len(values):
         return False
-    return max(_readable(_number, values), _readable(_days, values)) >= 0.9 * len(values)
+    if column.dtype.is_numeric():
+        return True
+    readable = max(_readable(_number, values), _readable(_days, values))
+    return readable >= 0.9 * len(values) > 0
 
 
 def quantities(table: Table, name: str, reading: Reading) -> Doubles:
@@ -79,9 +88,11 @@ def _parsed(table: Table, name: str, reading: Reading) -> Doubles:
         way = _has_decimal_comma(parts, "semicolons" in table.details, cell) if way is None else way
     values = [parse(spelling, way) if spelling else np.nan for spelling in spellings]
     if None in values:
+        advice = "Correct the cell or empty it."
+        if folded(name) in map(folded, reading.extra):
+            advice += f" If the column holds names, pass {flags('--extra', [f'{name}:category'])}."
         raise SortalError(
-            f"{cell(spellings[values.index(None)])} is not a {kind} like the others. "
-            "Correct the cell or empty it."
+            f"{cell(spellings[values.index(None)])} is not a {kind} like the others. {advice}"
         )
     parsed: Doubles = np.array(values, np.float64)[codes]
     return parsed

@@ -50,7 +50,8 @@ def choose_columns(
     refuse_objects(table, {"--text": text, "--label": label})
     categories, numbers = remembered.categories, remembered.numbers
     if not model:
-        numbers = tuple(name for name in extras if holds_quantities(table.frame[name]))
+        told = set(map(table.require, reading.categories))
+        numbers = tuple(n for n in extras if n not in told and holds_quantities(table.frame[n]))
         categories = tuple(name for name in extras if name not in numbers)
     return table, Schema(text, label, categories, numbers, reading.label_separator)
 

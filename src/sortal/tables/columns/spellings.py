@@ -12,6 +12,7 @@ from sortal.tables.dataset import Label
 from sortal.tables.names import folded
 from sortal.tables.wording import listed, quoted
 
+_SEPARATORS = "|;,"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)([.,]0)?")
 
 
@@ -46,8 +47,23 @@ def merge_spellings(
             shown = listed(list(map(quoted, twins)), 5)
             notices.append(f"Kept apart, though only {words} differs: {shown}")
     if mentions.rows is None:
-        notices += _lists_in_disguise(chosen)
+        notices += _lists_in_disguise({key: chosen[key] for key in uses})
     return mentions.renamed(names), notices
+
+
+def split_joined(mentions: Mentions, known: Sequence[Label]) -> Mentions:
+    """For a multi-label model, "a|b" and "a; b" are two labels, however training joined them."""
+    keys = set(map(folded, known))
+    separators = [mark for mark in _SEPARATORS if not any(mark in key for key in keys)]
+
+    def parts(name: Label) -> list[Label]:
+        for mark in separators if isinstance(name, str) else ():
+            pieces: list[Label] = [*filter(None, map(str.strip, str(name).split(mark)))]
+            if mark in str(name) and (mark == "|" or not keys.isdisjoint(map(folded, pieces))):
+                return pieces
+        return [name]
+
+    return mentions.split(list(map(parts, mentions.names)))
 
 
 def match_types(mentions: Mentions, known: Sequence[Label]) -> Mentions:
@@ -65,7 +81,7 @@ def match_types(mentions: Mentions, known: Sequence[Label]) -> Mentions:
 
 def _lists_in_disguise(labels: Mapping[str, Label]) -> list[str]:
     """`labels` are keyed by their folded spelling."""
-    for separator, (key, label) in product("|;,", labels.items()):
+    for separator, (key, label) in product(_SEPARATORS, labels.items()):
         if separator in key and all(part.strip() in labels for part in key.split(separator)):
             advice = f"If it is several, pass --label-separator '{separator}'"
             return [f"Took {quoted(label)} as one label. {advice}"]

@@ -139,8 +139,10 @@ def _typed(
             usable = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
             whole = ((typed == typed.round()) & (typed.abs() < 2**53)).all()
             typed = typed.cast(pl.Int64) if whole else typed
+        if typed.dtype == pl.Datetime and (typed.dt.year() < 1900).all():
+            typed = typed.dt.time()  # a time of day is a moment on Excel's day 0
         if typed.dtype == pl.Datetime and (typed == typed.dt.truncate("1d")).all():
-            typed = typed.dt.date()  # Excel has one type for both
+            typed = typed.dt.date()  # Excel has one type for all three
         if usable and typed.dtype != pl.String:
             columns[place] = typed.alias(text.name)
     return pl.DataFrame(columns)

@@ -17,6 +17,8 @@ from sortal.tables.table import Table
 from sortal.tables.values import as_column, check_polars_usable, is_missing, library_of, unwrapped
 from sortal.tables.wording import listed, quoted
 
+_LISTS = (np.ndarray, tuple, set, frozenset)
+
 
 def table_from(data: Any) -> Table:
     check_polars_usable()
@@ -48,6 +50,10 @@ def _columns(data: Any) -> list[tuple[Any, Any]]:
     return [(name, data[name]) for name in getattr(data, "column_names", None) or data.columns]
 
 
+def _as_list(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else list(value)
+
+
 def _series(name: str, values: Any) -> pl.Series:
     dtype = getattr(values, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and values.ndim == 1:
@@ -57,6 +63,9 @@ def _series(name: str, values: Any) -> pl.Series:
     column = as_column(values, f"values for {quoted(name)}")
     if isinstance(column, pl.Series):
         return column.alias(name)
-    if len(set(map(type, column))) > 1:
+    kinds = set(map(type, column))
+    if not kinds.isdisjoint(_LISTS):  # as pandas holds the lists of a Parquet file
+        column = [_as_list(value) if isinstance(value, _LISTS) else value for value in column]
+    if len(kinds) > 1:
         column = [None if is_missing(value) else value for value in column]
     return series_from(name, column)

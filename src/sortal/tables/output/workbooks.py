@@ -19,7 +19,7 @@ from sortal.tables import limits
 from sortal.tables.cells import as_text, day_numbers
 from sortal.tables.wording import quoted
 
-_ROWS, _COLUMNS, _CHARACTERS = 1_048_576, 16_384, 32_767
+_ROWS, _COLUMNS = 1_048_576, 16_384
 _ADVICE = "Write .csv, .jsonl or .parquet instead."
 _SHEET = "xl/worksheets/sheet1.xml"
 _FORBIDDEN = map(chr, [*range(9), *range(11, 32), 0xFFFE, 0xFFFF])
@@ -51,7 +51,7 @@ def _rows(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     for frame in frames:
         if done + frame.height > _ROWS or frame.width > _COLUMNS:
             raise SortalError(f"A sheet holds {_ROWS:,} rows of {_COLUMNS:,} columns. {_ADVICE}")
-        ends = {xl_col_to_name(at): _cell_ends(column, done) for at, column in enumerate(frame)}
+        ends = {xl_col_to_name(at): _cell_ends(column) for at, column in enumerate(frame)}
         cells = [pl.format(f'<c r="{at}{{}}"{{}}</c>', row, at).fill_null("") for at in ends]
         rows = pl.concat_str(pl.lit('<row r="'), row, pl.lit('">'), *cells, pl.lit("</row>"))
         numbered = pl.DataFrame(ends).with_row_index("row", done + 1)
@@ -59,7 +59,7 @@ def _rows(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
         done += frame.height
 
 
-def _cell_ends(column: pl.Series, rows_above: int) -> pl.Series:
+def _cell_ends(column: pl.Series) -> pl.Series:
     """Each cell's XML from its type on. What Excel could not hold exactly is written as text."""
     dtype, value = column.dtype, pl.first()
     if dtype == pl.Boolean:
@@ -71,18 +71,18 @@ def _cell_ends(column: pl.Series, rows_above: int) -> pl.Series:
         days = pl.format(f' s="{1 if dtype == pl.Date else 2}"><v>{{}}</v>', day_numbers(value))
         native = pl.when(value.dt.year() > 1900).then(days)
     else:
-        return _text_ends(column, rows_above)
+        return _text_ends(column)
     ends = column.to_frame().select(native).to_series()
     rest = ends.is_null()
-    return ends.zip_with(~rest, _text_ends(column, rows_above)) if rest.any() else ends
+    return ends.zip_with(~rest, _text_ends(column)) if rest.any() else ends
 
 
-def _text_ends(column: pl.Series, rows_above: int) -> pl.Series:
+def _text_ends(column: pl.Series) -> pl.Series:
     texts = as_text(column).replace("", None)
-    if len(too_long := (texts.str.len_chars() > _CHARACTERS).arg_true()):
+    if len(too_long := texts.filter(texts.str.len_chars() > limits.CELL_CHARACTERS)):
         raise SortalError(
-            f"Row {rows_above + too_long[0] + 1} has {len(texts[too_long[0]]):,} characters in the "
-            f"column {quoted(column.name)}, and an Excel cell holds {_CHARACTERS:,}. {_ADVICE}"
+            f"{quoted(too_long[0])} in the column {quoted(column.name)} has {len(too_long[0]):,} "
+            f"characters, and an Excel cell holds {limits.CELL_CHARACTERS:,}. {_ADVICE}"
         )
     # Excel reads _x0009_ as a tab, so such a text has its first underscore spelled that way.
     texts = texts.str.replace_all("_(x[0-9a-fA-F]{4})", "_x005F_${1}").str.replace_many(_ESCAPES)

@@ -53,7 +53,8 @@ def line_up(
     `embeddings` join the rows of a grid that names no features of its own.
     """
     setting, values = _variation(vary) if vary is not None else (None, [])
-    lineup = Lineup(_named(specs), setting=setting)
+    lineup = Lineup(setting=setting)
+    _add_named(lineup, specs)
     if features or learners or not specs:
         usual = (["tfidf"], [_learner_with(setting)]) if setting else (GRID_FEATURES, GRID_LEARNERS)
         rows = _items(features) or [*usual[0], *sorted(embeddings)]
@@ -77,14 +78,20 @@ def as_list(given: Any) -> list[Any]:
     return [given] if one else list(given)
 
 
-def _named(specs: Sequence[Spec]) -> list[Entry]:
+def _add_named(lineup: Lineup, specs: Sequence[Spec]) -> None:
     """Different recipes get different names, as two files in two folders may not have."""
+    recipes: list[Recipe] = []
+    for spec in specs:
+        try:
+            recipes += recipes_named(spec)
+        except UnworkableError as error:
+            lineup.skipped.append(Skipped(str(spec), str(error)))
     named: dict[str, Recipe] = {}
-    for recipe in (recipe for spec in specs for recipe in recipes_named(spec)):
+    for recipe in recipes:
         name, number = str(recipe), 1
         while named.setdefault(name, replace(recipe, name=name)) != recipe:
             name = f"{recipe} ({(number := number + 1)})"
-    return [Entry(recipe) for recipe in named.values()]
+    lineup.entries += map(Entry, named.values())
 
 
 def _items(given: Sequence[str]) -> list[str]:

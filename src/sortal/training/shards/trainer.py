@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass, replace
 
 from sortal.features.corpus import Ngrams
-from sortal.metrics import default_metric, metric_named
 from sortal.model.card import Promise
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Member
@@ -60,7 +59,7 @@ def _draft(job: Job) -> FittedModel:
     """Without a member yet, and uncalibrated."""
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     labels, multi_label = labelling.labels, labelling.multi_label
-    metric = metric_named(settings.metric, default_metric(multi_label))
+    metric = settings.aim(multi_label)
     model = draft_model(
         labels,
         multi_label,
@@ -69,6 +68,7 @@ def _draft(job: Job) -> FittedModel:
         label_rows=labelling.rows,
         metric=metric,
         baseline=baseline(labelling, intake.rows, metric),
+        balance=settings.balance,
     )
     if settings.accept_precision is None:
         return model

@@ -10,6 +10,7 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.metrics import Tally, commonest_guess
 from sortal.model.evaluation import widened
+from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
 from sortal.model.linear_kernel import KNOWN, STRANGENESS
 from sortal.tables.dataset import Dataset
@@ -29,6 +30,11 @@ def measured_again(
         raise SortalError(
             "Every row of the holdout repeats a row of the update, so it can measure nothing. "
             "Hold out rows that the model never learns from."
+        )
+    if look_learned(model, holdout.inputs.texts.take(np.flatnonzero(fair))):
+        raise SortalError(
+            "The holdout seems to be rows that the model was trained on: it knows nearly every "
+            "word in them, even the rarest. Hold out rows that it never learns from."
         )
     logits, evidence = model.scorer.score(holdout.inputs)
     chosen, duplicates = model.decide(logits, evidence), find_duplicates(Corpus(holdout.inputs))
