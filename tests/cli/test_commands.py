@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import signal
 from pathlib import Path
 
 import pytest
@@ -184,11 +183,6 @@ def test_control_codes_in_data_do_not_reach_the_terminal(cli, tmp_path):
     assert [outcome.status for outcome in outcomes] == [0, 0, 0, 0, 0, 2]
     assert not set("".join(out + err for _, out, err in outcomes)) & set("\x1b\x07\u202e\x9b")
     assert "[red]\\x1b[2J" in outcomes[1].out
-
-
-def test_ctrl_c_is_not_a_failed_gate(cli, model_file, monkeypatch):
-    monkeypatch.setattr(sortal, "load", lambda path: signal.raise_signal(signal.SIGINT))
-    assert cli("evaluate", model_file, TICKETS) == (130, "", "")
 
 
 def test_help_and_version(cli):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,64 @@ def test_a_full_disk_behind_standard_output_is_one_message(model_file, command):
     assert done.stderr == "Error: Cannot write to standard output: No space left on device.\n"
 
 
+SIGNALLED = """if True:
+    import signal, sys, threading, sortal.cli, sortal.cli.predict
+    from sortal.runtime.threads import limit_threads, parallel_map
+
+    class Finaliser:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def holding_a_lock():
+        lock, both = threading.Lock(), threading.Barrier(2)
+        lock.acquire()
+        def task(_):
+            both.wait()
+            is_main = threading.current_thread() is threading.main_thread()
+            signal.raise_signal(signal.SIGINT) if is_main else lock.acquire()
+        with limit_threads(2):
+            parallel_map(task, [0, 1])
+
+    usual = sortal.cli.predict._columns
+    sortal.cli.predict._columns = lambda *given: (%s, usual(*given))[1]
+    sortal.cli.main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("cause", "status"),
+    [
+        ("signal.raise_signal(signal.SIGINT)", 130),
+        ("signal.raise_signal(signal.SIGTERM)", 143),
+        ("bool(Finaliser())", 130),
+        ("holding_a_lock()", 130),
+    ],
+)
+def test_a_signal_ends_a_command_and_leaves_the_old_file(model_file, tmp_path, cause, status):
+    (output := tmp_path / "old.csv").write_text("old")
+    arguments = "-c", SIGNALLED % cause, "predict", model_file, TICKETS, "-o", output
+    done = run(*arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+    assert output.read_text() == "old"
+    assert "Finaliser" in cause or list(tmp_path.iterdir()) == [output]
+
+
+def test_kernels_load_without_the_compiler_from_a_read_only_folder(tmp_path):
+    script = """if True:
+        import sys, tempfile
+        def refuse(*arguments, **options):
+            raise PermissionError
+        if sys.argv[1] == "read-only":  # as numba tries a folder; modes would not stop root
+            tempfile.TemporaryFile = refuse
+        from sortal.text.ngrams import seen_slots
+        print(seen_slots(1), "numba.np.arraymath" in sys.modules)
+    """
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (run("-c", script, how, env=environment) for how in ("writable", "read-only"))
+    assert (first.stdout, "the first time only" in first.stderr) == ("64 True\n", True)
+    assert (second.stdout, second.stderr) == ("64 False\n", "")
+
+
 def test_slow_libraries_load_only_when_needed():
     script = """if True:
         import sys, sortal, sortal.cli
@@ -82,5 +141,6 @@ def test_works_where_no_folder_can_be_written(tmp_path, quick_model):
     environment = {"PYTHONPATH": str(package.parent), "HOME": str(tmp_path / "home")}
     done = run("-c", script, env=environment, cwd=tmp_path)
     assert done.stdout.splitlines() == [str(package / "__init__.py"), "billing"], done.stderr
-    assert done.stderr.count("Compiling") == 1
+    assert done.stderr.count("Compiling") == done.stderr.count("NUMBA_CACHE_DIR") == 1
+    assert run("-m", "sortal", "compile", env=environment, cwd=tmp_path).returncode == 2
     assert set(tmp_path.rglob("*")) == before

@@ -8,6 +8,7 @@ import pytest
 from support import made_up_words, topical, write_csv
 
 import sortal
+from sortal.api.updating import editing
 
 
 def with_rare_words(rows, seed=0):
@@ -112,3 +113,35 @@ def test_explain_does_not_explain_a_files_name(cli, router):
 def test_a_numpy_precision_can_be_saved(tmp_path):
     sortal.train(*topical(100), accept_precision=np.float32(0.9)).save(tmp_path / "m.sortal")
     assert sortal.load(tmp_path / "m.sortal").to_dict()["promise"]["precision"] == 0.9
+
+
+def test_audit_spares_a_sheet_that_was_corrected(cli, router):
+    audit = "audit", "rows.csv", "-o", "sheet.csv"
+    assert [cli(*audit).status, cli(*audit).status] == [0, 0]
+    corrected = Path("sheet.csv").read_text().replace(",L00,", ",L01,", 1)
+    Path("sheet.csv").write_text(corrected)
+    assert "your corrections" in cli(*audit).err
+    assert Path("sheet.csv").read_text() == corrected
+
+
+def test_train_spares_a_model_that_was_updated_meanwhile(cli, router, monkeypatch):
+    def train(*arguments, **options):
+        with editing("rows.sortal") as model:
+            model.update(["a new text"], ["L00"], drop_promise=True)
+        return usual(*arguments, **options)
+
+    usual = sortal.train
+    monkeypatch.setattr(sortal, "train", train)
+    assert "has learned from updates" in cli("train", "rows.csv", "--effort=quick").err
+    assert sortal.load("rows.sortal").to_dict()["updates"] == 1
+
+
+def test_train_says_when_later_rows_or_the_test_rows_do_clearly_worse():
+    texts, labels = topical(1000)
+    columns = {"text": texts, "label": labels, "day": list(range(1000))}
+    steady = sortal.train(columns, date="day", test=topical(200, seed=1)).summary()
+    assert "But the newest" not in steady and "clearly below" not in steady
+    columns["label"] = labels[:900] + labels[:100]
+    test = topical(200, seed=1)[0], labels[:200]
+    drifting = sortal.train(columns, date="day", test=test).summary()
+    assert "But the newest 100 rows" in drifting and "clearly below" in drifting

@@ -46,6 +46,36 @@ def test_a_large_template_is_one_group():
     assert len(set(groups[1500:]) - set(groups[:1500])) == 500
 
 
+def test_copies_are_grouped_whatever_ids_were_filled_in():
+    texts = [
+        f"Order {7919 * n} from user{n} on {n % 12}/{n % 28}: {text}"
+        for n, text in enumerate(topical(100, length=5)[0] * 3)
+    ]
+    assert groups_of(texts).tolist() == [*range(100)] * 3
+
+
+def test_a_common_form_and_texts_of_codes_are_not_copies():
+    forms = [
+        f"{form} number {n}" for form in ("refund my bill", "reset my code") for n in range(30)
+    ]
+    codes = [f"see the log w{n} x{n} y{n} z{n}" for n in range(2)]
+    assert len(set(groups_of([*forms, *codes]))) == 62
+
+
+def test_a_split_keeps_a_reply_with_the_text_that_it_quotes():
+    first, second, third, fourth = (topical(50, seed=seed)[0] for seed in range(4))
+    footer = "\nsent by our help desk team"
+    replies = [f"{b}\n> {a}" for a, b in zip(first, second, strict=True)]
+    later = [f"{c}\n> {b.replace('>', '> >')}" for b, c in zip(replies, third, strict=True)]
+    longer = list(map("{}\n{}".format, fourth, topical(50, length=30, seed=4)[0]))
+    excerpts = list(map("{}\n> {}".format, topical(50, seed=5)[0], fourth))
+    texts = [text + footer for text in (*first, *replies, *later, *longer, *excerpts)]
+    groups = find_duplicates(corpus_of(texts), replies=True)
+    assert groups[:150].tolist() == [*range(50)] * 3
+    assert len(set(groups[150:])) == 100
+    assert len(set(groups_of(texts)[:150])) > 90
+
+
 def test_folds_are_stratified_shuffled_and_cover_each_row_once():
     texts, labels = topical(200)[0], ["a"] * 150 + ["b"] * 40 + ["c"] * 10
     folds = folds_of(texts, labels)

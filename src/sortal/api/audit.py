@@ -15,12 +15,14 @@ from sortal.api.options import ReadOptions, announce, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.diagnosis.audit.checks import check_data
 from sortal.diagnosis.audit.findings import Findings
+from sortal.diagnosis.outcomes import answers
+from sortal.errors import SortalError
 from sortal.report.audit_text import describe_audit
 from sortal.runtime.threads import limit_threads
 from sortal.tables.assembly import for_training
 from sortal.tables.atomic import check_output
 from sortal.tables.dataset import Dataset, Schema
-from sortal.tables.loading import load_inputs, load_rows, load_training
+from sortal.tables.loading import load_inputs, load_labelled, load_rows, load_training
 from sortal.tables.reading import Reading
 from sortal.tables.texts import Texts
 from sortal.tables.values import is_frame, is_path
@@ -49,6 +51,11 @@ class Audit(Findings):
         from sortal.tables.output.writing import write_table
 
         check_output(path, self.dataset.origins.files)
+        if self._was_corrected(Path(path)):
+            raise SortalError(
+                f"{path} gives some of these texts other labels, which look like your corrections. "
+                "Train on it, audit it, or choose another name."
+            )
         write_table(self.sheet(), Path(path))
 
     def save_report(self, path: FileName) -> None:
@@ -68,6 +75,19 @@ class Audit(Findings):
             "overlap": self.overlap and plain(self.overlap),
             "seconds": self.seconds,
         }
+
+    def _was_corrected(self, path: Path) -> bool:
+        """Unless the data has changed since, and so may have overtaken the sheet."""
+        own, files = self.dataset, map(Path, self.dataset.origins.files)
+        if not path.is_file() or any(f.is_file() and _changed(f) > _changed(path) for f in files):
+            return False
+        known = own.schema, own.targets.labels, own.targets.multi_label
+        try:
+            sheet = load_labelled(path, None, Reading(), *known)
+        except SortalError:
+            return False
+        labels = _labels_by_text(own)
+        return any(said - labels.get(text, said) for text, said in _labels_by_text(sheet).items())
 
     def __repr__(self) -> str:
         return describe_audit(self)
@@ -106,6 +126,17 @@ def audit(
         announce(dataset.notices)
         texts = None if test is None else _test_texts(test, dataset, reading)
         return outputs.write(Audit(**vars(check_data(dataset, texts, settings)), _rows=rows))
+
+
+def _changed(path: Path) -> float:
+    return path.stat().st_mtime
+
+
+def _labels_by_text(dataset: Dataset) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for text, answer in zip(dataset.inputs.texts, answers(dataset.targets), strict=True):
+        found.setdefault(text, set()).add(str(answer))
+    return found
 
 
 def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[], pl.DataFrame]]:

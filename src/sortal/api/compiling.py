@@ -14,7 +14,10 @@ from sortal.api.comparison import compare
 from sortal.api.model import load
 from sortal.api.training import train
 from sortal.diagnosis.words import merged, read_words
+from sortal.errors import SortalError
 from sortal.learners import LEARNERS
+from sortal.model.linear_kernel import score_texts
+from sortal.runtime.kernel_cache import NOT_KEPT, is_kept
 from sortal.runtime.progress import listening, report
 from sortal.tables.texts import Texts
 from sortal.text.cleaners import CLEANERS
@@ -25,6 +28,8 @@ _ROWS = 90
 
 
 def compile_kernels() -> None:
+    if not is_kept(score_texts):
+        raise SortalError(NOT_KEPT)
     report("Compiling")
     logger = logging.getLogger("sortal")
     disabled, logger.disabled = logger.disabled, True  # its notices would be about made-up rows

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
 from sortal.api.columns import prediction_columns
 from sortal.api.description import description
 from sortal.api.keywords import checks_keywords
-from sortal.api.options import ReadOptions, announce, labelled_for, reading_from
+from sortal.api.options import ReadOptions, labelled_for, reading_from, warn_if_learned
 from sortal.api.outputs import FileName, Outputs
 from sortal.errors import SortalError
 from sortal.model import file
-from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.threads import limit_threads, thread_count
@@ -160,10 +159,7 @@ class Model:
         fitted = self.fitted
         dataset = labelled_for(fitted, fitted.labels, data, labels, options)
         with limit_threads(threads):
-            if look_learned(fitted, dataset.inputs.texts):
-                announce(
-                    ["These seem to be rows that the model learned from, so the scores flatter"]
-                )
+            warn_if_learned(fitted, dataset)
             return outputs.write(Evaluation.on(fitted, dataset))
 
     @checks_keywords
@@ -205,11 +201,10 @@ class Model:
 
     def summary(self) -> str:
         """What `sortal train` prints: what was tried, what to expect and where it is weak."""
-        from sortal.report.model_text import describe_run, verdict
-        from sortal.report.scores_text import headlines
+        from sortal.report.model_text import describe_run, describe_test, verdict
 
         text = describe_run(self.fitted, self.run) if self.run else "\n".join(verdict(self.fitted))
-        return text + ("\nTest: " + "\n  ".join(headlines(self.test)) if self.test else "")
+        return f"{text}\n{describe_test(self.fitted.card, self.test)}" if self.test else text
 
     def to_dict(self) -> dict[str, Any]:
         return description(self.fitted) | {"test": self.test and self.test.to_dict()}

@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from typing import Any, TypedDict
 
 from sortal.errors import SortalError
+from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
 from sortal.tables.dataset import Dataset, Label, Schema
 from sortal.tables.loading import load_labelled
@@ -101,6 +102,11 @@ def load_test(
     dataset = load_labelled(*data_and_labels(test), own, schema, labels, multi_label)
     announce(dataset.notices)
     return dataset
+
+
+def warn_if_learned(model: FittedModel, test: Dataset) -> None:
+    if look_learned(model, test.inputs.texts):
+        announce(["These seem to be rows that the model learned from, so the scores flatter it"])
 
 
 def announce(notices: Iterable[str]) -> None:

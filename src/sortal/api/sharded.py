@@ -14,7 +14,7 @@ from sortal.api.comparison import Comparison
 from sortal.api.evaluation import Evaluation
 from sortal.api.large import Sharding
 from sortal.api.model import Model
-from sortal.api.options import announce, load_test
+from sortal.api.options import announce, load_test, warn_if_learned
 from sortal.api.outputs import FileName
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
@@ -58,6 +58,7 @@ class ShardedModel(Model):
             held = counted(account.held_rows, "row")
             then = ", then learned from them too" * account.learned_held
             lines.append(f"  Held out {held} for the estimate{then}.")
+            lines.append("  Copies stay on one side, but reworded ones would flatter the estimate.")
         usual, fitting = (verdict(self.fitted, too_few)[0] for too_few in (False, account.too_few))
         return "\n".join([*lines, "", super().summary().replace(usual, fitting)])
 
@@ -107,6 +108,8 @@ def train(plan: Sharding, reading: Reading, settings: Settings, test: Any = None
         held = None if test is None else load_test(test, reading, schema, *known)
         fitted, account = trainer.train(job, started)
     _tell_of_cut(account.cut_terms)
+    if held is not None:
+        warn_if_learned(fitted, held)
     model = ShardedModel(fitted, None, None if held is None else Evaluation.on(fitted, held))
     model.account = account
     return model

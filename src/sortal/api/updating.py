@@ -174,6 +174,14 @@ def locked(path: PathLike) -> Iterator[None]:
         lock.release()
 
 
+def save_trained(model: Model, path: PathLike, *, named: bool = True) -> None:
+    """Waits for any update of the file, which would otherwise overwrite this model."""
+    with locked(path) if Path(path).is_file() else nullcontext():
+        if not named:
+            refuse_to_replace_updated(path)
+        model.save(path)
+
+
 def refuse_to_replace_updated(path: PathLike) -> None:
     """For a name that the user did not choose: what updates taught is in no training file."""
     updates = 0

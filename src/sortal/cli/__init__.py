@@ -11,6 +11,7 @@ import click
 
 from sortal.cli import audit, compare, evaluate, explain, predict, serve, train, update, utilities
 from sortal.cli.console import complain, show_notices
+from sortal.cli.signals import ending_on_signals
 from sortal.errors import SortalError
 from sortal.version import __version__
 
@@ -44,7 +45,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     show_notices()
     try:
-        app(prog_name="sortal")
+        with ending_on_signals():
+            app(prog_name="sortal")
     except SortalError as error:
         complain(f"Error: {error}")
         sys.exit(2)

@@ -33,10 +33,7 @@ class Command(click.Command):
             for name, value in ctx.params.items()
             if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
         }
-        try:
-            super().invoke(ctx)
-        except KeyboardInterrupt:
-            ctx.exit(130)  # click would say 1, which is a failed gate here
+        super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}

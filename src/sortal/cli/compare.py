@@ -40,6 +40,7 @@ def compare(
     A recipe is features and a learner. With none named, it tries twelve quick ones. DATA is as for
     train.
     """
+    from sortal.api.updating import save_trained
     from sortal.report.layout import shown
 
     if vary and len(vary) > 1:
@@ -55,7 +56,7 @@ def compare(
         outputs.write(found)
     if output:
         with working("Fitting the best"):
-            found.refit(threads=options.get("threads")).save(output)
+            save_trained(found.refit(threads=options.get("threads")), output)
         line = f"Fitted {shown(found.best.recipe, 100)} on all rows. {saved_line(output)}"
         line += "\nFor a blend, which is often better than any one recipe, run sortal train."
         if as_json:

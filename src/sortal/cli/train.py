@@ -48,15 +48,15 @@ def train(
     DATA is a table of texts and labels (CSV, Excel, JSON Lines, Parquet and others), or a folder
     with a subfolder for each label. - reads standard input.
     """
-    named, output = output is not None, output or _default_output(data[0])
-    if not named and output.exists():
-        from sortal.api.updating import refuse_to_replace_updated
+    from sortal.api.updating import refuse_to_replace_updated, save_trained
 
+    named, output = output is not None, output or _default_output(data[0])
+    if not named:
         refuse_to_replace_updated(output)
     outputs = checked_outputs(data, output, errors, report, options)
     with working("Reading"):
         model = sortal.train(data, **options)
-        model.save(output)
+        save_trained(model, output, named=named)
         outputs.write(model)  # after saving, so that a failure here does not lose the model
     if (journal := output.with_name(f"{output.stem}.feedback.jsonl")).is_file():
         complain(

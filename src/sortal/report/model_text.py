@@ -8,8 +8,10 @@ import numpy as np
 
 from sortal.metrics import LabelScores, Tally, confusions, label_scores
 from sortal.model.card import Card, Promise
+from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.layout import figure, in_words, metric_words, percent, rounded, shown, table
+from sortal.report.scores_text import headlines
 from sortal.tables.wording import counted, listed
 from sortal.training.promise import rows_needed
 from sortal.training.run import Run
@@ -51,7 +53,38 @@ def describe_run(model: FittedModel, run: Run) -> str:
         lines.insert(
             1, "  Rows were held out at random; texts from a later time often score lower."
         )
+    lines[1:1] = _late_fall(model.card, run)
     return "\n".join([*_search(model, run), "", *lines, *_weak_spots(run, model.card.metric)])
+
+
+def describe_test(card: Card, test: Scores) -> str:
+    lines = headlines(test)
+    if falls_short(card, test.score(card.metric), test.rows):
+        lines.append(
+            "That is clearly below the estimate. The test rows may be from another time or source, "
+            "or the training rows may come in groups: see --date and --group."
+        )
+    return "Test: " + "\n  ".join(lines)
+
+
+def falls_short(card: Card, score: float, rows: int) -> bool:
+    """Whether a score is below the estimate's interval by two of its own standard errors."""
+    return card.estimate is not None and score < card.estimate.low - rows**-0.5
+
+
+def _late_fall(card: Card, run: Run) -> list[str]:
+    """The estimate pools three slices of time, which could hide a change in the last."""
+    if not run.split or run.split.kind != "newest" or not (held := run.held_out):
+        return []
+    rows = np.isin(held.rows, run.split.folds[-1].held)
+    if not rows.any():
+        return []
+    truth = run.dataset.targets.take(held.rows[rows])
+    score = Tally.of(truth, held.predicted[rows]).score(card.metric)
+    if not falls_short(card, score, len(truth)):
+        return []
+    newest = f"the newest {counted(len(truth), 'row')} alone score {figure(score, card.metric)}"
+    return [f"  But {newest}: the texts or their labels have changed, so expect nearer that."]
 
 
 def _search(model: FittedModel, run: Run) -> list[str]:

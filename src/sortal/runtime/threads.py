@@ -82,7 +82,10 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
     others = [_pool.submit(contextvars.copy_context().run, work) for _ in range(threads - 1)]
     try:
         contextvars.copy_context().run(work)
-        wait([other for other in others if not other.cancel()])
+        started = [other for other in others if not other.cancel()]
+        # After Ctrl-C they may be stuck on a lock that this thread still holds.
+        if all(isinstance(failure, Exception) for failure in failures):
+            wait(started)
     except BaseException as error:
         failures.append(error)
     if failures:

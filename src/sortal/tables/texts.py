@@ -94,6 +94,13 @@ class Texts:
         spans = map(slice, starts.tolist(), stops.tolist())
         return Texts.from_encoded(list(map(self.data.data.__getitem__, spans)))
 
+    def lines(self) -> Texts:
+        """A row for each line, with its break, and without a copy. Empty texts have none."""
+        first, starts = self.offsets[0], np.empty(self.size + 1, np.bool_)
+        np.equal(self.data[first : self.offsets[-1]], ord("\n"), out=starts[1:])
+        starts[self.offsets - first] = True
+        return Texts(self.data, first + np.flatnonzero(starts))
+
     def blank(self) -> Bools:
         """Which texts are empty or all white space."""
         starts, stops = self.offsets[:-1], self.offsets[1:]

@@ -13,7 +13,9 @@ from sortal.runtime.arrays import Array, Bools, Floats, Hashes, Ids, Offsets, Sc
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.text.hashing import absorb, finish
 from sortal.text.index import Index
-from sortal.text.tokens import is_punctuation
+from sortal.text.tokens import Tokens, is_punctuation
+from sortal.training.copies import copy_keys
+from sortal.training.replies import quotations
 
 # Two texts are near duplicates if the Jaccard index of their words reaches ALIKE. In a short text
 # one edit takes it lower, so RELATED is enough where they share rare words, as paraphrases do not.
@@ -27,11 +29,14 @@ _LOOK_BACK = 4  # rows in the same bucket
 _SMALL_GROUP = 12
 
 
-def find_duplicates(corpus: Corpus) -> Ids:
-    """A group number for each row, from 0 in the order of first appearance."""
+def find_duplicates(corpus: Corpus, *, replies: bool = False) -> Ids:
+    """A group number for each row, from 0 in the order of first appearance.
+
+    With `replies`, a text that quotes most of another joins its group, as a split needs.
+    """
     words = corpus.counts(Ngrams())
     tokens = words.terms.tokens
-    copy_of, rows = Index(len(corpus)).add(tokens.fingerprints)
+    copy_of, rows = Index(len(corpus)).add(_copies(tokens))
     counted = ~is_punctuation(tokens.units)
     rare = term_totals(words, rows) <= _RARE_ROWS
 
@@ -43,15 +48,31 @@ def find_duplicates(corpus: Corpus) -> Ids:
     texts = offsets, ids, rare, np.full(len(rare), -1, np.int32)
     parents, sizes = np.arange(len(rows), dtype=np.int32), np.ones(len(rows), np.int32)
     partners, likeness = parents.copy(), np.zeros(len(rows), np.float32)
-    largest = max(min(64, len(rows) // 5), len(rows) // 100, _SMALL_GROUP)
+    largest = _largest_group(len(rows))
     keys, sketches = np.empty(len(rows), np.uint64), signatures.astype(np.uint8)
     for band in range(_BANDS):
         _band_keys(signatures, band, keys)
         buckets = Index(len(rows)).add(keys)[0]
         chains = np.full(2 * len(rows), -1, np.int32)
         _link_alike(buckets, chains, sketches, texts, parents, sizes, largest, partners, likeness)
-    _link_related(np.argsort(-likeness, kind="stable"), partners, texts, parents, sizes)
+    order = np.argsort(-likeness, kind="stable")
+    _link(order, partners[order].astype(np.int64), texts, parents, sizes, _SMALL_GROUP)
+    if replies:
+        pairs = copy_of[np.stack(quotations(corpus.inputs.texts))].astype(np.int64)
+        _link(pairs[0], pairs[1], texts, parents, sizes, largest)
     return Index(len(rows)).add(tokens.fingerprints[rows][parents][copy_of])[0]
+
+
+def _copies(tokens: Tokens) -> Hashes:
+    """A form that is filled in very often is no copy: new texts will follow it too."""
+    keys, firsts = copy_keys(tokens), Index(len(tokens)).add(tokens.fingerprints)[1]
+    numbers, distinct = Index(len(keys)).add(keys)[0], len(firsts)
+    is_common = np.bincount(numbers[firsts]) > min(_largest_group(distinct), distinct // 20)
+    return np.where(is_common[numbers], tokens.fingerprints, keys)
+
+
+def _largest_group(rows: int) -> int:
+    return max(min(64, rows // 5), rows // 100, _SMALL_GROUP)
 
 
 @kernel
@@ -160,9 +181,11 @@ def _link_alike(
 
 
 @kernel
-def _link_related(order: Offsets, partners: Ids, texts: Scalar, parents: Ids, sizes: Ids) -> None:
+def _link(
+    lefts: Offsets, rights: Offsets, texts: Scalar, parents: Ids, sizes: Ids, largest: int
+) -> None:
     """Leaves every row pointing at its group's root."""
-    for row in order:
-        _join(texts, parents, sizes, row, np.int64(partners[row]), np.int64(_SMALL_GROUP))
-    for row in order:
+    for pair in range(len(lefts)):
+        _join(texts, parents, sizes, lefts[pair], rights[pair], largest)
+    for row in range(len(parents)):
         parents[row] = _root(parents, row)

@@ -35,7 +35,7 @@ class Shortlist:
 def plan_folds(dataset: Dataset, examples: Examples) -> Split:
     """Large data is cut finer, and only some of its folds are used."""
     report("Looking for duplicates")
-    duplicates, rows = find_duplicates(examples.rows.corpus), len(dataset)
+    duplicates, rows = find_duplicates(examples.rows.corpus, replies=True), len(dataset)
     if rows <= _SMALL_ROWS:
         return split(dataset, duplicates, 10, examples.seed)
     parts = split(dataset, duplicates, min(max(5, rows // _LARGEST_FOLD), 100), examples.seed)
@@ -46,7 +46,7 @@ def plan_folds(dataset: Dataset, examples: Examples) -> Split:
 def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
     """For a recipe that is fitted once. Of the usual folds, the one that costs the fit least."""
     report("Looking for duplicates")
-    duplicates, rows = find_duplicates(examples.rows.corpus), len(dataset)
+    duplicates, rows = find_duplicates(examples.rows.corpus, replies=True), len(dataset)
     count = 5 if rows <= _SMALL_ROWS else min(max(10, rows // _LARGEST_FOLD), 100)
     parts = split(dataset, duplicates, count, examples.seed)
     if parts.kind == "newest":

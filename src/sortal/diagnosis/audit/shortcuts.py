@@ -110,11 +110,8 @@ def _numbered(hashes: Hashes) -> Array:
 
 class _Lines:
     def __init__(self, texts: Texts, tokens: Tokens) -> None:
-        first = texts.offsets[0]
-        breaks = np.flatnonzero(texts.data[first : texts.offsets[-1]] == ord("\n")) + first + 1
-        self.texts = texts
-        if len(breaks):
-            self.texts = Texts(texts.data, np.union1d(texts.offsets, breaks))
+        self.texts = texts.lines()
+        if not np.array_equal(self.texts.offsets, texts.offsets):
             tokens = tokenise(self.texts)
         self.tokens = tokens
         words = np.append(

@@ -28,7 +28,7 @@ _REMOVED = {name: cleaner.removes for name, cleaner in CLEANERS.items() if clean
 def with_cleaners_measured(sample: Sample, patterns: Sequence[Pattern]) -> list[Pattern]:
     """Adds a change to each pattern that has a cleaner, then a pattern for other common ones."""
     wanted = {_CLEANER_FOR[p.kind] for p in patterns if p.kind in _CLEANER_FOR}
-    others = set(common_cleaners(sample.outcomes.inputs.texts)) & _REMOVED.keys() - wanted
+    others = set(common_cleaners(sample.outcomes.inputs.texts, _REMOVED)) - wanted
     changes = _measure(sample, [name for name in CLEANERS if name in wanted | others])
     listed = [(pattern, _CLEANER_FOR.get(pattern.kind, "")) for pattern in patterns]
     for name in filter(others.__contains__, changes):

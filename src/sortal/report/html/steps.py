@@ -15,7 +15,7 @@ from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
 from sortal.report.html.verdict import Step, best_goal
 from sortal.report.layout import metric_words, percent, shown
-from sortal.report.model_text import describe_promise, neglected_label, weakest_label
+from sortal.report.model_text import describe_promise, falls_short, neglected_label, weakest_label
 from sortal.report.patterns_text import error_rates
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
@@ -96,7 +96,7 @@ def _test_warnings(review: Review, test: Scores | None) -> Iterator[Step]:
     if test is None:
         return
     card = review.outcomes.model.card
-    if card.estimate and getattr(test, card.metric) < card.estimate.low - _noise(test):
+    if falls_short(card, test.score(card.metric), test.rows):
         body = (
             "It scores clearly lower on the test texts than its training led it to expect. "
             "They may come from another time or source: train on some that are like them."
@@ -114,11 +114,6 @@ def _test_warnings(review: Review, test: Scores | None) -> Iterator[Step]:
     if test.unknown_labels:
         body = Markup("The model has never seen {}, so those texts count as mistakes.")
         yield Step("Train on the new labels", body.format(named(list(test.unknown_labels))))
-
-
-def _noise(test: Scores) -> float:
-    """Two standard errors of a share, at most."""
-    return float(test.rows**-0.5)
 
 
 def _automation(review: Review) -> Iterator[Step]:

@@ -5,7 +5,8 @@ So a token's place in a cleaned text is its place in the original.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +60,7 @@ CLEANERS = {
 }
 
 
-def common_cleaners(texts: Texts) -> tuple[str, ...]:
+def common_cleaners(texts: Texts, names: Iterable[str] = CLEANERS) -> tuple[str, ...]:
     """Those that change a tenth or more of an evenly spread sample."""
     if not texts.size:
         return ()
@@ -68,11 +69,8 @@ def common_cleaners(texts: Texts) -> tuple[str, ...]:
     # Steps of the golden ratio fall in with no period that the rows may have.
     spread = (np.arange(rows) * (5**0.5 - 1) / 2 % 1 * len(texts)).astype(np.int64)
     sample = texts if rows == len(texts) else texts.take(spread)
-    return tuple(
-        name for name, cleaner in CLEANERS.items() if _changed(sample, cleaner(sample)) >= _COMMON
-    )
+    return tuple(name for name in names if _changed(sample, CLEANERS[name](sample)) >= _COMMON)
 
 
 def _changed(before: Texts, after: Texts) -> float:
-    rows = range(len(before))
-    return sum(before.encoded(row) != after.encoded(row) for row in rows) / len(rows)
+    return sum(map(operator.ne, before, after)) / len(before)

@@ -101,7 +101,7 @@ class _Comparer:
 
     def _split(self, folds: int) -> Split:
         report("Looking for duplicates")
-        duplicates = find_duplicates(self.trials.examples.rows.corpus)
+        duplicates = find_duplicates(self.trials.examples.rows.corpus, replies=True)
         parts = split(self.dataset, duplicates, folds, self.settings.seed)
         if not parts.enough:
             raise SortalError(

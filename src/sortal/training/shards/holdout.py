@@ -6,26 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bools, Hashes, Ids, Offsets
-from sortal.runtime.kernels import kernel
+from sortal.runtime.arrays import Array, Hashes
 from sortal.tables.census import Labelling, Usable
 from sortal.tables.dataset import Dataset, Inputs, Origins, Schema, Targets
 from sortal.tables.texts import Texts
-from sortal.text.hashing import absorb, chain, finish
-from sortal.text.tokens import Tokens, is_punctuation
 
 _A_TENTH = (1 << 64) // 10
 _FEWEST_ROWS, _MOST_ROWS = 20, 50_000
 _MOST_BYTES = 12_000_000
 _MOST_SCORES = 1 << 20  # rows times labels
-
-
-def text_keys(tokens: Tokens, seed: int) -> Hashes:
-    """Equal for texts that differ only in case, spacing or punctuation."""
-    keys = np.empty(len(tokens), np.uint64)
-    salt = np.uint64(seed % (1 << 63) + 1)
-    _keys(tokens.hashes, ~is_punctuation(tokens.units), tokens.ids, tokens.offsets, salt, keys)
-    return keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +75,3 @@ class Holdout:
             self.limit = min(self.limit, int(keys[order[room]]))
         for one in found:
             self.add(one.below(self.limit))
-
-
-@kernel
-def _keys(
-    hashes: Hashes, counted: Bools, ids: Ids, offsets: Offsets, salt: np.uint64, keys: Hashes
-) -> None:
-    for row in range(len(keys)):
-        key = salt
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            unit = np.uint32(ids[at])
-            longer = absorb(key, hashes[unit])
-            key = longer if counted[unit] else key
-        keys[row] = chain(finish(key), salt)

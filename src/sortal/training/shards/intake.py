@@ -27,8 +27,9 @@ from sortal.tables.texts import Texts
 from sortal.tables.wording import counted
 from sortal.text.preparation import Preparation
 from sortal.text.tokens import Tokens
+from sortal.training.copies import copy_keys
 from sortal.training.shards import spill
-from sortal.training.shards.holdout import Holdout, Keyed, text_keys
+from sortal.training.shards.holdout import Holdout, Keyed
 from sortal.training.shards.workers import Workers
 
 _MOST_ROWS = 2**31 - 1  # that a vocabulary can count
@@ -100,7 +101,7 @@ class _Tokeniser:
             corpus = Corpus(Inputs(rows.texts))
             for place, preparation in enumerate(self.preparations):
                 spill.save(part.file(f"tokens{place}"), corpus.tokens(preparation))
-            keys = text_keys(corpus.tokens(Preparation()), self.seed)
+            keys = copy_keys(corpus.tokens(Preparation()), self.seed)
             spill.save(part.file("labels"), (rows.mentions, rows.weights, keys))
             parts.append(part)
             held.append(Keyed(rows, keys).below(self.holdout.limit))
