@@ -49,11 +49,11 @@ def test_a_full_disk_behind_standard_output_is_one_message(model_file, command):
 
 
 SIGNALLED = """if True:
-    import signal, sys, threading, sortal.cli, sortal.cli.predict
+    import contextlib, signal, threading, sortal.cli, sortal.cli.predict
     from sortal.runtime.threads import limit_threads, parallel_map
 
-    class Finaliser:
-        def __del__(self):
+    def swallowed():
+        with contextlib.suppress(BaseException):
             signal.raise_signal(signal.SIGINT)
 
     def holding_a_lock():
@@ -77,7 +77,8 @@ SIGNALLED = """if True:
     [
         ("signal.raise_signal(signal.SIGINT)", 130),
         ("signal.raise_signal(signal.SIGTERM)", 143),
-        ("bool(Finaliser())", 130),
+        ("swallowed()", 130),
+        ("signal.default_int_handler(signal.SIGINT, None)", 130),
         ("holding_a_lock()", 130),
     ],
 )
@@ -87,7 +88,7 @@ def test_a_signal_ends_a_command_and_leaves_the_old_file(model_file, tmp_path, c
     done = run(*arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     assert (done.returncode, "Traceback" in done.stderr) == (status, False)
     assert output.read_text() == "old"
-    assert "Finaliser" in cause or list(tmp_path.iterdir()) == [output]
+    assert "swallowed" in cause or list(tmp_path.iterdir()) == [output]
 
 
 def test_kernels_load_without_the_compiler_from_a_read_only_folder(tmp_path):
