@@ -165,7 +165,7 @@ def hidden_layer(data: Data) -> None:
 
 def pretrained(data: Data) -> None:
     """5. Averaged word vectors, then a fine-tuned transformer, are the next steps up."""
-    print("Not measured: sortal has neither.\n")
+    print("Measured by efforts.py and finetune.py.\n")
 
 
 def textbook(data: Data) -> None:
