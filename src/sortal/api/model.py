@@ -201,9 +201,9 @@ class Model:
 
     def summary(self) -> str:
         """What `sortal train` prints: what was tried, what to expect and where it is weak."""
-        from sortal.report.model_text import describe_run, describe_test, verdict
+        from sortal.report.model_text import describe_test
 
-        text = describe_run(self.fitted, self.run) if self.run else "\n".join(verdict(self.fitted))
+        text = self._describe_training()
         return f"{text}\n{describe_test(self.fitted.card, self.test)}" if self.test else text
 
     def to_dict(self) -> dict[str, Any]:
@@ -223,6 +223,11 @@ class Model:
         fitted = self.fitted
         numbered = replace(fitted, labels=tuple(range(len(fitted.labels))))
         return _unpickle, (file.to_bytes(numbered), fitted.labels)
+
+    def _describe_training(self) -> str:
+        from sortal.report.model_text import describe_run, verdict
+
+        return describe_run(self.fitted, self.run) if self.run else "\n".join(verdict(self.fitted))
 
     def _training_run(self) -> HeldOutFindings:
         from sortal.api.held_out import HeldOutFindings

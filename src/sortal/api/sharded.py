@@ -45,9 +45,9 @@ class ShardedModel(Model):
 
     account: trainer.Account
 
-    def summary(self) -> str:
+    def _describe_training(self) -> str:
         if self.fitted.card.updates:
-            return super().summary()
+            return super()._describe_training()
         account, recipe = self.account, shown(self.fitted.members[0].recipe, 80)
         where = f" on {counted(account.machines, 'worker')}" if account.machines else ""
         lines = [
@@ -59,8 +59,7 @@ class ShardedModel(Model):
             then = ", then learned from them too" * account.learned_held
             lines.append(f"  Held out {held} for the estimate{then}.")
             lines.append("  Copies stay on one side, but reworded ones would flatter the estimate.")
-        usual, fitting = (verdict(self.fitted, too_few)[0] for too_few in (False, account.too_few))
-        return "\n".join([*lines, "", super().summary().replace(usual, fitting)])
+        return "\n".join([*lines, "", *verdict(self.fitted, tried_to=account.too_few)])
 
     def _training_run(self) -> Any:
         raise SortalError(
@@ -92,7 +91,7 @@ class ShardedComparison(Comparison):
             f"Tried {counted(len(self.results), 'recipe')} in {self.seconds:.1f} s on "
             f"{counted(self._rows, 'row')}: {len(self.dataset):,} held out, with their copies."
         )
-        return "\n\n".join([heading, describe_comparison(self).partition("\n\n")[2]])
+        return describe_comparison(self, heading)
 
     def _repr_html_(self) -> None:  # type: ignore[override]
         return None

@@ -48,6 +48,7 @@ def train(
     DATA is a table of texts and labels (CSV, Excel, JSON Lines, Parquet and others), or a folder
     with a subfolder for each label. - reads standard input.
     """
+    from sortal.api.serving.journal import FEEDBACK_ENDING
     from sortal.api.updating import refuse_to_replace_updated, save_trained
 
     named, output = output is not None, output or _default_output(data[0])
@@ -58,7 +59,7 @@ def train(
         model = sortal.train(data, **options)
         save_trained(model, output, named=named)
         outputs.write(model)  # after saving, so that a failure here does not lose the model
-    if (journal := output.with_name(f"{output.stem}.feedback.jsonl")).is_file():
+    if (journal := output.with_name(output.stem + FEEDBACK_ENDING)).is_file():
         complain(
             f"  A server will teach this model the corrections in {journal}. "
             "Move that file away if the training data holds them, or they no longer apply."

@@ -8,6 +8,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from sortal.runtime.threads import thread_count
+
 _COPIES = 4  # a solver's state, or its temporaries, are about three more tables of that size
 _USABLE = 0.8
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -16,6 +18,11 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 def table_bytes(*widths: int) -> int:
     """For a table of float32 between each width and the next."""
     return 4 * _COPIES * sum(a * b for a, b in itertools.pairwise(widths))
+
+
+def fits_at_once(bytes_each: int) -> int:
+    """As many as there are threads, unless memory would run out."""
+    return max(1, min(thread_count(), usable_bytes() // max(bytes_each, 1)))
 
 
 @functools.cache

@@ -14,10 +14,10 @@ _KEPT_APART = {
 }
 
 
-def describe_comparison(standings: Standings) -> str:
+def describe_comparison(standings: Standings, heading: str = "") -> str:
     curves = [_curve(curve, standings.metric) for curve in standings.curves]
     notes = "\n".join([*_verdict(standings), *_skips(standings)])
-    return "\n\n".join([_heading(standings), _results(standings), notes, *curves])
+    return "\n\n".join([heading or _heading(standings), _results(standings), notes, *curves])
 
 
 def _heading(standings: Standings) -> str:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sortal.model.memory import usable_bytes
+from sortal.model.memory import fits_at_once
 from sortal.model.recipe import Examples, Losses, Member, Recipe
 from sortal.runtime.arrays import Bools, Floats
 from sortal.runtime.progress import listening, report
-from sortal.runtime.threads import limit_threads, parallel_map, thread_count
+from sortal.runtime.threads import limit_threads, parallel_map
 from sortal.training.folds import Fold
 
 
@@ -86,13 +86,12 @@ class Search:
         return sum(len(self.examples.rows.corpus.counts(n).ids) for n in recipe.features.ngrams())
 
     def _fits_at_once(self, recipes: Sequence[Recipe]) -> int:
-        """As many as there are threads, unless memory would run out."""
-        corpus, largest = self.examples.rows.corpus, 1
+        corpus, largest = self.examples.rows.corpus, 0
         for recipe in recipes:
             sizes = [len(corpus.counts(ngrams).terms) for ngrams in recipe.features.ngrams()]
             terms = sum(min(size, recipe.features.top_k or size) for size in sizes)
             largest = max(largest, recipe.bytes_needed(terms, self.examples))
-        return max(1, min(thread_count(), usable_bytes() // largest))
+        return fits_at_once(largest)
 
     def has_time_for(self, recipe: Recipe) -> bool:
         """Whether it could be tried, and then every recipe so far be fitted again on all rows."""

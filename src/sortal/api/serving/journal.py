@@ -16,6 +16,7 @@ from sortal.api.updating import locked
 Record = dict[str, Any]
 
 NUMBER = "feedback_number"
+FEEDBACK_ENDING = ".feedback.jsonl"  # after the stem of the model's file
 _BLOCK = 1 << 16
 
 

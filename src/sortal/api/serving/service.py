@@ -14,7 +14,7 @@ from typing import Any, Self
 from sortal.api.description import description
 from sortal.api.serving.corrections import obstacle, record_of
 from sortal.api.serving.failures import log_failure
-from sortal.api.serving.journal import Journal
+from sortal.api.serving.journal import FEEDBACK_ENDING, Journal
 from sortal.api.serving.live_model import LiveModel
 from sortal.api.serving.served import Answers, Items, Row, Served
 from sortal.api.serving.traffic import Traffic
@@ -47,7 +47,7 @@ class Service:
         path = Path(path)
         folder = path.parent if feedback_folder is None else Path(feedback_folder)
         # Two files, so that what the user teaches with `update` is never taught here again.
-        self.journal = Journal(folder / f"{path.stem}.feedback.jsonl")
+        self.journal = Journal(folder / f"{path.stem}{FEEDBACK_ENDING}")
         self.pending = Journal(folder / f"{path.stem}.pending.jsonl")
         self.live = LiveModel(path, self.journal)
         self.live.current.explain(["A first text"])

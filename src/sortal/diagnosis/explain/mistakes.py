@@ -11,10 +11,10 @@ from sortal.diagnosis.explain.predictions import WORDS_NAMED, runners_up, standi
 from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
-from sortal.model.memory import usable_bytes
+from sortal.model.memory import fits_at_once
 from sortal.runtime.arrays import Ids, Offsets
 from sortal.runtime.progress import listening, report
-from sortal.runtime.threads import limit_threads, parallel_map, thread_count
+from sortal.runtime.threads import limit_threads, parallel_map
 from sortal.training.run import Run
 
 
@@ -52,7 +52,7 @@ def _out_of_fold(outcomes: Outcomes, run: Run, wrong: Offsets) -> list[Mistake]:
         member.recipe.bytes_needed(sum(map(len, member.featurizer.blocks)), examples)
         for member in model.members
     )
-    with limit_threads(max(1, min(thread_count(), usable_bytes() // (largest + 1)))):
+    with limit_threads(fits_at_once(largest)):
         return [one for fold in parallel_map(explain_fold, range(len(tasks))) for one in fold]
 
 

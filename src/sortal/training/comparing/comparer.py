@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,19 +11,16 @@ from sortal.errors import SortalError
 from sortal.metrics import Tally, commonest_guess, metric_named
 from sortal.model.decisions import decide
 from sortal.model.recipe import Examples, Recipe
-from sortal.runtime.arrays import Array, Ids, Offsets
+from sortal.runtime.arrays import Array, Offsets
 from sortal.runtime.progress import report
-from sortal.tables.dataset import Dataset, Targets
+from sortal.tables.dataset import Dataset
 from sortal.training.blending.selection import Selection
-from sortal.training.comparing.lineup import Entry, Lineup, Skipped, nothing_ran
-from sortal.training.comparing.paired import LEVEL, holm, paired_p
+from sortal.training.comparing.lineup import Lineup, Skipped, nothing_ran
+from sortal.training.comparing.ranking import standings_of
 from sortal.training.comparing.standings import (
-    Curve,
-    Point,
     Result,
     Standings,
     mean_losses,
-    spread_of,
 )
 from sortal.training.comparing.trials import Trials
 from sortal.training.duplicates import find_duplicates
@@ -47,17 +43,11 @@ def compare(dataset: Dataset, lineup: Lineup, folds: int, settings: Settings) ->
 
 class _Comparer:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        self.started = time.perf_counter()
-        self.dataset, self.targets = dataset, dataset.targets
+        self.started = time.monotonic()
+        self.dataset, self.targets, self.settings = dataset, dataset.targets, settings
         self.metric = metric_named(settings.metric, METRIC)
-        # A multi-label model's cut-offs depend on the metric, so the refit must aim at the same.
-        self.settings = replace(settings, metric=self.metric) if self.multi_label else settings
         self.trials = Trials(Examples.of(dataset, balance=settings.balance, seed=settings.seed))
         self.weights = self.trials.examples.row_weights()
-
-    @property
-    def multi_label(self) -> bool:
-        return self.targets.multi_label
 
     def compare(self, lineup: Lineup, folds: int) -> Standings:
         trials, refused = self.trials, self.trials.refused
@@ -73,7 +63,7 @@ class _Comparer:
         trials.run(usable, parts.folds, optional=False)
 
         failed = [entry.recipe for entry in lineup.entries if entry.recipe in refused]
-        skipped = (*lineup.skipped, *(Skipped(str(recipe), refused[recipe]) for recipe in failed))
+        skipped = [*lineup.skipped, *(Skipped(str(recipe), refused[recipe]) for recipe in failed)]
         found = [
             (entry, self._result(entry.recipe, parts, rows))
             for entry in lineup.entries
@@ -81,22 +71,18 @@ class _Comparer:
         ]
         if not found:
             raise nothing_ran(skipped)
-        evidence = self.targets.take(rows), self.weights[rows], parts.units[rows]
-        results = ranked([result for _, result in found], self.metric, *evidence)
-        grid = {entry.cell: result.score(self.metric) for entry, result in found if entry.cell}
         guess = commonest_guess(self.targets, self.weights)[rows]
-        return Standings(
-            results=results,
-            metric=self.metric,
-            baseline=self._tally(rows, guess).score(self.metric),
-            skipped=skipped,
-            spread=spread_of(list(grid), list(grid.values())) if grid else None,
-            curves=curves_of(lineup.setting, self.metric, found) if lineup.setting else (),
-            seconds=time.perf_counter() - self.started,
+        return standings_of(
+            found,
+            replace(lineup, skipped=skipped),
+            self.metric,
             dataset=self.dataset,
             split=parts,
-            held_rows=rows,
-            settings=self.settings.for_recipe(results[0].definition),
+            rows=rows,
+            weights=self.weights[rows],
+            baseline=self._tally(rows, guess).score(self.metric),
+            settings=self.settings,
+            started=self.started,
         )
 
     def _split(self, folds: int) -> Split:
@@ -131,7 +117,7 @@ class _Comparer:
         decide the ranking, so it is set as in training: on other folds than the one it serves.
         """
         trials, folds = self.trials, parts.folds
-        if self.multi_label:
+        if self.targets.multi_label:
             selection = Selection(trials, [recipe], folds, self.metric)
             scale, bias, shifts = selection.weights[0], selection.bias, selection.shifts()
             seen = [trials.training_scores[recipe, fold] for fold in folds]
@@ -143,25 +129,3 @@ class _Comparer:
 
     def _tally(self, rows: Offsets, predicted: Array) -> Tally:
         return Tally.of(self.targets.take(rows), predicted, self.weights[rows])
-
-
-def ranked(
-    results: list[Result], metric: str, truth: Targets, weights: Array, units: Ids
-) -> tuple[Result, ...]:
-    best, *others = sorted(results, key=lambda result: -result.score(metric))
-    p_values = holm(
-        [paired_p(metric, truth, best.predicted, r.predicted, weights, units) for r in others]
-    )
-    marked = zip(others, p_values, strict=True)
-    return best, *(replace(r, p_value=p, tied_with_best=p >= LEVEL) for r, p in marked)
-
-
-def curves_of(
-    setting: str, metric: str, found: Sequence[tuple[Entry, Result]]
-) -> tuple[Curve, ...]:
-    points: dict[str, list[Point]] = {}
-    for entry, result in found:
-        if entry.point:
-            scores = result.train_accuracy, result.accuracy, result.score(metric)
-            points.setdefault(entry.point[0], []).append(Point(entry.point[1], *scores))
-    return tuple(Curve(recipe, setting, tuple(own)) for recipe, own in points.items())

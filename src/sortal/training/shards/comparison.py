@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
 from sortal.errors import SortalError
 from sortal.metrics import Tally, metric_named
-from sortal.model.decisions import decide
+from sortal.model.decisions import decide, highest
 from sortal.model.recipe import Member, Recipe
 from sortal.runtime.progress import report
-from sortal.training.comparing.comparer import METRIC, curves_of, ranked
+from sortal.training.comparing.comparer import METRIC
 from sortal.training.comparing.lineup import Entry, Lineup, Skipped, nothing_ran
-from sortal.training.comparing.standings import Result, Standings, spread_of
+from sortal.training.comparing.ranking import standings_of
+from sortal.training.comparing.standings import Result, Standings
 from sortal.training.shards.chunks import Chunked
 from sortal.training.shards.job import Job, baseline, obstacle
 
@@ -44,23 +44,18 @@ def compare(job: Job, lineup: Lineup, started: float) -> tuple[Standings, int]:
             for entry in lineup.entries:
                 if entry.recipe.features == features:
                     results[entry] = _result(job, entry.recipe, rows, metric, shared)
-    found, split = [(entry, results[entry]) for entry in lineup.entries], job.split
     assert held.weights is not None
-    best_first = ranked([r for _, r in found], metric, held.targets, held.weights, split.units)
-    grid = {entry.cell: result.score(metric) for entry, result in found if entry.cell}
-    aim = metric if held.targets.multi_label else job.settings.metric
-    return Standings(
-        results=best_first,
-        metric=metric,
-        baseline=baseline(intake.labelling, intake.rows, metric),
-        skipped=tuple(lineup.skipped),
-        spread=spread_of(list(grid), list(grid.values())) if grid else None,
-        curves=curves_of(lineup.setting, metric, found) if lineup.setting else (),
-        seconds=time.monotonic() - started,
+    return standings_of(
+        [(entry, results[entry]) for entry in lineup.entries],
+        lineup,
+        metric,
         dataset=held,
-        split=split,
-        held_rows=np.arange(len(held)),
-        settings=replace(job.settings, recipe=best_first[0].definition, metric=aim),
+        split=job.split,
+        rows=np.arange(len(held)),
+        weights=held.weights,
+        baseline=baseline(intake.labelling, intake.rows, metric),
+        settings=job.settings,
+        started=started,
     ), cut
 
 
@@ -72,13 +67,13 @@ def _result(job: Job, recipe: Recipe, rows: Chunked, metric: str, shared_seconds
     trial = job.trial(Member(recipe, rows.featurizer, head))
     seconds = shared_seconds + time.monotonic() - start
     sample = rows.chunks[0].problem(rows.shape, with_held=False)
-    own, level = head.scores(sample.matrix), np.zeros(len(truth.labels), np.float32)
+    own = head.scores(sample.matrix)
     if truth.multi_label:
         found = job.selection(recipe, trial, metric)
         predicted = found.held_out().predicted
         fitted = decide(found.weights[0] * own + found.bias, found.shifts(), True)[0]
     else:
-        predicted, fitted = (decide(logits, level, False)[0] for logits in (trial.scores, own))
+        predicted, fitted = highest(trial.scores), highest(own)
     return Result(
         recipe=str(recipe),
         **Tally.of(truth, predicted, job.held.weights).scores(),
