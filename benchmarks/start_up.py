@@ -26,7 +26,7 @@ def seconds(command: list[str | Path], folder: str) -> float:
 
 def main() -> None:
     train = [SORTAL, "train", EXAMPLES / "tickets.csv"]
-    predict = [SORTAL, "predict", "tickets.sortal", EXAMPLES / "new_tickets.csv"]
+    predict = [SORTAL, "predict", "tickets.sortal", "ten.csv"]
     first_runs = {
         "First `train --effort quick`": [*train, "--effort", "quick"],
         "First `train`": train,
@@ -37,10 +37,12 @@ def main() -> None:
         "`sortal --help`": [SORTAL, "--help"],
         "`train --effort quick` on the example": [*train, "--effort", "quick"],
         "`train` on the example": train,
-        "`predict` of its eight new tickets": predict,
+        "`predict` of ten of its tickets": predict,
     }
     found = {}
     with tempfile.TemporaryDirectory() as folder:
+        lines = (EXAMPLES / "tickets.csv").read_bytes().splitlines(keepends=True)
+        Path(folder, "ten.csv").write_bytes(b"".join(lines[:11]))
         seconds(train, folder)
         for name, command in later_runs.items():
             found[name] = statistics.median(seconds(command, folder) for _ in range(7))
