@@ -1,74 +1,81 @@
 """Keeps kernels' machine code on disk, and explains the pause when there is none."""
 
-from __future__ import annotations
-
+import functools
 import logging
+import sys
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-from numba.core import caching, event
-from numba.core.runtime import rtsys
+import numba
 
 NOT_KEPT = "No folder can keep the result: set NUMBA_CACHE_DIR to one that can be written."
+_TESTED_SERIES = ("0.68.",)  # add one here once the tests pass with `fast_cache` on it
+_kept: dict[Any, bool] = {}
 
 
-def attach_cache(kernel: Any) -> None:
-    with suppress(RuntimeError):  # there is no folder to write, nor one to read
-        kernel._cache = _Cache(kernel.py_func)
+def jit_with_cache(function: Callable[..., Any], **options: Any) -> Any:
+    """Compiles lazily with the first that works: `fast_cache`, numba's own cache, or none."""
+    # numba names a cache file after the function and notices edits to its own file only.
+    name = function.__qualname__
+    if numba.__version__.startswith(_TESTED_SERIES):
+        with suppress(Exception):  # numba's internals differ, or there is no folder to use
+            from sortal.runtime import fast_cache
+
+            function.__qualname__ = f"{name}_{_module_checksum(function.__module__):08x}"
+            kernel = numba.njit(**options)(function)
+            _kept[kernel] = fast_cache.attach(kernel)
+            return kernel
+    function.__qualname__ = function.__name__ = f"{name}_{_package_checksum():08x}"
+    with suppress(Exception):  # no folder can be written
+        _kept[kernel := numba.njit(cache=True, **options)(function)] = True
+        return kernel
+    return numba.njit(**options)(function)
 
 
 def is_kept(kernel: Any) -> bool:
-    """Whether what is compiled for it now will be there in the next run."""
-    cache = kernel._cache
-    return isinstance(cache, _Cache) and not isinstance(cache._impl.locator, _ReadOnly)
+    """Returns whether what is compiled for a kernel now will be there in the next run."""
+    return _kept.get(kernel, False)
 
 
-class _ReadOnly:
-    """numba passes over a folder that it cannot write, as in most containers, however full."""
-
-    def ensure_cache_path(self: Any) -> None:
-        if not any(Path(self.get_cache_path()).glob("*.nbi")):
-            raise FileNotFoundError
-
-
-class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes: ClassVar = [
-        caching.UserProvidedCacheLocator,
-        type("NamedReadOnly", (_ReadOnly, caching.UserProvidedCacheLocator), {}),
-        *caching.CacheImpl._locator_classes[1:],
-        type("InTreeReadOnly", (_ReadOnly, caching.InTreeCacheLocator), {}),
-    ]
+@functools.cache
+def _module_checksum(name: str) -> int:
+    """Returns a checksum of a module and of those whose compiled functions it imports."""
+    module: Any = sys.modules[name]
+    callees = {
+        value.__wrapped__.__module__
+        for value in vars(module).values()
+        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__")
+    }
+    sums = [_module_checksum(other) for other in sorted(callees - {name}) if "sortal." in other]
+    return zlib.crc32(module.__loader__.get_data(module.__file__) + repr(sums).encode())
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Places
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba's own first imports its whole compiler and SciPy: a quarter of a short command."""
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a read-only or full disk costs only the next run's time
-            super().save_overload(signature, compiled)
+@functools.cache
+def _package_checksum() -> int:
+    """Returns a checksum of all of sortal's source, which needs no knowledge of numba's objects."""
+    sources = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
+    return zlib.crc32(b"".join(map(Path.read_bytes, sources)))
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    given = False
+with suppress(Exception):  # a numba without these events compiles in silence
+    from numba.core import event
 
-    def on_start(self, started: Any) -> None:
-        kernel = started.data["dispatcher"]
-        if not self.given and kernel.__module__.startswith("sortal."):
-            self.given = True
-            when = ", the first time only." if is_kept(kernel) else f". {NOT_KEPT}"
-            logging.getLogger("sortal").warning(
-                "Compiling for this machine. It takes a few seconds%s", when
-            )
+    class _CompileNotice(event.Listener):  # type: ignore[misc]
+        given = False
 
-    def on_end(self, ended: Any) -> None:
-        pass
+        def on_start(self, started: Any) -> None:
+            with suppress(Exception):
+                kernel = started.data["dispatcher"]
+                if not self.given and kernel.__module__.startswith("sortal."):
+                    self.given = True
+                    when = ", the first time only." if is_kept(kernel) else f". {NOT_KEPT}"
+                    notice = "Compiling for this machine. It takes a few seconds%s"
+                    logging.getLogger("sortal").warning(notice, when)
 
+        def on_end(self, ended: Any) -> None:
+            pass
 
-event.register("numba:compile", _CompileNotice())
+    event.register("numba:compile", _CompileNotice())

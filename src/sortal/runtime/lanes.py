@@ -1,4 +1,4 @@
-"""Vectors of float32 for kernels, so that one instruction serves several labels.
+"""Gives kernels SIMD vectors of float32, so that one instruction serves several labels.
 
 numba vectorises a short loop over labels badly, or not at all. These values live in registers,
 take `+ - * /`, and work on any processor: LLVM splits a vector that is too wide.
@@ -12,7 +12,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 NARROW = 4
@@ -54,7 +53,7 @@ _define_operator(operator.truediv, "fdiv")
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
-    """Of the first argument, a contiguous array, at the flat index in the second."""
+    """Returns the address of a contiguous array (argument 1) at a flat index (argument 2)."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
@@ -66,7 +65,7 @@ def _is_floats(array: Any) -> bool:
 
 @intrinsic(prefer_literal=True)
 def zeros(typing: Any, width: Any) -> Any:
-    """`width` must be a constant."""
+    """Returns a vector of zeros. `width` must be a constant."""
     if not isinstance(width, types.IntegerLiteral):
         return None
     lanes = _LanesType(width.literal_value)
@@ -75,7 +74,7 @@ def zeros(typing: Any, width: Any) -> Any:
 
 @intrinsic
 def spread(typing: Any, number: Any, like: Any) -> Any:
-    """The number in every lane."""
+    """Broadcasts the number to every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = context.cast(builder, args[0], number, types.float32)
@@ -112,7 +111,7 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def differ(typing: Any, left: Any, right: Any) -> Any:
-    """Whether any lane differs."""
+    """Returns whether any lane differs."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("!=", *args), ir.IntType(left.width))
@@ -133,7 +132,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, ir.IntType(8))
         shape = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=shape)
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # read, keep close, data
 
     return types.void(array, index), emit
@@ -141,7 +140,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def total(typing: Any, lanes: Any) -> Any:
-    """The sum of the lanes, by halves."""
+    """Sums the lanes pairwise, by halves."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, width = args[0], lanes.width
@@ -157,7 +156,7 @@ def total(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def above(typing: Any, left: Any, right: Any) -> Any:
-    """1 in the lanes where the left is greater, 0 in the others."""
+    """Returns 1 in the lanes where the left is greater, and 0 in the others."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.uitofp(builder.fcmp_ordered(">", *args), left.llvm)
@@ -169,14 +168,14 @@ def above(typing: Any, left: Any, right: Any) -> Any:
 def square_root(typing: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         shape, name = ir.FunctionType(lanes.llvm, [lanes.llvm]), f"llvm.sqrt.v{lanes.width}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+        return builder.call(builder.module.declare_intrinsic(name, fnty=shape), args)
 
     return lanes(lanes), emit
 
 
 @intrinsic
 def power_of_two(typing: Any, lanes: Any) -> Any:
-    """For whole numbers from -126 to 127."""
+    """Raises 2 to the power of whole numbers from -126 to 127."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         whole = ir.VectorType(_INT, lanes.width)
@@ -188,7 +187,7 @@ def power_of_two(typing: Any, lanes: Any) -> Any:
 
 @intrinsic
 def exponent_of(typing: Any, lanes: Any) -> Any:
-    """The base-2 logarithm of positive numbers, rounded down."""
+    """Returns the base-2 logarithm of positive numbers, rounded down."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         whole = ir.VectorType(_INT, lanes.width)
