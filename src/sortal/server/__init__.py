@@ -1,1 +1,1 @@
-"""The HTTP service. It needs the extra `serve`."""
+"""Serves a model over HTTP. It needs the extra `serve`."""

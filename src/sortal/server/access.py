@@ -1,4 +1,4 @@
-"""Who may ask: the token or, without one, the names that this machine goes by."""
+"""Authorises requests by the token or, without one, by this machine's host names."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ TOKEN_VARIABLE = "SORTAL_TOKEN"
 
 
 def find_token(file: Path | None) -> str | None:
-    """An empty token is refused, since an unset secret must not open the service."""
+    """Reads the token. An empty one is refused: an unset secret must not open the service."""
     source, token = TOKEN_VARIABLE, os.environ.get(TOKEN_VARIABLE)
     if file is not None:
         try:
@@ -35,7 +35,7 @@ def find_token(file: Path | None) -> str | None:
 
 
 def has_token(authorization: bytes, token: bytes) -> bool:
-    """A browser cannot send a bearer token for a page, so it may be a Basic password too."""
+    """Checks a bearer token or, since a browser cannot send one for a page, a Basic password."""
     scheme, _, given = authorization.partition(b" ")
     if scheme.lower() == b"basic":
         try:
@@ -60,7 +60,7 @@ def host_names(names: Iterable[str]) -> frozenset[str]:
 
 @lru_cache(maxsize=64)
 def is_own_host(header: bytes, names: frozenset[str]) -> bool:
-    """A web page can point its own name at 127.0.0.1, but cannot hide that name."""
+    """Checks the Host header: a page can point its name at 127.0.0.1, but cannot hide the name."""
     name = _name_in(header.decode("latin-1"))
     return name in names or is_loopback(name)
 

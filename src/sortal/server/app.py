@@ -1,4 +1,4 @@
-"""The routes."""
+"""Defines the service's routes."""
 
 import base64
 import hashlib
@@ -15,9 +15,8 @@ from sortal.api.serving.service import Service
 from sortal.server import shapes
 from sortal.server.gate import Gate, Post
 from sortal.server.metrics import CONTENT_TYPE, Metrics
-from sortal.server.openapi import document, operation
-from sortal.server.shapes import decoded, either, encoded, requests_for
-from sortal.server.workers import Workers
+from sortal.server.shapes import decoded, document, either, encoded, operation, requests_for
+from sortal.server.workers import RequestPool
 from sortal.tables.limits import MEGABYTE
 
 BODY_BYTES = 4 * MEGABYTE
@@ -34,7 +33,7 @@ def create_app(
     hosts: frozenset[str] | None = None,
     max_body: int = BODY_BYTES,
 ) -> Gate:
-    """An ASGI application. `hosts` are the names, beside loopback's, that a request may use."""
+    """Builds the ASGI app. `hosts` are the names, beside loopback's, that a request may use."""
     app = FastAPI(
         title="sortal",
         openapi_url=None,  # which also removes the pages that load scripts from elsewhere
@@ -47,7 +46,7 @@ def create_app(
 
     @app.get("/info", **operation(None))
     async def info() -> Response:
-        """The model's recipe, labels, columns and estimate, and how it is being served."""
+        """Returns the model's recipe, labels, columns and estimate, and how it is served."""
         return _json(service.info())
 
     @app.head("/health", include_in_schema=False)
@@ -58,7 +57,7 @@ def create_app(
 
     @app.get("/metrics", response_class=PlainTextResponse, **operation(None))
     async def metrics() -> Response:
-        """Latency, labels predicted, and the shares accepted and of unknown words."""
+        """Reports latency, labels predicted, and the shares accepted and of unknown words."""
         return Response(counts.text(), media_type=CONTENT_TYPE)
 
     @app.get("/openapi.json", include_in_schema=False)
@@ -75,8 +74,8 @@ def create_app(
 
 def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]:
     posts: dict[str, Post] = {}
-    scoring = Workers(max(2, service.threads), service.threads)
-    explaining, recording = Workers(1, 1), Workers(16, 1)
+    scoring = RequestPool(max(2, service.threads), service.threads)
+    explaining, recording = RequestPool(1, 1), RequestPool(16, 1)
 
     def post(limit: int, response: str) -> Callable[[Answer], None]:
         def add(answer: Answer) -> None:
@@ -96,7 +95,7 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
 
     @post(max_body, "Predictions")
     async def predict(body: bytes) -> bytes:
-        """A prediction for each text or row, in order."""
+        """Returns a prediction for each text or row, in order."""
         served = service.live.current
 
         def items() -> Any:
@@ -110,7 +109,7 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
 
     @post(SMALL_BODY_BYTES, "Explanations")
     async def explain(body: bytes) -> bytes:
-        """Each prediction, with the words for and against it."""
+        """Returns each prediction, with the words for and against it."""
         served = service.live.current
         items = either(decoded(requests_for(served.columns).explain, body), "texts", "rows")
         return await explaining.run(lambda: encoded({"explanations": served.explain(items)}))
@@ -136,7 +135,7 @@ def _json(content: object) -> Response:
 
 
 def _page() -> tuple[str, dict[str, str]]:
-    """The page, and a policy that lets it run its own script and reach this service only."""
+    """Returns the page, and a policy that lets it run its script and reach this service only."""
     page = files(__package__).joinpath("page.html").read_text("utf-8")
     policy = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'"]
     for kind, source in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):

@@ -1,4 +1,4 @@
-"""What every request passes first: access, the body's type and size, errors and timing."""
+"""Wraps every request: checks access and the body's type and size, times it, answers errors."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _PAGE_CHALLENGE = {"www-authenticate": 'Basic realm="sortal"'}
 
 @dataclass(frozen=True)
 class Post:
-    """A route from JSON to JSON."""
+    """Describes a POST route that takes JSON and answers with JSON."""
 
     answer: Callable[[bytes], Awaitable[bytes]]
     most_bytes: int
@@ -32,7 +32,7 @@ class Post:
 
 @dataclass(frozen=True)
 class Gate:
-    """Calls `posts` itself, since FastAPI's layers would cost more than a prediction does."""
+    """Acts as middleware, but calls `posts` itself: FastAPI costs more than a prediction does."""
 
     app: ASGIApp
     posts: Mapping[str, Post]

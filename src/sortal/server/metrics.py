@@ -1,4 +1,4 @@
-"""A service's counts, in Prometheus's text format."""
+"""Reports a service's metrics in Prometheus's text format."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SECONDS = 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25,
 
 
 class Metrics(Collector):
-    """Only the event loop calls it, so it counts without the client's locks."""
+    """Collects metrics without the client library's locks, since only the event loop calls it."""
 
     def __init__(self, service: Service, routes: Iterable[str]) -> None:
         self._service, self._routes = service, frozenset(routes)
@@ -41,7 +41,7 @@ class Metrics(Collector):
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._of_requests()
+        yield from self._request_metrics()
         service = self._service
         totals, recent = service.traffic.totals, service.traffic.recent
         named, others = service.traffic.labels()
@@ -65,7 +65,7 @@ class Metrics(Collector):
         stale = service.live.problem is not None
         yield GaugeMetricFamily("sortal_model_stale", "1 while the file cannot be loaded.", stale)
 
-    def _of_requests(self) -> Iterator[Metric]:
+    def _request_metrics(self) -> Iterator[Metric]:
         statuses: Counter[tuple[str, str]] = Counter()
         buckets = {route: [0] * (len(_SECONDS) + 1) for route in self._seconds}
         for (route, status, bucket), count in self._requests.items():

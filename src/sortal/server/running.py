@@ -20,7 +20,7 @@ _BACKLOG = 2048
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Connections wait here until the service runs."""
+    """Opens the listening socket, where connections wait until the service runs."""
     try:
         choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, *_, address = min(choices, key=lambda choice: choice[0] != socket.AF_INET)

@@ -1,4 +1,4 @@
-"""The bodies of requests and responses. They both check requests and describe them in OpenAPI."""
+"""Defines the schemas that check requests, and describe requests and responses in OpenAPI."""
 
 import json
 import re
@@ -7,16 +7,33 @@ from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 import msgspec
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
 from msgspec import UNSET, Meta, Struct, UnsetType, defstruct
+from msgspec.json import schema_components
 
 from sortal.api.serving.served import Columns
+from sortal.api.serving.service import Receipt
 from sortal.errors import SortalError
+from sortal.version import __version__
 
 MOST_PREDICTED, MOST_EXPLAINED = 10_000, 100
 
 Whole = Annotated[int, Meta(ge=-(2**53), le=2**53)]
 Label = str | int | float | bool
 _GivenLabel = Annotated[str, Meta(max_length=1_000)] | Whole | float | bool
+_SCHEMA_REF = "#/components/schemas/{name}"
+_PROBLEMS = {
+    400: "The body is not JSON.",
+    401: "The token is missing or wrong.",
+    403: "The Host header is not this machine's, or feedback is off.",
+    409: "The model cannot use a value, such as a label that it lacks.",
+    413: "The body is too large.",
+    415: "The content type is not application/json.",
+    422: "The body has the wrong shape.",
+    503: "Too many requests are waiting, or the correction could not be stored.",
+}
+_BODY_STATUSES = 400, 409, 413, 415, 422, 503
 
 
 class MalformedError(SortalError):
@@ -51,7 +68,7 @@ class Problem(Struct):
 
 
 class Requests(NamedTuple):
-    """What one model's columns make of each request."""
+    """Holds a decoder for each kind of request, made for one model's columns."""
 
     predict: msgspec.json.Decoder[Any]
     explain: msgspec.json.Decoder[Any]
@@ -91,7 +108,7 @@ def requests_for(columns: Columns) -> Requests:
 
 
 def decoded(decoder: msgspec.json.Decoder[Any], body: bytes) -> Any:
-    """No message quotes the body."""
+    """Decodes and checks a request. No error message quotes the body."""
     try:
         try:
             return decoder.decode(body)
@@ -123,3 +140,37 @@ def _reworded(problem: str, keys: Sequence[str]) -> str:
 
 
 encoded = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode  # for NumPy's
+
+
+def operation(response: str | None, request: str | None = None) -> dict[str, Any]:
+    """Returns FastAPI's keywords for a route, from the names of its schemas."""
+    statuses = sorted((401, 403, *(_BODY_STATUSES if request else ())))
+    responses = {code: {"description": _PROBLEMS[code], **_content("Problem")} for code in statuses}
+    return {
+        "responses": ({200: _content(response)} if response else {}) | responses,
+        "openapi_extra": {"requestBody": {"required": True, **_content(request)}}
+        if request
+        else {},
+    }
+
+
+def document(app: FastAPI, columns: Columns, *, has_token: bool) -> dict[str, Any]:
+    """Builds the OpenAPI document. A row's columns are those of the model being served."""
+    requests = [decoder.type for decoder in requests_for(columns)]
+    responses = Predictions, Explanations, Receipt, Health, Problem
+    _, schemas = schema_components([*requests, *responses], ref_template=_SCHEMA_REF)
+    for name in "PredictRequest", "ExplainRequest":
+        example = {"texts": ["I was charged twice"]}
+        schemas[name] |= {"minProperties": 1, "maxProperties": 1, "examples": [example]}
+    schemas["FeedbackRequest"]["oneOf"] = [{"required": ["text"]}, {"required": ["row"]}]
+    result = get_openapi(title=app.title, version=__version__, routes=app.routes)
+    result["components"] = {"schemas": schemas}
+    if has_token:
+        result["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        result["security"] = [{"token": []}]
+        result["paths"]["/health"]["get"]["security"] = []
+    return result
+
+
+def _content(name: str) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": {"$ref": _SCHEMA_REF.format(name=name)}}}}

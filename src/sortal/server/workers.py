@@ -13,7 +13,7 @@ from sortal.runtime.threads import limit_threads
 MOST_WAITING = 256
 
 
-class Workers:
+class RequestPool:
     def __init__(self, count: int, threads_each: int) -> None:
         self._pool = ThreadPoolExecutor(count, "sortal-request")
         self._threads, self._waiting = threads_each, 0
