@@ -26,7 +26,7 @@ from support import topical
 from sortal import SortalError
 from sortal.errors import DamagedModelError
 from sortal.features.pretrained import hub
-from sortal.features.pretrained.encoder import Reader
+from sortal.features.pretrained.encoder import Embedder
 from sortal.features.pretrained.encoder_files import open_encoder
 from sortal.features.pretrained.quantisation import Table
 from sortal.runtime.progress import listening
@@ -107,8 +107,8 @@ def test_a_text_gets_the_same_vector_alone_in_a_batch_and_on_any_threads(folder)
 
 
 def test_each_distinct_text_is_embedded_once_and_long_ones_are_counted(folder, monkeypatch, caplog):
-    encoder, seen, plain = open_encoder(str(folder)), [], Reader.embed
-    monkeypatch.setattr(Reader, "embed", lambda self, new: seen.extend(new) or plain(self, new))
+    encoder, seen, plain = open_encoder(str(folder)), [], Embedder.embed
+    monkeypatch.setattr(Embedder, "embed", lambda self, new: seen.extend(new) or plain(self, new))
     fits, long = (" ".join(WORDS[:count]) for count in (LONGEST - 2, LONGEST - 1))
     texts = Texts.from_strings([fits, long, "", long, " ", "unheard of"])
     for _ in range(2):

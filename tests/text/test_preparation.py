@@ -13,12 +13,11 @@ from sortal.features.featurizer import Features
 from sortal.learners import Svm
 from sortal.model.recipe import Recipe
 from sortal.tables.texts import Texts
-from sortal.text import lemmas, tagged_lemmas
+from sortal.text import lemmas
 from sortal.text.cleaners import CLEANERS
 from sortal.text.hashing import hash_whole
 from sortal.text.places import place_tokens
-from sortal.text.preparation import Preparation
-from sortal.text.stop_words import STOP_WORDS
+from sortal.text.preparation import STOP_WORDS, Preparation
 
 KINDS = ["dictionary", "spacy", "wordnet"]
 
@@ -99,8 +98,8 @@ def test_the_dictionary_has_other_languages():
 def test_spacy_reads_the_part_of_speech_and_long_texts(monkeypatch):
     needs("spacy")
     assert words("We are meeting at the meeting", lemmas="spacy") == ["we be meet at the meeting"]
-    monkeypatch.setattr(tagged_lemmas, "_PIECE", 20)
-    monkeypatch.setattr(tagged_lemmas, "_BATCH", 50)
+    monkeypatch.setattr(lemmas, "_PIECE", 20)
+    monkeypatch.setattr(lemmas, "_BATCH", 50)
     text = "many dogs chase cats " * 9
     assert sources(text, lemmas="spacy") == text.split()
     with pytest.raises(SortalError, match="python -m spacy download zz_core_news_sm"):
@@ -126,7 +125,7 @@ def test_a_saved_model_lemmatises(kind, tmp_path):
 )
 def test_a_missing_package_gets_its_command(kind, package, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
-    for module, name in (lemmas, "_dictionary"), (lemmas, "_wordnet"), (tagged_lemmas, "_pipeline"):
+    for module, name in (lemmas, "_dictionary"), (lemmas, "_wordnet"), (lemmas, "_pipeline"):
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
     with pytest.raises(SortalError, match=rf'`pip install "\.\[{extra}\]"`'):
         words("cats", lemmas=kind)

@@ -1,1 +1,1 @@
-"""Counts to matrices: vocabulary, weighting, SVD, vectors, extra columns."""
+"""Turns counts into matrices, by vocabulary, weighting, SVD, vectors and extra columns."""

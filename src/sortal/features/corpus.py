@@ -21,7 +21,7 @@ Unit = Literal["words", "chars", "subwords"]
 
 @dataclass(frozen=True)
 class Ngrams:
-    """What to count. `chars` and `subwords` are both character n-grams inside words.
+    """Says what to count. `chars` and `subwords` are both character n-grams inside words.
 
     `subwords` takes each distinct word of a text once, and is weighted so that a word adds the
     same to a score in any text. Prediction can then look up the word and skip its n-grams.
@@ -38,7 +38,7 @@ class Ngrams:
 
 
 class Corpus:
-    """The inputs of a job, each tokenised and counted at most once."""
+    """Holds the inputs of a job, and tokenises and counts each at most once."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
@@ -66,7 +66,7 @@ class Corpus:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Some rows of a corpus. Recipes given the same `Rows` share what is fitted to them."""
+    """Selects rows of a corpus. Recipes given the same `Rows` share what is fitted to them."""
 
     corpus: Corpus
     indices: Offsets
@@ -79,6 +79,6 @@ class Rows:
         return Rows(self.corpus, self.indices[places])
 
     def copies(self, preparation: Preparation) -> Offsets:
-        """Those of `indices` whose tokens repeat an earlier row's."""
+        """Returns those of `indices` whose tokens repeat an earlier row's."""
         fingerprints = self.corpus.tokens(preparation).fingerprints[self.indices]
         return np.delete(self.indices, Index(len(self)).add(fingerprints)[1])

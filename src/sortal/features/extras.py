@@ -1,4 +1,4 @@
-"""Columns that are not text, as features beside the text's."""
+"""Encodes columns that are not text as features beside the text's."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ VALUE = np.float32(0.5)
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """A feature for each value seen in training, "missing" too. Any other value has none."""
+    """One-hot encodes the values seen in training, "missing" too. Other values get zeros."""
 
     name: str
     hashes: Hashes  # sorted
@@ -51,7 +51,7 @@ class Categories:
         return Matrix(np.append(0, seen.cumsum()), places[seen], values, len(self))
 
     def merge(self, other: Categories) -> Categories:
-        """The values of both, spelled where either spells them."""
+        """Returns the values of both, with a spelling wherever either has one."""
         spellings = Texts.joined([self.spellings, other.spellings])
         spelled_first = np.argsort(np.diff(spellings.offsets) == 0, kind="stable")
         both = np.append(self.hashes, other.hashes)[spelled_first]

@@ -1,4 +1,4 @@
-"""The sparse matrix that learners read, and its product with a table of weights."""
+"""Defines the sparse matrix that learners read, and its product with a table of weights."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from sortal.runtime.lanes import NARROW, WIDE, Lanes, load, spread, store, zeros
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Compressed sparse rows, without the cost of importing SciPy. Columns are in any order."""
+    """Holds a CSR matrix, without the cost of importing SciPy. Columns are in any order."""
 
     offsets: Offsets
     columns: Ids
@@ -44,7 +44,7 @@ class Matrix:
         return len(self.offsets) - 1
 
     def to_scipy(self) -> Any:
-        """A `csr_matrix` with its own arrays, since SciPy sorts them in place."""
+        """Returns a `csr_matrix` with its own arrays, since SciPy sorts them in place."""
         from scipy.sparse import csr_matrix
 
         arrays = self.values, self.columns, self.offsets
@@ -60,7 +60,7 @@ class Matrix:
         return Matrix(self.offsets, self.columns, values, self.width)
 
     def __matmul__(self, weights: Array) -> Floats:
-        """`weights` is features by outputs."""
+        """Multiplies by `weights`, which is features by outputs."""
         outputs = weights.shape[1]
         if len(weights) != self.width:
             raise ValueError(f"{len(weights)} rows of weights for {self.width} features")
@@ -74,21 +74,21 @@ class Matrix:
         return sums[: len(self) * outputs].reshape(len(self), outputs)
 
     def label_totals(self, shares: Floats) -> Floats:
-        """The transpose times `shares`, which is rows by labels: features by labels."""
+        """Multiplies the transpose by `shares` (rows by labels), giving features by labels."""
         labels = shares.shape[1]
         totals = np.zeros((self.width, labels), np.float32)
         _label_totals(self.offsets, self.columns, self.values, shares, totals)
         return totals
 
     def group_totals(self, groups: Ids, weights: Floats, count: int) -> Floats:
-        """`label_totals` where each row has one label: the weighted sum of each group's rows."""
+        """Returns each group's weighted sum of rows: `label_totals` with one label a row."""
         totals = np.zeros((self.width, count), np.float32)
         _group_totals(self.offsets, self.columns, self.values, groups, weights, totals)
         return totals
 
 
 def padded(size: int) -> Floats:
-    """Zeros that start on a cache line, with room for a vector to run past the last."""
+    """Returns zeros that start on a cache line, with room for a vector to run past the last."""
     memory = np.zeros(size + 2 * WIDE, np.float32)
     return memory[-memory.ctypes.data % 64 // 4 :][: size + WIDE]
 
@@ -104,7 +104,7 @@ def gather(
     end: Scalar,
     zero: Lanes,
 ) -> Lanes:
-    """The sum of `values` times their columns' lanes, which are at `base + column * stride`."""
+    """Sums `values` times their columns' lanes, which are at `base + column * stride`."""
     even = odd = zero  # two sums, so that each need not wait for the other
     at, one = np.uint64(start), np.uint64(1)
     while at + one < np.uint64(end):
@@ -128,7 +128,7 @@ def scatter(
     end: Scalar,
     step: Lanes,
 ) -> None:
-    """The reverse of `gather`: adds `step` times each value to its column's lanes."""
+    """Adds `step` times each value to its column's lanes, which is the reverse of `gather`."""
     for entry in range(np.uint64(start), np.uint64(end)):
         at = base + columns[entry] * stride
         store(table, at, load(table, at, step) + step * spread(values[entry], step))

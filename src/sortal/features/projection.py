@@ -1,4 +1,4 @@
-"""Truncated singular value decomposition: many term columns to a few dense ones."""
+"""Reduces many term columns to a few dense ones, by truncated singular value decomposition."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _CHUNK_PRODUCTS = 1 << 26
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Right singular vectors, strongest first, as whole numbers of `steps`.
+    """Holds the right singular vectors, largest value first, as whole multiples of `steps`.
 
     The training rows times a small matrix would take less room, but would give those rows away.
     """
@@ -50,15 +50,15 @@ class Projection:
         rows = matrix.to_scipy()
         exact = smaller <= _ALWAYS_EXACT or (smaller <= _LARGEST_EXACT and 8 * count >= smaller)
         if not exact:
-            return cls._of(_sampled_vectors(rows, count))
+            return cls._of(_randomised_vectors(rows, count))
         if matrix.width <= len(matrix):
             return cls._of(_left_vectors(rows.T, count)[0])
-        left, strengths = _left_vectors(rows, count)
-        return cls._of(left / strengths, rows.T.tocsr())
+        left, singular = _left_vectors(rows, count)
+        return cls._of(left / singular, rows.T.tocsr())
 
     @classmethod
     def _of(cls, vectors: Array, factor: Any = None) -> Projection:
-        """The components are `vectors`, or `factor @ vectors`: a block at a time, to save room."""
+        """Quantises `vectors`, or `factor @ vectors`, a block at a time to save memory."""
         count = vectors.shape[1]
         components = np.empty(
             (len(vectors) if factor is None else factor.shape[0], count), np.int16
@@ -83,7 +83,7 @@ class Projection:
         return len(self.steps)
 
     def project(self, matrix: Matrix) -> Floats:
-        """Rows by components."""
+        """Returns the projected matrix, which is rows by components."""
         sums = np.zeros((len(matrix), len(self)), np.float32)
 
         def fill(rows: tuple[int, int]) -> None:
@@ -100,21 +100,21 @@ class Projection:
 
 
 def _left_vectors(rows: Any, count: int) -> tuple[Array, Array]:
-    """Exact left singular vectors and their values, from the Gram matrix."""
+    """Returns the exact left singular vectors and their values, from the Gram matrix."""
     rows = rows.astype(np.float64).tocsr()
     with blas_threads(thread_count() if rows.shape[0] > _ALWAYS_EXACT else 1):
         squares, vectors = np.linalg.eigh((rows @ rows.T).toarray())
-    strengths = np.sqrt(np.maximum(squares[::-1][:count], 0))
-    rank = np.count_nonzero(strengths > _NOISE * strengths[0])
-    return vectors[:, ::-1][:, :rank], strengths[:rank]
+    singular = np.sqrt(np.maximum(squares[::-1][:count], 0))
+    rank = np.count_nonzero(singular > _NOISE * singular[0])
+    return vectors[:, ::-1][:, :rank], singular[:rank]
 
 
-def _sampled_vectors(rows: Any, count: int) -> Array:
+def _randomised_vectors(rows: Any, count: int) -> Array:
     from sklearn.utils.extmath import randomized_svd
 
     with blas_threads(thread_count() if count > _BLOCK else 1):  # thin tables gain nothing by more
-        _, strengths, right = randomized_svd(rows, count, n_iter=5, flip_sign=False, random_state=0)
-    vectors: Array = right[strengths > _NOISE * strengths[0]].T
+        _, singular, right = randomized_svd(rows, count, n_iter=5, flip_sign=False, random_state=0)
+    vectors: Array = right[singular > _NOISE * singular[0]].T
     return vectors
 
 

@@ -1,4 +1,4 @@
-"""The name of every column. Unlike a vocabulary, this spells rare terms, so it is never saved."""
+"""Names every column. Unlike a vocabulary, this spells rare terms, so it is never saved."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class TermNames:
 
     @classmethod
     def of(cls, block: TermBlock, corpus: Corpus) -> TermNames:
-        """`corpus` is the one that the block was fitted to."""
+        """Finds a block's terms in `corpus`, which must be the one that it was fitted to."""
         terms = corpus.counts(block.ngrams).terms
         term_of = np.empty(len(block) + 1, np.int64)  # the last takes the terms without a column
         term_of[block.vocabulary.columns(terms)] = np.arange(len(terms))

@@ -1,4 +1,4 @@
-"""The terms that a model knows, chosen from training rows only."""
+"""Chooses the terms that a model knows, from training rows only."""
 
 from __future__ import annotations
 
@@ -24,18 +24,18 @@ _COLUMNS = weakref.WeakKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Terms by length, then commonest first, then by hash: an order that spells out no text.
+    """Lists terms by length, then commonest first, then by hash: an order that leaks no text.
 
     A term that occurs in one text only is kept as a hash, unspelled.
     """
 
     rows: int
     lengths: Bytes
-    frequencies: Ids  # rows that hold each term
+    frequencies: Ids  # each term's document frequency
     spelled: Bools
     parts: Ids  # a row for each spelled term: indices into `units`, padded with -1
     units: Texts
-    hidden: Hashes  # of the other terms
+    hidden: Hashes  # the hashes of the terms that are not spelled
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -52,14 +52,14 @@ class Vocabulary:
         return Index.of(self.hashes)
 
     def columns(self, terms: Terms) -> Ids:
-        """The column of each of a corpus's terms, or -1."""
+        """Returns the column of each of a corpus's terms, or -1."""
         known = _COLUMNS.setdefault(terms, weakref.WeakKeyDictionary())
         if self not in known:
             known[self] = self.index.find(terms.hashes)
         return known[self]
 
     def spell(self, columns: Array, joiner: str = " ") -> list[str | None]:
-        """None for a term that is kept as a hash."""
+        """Returns the terms of these columns, with None for one that is kept as a hash."""
         spelled, names = self.spelled[columns], np.full(len(columns), None, object)
         parts = self.parts[(self.spelled.cumsum() - 1)[columns[spelled]]]
         names[spelled] = joined_units(parts, self.units, joiner)
@@ -75,7 +75,7 @@ class Vocabulary:
         return Vocabulary(self.rows, lengths, frequencies, spelled, parts, units, hidden)
 
     def merge(self, other: Vocabulary) -> Vocabulary:
-        """The vocabulary of both one's rows. `index.find` gives the old terms' new columns."""
+        """Returns the vocabulary of both sets of rows. `index.find` gives the new columns."""
         index = Index.of(self.hashes)
         added = index.add(other.hashes)[0]
         width = max(self.parts.shape[1], other.parts.shape[1])
@@ -84,12 +84,12 @@ class Vocabulary:
         units = Texts.joined([self.units, other.units])
         unit_hashes = hash_whole(units)
         numbers, firsts = Index().add(unit_hashes)
-        first_twin = np.append(firsts[numbers], -1)
+        first_copy = np.append(firsts[numbers], -1)
         for source, at, shift in (self, np.arange(len(self)), 0), (other, added, len(self.units)):
             lengths[at] = source.lengths
             frequencies[at] += source.frequencies
             shifted = np.where(source.parts < 0, -1, source.parts + shift)
-            parts[at[source.spelled], : shifted.shape[1]] = first_twin[shifted]
+            parts[at[source.spelled], : shifted.shape[1]] = first_copy[shifted]
         order = _canonical_order(index.hashes, lengths, frequencies)
         spelled = parts[order, 0] >= 0
         parts, units = _used_units(parts[order[spelled]], units, unit_hashes)
@@ -113,7 +113,7 @@ class Vocabulary:
 def fit_vocabulary(
     rows: Rows, ngrams: Ngrams, *, min_df: int = 1, min_word_df: int = 1, top_k: int = 0
 ) -> Vocabulary:
-    """`min_word_df` is for single words, `min_df` for the rest; `top_k` goes by total count."""
+    """Fits terms. `min_word_df` limits unigrams, `min_df` the rest; `top_k` goes by total count."""
     key = Vocabulary, ngrams, min_df, min_word_df, top_k
     return rows.memo.get(key, lambda: _fit(rows, ngrams, min_df, min_word_df, top_k))
 
@@ -145,7 +145,7 @@ def _fit(rows: Rows, ngrams: Ngrams, min_df: int, min_word_df: int, top_k: int) 
 
 
 def joined_units(parts: Ids, units: Texts, joiner: str) -> Array:
-    """A string for each row of `parts`. Each unit that they use is decoded once."""
+    """Returns a string for each row of `parts`. Each unit that they use is decoded once."""
     used, numbers = np.unique(parts, return_inverse=True)
     first = np.array([units[unit] if unit >= 0 else "" for unit in used.tolist()], object)
     following, steps = np.where(used >= 0, joiner + first, ""), numbers.reshape(parts.shape).T
@@ -156,7 +156,7 @@ def joined_units(parts: Ids, units: Texts, joiner: str) -> Array:
 
 
 def term_totals(counts: Counts, rows: Offsets, *, repeats: bool = False) -> Ids:
-    """For each term, how many of the rows hold it or, with `repeats`, how often it occurs."""
+    """Returns each term's document frequency in the rows or, with `repeats`, its total count."""
     totals = np.zeros(len(counts.terms), np.int32)
     _term_totals(counts.offsets, counts.ids, counts.counts, rows, repeats, totals)
     return totals
@@ -171,7 +171,7 @@ def _canonical_order(hashes: Hashes, lengths: Bytes, frequencies: Ids) -> Offset
 
 
 def _used_units(parts: Ids, units: Texts, hashes: Hashes) -> tuple[Ids, Texts]:
-    """Only the units that `parts` refers to, in the order of their hashes."""
+    """Keeps only the units that `parts` refers to, in the order of their hashes."""
     used = np.zeros(len(units) + 1, np.bool_)
     used[parts] = True
     kept = np.flatnonzero(used[:-1])

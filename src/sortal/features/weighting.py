@@ -1,4 +1,4 @@
-"""The one definition of each weighting, for training, prediction and explanation."""
+"""Defines each term weighting once, for training, prediction and explanation."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ CURVES = ("binary", "counts", "sublinear", "additive")
 
 @functools.cache
 def curves() -> Floats:
-    """By curve and count: a term's value, and its share of the row's squared length.
+    """Returns, by curve and count, a term's value and its share of the row's squared norm.
 
-    `additive` is for subwords. It takes the words of a text to be at right angles, so that both
-    a score and the squared length are sums over words.
+    `additive` is for subwords. It takes the words of a text to be orthogonal, so that both
+    a score and the squared norm are sums over words.
     """
     count = np.arange(MOST_REPEATS + 1, dtype=np.float32)
     table = np.empty((len(CURVES), len(count), 2), np.float32)
@@ -40,7 +40,7 @@ class Weighting:
     l2: bool = True
 
     def scales(self, vocabulary: Vocabulary) -> Floats:
-        """Each column's factor: scikit-learn's smoothed idf, or 1."""
+        """Returns each column's factor: scikit-learn's smoothed idf, or 1."""
         if not self.idf:
             return np.ones(len(vocabulary), np.float32)
         ratio = np.float32(1 + vocabulary.rows) / (vocabulary.frequencies + 1).astype(np.float32)

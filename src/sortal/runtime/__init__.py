@@ -1,1 +1,1 @@
-"""What every layer needs to run: compiled kernels, threads and progress."""
+"""Provides what every layer needs to run: compiled kernels, threads and progress."""

@@ -1,4 +1,4 @@
-"""Names for the array types that kernels take."""
+"""Names the array types that kernels take."""
 
 from typing import Any
 

@@ -14,7 +14,7 @@ _lock, _limits, _users = threading.Lock(), ExitStack(), 0
 
 @contextmanager
 def blas_threads(threads: int) -> Iterator[None]:
-    """The setting is the whole process's: the first caller makes it, and the last undoes it."""
+    """Limits BLAS in the whole process: the first caller sets it, and the last undoes it."""
     from threadpoolctl import threadpool_limits
 
     global _users

@@ -10,7 +10,7 @@ from sortal.runtime.arrays import Offsets
 
 
 def chunks(offsets: Offsets, size: int) -> list[tuple[int, int]]:
-    """Ranges of rows, each about `size` long by `offsets`. Thread counts play no part."""
+    """Returns ranges of rows, each about `size` long by `offsets`, whatever the threads."""
     rows = len(offsets) - 1
     pieces = int(offsets[-1] - offsets[0]) // size + 1
     if pieces == 1:

@@ -1,4 +1,4 @@
-"""exp and log on vector lanes, to about the precision of float32. LLVM would call libm per lane."""
+"""Computes exp and log on vectors, to about float32 precision. LLVM would call libm per lane."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def at_most(x: Lanes, limit: Lanes) -> Lanes:
 
 @subroutine
 def exp(x: Lanes) -> Lanes:
-    """Of x held between -60 and 60, so that products of the result stay normal numbers."""
+    """Returns exp of x clipped to ±60, so that products of the result stay normal numbers."""
     x = at_most(maximum(x, spread(-60, x)), spread(60, x))
     twos = x * spread(1 / _LOG_2, x) + spread(_ROUNDER, x) - spread(_ROUNDER, x)
     rest = x - twos * spread(_LOG_2, x)
@@ -31,7 +31,7 @@ def exp(x: Lanes) -> Lanes:
 
 @subroutine
 def log(x: Lanes) -> Lanes:
-    """Of positive numbers."""
+    """Returns the natural logarithm of positive numbers."""
     twos = exponent_of(x * spread(math.sqrt(2), x))
     near = power_of_two(twos)
     ratio = (x - near) / (x + near)

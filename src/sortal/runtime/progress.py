@@ -1,4 +1,4 @@
-"""Long work says how far it is; a front door that cares listens."""
+"""Lets long work report its progress to a listener, such as the command line."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _listener: contextvars.ContextVar[Listener | None] = contextvars.ContextVar(
 
 
 def report(status: str) -> None:
-    """Also a point at which the work may be cancelled."""
+    """Tells the listener the status. The work may also be cancelled here."""
     checkpoint()
     if listener := _listener.get():
         listener(status)
@@ -24,7 +24,7 @@ def report(status: str) -> None:
 
 @contextmanager
 def listening(listener: Listener | None) -> Iterator[None]:
-    """None silences the work inside, for a caller that reports in larger steps."""
+    """Sends progress to `listener`. None silences it, for a caller that reports larger steps."""
     token = _listener.set(listener)
     try:
         yield

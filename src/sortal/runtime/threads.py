@@ -1,4 +1,4 @@
-"""Runs kernels side by side on a thread pool.
+"""Runs kernels in parallel on a thread pool.
 
 numba's own `prange` kills forked children or aborts under concurrent callers; this does neither.
 """
@@ -44,7 +44,7 @@ def thread_count() -> int:
 
 @contextmanager
 def limit_threads(threads: int | None) -> Iterator[None]:
-    """None keeps the current limit, which at first is every core."""
+    """Limits the threads in a block. None keeps the current limit, at first every core."""
     if threads is not None and threads < 1:
         raise SortalError(f"threads must be 1 or more, not {threads}.")
     token = _limit.set(threads or _limit.get())
@@ -61,21 +61,21 @@ def checkpoint() -> None:
 
 
 def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Results in order. Items start in order too, and the caller takes its share of them."""
+    """Returns the results in order. Items start in order too, and the caller runs its share."""
     threads = min(thread_count(), len(items)) if len(items) > 1 else 1
     if threads == 1:
         return [task(item) for item in items]
     results: dict[int, Result] = {}
     failures: list[BaseException] = []
-    tickets = itertools.count()
+    counter = itertools.count()
     spare = max(1, thread_count() // threads)
 
     def work() -> None:
         _limit.set(spare)
         _failures.set(failures)
         try:
-            while not failures and (ticket := next(tickets)) < len(items):
-                results[ticket] = task(items[ticket])
+            while not failures and (index := next(counter)) < len(items):
+                results[index] = task(items[index])
         except BaseException as error:
             failures.append(error)
 
@@ -90,20 +90,20 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
         failures.append(error)
     if failures:
         raise failures[0]
-    return [results[ticket] for ticket in range(len(items))]
+    return [results[index] for index in range(len(items))]
 
 
 def pipeline(
     produce: Callable[[Item], Result], consume: Callable[[Result], None], items: Sequence[Item]
 ) -> None:
-    """Produces side by side, and consumes one result at a time, in order."""
+    """Produces results in parallel, and consumes them one at a time, in order."""
     consumed = [threading.Event() for _ in items]
 
-    def step(ticket: int) -> None:
-        result = produce(items[ticket])
-        while ticket and not consumed[ticket - 1].wait(0.1):
+    def step(index: int) -> None:
+        result = produce(items[index])
+        while index and not consumed[index - 1].wait(0.1):
             checkpoint()
         consume(result)
-        consumed[ticket].set()
+        consumed[index].set()
 
     parallel_map(step, range(len(items)))

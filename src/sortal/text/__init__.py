@@ -1,1 +1,1 @@
-"""Text to n-gram counts: cleaners, tokeniser, lemmas."""
+"""Turns text into n-gram counts, with cleaners, the tokeniser and lemmas."""

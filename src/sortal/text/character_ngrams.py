@@ -1,4 +1,4 @@
-"""Character n-grams inside words, expanded once for each distinct word."""
+"""Counts character n-grams inside words, expanding each distinct word once."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _CHUNK_ENTRIES = 1 << 16
 
 
 def count_in_words(words: Texts, shortest: int, longest: int) -> Counts:
-    """A row for each word."""
+    """Returns the counts of character n-grams, with a row for each word."""
     return count_ngrams(characters_of(words), shortest, longest)
 
 
 def count_in_texts(words: Counts, shortest: int, longest: int, *, once: bool) -> Counts:
-    """`words` counts single words. With `once`, a word that a text repeats counts once."""
+    """Expands unigram counts to character n-grams. With `once`, a repeated word counts once."""
     # Single words are numbered in the order first seen, as their tokens are.
     grams = count_in_words(words.terms.tokens.units, shortest, longest)
     grams_of_word = np.diff(grams.offsets)

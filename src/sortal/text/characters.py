@@ -1,4 +1,4 @@
-"""What each character is to the tokeniser, and how text is folded."""
+"""Classifies characters for the tokeniser, and folds their case and Unicode form."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def character_table() -> CharacterTable:
 
 
 def fold(text: str) -> str:
-    """NFC and case folding. The Turkish İ becomes a plain i, not one with a second dot."""
+    """Applies NFC and case folding. The Turkish İ becomes a plain i, without a second dot."""
     composed = unicodedata.normalize("NFC", text).replace("İ", "i")
     return unicodedata.normalize("NFC", composed.casefold())
 
@@ -77,7 +77,7 @@ def fold_hard_rows(texts: Texts) -> Texts:
 
 @subroutine
 def read_character(data: Bytes, at: int, table: CharacterTable) -> tuple[Scalar, Scalar]:
-    """The table's entry for the character at a byte, and the byte after it."""
+    """Returns the table's entry for the character at byte `at`, and the byte after it."""
     code: Scalar = np.int64(data[np.uint64(at)])
     if code < 0x80:
         return np.int64(table[np.uint64(code)]), at + 1
@@ -98,7 +98,7 @@ def _is_ascii(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
 
 @subroutine
 def _next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> Scalar:
-    """Where the next character starts that cannot be folded alone, or `end`."""
+    """Returns where the next character starts that cannot be folded alone, or `end`."""
     previous = 0
     while at < end:
         entry, after = read_character(data, at, table)
@@ -122,7 +122,7 @@ def _has_hard_word(data: Bytes, rows: Offsets, table: CharacterTable) -> bool:
 def _find_hard_words(
     data: Bytes, rows: Offsets, table: CharacterTable, spans: Offsets, hashes: Hashes
 ) -> int:
-    """Here a word is a run of bytes between ASCII blanks. A hard one has two bytes or more."""
+    """Finds the runs between ASCII blanks that the table cannot fold. Each has 2+ bytes."""
     count = 0
     for row in range(len(rows) - 1):
         at, end = rows[row], rows[row + 1]
@@ -151,7 +151,7 @@ def _replace_words(
     out: Bytes,
     ends: Offsets,
 ) -> None:
-    """Span `i` becomes word `numbers[i]`, which lies between two of `breaks`."""
+    """Replaces span `i` with word `numbers[i]`, which lies between two of `breaks`."""
     size, span = np.int64(0), 0
     for row in range(len(ends)):
         at = rows[row]

@@ -1,4 +1,4 @@
-"""The 64-bit hashes that stand for words and n-grams. Saved models depend on every constant."""
+"""Hashes words and n-grams to 64 bits. Saved models depend on every constant."""
 
 from __future__ import annotations
 
@@ -21,26 +21,26 @@ def absorb(state: np.uint64, code: Scalar) -> np.uint64:
 
 @subroutine
 def finish(state: np.uint64) -> np.uint64:
-    """A state's hash, with every bit mixed, so that low bits can choose a table slot."""
+    """Returns a state's hash, with every bit mixed, so that low bits can choose a slot."""
     state = (state ^ state >> _HALF) * _MIX
     return state ^ state >> _HALF
 
 
 @subroutine
 def chain(ngram: np.uint64, unit: np.uint64) -> np.uint64:
-    """The hash of an n-gram that is one word, or character, longer."""
+    """Returns the hash of the n-gram that is one word, or one character, longer."""
     return finish(ngram * _STEP + unit)
 
 
 def hash_whole(texts: Texts) -> Hashes:
-    """Each text as one unit, unfolded: for a token's spelling, the hash of that token."""
+    """Hashes each text whole, without folding. A token's spelling gives that token's hash."""
     hashes = np.empty(len(texts), np.uint64)
     _hash_whole(*code_points(texts), hashes)
     return hashes
 
 
 def hash_ngrams(units: Hashes, parts: Ids) -> Hashes:
-    """`parts` has a row for each n-gram: indices into `units`, padded with -1."""
+    """Hashes n-grams. `parts` has a row for each: indices into `units`, padded with -1."""
     hashes = np.empty(len(parts), np.uint64)
     _hash_ngrams(units, np.ascontiguousarray(parts), hashes)
     return hashes
@@ -53,7 +53,7 @@ def hash_sequences(units: Hashes, ids: Ids, offsets: Offsets) -> Hashes:
 
 
 def code_points(texts: Texts) -> tuple[Ids, Offsets]:
-    """All characters of the texts, and where each text starts among them."""
+    """Returns the code points of all the texts, and where each text starts among them."""
     data: Bytes = texts.data[texts.offsets[0] : texts.offsets[-1]]
     codes = np.frombuffer(data.tobytes().decode().encode("utf-32-le"), np.int32)
     offsets = texts.offsets - texts.offsets[0]

@@ -32,11 +32,11 @@ class Index:
 
     @property
     def hashes(self) -> Hashes:
-        """By number."""
+        """Returns the hashes in the order of their numbers."""
         return self._hashes[: self._size]
 
     def add(self, hashes: Hashes, numbers: Ids | None = None) -> tuple[Ids, Offsets]:
-        """Each hash's number, written to `numbers` if given, and where the new ones first stand."""
+        """Returns each hash's number (in `numbers` if given), and where new ones first occur."""
         numbers = np.empty(len(hashes), np.int32) if numbers is None else numbers
         firsts = np.empty(len(hashes) + 1, np.int64)
         before, done = self._size, 0
@@ -49,7 +49,7 @@ class Index:
         return numbers, firsts[: self._size - before]
 
     def find(self, hashes: Hashes) -> Ids:
-        """Each hash's number, or -1."""
+        """Returns each hash's number, or -1 if it is absent."""
         numbers = np.empty(len(hashes), np.int32)
         _find(self.slots, hashes, numbers)
         return numbers
@@ -72,7 +72,7 @@ def home_slot(slots: Hashes, key: np.uint64) -> np.uint64:
 
 @subroutine
 def _probe(slots: Hashes, key: np.uint64) -> np.uint64:
-    """The slot that holds the key, or the empty one where it would go."""
+    """Returns the slot that holds the key, or the empty one where it would go."""
     mask = np.uint64(len(slots) - 1)
     at = key & mask
     # One test for both endings, since a branch between them could not be predicted.
@@ -104,7 +104,7 @@ def _add(
     firsts: Offsets,
     size_before: int,
 ) -> tuple[int, int]:
-    """Stops early when `held` is full. Returns how many keys are done, and the new size."""
+    """Inserts keys until `held` is full. Returns how many are done, and the new size."""
     mask = np.uint64(len(slots) - 1)
     while at < len(keys) and size < len(held) - 1:
         prefetch(slots, home_slot(slots, keys[np.uint64(min(at + _LOOK_AHEAD, len(keys) - 1))]))

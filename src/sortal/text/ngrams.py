@@ -21,7 +21,7 @@ _CHUNK_TOKENS = 1 << 15
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The distinct n-grams of some tokens."""
+    """Holds the distinct n-grams of some tokens."""
 
     hashes: Hashes
     places: Array  # where each first stands among the tokens, times 16, plus its length
@@ -34,7 +34,7 @@ class Terms:
         return (self.places[terms] & 15).astype(np.uint8)
 
     def parts(self, terms: Array) -> Ids:
-        """A row for each term: its units in `tokens`, padded with -1."""
+        """Returns a row for each term: the ids of its units in `tokens`, padded with -1."""
         places = self.places[terms]
         starts, lengths = places >> 4, places & 15
         parts = np.empty((len(terms), lengths.max(initial=1)), np.int32)
@@ -90,7 +90,7 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
 
 
 def _count_units(tokens: Tokens, offsets: Offsets, ids: Ids, counts: Tallies) -> Counts:
-    """Single units have their numbers already, so they need no hash table."""
+    """Counts unigrams, which have their ids already and so need no hash table."""
     latest, firsts = np.full((2, len(tokens.units)), -1, np.int64)
     for start, stop in chunks(tokens.offsets, 1 << 24):
         rows = slice(start, stop + 1)
@@ -113,7 +113,7 @@ def _tally_units(
     ids: Ids,
     counts: Tallies,
 ) -> None:
-    """`latest` is each unit's last entry. New and repeated units take one path, as in `tally`."""
+    """Counts units without branching, as `tally` does. `latest` is each unit's last entry."""
     total = offsets[0]
     for row in range(len(bounds) - 1):
         for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
@@ -130,7 +130,7 @@ def _tally_units(
 
 @kernel
 def seen_slots(tokens: Scalar) -> Scalar:
-    """The size of `tally`'s table for a text: roomy, since a collision is a mispredicted branch."""
+    """Sizes `tally`'s hash table for a text, amply: a collision is a mispredicted branch."""
     slots = 64
     while slots < max(min(8 * tokens, 1 << 14), 2 * tokens):
         slots *= 2
@@ -158,7 +158,7 @@ def tally(
     firsts: Offsets,
     total: Scalar,
 ) -> Scalar:
-    """Appends the distinct ones of `ngrams[start:end]` after `total` entries; returns the total."""
+    """Counts the distinct `ngrams[start:end]` after `total` entries. Returns the new total."""
     mask = np.uint64(seen_slots(end - start) - 1)
     for slot in range(mask + np.uint64(1)):
         seen[slot] = -1

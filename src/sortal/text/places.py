@@ -1,4 +1,4 @@
-"""Where each token stands in the text that the user gave."""
+"""Finds each token's offsets in the text that the user gave."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _Pieces = tuple[bytes, Array, Array]  # a run folded; each piece's characters, a
 
 
 def place_tokens(texts: Texts, preparation: Preparation) -> tuple[Tokens, Offsets, Offsets]:
-    """`preparation.tokens(texts)`, and the bytes of `texts.data` where each starts and ends."""
+    """Returns `preparation.tokens(texts)`, and each one's start and end in `texts.data`."""
     cleaned = preparation.clean(texts)
     if preparation.lemmas == "spacy":
         tokens, spans = preparation.tagged(cleaned)
@@ -39,7 +39,7 @@ def place_tokens(texts: Texts, preparation: Preparation) -> tuple[Tokens, Offset
         found, index = scan(cleaned), Index(min(cleaned.size // 64, 1 << 16))
         ids, firsts = index.add(found.hashes)
         tokens = Tokens(ids, found.offsets, found.spell(firsts), index.hashes)
-        starts, ends = found.starts[: len(ids)], found.ends[: len(ids)]
+        starts, ends = found.starts, found.ends
         if preparation.cleaners:
             spans = _to_characters(cleaned, np.stack([starts, ends]))
             starts, ends = _in_original(texts, cleaned, *spans)
@@ -50,7 +50,7 @@ def place_tokens(texts: Texts, preparation: Preparation) -> tuple[Tokens, Offset
 
 
 def character_spans(texts: Texts, offsets: Offsets, starts: Offsets, ends: Offsets) -> Offsets:
-    """A row for each token: its start and end among the characters of its own text."""
+    """Returns a row for each token: its start and end among the characters of its own text."""
     before = np.repeat(texts.offsets[:-1], np.diff(offsets))
     places = _to_characters(texts, np.stack([before, starts, ends], axis=1))
     spans: Offsets = places[:, 1:] - places[:, :1]
@@ -64,12 +64,11 @@ def _hard_rows(texts: Texts) -> Array:
 
 
 def _spans_around_hard_rows(texts: Texts, tokens: Tokens, hard: Array) -> Offsets:
-    """Folding moves the characters of these few rows, so they are placed one by one."""
+    """Returns the tokens' spans, taking one by one the few rows whose characters folding moves."""
     spans, sizes = np.empty((len(tokens.ids), 2), np.int64), np.diff(tokens.offsets)
     easy = texts.take(np.flatnonzero(~hard))
     found = scan(easy)
-    places = found.starts[: len(found.hashes)], found.ends[: len(found.hashes)]
-    spans[np.repeat(~hard, sizes)] = character_spans(easy, found.offsets, *places)
+    spans[np.repeat(~hard, sizes)] = character_spans(easy, found.offsets, found.starts, found.ends)
     pieces_of = functools.cache(_pieces)
     for row in np.flatnonzero(hard & (sizes > 0)).tolist():
         spans[tokens.offsets[row] : tokens.offsets[row + 1]] = _spans(texts[row], pieces_of)
@@ -77,13 +76,12 @@ def _spans_around_hard_rows(texts: Texts, tokens: Tokens, hard: Array) -> Offset
 
 
 def _spans(text: str, pieces_of: Callable[[str], _Pieces]) -> Offsets:
-    """A row for each token: its first character, and the one after its last."""
+    """Returns a row for each token: its first character, and the one after its last."""
     folded, characters, sizes = zip(*map(pieces_of, _RUNS.findall(text)), strict=True)
     cuts = np.append(0, np.concatenate(characters).cumsum())
     piece_of_byte = np.repeat(np.arange(len(cuts) - 1), np.concatenate(sizes))
     found = scan(Texts.from_encoded([b"".join(folded)]))
-    starts, ends = found.starts[: len(found.hashes)], found.ends[: len(found.hashes)]
-    bounds = np.stack([piece_of_byte[starts], piece_of_byte[ends - 1] + 1], axis=1)
+    bounds = np.stack([piece_of_byte[found.starts], piece_of_byte[found.ends - 1] + 1], axis=1)
     spans: Offsets = cuts.take(bounds)
     return spans
 
@@ -98,7 +96,7 @@ def _pieces(run: str) -> _Pieces:
 
 
 def _cuts(text: str) -> list[int]:
-    """The bounds of the smallest pieces that fold alone as they do together."""
+    """Returns the bounds of the smallest pieces that fold alone as they do together."""
     cuts = [0]
     for at, character in enumerate(text[1:], 1):
         if character.isascii() or _stands_alone(character, text, cuts[-1], at):
@@ -114,13 +112,13 @@ def _stands_alone(character: str, text: str, start: int, at: int) -> bool:
 
 
 def _in_batch(texts: Texts, tokens: Tokens, spans: Array) -> Array:
-    """Starts and ends among each text's own characters, to those among all the texts'."""
+    """Converts spans among each text's own characters to spans among those of all the texts."""
     before = np.repeat(_to_characters(texts, texts.offsets[:-1]), np.diff(tokens.offsets))
     return np.ascontiguousarray(spans.T + before)
 
 
 def _in_original(texts: Texts, cleaned: Texts, starts: Array, ends: Array) -> tuple[Array, Array]:
-    """From characters of the cleaned texts to bytes of the originals."""
+    """Converts character offsets in the cleaned texts to byte offsets in the originals."""
     (before, bounds), after = code_points(texts), code_points(cleaned)[0]
     starts = starts + ((after[starts] == ord(NEGATED)) & (before[starts] == BLANK))
     padding = np.append(after == ord(PADDING), False)  # the rest of an HTML entity
@@ -131,19 +129,19 @@ def _in_original(texts: Texts, cleaned: Texts, starts: Array, ends: Array) -> tu
     return _to_bytes(texts, starts), _to_bytes(texts, ends)
 
 
-def _trailing_bytes(texts: Texts) -> Offsets:
-    """Those that continue a character, from the start of the first text."""
+def _continuation_bytes(texts: Texts) -> Offsets:
+    """Returns the offsets of UTF-8 continuation bytes, from the start of the first text."""
     return np.flatnonzero(texts.data[texts.offsets[0] : texts.offsets[-1]] & 0xC0 == 0x80)
 
 
 def _to_characters(texts: Texts, places: Array) -> Array:
     places = places - texts.offsets[0]
-    characters: Array = places - np.searchsorted(_trailing_bytes(texts), places)
+    characters: Array = places - np.searchsorted(_continuation_bytes(texts), places)
     return characters
 
 
 def _to_bytes(texts: Texts, places: Array) -> Array:
-    trailing = _trailing_bytes(texts)
+    trailing = _continuation_bytes(texts)
     owners = trailing - np.arange(len(trailing)) - 1
     in_data: Array = places + np.searchsorted(owners, places) + texts.offsets[0]
     return in_data

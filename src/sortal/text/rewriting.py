@@ -1,4 +1,4 @@
-"""What the cleaners' kernels share. Writers append to `out` at `size` and return the new size."""
+"""Serves the cleaners' kernels. Writers append to `out` at `size` and return the new size."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ PADDING = "\N{SOFT HYPHEN}"  # takes up a character, and the tokeniser ignores i
 
 
 def phrases(*lower_case: str) -> Bytes:
-    """The form that `phrase_end` reads. The first that matches wins, so longer ones go first."""
+    """Packs phrases for `phrase_end`. The first that matches wins, so put longer ones first."""
     return np.frombuffer("".join(phrase + "\0" for phrase in lower_case).encode(), np.uint8)
 
 
 def packed(word: str) -> int:
-    """Up to eight ASCII characters as the number that a kernel gets by shifting them in."""
+    """Packs up to eight ASCII characters into the number that a kernel gets by shifting."""
     return int.from_bytes(word.encode())
 
 
 @subroutine
 def phrase_end(data: Bytes, start: Scalar, end: Scalar, choices: Bytes) -> Scalar:
-    """Where the phrase that stands at `start` ends, in either case; or -1."""
+    """Returns the end of the phrase that matches at `start`, ignoring case, or -1 if none does."""
     at, alike = start, True
     for wanted in choices:
         if wanted == 0:
@@ -55,7 +55,7 @@ def keep(data: Bytes, start: Scalar, end: Scalar, out: Bytes, size: Scalar) -> S
 
 @subroutine
 def blank(data: Bytes, start: Scalar, end: Scalar, out: Bytes, size: Scalar) -> Scalar:
-    """A space for each character. Line breaks stay."""
+    """Writes a space for each character, but keeps line breaks."""
     for at in range(np.uint64(start), np.uint64(end)):
         out[np.uint64(size)] = NEWLINE if data[at] == NEWLINE else BLANK
         size += data[at] & 0xC0 != 0x80
@@ -64,7 +64,7 @@ def blank(data: Bytes, start: Scalar, end: Scalar, out: Bytes, size: Scalar) -> 
 
 @subroutine
 def put(code: Scalar, out: Bytes, size: Scalar) -> Scalar:
-    """One code point, as UTF-8."""
+    """Writes one code point as UTF-8."""
     following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
     lead = 0xFF80 >> following & 0xFF if following else 0
     out[size] = lead | code >> 6 * following

@@ -1,4 +1,4 @@
-"""The one tokeniser: bytes to the hashes of folded tokens, and their places."""
+"""Turns bytes into the hashes and offsets of folded tokens. It is sortal's only tokeniser."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _N, _T = ord("n"), ord("t")
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """The tokens of some texts. Row `i` has tokens `offsets[i]` to `offsets[i + 1]`."""
+    """Holds the tokens of some texts. Row `i` has tokens `offsets[i]` to `offsets[i + 1]`."""
 
     texts: Texts
     hashes: Hashes
@@ -47,13 +47,13 @@ class Scan:
 
 
 def scan(texts: Texts) -> Scan:
-    """`texts` must have been through `fold_hard_rows`."""
+    """Tokenises texts, which must have been through `fold_hard_rows`."""
     room = texts.size + 2
     hashes = np.empty(room, np.uint64)
     starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
     offsets = np.zeros(len(texts) + 1, np.int64)
     _scan(texts.data, texts.offsets, character_table(), hashes, starts, ends, offsets)
-    return Scan(texts, hashes[: offsets[-1]], starts, ends, offsets)
+    return Scan(texts, hashes[: offsets[-1]], starts[: offsets[-1]], ends[: offsets[-1]], offsets)
 
 
 @subroutine
@@ -138,7 +138,7 @@ def _scan(
 def _spell_all(
     data: Bytes, starts: Offsets, ends: Offsets, table: CharacterTable, codes: Ids, offsets: Offsets
 ) -> Scalar:
-    """`offsets` are of the spellings once they are UTF-8."""
+    """Writes the tokens' code points, and the `offsets` that they will have as UTF-8."""
     count = np.int64(0)
     for token in range(len(starts)):
         first, size = count, 0

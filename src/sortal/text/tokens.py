@@ -1,4 +1,4 @@
-"""Texts as streams of numbered words, and words as streams of numbered characters."""
+"""Represents texts as sequences of word ids, and words as sequences of character ids."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Tokens:
 
     @cached_property
     def fingerprints(self) -> Hashes:
-        """A hash of each row, equal for rows with the same tokens in the same order."""
+        """Returns a hash of each row, equal for rows with the same tokens in the same order."""
         return hash_sequences(self.hashes, self.ids, self.offsets)
 
 
@@ -66,7 +66,7 @@ def tokenise(texts: Texts) -> Tokens:
 
 
 def characters_of(words: Texts) -> Tokens:
-    """A row for each word: its characters, with a space at either end."""
+    """Returns a row for each word: its characters, with a space at either end."""
     codes, offsets = code_points(words)
     padded = np.insert(codes, np.repeat(offsets, 2)[1:-1], WORD_EDGE)
     present = np.bincount(padded) > 0
@@ -76,5 +76,5 @@ def characters_of(words: Texts) -> Tokens:
 
 
 def is_punctuation(units: Texts) -> Bools:
-    """ASCII marks and symbols, which say little about what a text is about."""
+    """Flags ASCII punctuation and symbols, which say little about what a text is about."""
     return _ASCII_PUNCTUATION[units.data[units.offsets[:-1]]]

@@ -1,1 +1,1 @@
-"""Features from pretrained models: word vectors, a frozen encoder, or raw text to fine-tune on."""
+"""Gives features from pretrained models: word vectors, a frozen encoder, or text to fine-tune."""

@@ -1,4 +1,4 @@
-"""The columns that pretrained vectors or a sentence encoder give a text."""
+"""Builds the dense columns that pretrained vectors or a sentence encoder give a text."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from sortal.text.preparation import Preparation
 Embedding = Literal["", "vectors", "idf-vectors", "encoder"]
 Pretrained = WordVectors | SentenceEncoder
 
-_TELLING_WORDS = 3_000
+_EXPLANATION_WORDS = 3_000
 
 
 @dataclass(frozen=True, eq=False)
 class DenseBlock:
-    """Centred, and scaled to a mean squared length of 1, so that it weighs as a block of terms.
+    """Centres embeddings and scales their mean squared norm to 1, to weigh as a block of terms.
 
     A text of which the source knows nothing gets zeros.
     """
@@ -46,7 +46,7 @@ class DenseBlock:
         centre = known.sum(axis=0, dtype=np.float64) / max(len(known), 1)
         centre = centre.astype(np.float32) * (len(known) > 1)  # or it would be one text's vector
         spread = float(np.square(known - centre).sum(dtype=np.float64)) / max(len(known), 1)
-        words = fit_vocabulary(rows, Ngrams(), min_df=2, min_word_df=2, top_k=_TELLING_WORDS)
+        words = fit_vocabulary(rows, Ngrams(), min_df=2, min_word_df=2, top_k=_EXPLANATION_WORDS)
         return cls(source, preparation, weights, centre, max(spread, 1e-6) ** -0.5, words)
 
     def __len__(self) -> int:
@@ -54,26 +54,23 @@ class DenseBlock:
 
     def transform(self, rows: Rows) -> Matrix:
         def compute() -> Matrix:
-            found = self._embedded(rows)
+            found = _embedded(rows, self.source, self.preparation, self.weights)
             scales = found.known[:, None] * np.float32(self.scale)
             return Matrix.from_dense((found.vectors - self.centre) * scales)
 
         return rows.memo.get(self, compute)
 
     def knows(self, rows: Rows) -> Bools:
-        return self._embedded(rows).known
+        return _embedded(rows, self.source, self.preparation, self.weights).known
 
     def check(self) -> None:
         require(self.centre.shape == (self.source.width,) and 0 < self.scale <= 1e4)
         if isinstance(self.source, WordVectors):
             require(self.weights is not None and self.weights.shape == (len(self.source.table),))
 
-    def _embedded(self, rows: Rows) -> Embedded:
-        return _embedded(rows, self.source, self.preparation, self.weights)
-
 
 def read_rows(corpus: Corpus, source: Pretrained, preparation: Preparation) -> None:
-    """The work on single rows, ahead of the fits that would wait for it."""
+    """Counts or embeds each row now, ahead of the fits that would wait for it."""
     if isinstance(source, WordVectors):
         source.counts(corpus, preparation)
     else:

@@ -1,4 +1,4 @@
-"""A frozen sentence encoder: what a model records of it, and the embedding of texts."""
+"""Embeds texts with a frozen sentence encoder, and defines what a model records of it."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Embedded:
 
 @dataclass(frozen=True)
 class Habits:
-    """How an encoder expects to be used."""
+    """Holds an encoder's configuration: how it reads a text and pools its tokens."""
 
     pooling: Pooling
     normalise: bool
@@ -71,20 +71,20 @@ class Bundle:
         require(len(self.tokenizer) == 1)
 
 
-class Reader:
-    """An encoder that is ready to run."""
+class Embedder:
+    """Runs a loaded encoder: tokenises texts, batches them and pools the hidden states."""
 
     def __init__(self, network: Network, tokenizer: Tokenizer, habits: Habits) -> None:
         self._session, self.tokenizer, self._habits = Session(network), tokenizer, habits
-        self._given = tokenizer.count_known(self._tokens("")[0])  # the marks and the prefix
+        self._fixed_tokens = tokenizer.count_known(self._tokens("")[0])  # special and prefix
 
     @classmethod
-    def of(cls, bundle: Bundle, habits: Habits) -> Reader:
+    def of(cls, bundle: Bundle, habits: Habits) -> Embedder:
         tokenizer = Tokenizer(bundle.tokenizer[0], len(bundle.network.tokens), habits.longest)
         return cls(bundle.network, tokenizer, habits)
 
     def embed(self, texts: Sequence[str]) -> tuple[Embedded, Bools]:
-        """And which texts were cut short. A text's vector does not depend on the others."""
+        """Returns embeddings, each independent of the rest, and which texts were truncated."""
         vectors = np.zeros((len(texts), self._session.network.width), np.float32)
         known, cut = np.zeros((2, len(texts)), np.bool_)
         started, done = time.monotonic(), [0]
@@ -103,7 +103,7 @@ class Reader:
             for row in range(start, min(start + _TEXTS_A_SORT, len(texts))):
                 checkpoint()
                 ids, cut[row] = self._tokens(texts[row])
-                known[row] = self.tokenizer.count_known(ids) > self._given
+                known[row] = self.tokenizer.count_known(ids) > self._fixed_tokens
                 if known[row]:
                     by_length.setdefault(len(ids), []).append((ids, row))
             batches = [
@@ -127,7 +127,7 @@ class Reader:
 
 @dataclass(frozen=True, eq=False)
 class SentenceEncoder:
-    """Without a bundle, the files are fetched at the first embedding and must match `sha256`."""
+    """Records an encoder. Unless bundled, it is fetched at first use and must match `sha256`."""
 
     name: str
     revision: str
@@ -151,12 +151,8 @@ class SentenceEncoder:
     def memo(self) -> Memo:
         return Memo()
 
-    @property
-    def reader(self) -> Reader:
-        return self.memo.get(Reader, lambda: Reader.of(self.bundle or self._fetch(), self.habits))
-
     def embed(self, texts: Texts, *, announce: bool = False) -> Embedded:
-        """The result lives as long as `texts`, so that a report need not embed them again."""
+        """Embeds texts, and caches the result while they live, so a report can reuse it."""
         memos: weakref.WeakKeyDictionary[Texts, Memo]
         memos = self.memo.get(Texts, weakref.WeakKeyDictionary)
         return memos.setdefault(texts, Memo()).get(Embedded, lambda: self._embed(texts, announce))
@@ -164,9 +160,12 @@ class SentenceEncoder:
     def _embed(self, texts: Texts, announce: bool) -> Embedded:
         numbers: dict[str, int] = {}
         rows = np.fromiter((numbers.setdefault(t, len(numbers)) for t in texts), np.int64)
+        embedder = self.memo.get(
+            Embedder, lambda: Embedder.of(self.bundle or self._fetch(), self.habits)
+        )
         if announce:
-            self.reader.tokenizer.warn_of_unknown(self.name, list(numbers))
-        distinct, cut = self.reader.embed(list(numbers))
+            embedder.tokenizer.warn_of_unknown(self.name, list(numbers))
+        distinct, cut = embedder.embed(list(numbers))
         if announce and cut.any():
             logging.getLogger("sortal").warning(
                 "  %s of %s texts are longer than %d tokens, and the encoder reads only that far",
@@ -202,13 +201,13 @@ class SentenceEncoder:
 
 
 def import_libraries() -> None:
-    """Before a download that would be wasted without them. onnx also teaches NumPy bfloat16."""
+    """Imports the libraries, so that no download is wasted. onnx also gives NumPy bfloat16."""
     for package in "onnxruntime", "onnx", "tokenizers":
         hub.import_pretrained(package, "encoder")
 
 
 def files_hash(folder: Path, weights: WeightsFile) -> str:
-    """Of the SHA-256 digests of the config, the tokenizer and the weights."""
+    """Returns a hash of the SHA-256 digests of the config, the tokenizer and the weights."""
     whole = hashlib.sha256()
     for name in CONFIG, TOKENIZER, weights:
         with (folder / name).open("rb") as file:

@@ -18,9 +18,9 @@ from sortal.features.pretrained.encoder import (
     MOST_TOKENS,
     TOKENIZER,
     Bundle,
+    Embedder,
     Habits,
     Pooling,
-    Reader,
     SentenceEncoder,
     WeightsFile,
     files_hash,
@@ -45,37 +45,37 @@ _PROBES = (
     "no thanks",
     "Die Rechnung stimmt nicht, bitte rufen Sie mich zurück.",
 )
-_MOST_ROUNDING = 0.03  # squared error of int8, as a share of the variance between texts
+_MOST_INT8_ERROR = 0.03  # squared error of int8, as a share of the variance between texts
 
 
 def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> SentenceEncoder:
-    """One from a folder is always bundled: its path is private, and means nothing elsewhere."""
+    """Opens an encoder. A folder's is always bundled: its path is private, and only local."""
     import_libraries()
     source = hub.locate(name)
     with hub.reading(source.name):
         weights = _weights_file(source)
-        habits = _habits(source)
+        habits = _read_config(source)
         folder = source.fetch(CONFIG, TOKENIZER, weights)
         parts = Bundle.read(folder, weights)
         habits = replace(habits, longest=min(habits.longest, len(parts.network.positions)))
-        reader = Reader.of(parts, habits)
+        embedder = Embedder.of(parts, habits)
         if int8:
-            rounded = parts.in_int8()
-            quick = Reader(rounded.network, reader.tokenizer, habits)
-            if int8 := _agree(reader, quick):
-                parts, reader = rounded, quick
+            quantised = parts.in_int8()
+            quick = Embedder(quantised.network, embedder.tokenizer, habits)
+            if int8 := _int8_is_accurate(embedder, quick):
+                parts, embedder = quantised, quick
         kept = parts if bundle or not source.revision else None
         record = source.name, source.revision, weights, files_hash(folder, weights), habits
         encoder = SentenceEncoder(*record, parts.network.width, int8, kept)
         encoder.check()
-    encoder.memo.get(Reader, lambda: reader)
+    encoder.memo.get(Embedder, lambda: embedder)
     return encoder
 
 
-def _agree(exact: Reader, rounded: Reader) -> bool:
-    """Some models have outliers that 8 bits cannot hold."""
-    first, second = (reader.embed(_PROBES)[0].vectors for reader in (exact, rounded))
-    return bool(np.square(first - second).mean() <= _MOST_ROUNDING * first.var(axis=0).mean())
+def _int8_is_accurate(exact: Embedder, quantised: Embedder) -> bool:
+    """Returns whether int8 stays close to float32. Some models have outliers beyond 8 bits."""
+    first, second = (each.embed(_PROBES)[0].vectors for each in (exact, quantised))
+    return bool(np.square(first - second).mean() <= _MOST_INT8_ERROR * first.var(axis=0).mean())
 
 
 def _weights_file(source: hub.Source) -> WeightsFile:
@@ -96,7 +96,7 @@ def _weights_file(source: hub.Source) -> WeightsFile:
     return present[0]
 
 
-def _habits(source: hub.Source) -> Habits:
+def _read_config(source: hub.Source) -> Habits:
     described = _original(source)
     modules = {
         module["type"].rpartition(".")[2]: module["path"]
@@ -123,7 +123,7 @@ def _habits(source: hub.Source) -> Habits:
 
 
 def _original(source: hub.Source) -> hub.Source:
-    """A conversion to ONNX drops the files that describe a model, but names where it came from."""
+    """Finds the origin of an ONNX export, which names it but drops its descriptive files."""
     origin = str(source.read_json(CONFIG).get("_name_or_path"))
     converted = source.revision and not {"modules.json", "model.safetensors"} & source.files
     if converted and "/" in origin and hub.is_hub_name(origin):

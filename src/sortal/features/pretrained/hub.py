@@ -21,19 +21,19 @@ from sortal.runtime.progress import report
 _FOLDER_ADVICE = ", or give a folder that holds the model."
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _ANNOUNCED: set[str] = set()
-_QUIET = "HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"  # each is read at import
+_TELEMETRY_OFF = "HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"  # each is read at import
 
 
 def import_pretrained(package: str, extra: str) -> Any:
     """Imports a library of the named extra, with its telemetry off."""
-    for name in _QUIET:
+    for name in _TELEMETRY_OFF:
         os.environ.setdefault(name, "1")
     return import_extra(package, extra)
 
 
 @contextmanager
 def explained(what: str, advice: str = "") -> Iterator[None]:
-    """The libraries answer a bad model with any kind of error, and with Rust's panics."""
+    """Raises `SortalError` for what libraries raise on a bad model: any error, or a Rust panic."""
     try:
         yield
     except (MemoryError, CancelledError):
@@ -60,7 +60,7 @@ def is_hub_name(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Source:
-    """A model's files. Only those that are asked for are downloaded."""
+    """Lists a model's files, and downloads only those that are asked for."""
 
     name: str  # on the hub; of a folder, its last part only, which gives away no private path
     revision: str  # the hub's commit; empty for a folder
@@ -68,14 +68,14 @@ class Source:
     folder: Path | None = None  # where all the files are at hand
 
     def fetch(self, *files: str) -> Path:
-        """The folder that holds those of these files that the model has."""
+        """Returns the folder that holds those of these files that the model has."""
         wanted = [file for file in files if file in self.files]
         if not wanted:
             raise SortalError(f"The model {self.name} has no {' or '.join(files)}.")
         return self.folder or download(self.name, self.revision, wanted)
 
     def read_json(self, file: str) -> Any:
-        """None if the model has no such file."""
+        """Parses one of the model's JSON files, or returns None if it has no such file."""
         if file not in self.files:
             return None
         with explained(f"Cannot read {file} of the model {self.name}"):
@@ -83,7 +83,7 @@ class Source:
 
 
 def locate(name: str) -> Source:
-    """A folder if there is one; else the hub's newest revision or, offline, the cached one."""
+    """Finds a folder of that name; else the hub's newest revision or, offline, the cached one."""
     path = Path(name).expanduser()
     if path.is_dir():
         folder = path.resolve()
@@ -110,7 +110,7 @@ def locate(name: str) -> Source:
 
 
 def download(name: str, revision: str, files: Sequence[str], advice: str = _FOLDER_ADVICE) -> Path:
-    """The folder with these files of one commit. For those in the cache, no request is made."""
+    """Returns the folder with these files of one commit. Cached files need no request."""
     paths = [_download(name, revision, file, advice) for file in files]
     return paths[0].parents[files[0].count("/")]
 
@@ -132,7 +132,7 @@ def _download(name: str, revision: str, file: str, advice: str) -> Path:
 
 
 def _bar(name: str) -> Any:
-    """A progress bar that draws nothing, and reports as other long work does."""
+    """Returns a progress bar class that draws nothing, and reports as other long work does."""
     base = importlib.import_module("tqdm").tqdm
     # Large files come with two bars at once, which are updated from the downloader's own threads.
     caller, furthest = contextvars.copy_context(), [0]
@@ -152,7 +152,7 @@ def _bar(name: str) -> Any:
 
 
 def _files_in(folder: Path) -> frozenset[str]:
-    """Models keep their files at most one folder down."""
+    """Lists the files at most one folder down, which is as deep as models keep them."""
     paths = [*folder.glob("*"), *folder.glob("*/*")]
     return frozenset(path.relative_to(folder).as_posix() for path in paths if path.is_file())
 

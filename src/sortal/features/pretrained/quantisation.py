@@ -1,4 +1,4 @@
-"""Rows of pretrained numbers, as they came or in 8 bits."""
+"""Stores pretrained matrices, in float32 or quantised to int8 with a scale for each row."""
 
 from __future__ import annotations
 

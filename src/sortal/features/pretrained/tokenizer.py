@@ -1,4 +1,4 @@
-"""Cuts texts into a pretrained model's tokens, by its own tokenizer.json."""
+"""Splits texts into a pretrained model's tokens, by its own tokenizer.json."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from sortal.features.pretrained.hub import explained, import_pretrained
 
 _DAMAGED = "The pretrained model's tokenizer is damaged"
 _CHARACTERS_A_TOKEN = 64  # text beyond this many for each token wanted is not even read
-_MOST_TABLES, _MOST_REPLACEMENTS, _LONGEST_REPLACEMENT = 256, 4, 4
+_MOST_DICTS, _MOST_REPLACEMENTS, _LONGEST_REPLACEMENT = 256, 4, 4
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS, _MOST_UNKNOWN = 500, 200, 0.1
 
 
 class Tokenizer:
-    """One text a call, since the library's batches run on threads that obey no limit."""
+    """Tokenises one text a call, since the library's batches use threads that obey no limit."""
 
     def __init__(self, definition: str, tokens: int, longest: int) -> None:
-        """`tokens` is how many the model has vectors for."""
+        """Loads a tokenizer from its JSON. `tokens` is how many the model has vectors for."""
         library = import_pretrained("tokenizers", "encoder")
         self._tokens, self._longest = tokens, longest
         with explained(_DAMAGED):
@@ -39,7 +39,7 @@ class Tokenizer:
             self.unknown = self._tokenizer.token_to_id(named) if named else model.get("unk_id")
 
     def cut(self, text: str, *, marked: bool = True) -> tuple[list[int], bool]:
-        """The tokens, and whether some were left off. Marks are tokens such as [CLS]."""
+        """Returns token ids, and whether it truncated. `marked` adds tokens such as [CLS]."""
         start = text[: self._longest * _CHARACTERS_A_TOKEN]
         with explained(_DAMAGED):
             found = self._tokenizer.encode(start, add_special_tokens=marked)
@@ -52,7 +52,7 @@ class Tokenizer:
         return len(ids) - ids.count(self.unknown)
 
     def warn_of_unknown(self, name: str, texts: Sequence[str]) -> None:
-        """An English model has no tokens for most of Chinese, and would learn little unawares."""
+        """Warns if many tokens are unknown, as most of Chinese is to an English model."""
         sample = texts[:: len(texts) // _SAMPLED_TEXTS + 1]
         ids = [i for text in sample for i in self.cut(text[:_SAMPLED_CHARACTERS], marked=False)[0]]
         if (share := ids.count(self.unknown) / max(len(ids), 1)) > _MOST_UNKNOWN:
@@ -65,11 +65,11 @@ class Tokenizer:
 
 
 def _check_steps(stage: Any) -> None:
-    """In a stranger's model, steps that each lengthen the text could fill any memory."""
-    tables = list(_tables_in(stage))
+    """Refuses an untrusted model's steps if, by lengthening the text, they could fill memory."""
+    tables = list(_dicts_in(stage))
     steps = Counter(table["type"] for table in tables if "type" in table and not _is_spacing(table))
     require(
-        len(tables) <= _MOST_TABLES
+        len(tables) <= _MOST_DICTS
         and steps.pop("Replace", 0) <= _MOST_REPLACEMENTS
         and all(count == 1 for step, count in steps.items() if step not in ("Sequence", "Split"))
         and all(len(table.get("content", "")) <= _LONGEST_REPLACEMENT for table in tables),
@@ -78,14 +78,14 @@ def _check_steps(stage: Any) -> None:
 
 
 def _is_spacing(step: dict[str, Any]) -> bool:
-    """Model2Vec has a step for each punctuation mark, which only puts spaces around it."""
+    """Returns whether a step only puts spaces around a mark, as Model2Vec has for each one."""
     mark = step.get("content", "").strip()
     return bool(mark) and step.get("pattern") == {"String": mark}
 
 
-def _tables_in(value: Any) -> Iterator[dict[str, Any]]:
+def _dicts_in(value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict):
         yield value
         value = list(value.values())
     for inner in value if isinstance(value, list) else ():
-        yield from _tables_in(inner)
+        yield from _dicts_in(inner)

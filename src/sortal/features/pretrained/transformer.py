@@ -1,4 +1,4 @@
-"""A frozen transformer of the BERT family, as arrays. It holds no code and no graph."""
+"""Holds a frozen transformer of the BERT family as arrays, with no code and no graph."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Norm:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    linears: tuple[Linear, ...]  # query, key, value, attention's output, widening, narrowing
+    linears: tuple[Linear, ...]  # query, key, value, attention's output, feed-forward up and down
     norms: tuple[Norm, ...]  # after attention, and at the end
 
     def in_int8(self) -> Layer:
@@ -68,7 +68,7 @@ class Network:
         return replace(self, tokens=self.tokens.in_int8(), layers=layers)
 
     def attention_bias(self, length: int) -> Floats:
-        """Heads by queries by keys. Near distances have a bucket each, and far ones share."""
+        """Returns heads by queries by keys. Near distances have a bucket each; far ones share."""
         assert self.distances is not None
         ahead = np.arange(length) - np.arange(length)[:, None]
         far = 8 + (2 * np.log2(np.maximum(np.abs(ahead), 8) / 8)).astype(np.int64)

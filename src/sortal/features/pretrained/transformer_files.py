@@ -78,7 +78,7 @@ def read_network(config: Mapping[str, Any], weights: Path) -> Network:
 
 
 def _named_arrays(path: Path) -> dict[str, Floats]:
-    """Without the prefix that a model with a head has, and with older names brought up to date."""
+    """Loads the weights by name, dropping a task model's prefix and updating older names."""
     arrays = _from_onnx(path) if path.suffix == ".onnx" else safetensors.numpy.load_file(path)
     prefix = next((name for name in arrays if name.endswith(_TOKENS)), "").removesuffix(_TOKENS)
     return {
@@ -90,7 +90,7 @@ def _named_arrays(path: Path) -> dict[str, Floats]:
 
 
 def _from_onnx(path: Path) -> dict[str, Array]:
-    """An export leaves a matrix nameless, but not the bias that is added to its product."""
+    """Reads ONNX weights. An export leaves a matrix nameless, so it is named after its bias."""
     onnx = import_pretrained("onnx", "encoder")
     graph = onnx.ModelProto.FromString(path.read_bytes()).graph
     inside = (tensor for tensor in graph.initializer if not tensor.external_data)

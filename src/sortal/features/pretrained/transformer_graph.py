@@ -15,11 +15,11 @@ from sortal.features.pretrained.transformer import Layer, Linear, Network, Norm
 from sortal.runtime.arrays import Array, Floats
 
 _FUSED = "com.microsoft"  # the domain of onnxruntime's own operators
-_ZERO = np.array(128, np.uint8)  # what 0 is rounded to
+_ZERO = np.array(128, np.uint8)  # the zero point of quantised values
 
 
 class Session:
-    """It has no threads of its own: callers run batches side by side."""
+    """Runs a network on no threads of its own, since callers run batches in parallel."""
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -33,7 +33,7 @@ class Session:
         self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
     def states(self, ids: Array) -> Floats:
-        """From texts by tokens to texts by tokens by width."""
+        """Maps ids (texts by tokens) to hidden states (texts by tokens by width)."""
         network, length = self.network, ids.shape[1]
         start = network.tokens[ids] + network.positions[:length]
         inputs = {"start": start.reshape(-1, network.width), "shape": np.array(start.shape)}
@@ -45,7 +45,7 @@ class Session:
 
 
 class _Graph:
-    """Values are tokens by width, except inside attention."""
+    """Builds the ONNX graph. Its values are tokens by width, except inside attention."""
 
     def __init__(self, network: Network) -> None:
         self._onnx, self._network = import_pretrained("onnx", "encoder"), network
@@ -53,7 +53,7 @@ class _Graph:
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
         self._model = self._onnx.ModelProto(ir_version=8, opset_import=versions)
         self._graph = self._model.graph
-        self._rounded: dict[str, tuple[str, str]] = {}
+        self._quantised: dict[str, tuple[str, str]] = {}
 
     def serialised(self) -> bytes:
         network, kinds = self._network, self._onnx.TensorProto
@@ -68,23 +68,23 @@ class _Graph:
         return bytes(self._model.SerializeToString())
 
     def _layer(self, value: str, layer: Layer) -> str:
-        """Each product's bias is added by the operator after it."""
-        *asking, output, widening, narrowing = layer.linears
+        """Adds one transformer layer. Each product's bias is added by the operator after it."""
+        *qkv, output, up, down = layer.linears
         attended = self._add(
             "MultiHeadAttention",
-            *(self._add("Reshape", self._product(value, own), "shape") for own in asking),
-            np.concatenate([own.bias for own in asking]),
+            *(self._add("Reshape", self._product(value, own), "shape") for own in qkv),
+            np.concatenate([own.bias for own in qkv]),
             *([] if self._network.distances is None else ["", "distances"]),
             domain=_FUSED,
             num_heads=self._network.heads,
         )
         attended = self._add("Flatten", attended, axis=2)
         value = self._residual(value, attended, output, layer.norms[0])
-        wide = self._add("BiasGelu", self._product(value, widening), widening.bias, domain=_FUSED)
-        return self._residual(value, wide, narrowing, layer.norms[1])
+        wide = self._add("BiasGelu", self._product(value, up), up.bias, domain=_FUSED)
+        return self._residual(value, wide, down, layer.norms[1])
 
     def _residual(self, skipped: str, value: str, linear: Linear, norm: Norm) -> str:
-        """The fused SkipLayerNormalization is several times slower than these three."""
+        """Adds bias, residual and norm: fused SkipLayerNormalization is several times slower."""
         output = self._add("Add", self._product(value, linear), linear.bias)
         return self._normalised(self._add("Add", output, skipped), norm)
 
@@ -96,13 +96,13 @@ class _Graph:
         weights = linear.weights
         if not weights.is_int8:
             return self._add("MatMul", value, weights[np.arange(len(weights))].T)
-        if value not in self._rounded:
+        if value not in self._quantised:
             largest = self._add("ReduceMax", self._add("Abs", value), axes=[1])
             step = self._add("Div", self._add("Max", largest, _number(1e-20)), _number(127))
             steps = self._add("Reshape", step, np.array([-1]))
             whole = self._add("QuantizeLinear", value, steps, "zeros", axis=0)
-            self._rounded[value] = whole, step
-        whole, step = self._rounded[value]
+            self._quantised[value] = whole, step
+        whole, step = self._quantised[value]
         inputs = whole, weights.values.T, _number(1), weights.steps, _ZERO
         return self._add("Mul", self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED), step)
 

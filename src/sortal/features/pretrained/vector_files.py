@@ -76,7 +76,7 @@ def _is_text(name: str) -> bool:
 
 
 def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordVectors:
-    """Numbers are parsed only for the words that are kept. Of two spellings, the first wins."""
+    """Reads a text file, parsing numbers for kept words only. Of two spellings, the first wins."""
     seen, hashes, tables = Index(), [], []
     width = common = 0
     for first, lines in _blocks(stream):
@@ -107,7 +107,7 @@ def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordV
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[tuple[int, list[bytes]]]:
-    """Lines, with the number of the first. The line of two counts that some formats have is not."""
+    """Yields lines, and the first one's number. It skips some formats' header of two counts."""
     number = 1
     while block := stream.read(_BLOCK_BYTES):
         if number == 1 and b"\0" in block:
@@ -131,7 +131,7 @@ def _width(lines: list[bytes]) -> int:
 
 
 def _is_whole(line: bytes, width: int, number: int) -> bool:
-    """False for a word with spaces in it, of which GloVe has a few."""
+    """Returns False for a word with spaces in it, of which GloVe has a few."""
     if (found := line.count(b" ")) < width:
         raise SortalError(
             f"line {number:,} has {found} numbers, and the first has {width}. Is it cut short?"
@@ -154,7 +154,7 @@ def _numbers(lines: list[bytes], line_numbers: Any) -> Floats:
 
 
 def _read_model2vec(folder: Path) -> WordVectors:
-    """All of it is kept, since its pieces spell any word."""
+    """Reads a whole Model2Vec model, since its subword pieces can spell any word."""
     if not all((folder / file).is_file() for file in (TOKENIZER, "model.safetensors")):
         raise SortalError(
             f"{folder} is not a Model2Vec model, which has {TOKENIZER} and model.safetensors. "

@@ -1,4 +1,4 @@
-"""Pretrained vectors for words or for pieces of words, and their sums over a text."""
+"""Holds pretrained vectors for words or subword pieces, and sums them over a text."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MOST_PIECES = 1 << 14  # of one text
 
 @dataclass(frozen=True, eq=False)
 class WordVectors:
-    """The first `common` rows were kept whatever the data; the rest, since it has their words."""
+    """Holds vectors: the first `common` whatever the data, and the rest for words in the data."""
 
     name: str
     table: Table
@@ -46,12 +46,12 @@ class WordVectors:
         return self.table.width
 
     def counts(self, corpus: Corpus, preparation: Preparation) -> Matrix:
-        """The corpus's rows by the table's."""
+        """Returns token counts, with a row for each text and a column for each vector."""
         count = self._count_pieces if self.tokenizer else self._count_words
         return corpus.memo.get((self, preparation), lambda: count(corpus, preparation))
 
     def fit_weights(self, rows: Rows, preparation: Preparation, idf: bool) -> Floats:
-        """A word that only other rows brought in weighs nothing, as it would in a new text."""
+        """Fits a weight for each word. One kept only for other rows gets 0, as in a new text."""
         found = self.counts(rows.corpus, preparation).take(rows.indices)
         frequencies = np.bincount(found.columns, minlength=len(self.table))
         weights = np.log((1 + len(rows)) / (1 + frequencies)) * idf + 1
@@ -59,7 +59,7 @@ class WordVectors:
         return np.asarray(weights, np.float32)
 
     def embed(self, rows: Rows, preparation: Preparation, weights: Floats) -> Embedded:
-        """The weighted mean of each text's vectors, scaled to length 1."""
+        """Returns the weighted mean of each text's vectors, scaled to length 1."""
         found = self.counts(rows.corpus, preparation).take(rows.indices)
         values = found.values * weights[found.columns] * self.table.steps[found.columns]
         summing = Projection(self.table.values, np.ones(self.width, np.float32))

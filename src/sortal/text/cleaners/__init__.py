@@ -29,7 +29,7 @@ _COMMON = 0.1
 class Cleaner:
     rewrite: Callable[[Bytes, Offsets, Bytes, Offsets], None]  # data and rows to output and ends
     signs: bytes  # it changes no text that has none of these bytes
-    removes: str = ""  # in words; empty for one that only marks
+    removes: str = ""  # what it removes, for messages; empty if it only marks
 
     def __call__(self, texts: Texts) -> Texts:
         def clean(rows: tuple[int, int]) -> Texts:
@@ -61,7 +61,7 @@ CLEANERS = {
 
 
 def common_cleaners(texts: Texts, names: Iterable[str] = CLEANERS) -> tuple[str, ...]:
-    """Those that change a tenth or more of an evenly spread sample."""
+    """Returns the cleaners that change a tenth or more of an evenly spread sample."""
     if not texts.size:
         return ()
     affordable = max(_SAMPLE_BYTES * len(texts) // texts.size, _FEWEST_SAMPLE_ROWS)

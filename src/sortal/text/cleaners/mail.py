@@ -1,4 +1,4 @@
-"""Cleaners for the parts of a message that are not its body. None changes a one-line text."""
+"""Blanks the parts of a message that are not its body. One-line texts never change."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ def _trimmed(data: Bytes, start: Scalar, end: Scalar) -> tuple[Scalar, Scalar]:
 
 @subroutine
 def _body_start(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
-    """After two or more `Name: value` lines, if one of them is a field of mail."""
+    """Finds the body, after two or more `Name: value` lines of which one is a mail header."""
     at, fields, is_mail = _trimmed(data, start, end)[0], 0, False
     while at < end:
         after = _next_line(data, at, end)
@@ -133,7 +133,7 @@ def _body_start(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
 
 @subroutine
 def _signature_start(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
-    """The earliest of the last lines that opens a signature. The first line never does."""
+    """Finds the earliest of the last lines that opens a signature. The first line never does."""
     second_line = _next_line(data, _trimmed(data, start, end)[0], end)
     cut, after, lines = end, end, 0
     while after > second_line and lines < _SIGNATURE_LINES:

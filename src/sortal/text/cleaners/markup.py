@@ -1,4 +1,4 @@
-"""The cleaner for HTML: tags, comments, scripts and styles go, and entities are read."""
+"""Cleans HTML: removes tags, comments, scripts and styles, and decodes entities."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def strip_html(data: Bytes, rows: Offsets, out: Bytes, ends: Offsets) -> None:
 
 @subroutine
 def _hidden_end(data: Bytes, start: Scalar, end: Scalar, unclosed: Scalar) -> tuple[Scalar, Scalar]:
-    """`unclosed` has a bit for each kind that is known to have no end, so none is sought twice."""
+    """Finds a comment's, style's or script's end. `unclosed` marks kinds not to seek again."""
     for kind in range(len(_HIDDEN_STARTS)):
         inside = phrase_end(data, start, end, _HIDDEN_STARTS[kind])
         if inside >= 0 and not unclosed >> kind & 1:
@@ -86,7 +86,7 @@ def _hidden_end(data: Bytes, start: Scalar, end: Scalar, unclosed: Scalar) -> tu
 
 @subroutine
 def _tag_end(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
-    """-1 for what only looks like a tag, such as `<ann@example.com>` or `a <b and c> d`."""
+    """Finds a tag's end, or gives -1 for a look-alike: `<ann@example.com>`, `a <b and c> d`."""
     at = phrase_end(data, start, end, _OPENS)
     if at < 0 or at == end:
         return -1
@@ -116,7 +116,7 @@ def _tag_end(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
 
 @subroutine
 def _entity(data: Bytes, start: Scalar, end: Scalar) -> tuple[Scalar, Scalar]:
-    """The character that is named after an ampersand and where its name ends, or -1 for that."""
+    """Returns the code point of the entity after an ampersand, and its end or else -1."""
     stop = start
     while stop < min(end, start + 9) and data[stop] != _SEMICOLON:
         stop += 1

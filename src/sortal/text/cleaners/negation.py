@@ -1,4 +1,4 @@
-"""The cleaner that marks English words after a negation, so that "not good" is not "good"."""
+"""Marks English words after a negation, so that "not good" is not "good"."""
 
 from __future__ import annotations
 
