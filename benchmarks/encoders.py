@@ -56,7 +56,7 @@ def peer_encoder(name: str, threads: int):
 def fidelity(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
     texts = sample(data.train, arguments.rows or 40).texts
     exact, usual = open_encoder(name, int8=False), open_encoder(name)
-    theirs = unit_rows(peer_encoder(name, 1).encode(texts, prompt=exact.habits.prefix))
+    theirs = unit_rows(peer_encoder(name, 1).encode(texts, prompt=exact.config.prefix))
     row = {"Precision by default": "int8" if usual.int8 else "float32"}
     for heading, encoder in ("float32", exact), ("default", usual):
         ours = unit_rows(encoder.embed(Texts.from_strings(texts)).vectors)

@@ -48,7 +48,7 @@ def run_peer(
     rows: Rows, comparison: sortal.Comparison, features: str, learner: str, cache: Path
 ) -> tuple[np.ndarray, float]:
     """Predictions for every row, and CPU seconds."""
-    folds = [(fold.train, fold.held) for fold in comparison.split.folds]
+    folds = [(fold.train, fold.held) for fold in comparison.folds]
     stamp = zlib.crc32(np.concatenate([held for _, held in folds]).tobytes())
     path = cache / f"{stamp:08x}-{features}-{learner}.npz"
     if not path.exists():
@@ -68,7 +68,7 @@ def measure(folder: Path, cache: Path) -> str:
     rows = load_set(folder).train
     comparison, own_seconds = run_sortal(rows)
     truth, results = comparison.dataset.targets, {r.recipe: r for r in comparison.results}
-    evidence = np.ones(len(truth)), comparison.split.units
+    evidence = np.ones(len(truth)), comparison.held.units
     lines, peer_seconds = [], 0.0
     for features, learner in itertools.product(FEATURES, LEARNERS):
         result = results[f"{features}:{learner}"]

@@ -26,13 +26,14 @@ def subsample(data, random, precision):
     train, rest = draw(data.train, order[:size]), draw(data.train, order[size:][:MOST_TRUTH_ROWS])
     model = sortal.train(train.texts, train.labels, accept_precision=precision)
     truth, estimate = model.evaluate(rest.texts, rest.labels), model.estimate
+    right = truth.accepted.precision  # None where nothing is accepted, which breaks no promise
     wilsons = wilson(estimate.value, size, 1.96) - wilson(estimate.value, size, -1.96)
     return {
         "Accuracy %": 100 * truth.accuracy,
         "Estimate less truth": 100 * (estimate.value - truth.accuracy),
         "Covered %": 100 * (estimate.low <= truth.accuracy <= estimate.high),
         "Width over Wilson's": (estimate.high - estimate.low) / wilsons,
-        "Promise kept %": 100 * ((truth.accepted.precision or 1) >= precision),
+        "Promise kept %": 100 * (right is None or right >= precision),
         "Accepted %": 100 * truth.accepted.share,
     }
 

@@ -28,12 +28,12 @@ from threadpoolctl import threadpool_limits
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
 from sortal.learners import Logistic, Mlp, Perceptron, Sgd
-from sortal.model.decisions import label_logits
 from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Inputs
 from sortal.tables.loading import load_training
 from sortal.tables.texts import Texts
+from sortal.task import SINGLE_LABEL
 
 REPRESENTATIONS = {
     "binary": Features(tf="binary", idf=False, l2=False),
@@ -66,7 +66,7 @@ class Task:
         return self.examples.problem(featurizer), featurizer.transform(self.test_rows)
 
     def accuracy(self, scores):
-        return f"{np.mean(label_logits(scores, False).argmax(axis=1) == self.truth):.1%}"
+        return f"{np.mean(SINGLE_LABEL.label_logits(scores).argmax(axis=1) == self.truth):.1%}"
 
     def warm_up(self, learner):
         few = self.examples.take(np.arange(0, len(self.examples), 100))

@@ -18,11 +18,11 @@ from common import DataSet, Rows, comma_separated, load_set, markdown_table
 
 import sortal
 from sortal.metrics import confusions
-from sortal.model.decisions import label_logits
 from sortal.model.recipe import Examples, Member
 from sortal.model.recipe_names import recipe_named
 from sortal.tables.loading import load_training
-from sortal.training.folds import stratified
+from sortal.task import SINGLE_LABEL
+from sortal.training.splitting.folds import stratified
 
 HOBBIES = ("rec.", "sci.electronics", "sci.space")
 RELIGIONS = ("alt.atheism", "soc.religion.christian", "talk.religion.misc")
@@ -61,7 +61,7 @@ def show_columns(recipes: list[str], columns: dict[str, sortal.Comparison]) -> N
 
 
 def predictions(member: Member, examples: Examples) -> np.ndarray:
-    return label_logits(member.scores(examples.rows), multi_label=False).argmax(axis=1)
+    return SINGLE_LABEL.label_logits(member.scores(examples.rows)).argmax(axis=1)
 
 
 def accuracy(member: Member, examples: Examples) -> float:

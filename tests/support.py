@@ -8,8 +8,10 @@ import pytest
 
 from sortal.features.corpus import Corpus
 from sortal.model.codec import Encoder
-from sortal.tables.dataset import Inputs
+from sortal.tables.dataset import Inputs, Targets
 from sortal.tables.texts import Texts
+from sortal.task import MULTI_LABEL, SINGLE_LABEL
+from sortal.training.held_out import HeldOut
 
 ROOT = Path(__file__).parents[1]
 TICKETS = ROOT / "examples/tickets.csv"
@@ -65,3 +67,16 @@ def arrays_in(value):
 
 def weights_of(model):
     return arrays_in(model.fitted)
+
+
+def targets_of(labels, values):
+    """Takes label numbers, or rows by labels of Booleans."""
+    return Targets(tuple(labels), values, MULTI_LABEL if values.ndim == 2 else SINGLE_LABEL)
+
+
+def held_out(truth, weights=None, units=None):
+    """Rows of two labels, each independent unless `units` says otherwise."""
+    rows = np.arange(len(truth))
+    units = rows.astype(np.int32) if units is None else units
+    weights = np.ones(len(rows)) if weights is None else weights.astype(float)
+    return HeldOut(rows, targets_of("ab", truth), weights, units, units)

@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
 from sklearn import metrics as peer
+from support import targets_of
 
 from sortal import SortalError
 from sortal.metrics import (
     METRICS,
     Confusion,
     Tally,
+    baseline,
     calibration_error,
-    commonest_guess,
     confusions,
     label_scores,
     metric_named,
 )
-from sortal.tables.dataset import Targets
 
 LABELS = tuple("abcdef")
 
@@ -26,7 +26,7 @@ def outcome(seed, multi_label):
         truth[:, 4:] = predicted[:, [0, 5]] = False
     else:
         truth, predicted = (random.integers(low, low + 4, 50, np.int32) for low in (0, 1))
-    return Targets(LABELS, truth), predicted
+    return targets_of(LABELS, truth), predicted
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -65,7 +65,7 @@ def test_confusions_are_the_matrix_off_its_diagonal_commonest_first():
 
 
 def test_a_multi_label_confusion_is_a_missed_label_beside_a_wrong_one():
-    truth = Targets(LABELS[:3], np.array([[1, 1, 0], [1, 0, 0], [1, 0, 0]], bool))
+    truth = targets_of(LABELS[:3], np.array([[1, 1, 0], [1, 0, 0], [1, 0, 0]], bool))
     predicted = np.array([[0, 1, 1], [0, 0, 1], [1, 1, 0]], bool)
     assert confusions(truth, predicted) == (Confusion("a", "c", 2),)
 
@@ -76,9 +76,18 @@ def test_calibration_error_weighs_each_bin_by_its_rows():
 
 
 def test_the_commonest_guess_follows_the_weights():
-    targets = Targets(LABELS, np.array([2, 2, 1], np.int32))
-    assert commonest_guess(targets).tolist() == [2, 2, 2]
-    assert commonest_guess(targets, np.array([1, 1, 5.0])).tolist() == [1, 1, 1]
+    targets = targets_of(LABELS, np.array([2, 2, 1], np.int32))
+    assert baseline("accuracy", targets.totals()) == 2 / 3
+    assert baseline("accuracy", targets.totals(np.array([1, 1, 5.0]))) == 5 / 7
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_the_baseline_is_the_score_of_the_commonest_guess(multi_label):
+    truth = outcome(0, multi_label)[0]
+    commonest = truth.support().argmax()
+    guess = np.arange(len(LABELS)) == commonest if multi_label else commonest
+    scores = Tally.of(truth, np.array([guess] * len(truth))).scores()
+    assert {metric: baseline(metric, truth.totals()) for metric in scores} == pytest.approx(scores)
 
 
 def test_metric_names():

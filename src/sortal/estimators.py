@@ -101,7 +101,7 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
         fitted = self.model_.fitted
         with limit_threads(self.threads):
             values = fitted.predict(load_inputs(X, fitted.schema)).values
-        if fitted.multi_label:
+        if not fitted.task.exclusive:
             return self._by_class(values.astype(np.int64))
         labels: Array = self.classes_[self._places()[values]]
         return labels

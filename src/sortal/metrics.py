@@ -9,7 +9,8 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles
-from sortal.tables.dataset import Label, Targets
+from sortal.tables.dataset import Label, LabelTotals, Targets
+from sortal.task import Task
 
 _CALIBRATION_BINS = 15
 
@@ -32,11 +33,6 @@ class Metrics:
 METRICS = tuple(field.name for field in fields(Metrics))
 
 
-def default_metric(multi_label: bool, balance: bool = False) -> str:
-    """Accuracy would mark a balanced model down for doing what was asked."""
-    return "macro_f1" if balance else "micro_f1" if multi_label else "accuracy"
-
-
 def metric_named(name: str | None, default: str) -> str:
     """Takes "macro-F1" for "macro_f1"."""
     metric = default if name is None else name.lower().replace("-", "_")
@@ -46,9 +42,7 @@ def metric_named(name: str | None, default: str) -> str:
 
 
 def correct(truth: Targets, predicted: Array) -> Bools:
-    """A multi-label row is right only if every one of its labels is."""
-    same: Bools = truth.values == predicted
-    return np.all(same, axis=1) if truth.multi_label else same
+    return truth.task.correct(truth.values, predicted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,19 +53,19 @@ class Tally:
     support: Doubles
     predicted: Doubles
     accuracy: float
-    multi_label: bool
+    task: Task
 
     @classmethod
     def of(cls, truth: Targets, predicted: Array, weights: Array | None = None) -> Tally:
         weights = np.ones(len(truth)) if weights is None else weights.astype(np.float64)
         right = weights * correct(truth, predicted)
-        if truth.multi_label:
-            hits = Targets(truth.labels, truth.values & predicted).support(weights)
-        else:
+        if truth.task.exclusive:
             hits = truth.support(right)
-        chosen = Targets(truth.labels, predicted).support(weights)
+        else:
+            hits = truth.with_values(truth.values & predicted).support(weights)
+        chosen = truth.with_values(predicted).support(weights)
         accuracy = float(ratio(right.sum(), weights.sum()))
-        return cls(hits, truth.support(weights), chosen, accuracy, truth.multi_label)
+        return cls(hits, truth.support(weights), chosen, accuracy, truth.task)
 
     def per_label(self, measure: str) -> Doubles:
         wholes = {"precision": self.predicted, "recall": self.support}
@@ -92,7 +86,7 @@ class Tally:
 
     @property
     def in_play(self) -> Bools:
-        return (self.support + self.predicted > 0) | self.multi_label
+        return (self.support + self.predicted > 0) | (not self.task.exclusive)
 
 
 def ratio(part: Any, whole: Any) -> Doubles:
@@ -100,12 +94,12 @@ def ratio(part: Any, whole: Any) -> Doubles:
     return np.asarray(part / np.where(whole == 0, 1, whole))
 
 
-def commonest_guess(targets: Targets, weights: Array | None = None) -> Array:
-    """Predictions that ignore the text."""
-    label = targets.support(weights).argmax()
-    if targets.multi_label:
-        return np.tile(np.arange(len(targets.labels)) == label, (len(targets), 1))
-    return np.full(len(targets), label)
+def baseline(metric: str, scored: LabelTotals, known: LabelTotals | None = None) -> float:
+    """Returns the score of always guessing the commonest label of `known`, or else of `scored`."""
+    guess = np.arange(len(scored.support)) == (known or scored).support.argmax()
+    exact = float(ratio(scored.alone[guess].sum(), scored.weight))
+    tally = Tally(scored.support * guess, scored.support, guess * scored.weight, exact, scored.task)
+    return min(tally.score(metric), 1.0)
 
 
 def calibration_error(confidence: Doubles, right: Bools) -> float:
@@ -141,13 +135,7 @@ def label_scores(tally: Tally, labels: tuple[Label, ...]) -> tuple[LabelScores, 
 def confusions(truth: Targets, predicted: Array) -> tuple[Confusion, ...]:
     """Mistakes, commonest first. For multi-label rows: a missed label beside a wrong one."""
     size = len(truth.labels)
-    if truth.multi_label:
-        missed, added = truth.values & ~predicted, predicted & ~truth.values
-        grid = (missed.T.astype(np.float32) @ added.astype(np.float32)).ravel().astype(np.int64)
-        cells, rows = np.flatnonzero(grid), grid[grid > 0]
-    else:
-        pairs = truth.values.astype(np.int64) * size + predicted
-        cells, rows = np.unique(pairs[truth.values != predicted], return_counts=True)
+    cells, rows = truth.task.confusions(truth.values, predicted, size)
     order = np.argsort(-rows, kind="stable")
     return tuple(
         Confusion(truth.labels[cell // size], truth.labels[cell % size], count)

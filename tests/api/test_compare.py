@@ -29,7 +29,7 @@ def test_scores_equal_scikit_learns_on_the_same_folds(labels):
     texts, truth = topical(300, labels, signal=0.15)
     found = sortal.compare(texts, truth, recipe="naive-bayes")
     twin = make_pipeline(CountVectorizer(), MultinomialNB())
-    folds = [(fold.train, fold.held) for fold in found.split.folds]
+    folds = [(fold.train, fold.held) for fold in found.folds]
     predicted = cross_val_predict(twin, texts, truth, cv=folds)
     fits = cross_validate(twin, texts, truth, cv=folds, return_train_score=True)["train_score"]
     assert found.best.accuracy == pytest.approx(np.mean(predicted == truth))
@@ -113,9 +113,9 @@ def test_groups_dates_weights_and_extras_count():
     def run(**roles):
         return sortal.compare(table, text="text", label="label", recipe="tfidf:svm", **roles)
 
-    for fold in run(group="who").split.folds:
+    for fold in run(group="who").folds:
         assert not set(fold.train // 10) & set(fold.held // 10)
-    assert run(date="day").held_rows.min() >= 200
+    assert run(date="day").held.rows.min() >= 200
     assert run(extra="hint").best.accuracy > 0.95 > run().best.accuracy
     assert run(weight="worth").baseline > 0.99
 

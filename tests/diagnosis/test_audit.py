@@ -57,8 +57,8 @@ def test_a_small_file_without_signal_gets_no_flag_but_a_warning_and_rows_to_read
 
 
 def test_every_row_is_scored_in_large_data(monkeypatch):
-    monkeypatch.setattr(doubts, "_SMALL_ROWS", 0)
-    monkeypatch.setattr(doubts, "_LARGE_ROWS", 0)
+    monkeypatch.setattr("sortal.training.splitting.folds.SMALL_ROWS", 0)
+    monkeypatch.setattr("sortal.training.splitting.folds._HUGE_ROWS", 0)
     monkeypatch.setattr(doubts, "_ONE_RECIPE_FROM_CELLS", 0)
     monkeypatch.setattr(doubts, "_CELLS", 128)
     assert sorted(doubt.row for doubt in sortal.audit(*noisy()).flagged) == CHANGED

@@ -2,27 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import topical
+from support import held_out, topical
 
 import sortal
 from sortal.diagnosis import curves
-from sortal.diagnosis.outcomes import Outcomes
-from sortal.model.fitted import Predictions
 from sortal.model.recipe import Recipe
-from sortal.tables.dataset import Dataset, Inputs, Origins, Targets
-from sortal.tables.texts import Texts
 
 RECIPE = "tfidf:svm"
 
 
-def outcomes_of(confidence, right, weights=None):
-    rows = np.arange(len(right))
-    inputs = Inputs(Texts.from_strings(["text"] * len(rows)))
-    truth = Targets(("a", "b"), np.zeros(len(rows), np.int32))
-    dataset = Dataset(inputs, truth, Origins(rows), weights=weights)
-    predicted = 1 - np.array(right, np.int32)
-    chosen = Predictions(predicted, np.array(confidence, float), None, predicted)
-    return Outcomes(None, dataset, rows, None, chosen)
+def outcomes_of(confidence, right, weights=None, units=None):
+    rows = held_out(np.zeros(len(right), np.int32), weights, units)
+    return rows.with_predictions(None, 1 - np.array(right, np.int32), np.array(confidence, float))
 
 
 def curve_of(texts, labels, metric="accuracy"):
@@ -31,7 +22,7 @@ def curve_of(texts, labels, metric="accuracy"):
 
 def test_calibration_gives_each_bins_confidence_and_share_right():
     outcomes = outcomes_of([0.52, 0.58, 0.92, 0.94, 0.98, 1.0], [0, 1, 1, 1, 0, 1])
-    bins = curves.calibration(outcomes, np.arange(6))
+    bins = curves.calibration(outcomes)
     assert [(b.rows, round(b.confidence, 6), b.right) for b in bins] == [
         (2, 0.55, 0.5),
         (4, 0.96, 0.75),
@@ -41,8 +32,10 @@ def test_calibration_gives_each_bins_confidence_and_share_right():
 
 def test_copies_do_not_narrow_an_interval():
     right = np.arange(40) % 4 > 0
-    [once] = curves.calibration(outcomes_of([0.8] * 40, right), np.arange(40))
-    [copied] = curves.calibration(outcomes_of([0.8] * 200, np.tile(right, 5)), np.arange(200) % 40)
+    [once] = curves.calibration(outcomes_of([0.8] * 40, right))
+    [copied] = curves.calibration(
+        outcomes_of([0.8] * 200, np.tile(right, 5), units=np.arange(200) % 40)
+    )
     assert (copied.low, copied.high) == pytest.approx((once.low, once.high))
 
 
@@ -58,14 +51,14 @@ def test_acceptance_never_cuts_between_equal_confidences():
 def test_curves_follow_the_rows_weights():
     outcomes = outcomes_of([0.99, 0.98, 0.95], [0, 1, 0], np.array([0, 3, 1], np.float32))
     assert [(c.share, c.precision) for c in curves.acceptance(outcomes)] == [(0.75, 1), (1, 0.75)]
-    assert [b.right for b in curves.calibration(outcomes, np.arange(3))] == [0.75]
+    assert [b.right for b in curves.calibration(outcomes)] == [0.75]
 
 
 def test_a_safe_cut_needs_enough_distinct_texts():
     outcomes = outcomes_of(np.linspace(1, 0.5, 400), np.arange(400) < 300)
-    cut = curves.safe_cut(outcomes, np.arange(400), 0.95)
+    cut = curves.safe_cut(outcomes, 0.95)
     assert 0.75 <= cut.share < 300 / 0.95 / 400 and cut.precision > 0.95
-    assert curves.safe_cut(outcomes, np.arange(400) // 10, 0.95) is None
+    assert curves.safe_cut(replace(outcomes, duplicates=np.arange(400) // 10), 0.95) is None
 
 
 def test_the_learning_curve_rises_only_while_rows_are_scarce():

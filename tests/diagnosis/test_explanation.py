@@ -10,7 +10,6 @@ from support import made_up_words, topical
 import sortal
 from sortal.diagnosis.explain.credit import Explainer
 from sortal.diagnosis.words import read_words
-from sortal.model.decisions import label_logits
 from sortal.model.recipe import Examples
 from sortal.model.recipe_names import recipe_named
 from sortal.tables.dataset import Inputs
@@ -50,13 +49,14 @@ def blend_of(data, labels, *recipes, **reading):
     random = np.random.default_rng(0)
     sizes = len(members), len(model.bias), len(model.labels)
     blend, bias, shifts = (random.uniform(0.5, 1, size).astype(np.float32) for size in sizes)
-    return sortal.Model(replace(model, members=members, blend=blend, bias=bias, shifts=shifts / 9))
+    rule = replace(model.rule, shifts=shifts / 9)
+    return sortal.Model(replace(model, members=members, blend=blend, bias=bias, rule=rule))
 
 
 def lead_of(model, row, label, rival):
     fitted = model.fitted
     logits = fitted.scorer.score(load_inputs([row], fitted.schema))[0]
-    shifted = label_logits(logits, fitted.multi_label)[0] + fitted.shifts
+    shifted = fitted.task.label_logits(logits)[0] + fitted.rule.shifts
     scores = dict(zip(model.labels, shifted, strict=True))
     return scores[label] - scores.get(rival, 0)
 

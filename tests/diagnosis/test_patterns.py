@@ -10,8 +10,9 @@ import sortal
 from sortal.diagnosis.chance import Strata, log_binomial_tail
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.search import find_patterns
-from sortal.report.patterns_text import describe_patterns
+from sortal.report.explanation_text import describe_patterns
 from sortal.tables.loading import Reading, load_labelled, load_training
+from sortal.task import SINGLE_LABEL
 from sortal.training import trainer
 from sortal.training.settings import Settings
 
@@ -158,7 +159,7 @@ def test_without_a_run_the_model_is_scored_on_cleaned_texts(model):
 
 @pytest.mark.parametrize("texts", [["?"] * 9, ["a", "b", "c", "d", "e", "f", "g", "h", "i"]])
 def test_a_few_odd_rows_with_unknown_labels(model, texts):
-    dataset = load_labelled(texts, ["new"] * 9, Reading(), model.schema, model.labels, False)
+    dataset = load_labelled(texts, ["new"] * 9, Reading(), model.schema, model.labels, SINGLE_LABEL)
     assert find_patterns(Outcomes.on_new_rows(model, dataset)) == ()
 
 

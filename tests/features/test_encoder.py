@@ -28,7 +28,7 @@ from sortal.errors import DamagedModelError
 from sortal.features.pretrained import hub
 from sortal.features.pretrained.encoder import Embedder
 from sortal.features.pretrained.encoder_files import open_encoder
-from sortal.features.pretrained.quantisation import Table
+from sortal.features.pretrained.quantisation import QuantisedMatrix
 from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
@@ -134,8 +134,8 @@ def test_the_models_own_prefix_is_used(folder):
 def test_int8_is_given_up_where_it_changes_the_vectors(folder, monkeypatch):
     monkeypatch.setattr("sortal.features.pretrained.encoder_files._PROBES", TEXTS)
     assert open_encoder(str(folder)).int8
-    plain = Table.in_int8
-    monkeypatch.setattr(Table, "in_int8", lambda self, largest=0: plain(self, 1))
+    plain = QuantisedMatrix.in_int8
+    monkeypatch.setattr(QuantisedMatrix, "in_int8", lambda self, largest=0: plain(self, 1))
     assert not open_encoder(str(folder)).int8
 
 
@@ -181,7 +181,7 @@ def test_offline_the_cache_or_a_bundle_serves_and_otherwise_it_says_so(fake_hub)
     bundled = reloaded(open_encoder(fake_hub.name, bundle=True))
     fake_hub.online = False
     named = open_encoder(fake_hub.name)
-    assert (named.revision, named.habits) == (bundled.revision, bundled.habits)
+    assert (named.revision, named.config) == (bundled.revision, bundled.config)
     shutil.rmtree(fake_hub.cache)
     assert np.array_equal(embed(bundled, TEXTS), embed(named, TEXTS))
     with pytest.raises(SortalError, match=r"Cannot download maker/tiny.*unreachable.*--bundle"):
@@ -220,7 +220,7 @@ def test_a_bundle_whose_parts_disagree_is_refused(folder):
         with pytest.raises(DamagedModelError):
             reloaded(altered(**change))
     with pytest.raises(SortalError, match="tokenizer is damaged: it does not fit"):
-        embed(reloaded(altered(tokens=Table.of(network.tokens[np.arange(9)]))), TEXTS)
+        embed(reloaded(altered(tokens=QuantisedMatrix.of(network.tokens[np.arange(9)]))), TEXTS)
 
 
 @pytest.mark.parametrize(
@@ -271,6 +271,6 @@ def test_a_file_or_a_mistyped_folder_is_not_sought_on_the_hub(folder):
 @needs_download
 def test_a_published_onnx_model_gives_what_its_own_graph_does():
     encoder = open_encoder("Xenova/all-MiniLM-L6-v2", int8=False)
-    assert (encoder.habits.longest, encoder.habits.normalise) == (256, True)
+    assert (encoder.config.longest, encoder.config.normalise) == (256, True)
     found = embed(encoder, ["Where is my card?"])[0, :5]
     np.testing.assert_allclose(found, [-0.00834, 0.0224, -0.03802, 0.02981, 0.02761], atol=1e-4)

@@ -14,7 +14,7 @@ from sortal.features.matrix import Matrix
 from sortal.features.projection import Projection
 from sortal.learners import Svm
 from sortal.model.recipe import Recipe
-from sortal.runtime.blas import blas_threads
+from sortal.runtime.threads import blas_threads
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
 

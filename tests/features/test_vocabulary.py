@@ -11,8 +11,7 @@ from sortal.tables.dataset import Inputs
 from sortal.tables.loading import Reading, load_training
 from sortal.tables.texts import Texts
 from sortal.text.hashing import hash_whole
-from sortal.training.duplicates import find_duplicates
-from sortal.training.folds import split
+from sortal.training.splitting.folds import split
 
 
 def vocabulary_of(texts, longest=2):
@@ -71,7 +70,7 @@ def test_a_word_of_held_out_rows_is_in_no_folds_vocabulary():
     own = [f"only{row}" for row in range(60)]
     dataset = load_training([f"{a} {b}" for a, b in zip(texts, own, strict=True)], labels)
     examples, hashes = Examples.of(dataset), hash_whole(Texts.from_strings(own))
-    folds = split(dataset, find_duplicates(examples.rows.corpus), 5, 0).folds
+    folds = split(dataset, examples.rows.corpus, 5, 0).folds
     assert len(folds) == 5
     for fold in folds:
         vocabulary = Features().fit(examples.take(fold.train).rows).blocks[0].vocabulary

@@ -10,7 +10,7 @@ from support import corpus_of, topical
 
 import sortal
 from sortal.errors import SortalError
-from sortal.learners.finetune.limits import FAMILIES
+from sortal.learners.finetune.settings import FAMILIES
 from sortal.model import file
 
 SPECIAL = {
@@ -39,7 +39,7 @@ def test_scores_as_the_library_does(family, tmp_path):
 
     rows = corpus_of([*topical(1, length=60)[0], *topical(1, length=3)[0]]).rows()
     library = transformers.AutoModel.from_pretrained(tmp_path).eval()
-    pieces = member.head.pieces(member.featurizer.transform(rows))
+    pieces = member.head.pieces(member.recipe.texts(rows))
     assert pieces.sizes.tolist() == [40 - FAMILIES[family], 5]
     with torch.no_grad():
         states = [library(torch.tensor(ids[None]).long())[0][0].mean(0) for ids in pieces.ids]

@@ -14,7 +14,7 @@ import sortal
 from sortal.errors import SortalError
 from sortal.learners.finetune import tuning
 from sortal.learners.finetune.device import Device
-from sortal.learners.finetune.network import Network
+from sortal.learners.finetune.network import Classifier
 from sortal.learners.finetune.pace import Pace
 from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
@@ -263,8 +263,7 @@ def test_takes_an_old_vocabulary_file(encoder, tmp_path):
     (folder / "tokenizer.json").unlink()
     (folder / "vocab.txt").write_text("\n".join(PIECES))
     member = sortal.train(*topical(30), recipe=recipe_for(folder, epochs=1)).fitted.members[0]
-    matrix = member.featurizer.transform(corpus_of([PIECES[9].upper(), "☃"]).rows())
-    assert member.head.knows(matrix).tolist() == [True, False]
+    assert member.knows(corpus_of([PIECES[9].upper(), "☃"]).rows()).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -280,7 +279,7 @@ def test_the_hardwares_failures_are_not_blamed_on_the_model(
     def logits(*_):
         raise RuntimeError(said)
 
-    monkeypatch.setattr(Network, "logits", logits)
+    monkeypatch.setattr(Classifier, "logits", logits)
     with pytest.raises(SortalError, match=message):
         sortal.train(*topical(30), recipe=recipe_for(encoder))
     with pytest.raises(SortalError, match=message):

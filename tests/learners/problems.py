@@ -1,11 +1,11 @@
 """Small made-up problems for the learners' tests."""
 
 import numpy as np
+from support import targets_of
 
 from sortal.features.matrix import Matrix
 from sortal.learners.base import Problem
-from sortal.model.decisions import label_logits
-from sortal.tables.dataset import Targets
+from sortal.task import SINGLE_LABEL
 
 
 def sparse(dense):
@@ -22,7 +22,7 @@ def topics(labels, rows=240, *, multi_label=False, signal=0.8, seed=0, **fields)
     truth = random.random((rows, labels)) < 0.3 if multi_label else np.eye(labels)[values]
     chances = np.hstack([np.repeat(truth, 3, axis=1) * signal + 0.02, np.full((rows, 30), 0.1)])
     dense = (random.random(chances.shape) < chances) * random.uniform(0.3, 0.7, chances.shape)
-    targets = Targets(tuple(range(labels)), truth if multi_label else values)
+    targets = targets_of(tuple(range(labels)), truth if multi_label else values)
     return Problem(sparse(dense), targets, **fields)
 
 
@@ -32,7 +32,11 @@ def dense_of(problem):
 
 def decisions(head, problem):
     scores = head.scores(problem.matrix)
-    return scores > 0 if problem.targets.multi_label else label_logits(scores, False).argmax(1)
+    return (
+        scores > 0
+        if not problem.targets.task.exclusive
+        else SINGLE_LABEL.label_logits(scores).argmax(1)
+    )
 
 
 def accuracy(head, problem):

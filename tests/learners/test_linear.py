@@ -7,14 +7,13 @@ import pytest
 from scipy.special import log_softmax
 from sklearn.naive_bayes import ComplementNB, MultinomialNB
 from sklearn.svm import LinearSVC
-from support import corpus_of, topical
+from support import corpus_of, targets_of, topical
 
 from sortal import SortalError
 from sortal.features.featurizer import Features
 from sortal.learners import Complement, Multinomial, NbSvm, Svm
 from sortal.learners.base import Problem
-from sortal.model.decisions import label_logits
-from sortal.tables.dataset import Targets
+from sortal.task import SINGLE_LABEL
 
 ROWS = 600
 WEIGHTS = np.random.default_rng(1).choice([0, 0.3, 1, 3], ROWS).astype(np.float32)
@@ -25,14 +24,14 @@ def sample(labels):
     texts, names = topical(ROWS, labels, signal=0.15)
     rows = corpus_of(texts).rows()
     names, values = np.unique(names, return_inverse=True)
-    return Features().fit(rows).transform(rows), Targets(tuple(names), values.astype(np.int32))
+    return Features().fit(rows).transform(rows), targets_of(tuple(names), values.astype(np.int32))
 
 
 def marks(count):
     """A multi-label problem."""
     matrix, targets = sample(count)
     values = targets.values[:, None] == np.arange(count)
-    return matrix, Targets(targets.labels, values | np.roll(values, 1, axis=0))
+    return matrix, targets_of(targets.labels, values | np.roll(values, 1, axis=0))
 
 
 def liblinear(x, positive, c, costs):
@@ -97,7 +96,7 @@ def test_naive_bayes(learner, peer, labels, weights):
     head, x = learner(0.3).fit(Problem(matrix, targets, weights)), matrix.to_scipy()
     expected = peer(alpha=0.3).fit(x, targets.values, weights).predict_log_proba(x)
     for form in head, head.for_saving():
-        ours = log_softmax(label_logits(form.scores(matrix), False), axis=1)
+        ours = log_softmax(SINGLE_LABEL.label_logits(form.scores(matrix)), axis=1)
         assert np.abs(ours - expected).max() < 1e-3
 
 
@@ -112,7 +111,7 @@ def test_multi_label_naive_bayes_is_one_against_the_rest():
 @pytest.mark.parametrize("learner", [Svm(), NbSvm(), Multinomial()], ids=lambda it: it.name)
 def test_a_label_without_rows_has_a_finite_score_and_never_wins(learner):
     matrix, targets = sample(5)
-    problem = Problem(matrix, Targets((*targets.labels, "absent"), targets.values))
+    problem = Problem(matrix, targets_of((*targets.labels, "absent"), targets.values))
     scores = learner.fit(problem).scores(matrix)
     assert np.isfinite(scores).all()
     assert 5 not in scores.argmax(axis=1)

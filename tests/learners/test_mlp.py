@@ -20,7 +20,7 @@ def slow_loss(layers, problem, activation, masks=None):
         values = np.where(given > 0, given, np.expm1(given) if activation == "elu" else 0)
         values = values * (1 if masks is None else masks[number])
     logits, truth = values @ layers[-1][0] + layers[-1][1], problem.positives()
-    if problem.targets.multi_label or problem.outputs == 1:
+    if not problem.targets.task.exclusive or problem.outputs == 1:
         losses = np.logaddexp(0, logits) - logits * truth
     else:
         losses = (np.logaddexp.reduce(logits, axis=1, keepdims=True) - logits) * truth
@@ -120,7 +120,7 @@ def test_early_stopping_keeps_the_best_epoch():
     head = settings.fit(problem)
     losses = problem.losses["validation"]
     assert len(problem.losses["training"]) == len(losses) == np.argmin(losses) + 4 < 50
-    held = split_off(problem, 0.25)[1]
+    held = split_off(problem.targets, problem.groups, 0.25, problem.seed)[1]
     rows = replace(
         problem, matrix=sparse(dense_of(problem)[held]), targets=problem.targets.take(held)
     )
@@ -143,7 +143,7 @@ def test_the_validation_split_keeps_groups_whole_and_labels_in_training():
     groups = (np.arange(240) // 3).astype(np.int32)
     values = np.where(groups < 20, groups, 20).astype(np.int32)  # twenty labels with one group
     problem = replace(topics(2), targets=Targets(tuple(range(21)), values), groups=groups)
-    rows, held = split_off(problem, 0.2)
+    rows, held = split_off(problem.targets, problem.groups, 0.2, problem.seed)
     assert len(held) == 36 and len(rows) == 204
     assert not set(groups[rows]) & set(groups[held])
     assert len(set(values[rows])) == 21

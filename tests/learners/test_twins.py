@@ -10,7 +10,8 @@ from sklearn.naive_bayes import GaussianNB
 
 from sortal.features.matrix import Matrix
 from sortal.learners import Gaussian, Logistic, Perceptron, Sgd
-from sortal.model.decisions import probabilities
+from sortal.tables.dataset import Targets
+from sortal.task import MULTI_LABEL, SINGLE_LABEL
 
 WEIGHTS = np.random.default_rng(2).choice([0, 0.5, 1, 3], 240).astype(np.float32)
 
@@ -24,13 +25,13 @@ def test_logistic_reaches_scikit_learns_optimum(labels, c, scale):
     peer = LogisticRegression(C=c, tol=1e-9, max_iter=5000)
     expected = peer.fit(dense, problem.targets.values, WEIGHTS).predict_proba(dense)
     head = Logistic(c, tolerance=1e-9, passes=1500).fit(problem)
-    found = probabilities(head.scores(problem.matrix), False)
+    found = SINGLE_LABEL.probabilities(head.scores(problem.matrix))
     np.testing.assert_allclose(found, expected, atol=3e-3)
 
 
 def test_logistic_is_close_at_its_defaults_with_several_labels_a_row():
     problem = topics(3, multi_label=True, label_weights=np.array([1, 4, 0.5], np.float32))
-    found = probabilities(Logistic().fit(problem).scores(problem.matrix), True)
+    found = MULTI_LABEL.probabilities(Logistic().fit(problem).scores(problem.matrix))
     for label, weight in enumerate(problem.label_weights):
         peer = LogisticRegression(class_weight={False: 1, True: weight})
         peer.fit(dense_of(problem), problem.targets.values[:, label])
@@ -45,10 +46,10 @@ def test_logistic_fits_each_of_many_labels_as_it_would_alone():
     dense[:4] *= 1000
     problem = replace(problem, matrix=sparse(dense), targets=replace(problem.targets, values=truth))
     learner = Logistic(tolerance=1e-6, passes=200)
-    found = probabilities(learner.fit(problem).scores(problem.matrix), True)
+    found = MULTI_LABEL.probabilities(learner.fit(problem).scores(problem.matrix))
     for label, answers in enumerate(truth.T.astype(np.int32)):
-        one = replace(problem, targets=replace(problem.targets, labels=(0, 1), values=answers))
-        alone = probabilities(learner.fit(one).scores(problem.matrix), False)[:, 1]
+        one = replace(problem, targets=Targets((0, 1), answers))
+        alone = SINGLE_LABEL.probabilities(learner.fit(one).scores(problem.matrix))[:, 1]
         np.testing.assert_allclose(found[4:, label], alone[4:], atol=0.01)
 
 
@@ -81,7 +82,7 @@ def test_sgd_takes_scikit_learns_steps(labels, dense):
 def test_gaussian_agrees_with_scikit_learn(labels):
     problem, fresh = topics(labels, signal=0.3, weights=WEIGHTS), topics(labels, seed=1)
     peer = GaussianNB().fit(dense_of(problem), problem.targets.values, WEIGHTS.astype(float))
-    found = probabilities(Gaussian().fit(problem).scores(fresh.matrix), False)
+    found = SINGLE_LABEL.probabilities(Gaussian().fit(problem).scores(fresh.matrix))
     np.testing.assert_allclose(found, peer.predict_proba(dense_of(fresh)), atol=1e-4)
 
 

@@ -27,7 +27,8 @@ def test_cleaners_and_several_tables(multi_label):
     plain, cleaned = (sortal.train(texts, labels, recipe=recipe).fitted for recipe in recipes)
     members, blend = plain.members + cleaned.members, np.append(plain.blend, cleaned.blend)
     shifts = np.linspace(-1, 1, len(plain.labels), dtype=np.float32)
-    model = sortal.Model(replace(plain, members=members, blend=blend, shifts=shifts))
+    rule = replace(plain.rule, shifts=shifts)
+    model = sortal.Model(replace(plain, members=members, blend=blend, rule=rule))
     assert_as_in_a_batch(model, texts[:20] + ODD)
 
 

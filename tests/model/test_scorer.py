@@ -9,7 +9,7 @@ from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.featurizer import Features
 from sortal.features.vocabulary import fit_vocabulary
 from sortal.learners import Complement, Multinomial, NbSvm, Svm
-from sortal.model.linear_kernel import KNOWN, STRANGENESS
+from sortal.model.linear_kernel import KNOWN, NOVELTY
 from sortal.model.recipe import Examples, Recipe
 from sortal.model.scorer import Scorer
 from sortal.tables.loading import Reading, load_inputs, load_training
@@ -86,12 +86,12 @@ def test_fused_scores_with_extra_columns(tickets):
     assert_scores_as_its_members(BLENDS["blend"], dataset, load_inputs(new, dataset.schema))
 
 
-def test_strangeness_rises_with_unknown_words():
+def test_novelty_rises_with_unknown_words():
     lexicon = fit_vocabulary(corpus_of(["a b !", "a c !", "a"]).rows(), Ngrams())
     none = np.zeros(1, np.float32)
     inputs = corpus_of(["a a !", "a b", "a z", "z y", "!", ""]).inputs
     evidence = Scorer([], none[:0], none, lexicon).score(inputs)[1]
-    assert evidence[:, STRANGENESS].tolist() == [1 / 4, 3 / 8, 5 / 8, 1, 1, 1]
+    assert evidence[:, NOVELTY].tolist() == [1 / 4, 3 / 8, 5 / 8, 1, 1, 1]
 
 
 @pytest.mark.parametrize("fixture", ["quick_model", "auto_model"])

@@ -8,9 +8,9 @@ from support import TICKETS, made_up_words, topical, write_csv
 
 import sortal
 from sortal.api.audit import audit
+from sortal.diagnosis.curves import recipe_scores
 from sortal.diagnosis.outcomes import Outcomes
-from sortal.diagnosis.recipe_scores import recipe_scores
-from sortal.model.fitted import Predictions
+from sortal.model.decisions import Predictions
 from sortal.report import html
 from sortal.report.html.review import Review
 
@@ -53,7 +53,8 @@ def test_a_training_page_leads_with_the_models_own_figures(auto_model):
 @pytest.mark.parametrize("screened", [False, True])
 def test_a_training_page_scores_every_recipe_on_the_same_rows(tickets, monkeypatch, screened):
     if screened:
-        monkeypatch.setattr("sortal.training.schedule._SMALL_ROWS", 0)
+        monkeypatch.setattr("sortal.training.schedule.SMALL_ROWS", 0)
+        monkeypatch.setattr("sortal.training.splitting.folds.SMALL_ROWS", 0)
         monkeypatch.setattr("sortal.training.schedule._SCREEN_FROM_WORK", 0)
     model = sortal.train(*tickets)
     found = recipe_scores(model.fitted, model.run)
@@ -82,7 +83,7 @@ def test_confidence_is_not_blamed_for_the_noise_of_few_texts(auto_model):
 
     def trust(rows, right):
         values = (held.truth.values[:rows] + (np.arange(rows) >= right)) % 6
-        chosen = Predictions(values, np.full(rows, 0.8), np.ones(rows, bool), values)
+        chosen = Predictions(values, np.full(rows, 0.8), np.ones(rows, bool))
         return Review(replace(held, rows=held.rows[:rows], chosen=chosen), ()).trust
 
     assert "can be taken at face value" in trust(200, 160)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sortal.diagnosis.explain.reasons import Span
+from sortal.model.decisions import Predictions
 from sortal.model.evaluation import Scores
-from sortal.model.fitted import Predictions
 from sortal.report.html.charts import Axis
 from sortal.report.html.excerpts import excerpt, how_many_fit
 from sortal.report.html.heat_map import HeatMap
@@ -15,7 +15,7 @@ from sortal.tables.dataset import Targets
 
 def map_of(labels, pairs):
     truth, predicted = np.array(pairs, np.int32).T
-    chosen = Predictions(predicted, np.ones(len(truth)), np.ones(len(truth), bool), predicted)
+    chosen = Predictions(predicted, np.ones(len(truth)), np.ones(len(truth), bool))
     model = SimpleNamespace(labels=labels, promise=None)
     return HeatMap.of(Scores.of(Targets(tuple(labels), truth), chosen, model))
 

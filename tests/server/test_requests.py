@@ -116,7 +116,7 @@ def test_slow_work_neither_stalls_health_nor_queues_without_end(serve, path, mon
         return Answers(["late"], [1.0], [True])
 
     monkeypatch.setattr(Served, "predict", slow)
-    monkeypatch.setattr("sortal.server.workers.MOST_WAITING", 1)
+    monkeypatch.setattr("sortal.server.gate.MOST_WAITING", 1)
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(call.predicted, "long " * 10_000)
         assert started.wait(60) and call("/health").status == 200

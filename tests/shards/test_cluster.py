@@ -39,7 +39,7 @@ def cluster(tmp_path_factory):
 def test_two_workers_reach_the_fit_in_memory(cluster, sorted_file, monkeypatch, recipe):
     monkeypatch.setattr(holdout, "_FEWEST_ROWS", 10**9)
     model = sortal.train(sorted_file, recipe=recipe, cluster=cluster.scheduler_address)
-    assert model.account.machines == 2
+    assert model.sharded_run.machines == 2
     ours, theirs = (m.fitted.members[0] for m in (model, sortal.train(sorted_file, recipe=recipe)))
     assert arrays_in(ours.featurizer) == arrays_in(theirs.featurizer)
     ours, theirs = (m.head.linear().weights * m.head.linear().steps for m in (ours, theirs))

@@ -64,7 +64,7 @@ def test_rounds_reach_the_fit_in_memory(sorted_file, none_held, recipe, kind):
 def test_one_round_on_a_sorted_file_forgets_no_label(sorted_file, monkeypatch):
     monkeypatch.setattr(trainer, "_ENOUGH_VISITS", 1)
     model = sortal.train(sorted_file, memory="1GB", effort="quick")
-    assert (model.account.rounds, model.estimate) == (1, None)
+    assert (model.sharded_run.rounds, model.estimate) == (1, None)
     whole = sortal.train(sorted_file, effort="quick").evaluate(NEW_TEXTS, NEW_LABELS).accuracy
     assert model.evaluate(NEW_TEXTS, NEW_LABELS).accuracy > whole - 0.04
 
@@ -73,7 +73,7 @@ def test_among_very_many_rows_the_held_out_get_no_round_of_their_own(sorted_file
     assert "then learned from them too" in sortal.train(sorted_file, memory="1GB").summary()
     monkeypatch.setattr(trainer, "_ENOUGH_VISITS", 3_000)
     model = sortal.train(sorted_file, memory="1GB")
-    assert model.account.rounds == 1 and "rows for the estimate.\n" in model.summary()
+    assert model.sharded_run.rounds == 1 and "rows for the estimate.\n" in model.summary()
     assert model.estimate.low < model.evaluate(NEW_TEXTS, NEW_LABELS).accuracy < model.estimate.high
     model.update(NEW_TEXTS, NEW_LABELS)
     assert "Held out" not in model.summary()

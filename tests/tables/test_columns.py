@@ -8,6 +8,7 @@ import sortal
 from sortal.errors import SortalError
 from sortal.tables.dataset import Schema
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_training
+from sortal.task import MULTI_LABEL, SINGLE_LABEL
 
 PROSE = [f"my parcel number {n} has not come" for n in range(12)]
 OTHER_PROSE = [f"we sent courier {n} out again" for n in range(12)]
@@ -77,9 +78,9 @@ def test_the_model_remembers_its_columns():
 
 
 def test_file_labels_meet_the_models(save):
-    def labels(cells, known, multi_label=False):
+    def labels(cells, known, task=SINGLE_LABEL):
         path = save("text,label\n" + "".join(f"some text,{cell}\n" for cell in cells))
-        targets = load_labelled(path, None, Reading(), Schema(), known, multi_label).targets
+        targets = load_labelled(path, None, Reading(), Schema(), known, task).targets
         return targets.labels, targets.values.tolist()
 
     assert labels([" CAFE\u0301", "new", "New", "new"], ("café",)) == (
@@ -89,7 +90,10 @@ def test_file_labels_meet_the_models(save):
     assert labels(["TRUE", "0"], (False, True)) == ((False, True), [1, 0])
     assert labels(["7", "007"], (7, 8)) == ((7, 8, "007"), [0, 2])
     assert labels(["a", "A"], ("A", "a")) == (("A", "a"), [1, 0])
-    assert labels(["b|A", ""], ("a", "b"), True) == (("a", "b"), [[True, True], [False, False]])
+    assert labels(["b|A", ""], ("a", "b"), MULTI_LABEL) == (
+        ("a", "b"),
+        [[True, True], [False, False]],
+    )
 
 
 def test_labels_that_look_like_a_slip_are_pointed_out(save):
@@ -196,7 +200,7 @@ def test_a_column_can_be_named_a_category():
 
 def test_whole_number_labels_are_not_taken_for_lists(save):
     path = save("text,label\na,0\nb,1\n")
-    assert len(load_labelled(path, None, Reading(), Schema(), (0, 1), False).notices) == 1
+    assert len(load_labelled(path, None, Reading(), Schema(), (0, 1), SINGLE_LABEL).notices) == 1
 
 
 def test_pandas_holds_lists_of_labels_as_arrays(tmp_path):

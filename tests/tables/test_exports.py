@@ -15,6 +15,7 @@ from sortal.tables.dataset import Schema
 from sortal.tables.formats.source import Source
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_rows, load_training
 from sortal.tables.output.streaming import rewrite
+from sortal.task import SINGLE_LABEL
 
 POLISH = "Nie mogę się zalogować, hasło jest błędne. Proszę o źle naliczoną płatność"
 CZECH = "Nemůžu se přihlásit, špatné heslo. Prosím o vrácení peněz za zboží"
@@ -95,7 +96,9 @@ def test_a_label_in_brackets_is_no_list(save):
 
 def test_whole_numbers_meet_however_they_are_written(save):
     def codes(known, *data):
-        return load_labelled(*data, Reading(), Schema(), known, False).targets.values.tolist()
+        return load_labelled(
+            *data, Reading(), Schema(), known, SINGLE_LABEL
+        ).targets.values.tolist()
 
     path = save("text,label\np q,1.0\nq r,2\nr s,1\ns t,01\n")
     assert codes(("1", "2.0"), path, None) == [0, 1, 0, 2]
@@ -165,7 +168,7 @@ def test_typed_lines_say_which_columns_they_lack(stdin, capsys):
 def test_swapped_arguments_are_not_scored():
     texts = [f"text {number}" for number in range(20)]
     with pytest.raises(SortalError, match="texts first"):
-        load_labelled(["a", "b"] * 10, texts, Reading(), Schema(), ("a", "b"), False)
+        load_labelled(["a", "b"] * 10, texts, Reading(), Schema(), ("a", "b"), SINGLE_LABEL)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from sortal.tables import limits
 from sortal.tables.dataset import Schema
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_training
 from sortal.tables.texts import Texts
+from sortal.task import SINGLE_LABEL
 
 COLUMNS = [
     list,
@@ -142,11 +143,13 @@ def test_prediction_keeps_every_row_and_supplies_missing_extras():
 
 
 def test_new_labels_follow_the_known():
-    dataset = load_labelled(["p", "q", "r"], ["a", 7, "Z"], Reading(), Schema(), ("z", "7"), False)
+    dataset = load_labelled(
+        ["p", "q", "r"], ["a", 7, "Z"], Reading(), Schema(), ("z", "7"), SINGLE_LABEL
+    )
     assert dataset.targets.labels == ("z", "7", "Z", "a")
     assert dataset.targets.values.tolist() == [3, 1, 2]
     with pytest.raises(SortalError, match="one label"):
-        load_labelled(["p"], [["a", "b"]], Reading(), Schema(), ("a", "b"), False)
+        load_labelled(["p"], [["a", "b"]], Reading(), Schema(), ("a", "b"), SINGLE_LABEL)
 
 
 def test_lists_do_not_import_frame_libraries():

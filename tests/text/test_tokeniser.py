@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
-from sortal.text.characters import fold_hard_rows
+from sortal.text.characters import normalise_unicode
 from sortal.text.hashing import hash_ngrams, hash_whole
 from sortal.text.tokeniser import scan
 from sortal.text.tokens import tokenise
@@ -128,7 +128,7 @@ def test_a_spelling_has_the_hash_of_its_token(texts):
 
 def test_spans_are_the_tokens_own_bytes():
     texts = Texts.from_strings(["skipped", "  Don’t PAY,Émile 退款", "", "co\u00adop 👍"])
-    found = scan(fold_hard_rows(texts.slice(1, 4)))
+    found = scan(normalise_unicode(texts.slice(1, 4)))
     count, data = found.offsets[-1], found.texts.data.tobytes()
     spans = zip(found.starts[:count], found.ends[:count], strict=True)
     pieces = [data[start:end].decode() for start, end in spans]
@@ -157,4 +157,4 @@ def test_only_the_words_that_need_python_are_folded():
         ["ß", "Die GROẞE\tStraße", "", "Plain", "Cafe\u0301,X Straße \u0301", "ß"]
     )
     folded = ["Die grosse\tstrasse", "", "Plain", "café,x strasse \u0301", "ss"]
-    assert list(fold_hard_rows(texts.slice(1, 6))) == folded
+    assert list(normalise_unicode(texts.slice(1, 6))) == folded

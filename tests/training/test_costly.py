@@ -2,42 +2,36 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
-from support import TICKETS, corpus_of, topical
+from support import corpus_of, held_out, topical
 
 import sortal
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
-from sortal.features.pretrained.raw_text import text_in
 from sortal.learners import Finetune, Svm
-from sortal.model.recipe import Examples, Recipe
+from sortal.model.finetuning import FinetuneRecipe
+from sortal.model.recipe import Recipe
 from sortal.model.recipe_names import recipe_named
-from sortal.training.blending.selection import Selection
-from sortal.training.folds import Fold
-from sortal.training.search import Search, Trial
+from sortal.training.blending.calibration import Calibration
 
 
 @dataclass(frozen=True)
-class Dear:
-    name, needs_counts = "dear", False
-    heads: list = field(default_factory=list, compare=False)
+class Dear(FinetuneRecipe):
+    members: list = field(default_factory=list, compare=False)
 
-    def fit(self, problem):
-        self.heads.append(Svm().fit(problem).for_saving())
-        return self.heads[-1]
-
-    def fit_until(self, problem, held, deadline):
-        return self.fit(problem)
+    def fit_until(self, examples, held, deadline, losses):
+        self.members.append(replace(Recipe(Features(), Svm()).fit(examples), recipe=self))
+        return self.members[-1]
 
 
 def trained(texts, labels, **columns):
-    recipe, roles = Recipe(Features(), Dear()), {name: name for name in columns}
+    recipe, roles = Dear(Features(raw=True), Finetune()), {name: name for name in columns}
     frame = {"text": texts, "label": labels, **columns}
     model = sortal.train(frame, text="text", label="label", recipe=recipe, **roles)
-    assert recipe.learner.heads == [model.fitted.members[0].head]
+    assert [member.featurizer for member in recipe.members] == [model.fitted.members[0].featurizer]
     return model, *model.run.split.folds
 
 
@@ -78,31 +72,23 @@ def test_a_lone_fold_is_calibrated_on_its_other_rows():
     random = np.random.default_rng(0)
     logits = random.normal(0, 0.5, 2000).astype(np.float32)
     labels = (random.random(2000) < 1 / (1 + np.exp(-logits))).astype(int)
-    model = sortal.train(topical(2000)[0], labels, effort="quick")
-    search, recipe = Search(Examples.of(model.run.dataset)), Recipe(Features(), Svm())
-    fold = Fold(np.arange(100), np.arange(100, 2000))
-    search.trials[recipe, fold] = Trial(10 * logits[100:, None], np.ones(1900, bool), 0, {})
-    held = Selection(search, [recipe], [fold], "accuracy").held_out()
-    assert held.rows.tolist() == fold.held.tolist()
-    assert held.confidence.mean() == pytest.approx(
-        (held.predicted == labels[100:]).mean(), abs=0.03
-    )
+    alike = np.zeros(2000, np.int32), np.ones(2000, bool)
+    scores = held_out(labels).with_scores([10 * logits[:, None]], *alike)
+    held = Calibration(scores, np.full(2, 0.5), "accuracy").predictions()
+    assert held.rows.tolist() == [*range(2000)]
+    assert held.confidence.mean() == pytest.approx(held.right.mean(), abs=0.03)
 
 
-def test_a_size_limit_is_refused_before_the_work():
-    recipe = Recipe(Features(), Dear())
-    with pytest.raises(SortalError, match="cannot be pruned"):
-        sortal.train(TICKETS, recipe=recipe, max_size="1MB")
-    assert not recipe.learner.heads
+@pytest.mark.parametrize("recipe", ["finetune", "tfidf:mlp", "tfidf:gaussian", "svd5:svm"])
+def test_a_size_limit_is_refused_before_the_data_is_read(recipe):
+    with pytest.raises(SortalError, match="be pruned"):
+        sortal.train("absent.csv", recipe=recipe, max_size="1MB")
 
 
-def test_raw_text_reads_back():
+def test_a_transformer_reads_the_start_of_each_text():
     texts = ["naïve ☃", "", " padded ", "a" + "é" * 10_000]
-    rows = corpus_of(texts).rows()
-    featurizer = Features(raw=True).fit(rows)
-    found = [text_in(featurizer.transform(rows), row) for row in range(len(texts))]
+    found = recipe_named("finetune").texts(corpus_of(texts).rows())
     assert found == [*texts[:2], "padded", "a" + "é" * 8191]
-    assert featurizer.knows(rows).tolist() == [True, False, True, True]
 
 
 @pytest.mark.parametrize("setting", [{"rate": 1.0}, {"length": 2}, {"batch": 0}, {"encoder": " "}])
@@ -126,7 +112,7 @@ def test_pytorch_is_imported_only_to_fine_tune_and_its_absence_is_explained():
 import sys, sortal, sortal.api.training
 assert not {"torch", "transformers", "tokenizers"} & sys.modules.keys()
 sys.modules["torch"] = None
-sortal.learners.Finetune().fit(None)
+sortal.train(["a b", "c d"], [0, 1], recipe="finetune")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install ".[finetune]"' in done.stderr

@@ -34,7 +34,7 @@ def test_intervals_cover_the_truth_and_promises_are_kept():
         model = sortal.train(*topical(400, signal=0.14, seed=seed), accept_precision=0.9)
         truth, estimate = model.evaluate(*new), model.estimate
         covered += estimate.low <= truth.accuracy <= estimate.high
-        kept += (truth.accepted.precision or 1) >= 0.9
+        kept += truth.accepted.precision is not None and truth.accepted.precision >= 0.9
         shares.append(truth.accepted.share)
         miscalibration.append(truth.calibration_error)
         assert estimate.high - estimate.low < 0.15

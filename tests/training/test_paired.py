@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from support import targets_of
 
 from sortal.metrics import METRICS, Tally
-from sortal.tables.dataset import Targets
 from sortal.training.comparing.paired import holm, paired_p, row_gains
 
 
 def guesses(truth, right, random):
-    if truth.multi_label:
+    if not truth.task.exclusive:
         return truth.values ^ (random.random(truth.values.shape) > right)
     wrong = random.integers(len(truth.labels), size=len(truth))
     return np.where(random.random(len(truth)) < right, truth.values, wrong)
@@ -17,7 +17,12 @@ def guesses(truth, right, random):
 def wins_and_losses(wins, losses, repeats=1):
     first = np.repeat([0] * wins + [1] * losses + [0] * 20, repeats)
     second = np.repeat([1] * wins + [0] * losses + [0] * 20, repeats)
-    return Targets(("a", "b"), np.zeros(len(first), np.int32)), first, second, np.ones(len(first))
+    return (
+        targets_of(("a", "b"), np.zeros(len(first), np.int32)),
+        first,
+        second,
+        np.ones(len(first)),
+    )
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(0, 0), (4, 0), (9, 1), (40, 25), (130, 100)])
@@ -37,7 +42,7 @@ def test_copies_of_a_row_are_no_more_evidence():
 def test_the_rows_gains_add_up_to_the_lead(metric, multi_label):
     random = np.random.default_rng(0)
     values = random.random((2000, 4)) < 0.3 if multi_label else random.integers(4, size=2000)
-    truth, weights = Targets(tuple("abcd"), values), random.random(2000)
+    truth, weights = targets_of(tuple("abcd"), values), random.random(2000)
     first, second = guesses(truth, 0.85, random), guesses(truth, 0.8, random)
     one, other = (Tally.of(truth, guess, weights).score(metric) for guess in (first, second))
     gains = row_gains(metric, truth, first, second, weights)
@@ -46,7 +51,7 @@ def test_the_rows_gains_add_up_to_the_lead(metric, multi_label):
 
 def test_equal_recipes_seldom_differ_significantly():
     random, alarms = np.random.default_rng(0), 0
-    truth = Targets(tuple("abc"), random.choice(3, 600, p=[0.7, 0.2, 0.1]))
+    truth = targets_of(tuple("abc"), random.choice(3, 600, p=[0.7, 0.2, 0.1]))
     for _ in range(150):
         pair = guesses(truth, 0.7, random), guesses(truth, 0.7, random)
         alarms += paired_p("macro_f1", truth, *pair, np.ones(600), np.arange(600)) < 0.05

@@ -1,20 +1,14 @@
 """What is estimated, predicted and advised where some labels have few rows."""
 
 import numpy as np
-from support import topical
+from support import held_out, topical
 
 import sortal
-from sortal.tables.dataset import Targets
 from sortal.training.estimate import estimate
-from sortal.training.folds import Split
 
 
 def interval(metric, truth, predicted):
-    units = np.arange(len(truth), dtype=np.int32)
-    split = Split("random", (), units, units)
-    return estimate(
-        metric, Targets(("a", "b"), truth), predicted, np.ones(len(truth)), units, split
-    )
+    return estimate(metric, held_out(truth).with_predictions(None, predicted, None))
 
 
 def test_a_label_that_is_never_found_leaves_macro_f1_in_doubt():

@@ -3,8 +3,8 @@ import pytest
 from support import corpus_of, made_up_words, topical
 
 from sortal.tables.loading import Reading, load_training
-from sortal.training.duplicates import find_duplicates
-from sortal.training.folds import split
+from sortal.training.splitting.duplicates import find_duplicates
+from sortal.training.splitting.folds import split
 
 
 def groups_of(texts):
@@ -14,7 +14,7 @@ def groups_of(texts):
 def folds_of(texts, labels, count=5, seed=0, **roles):
     columns = {"text": texts, "label": labels, **roles}
     dataset = load_training(columns, None, Reading(**{role: role for role in roles}))
-    return split(dataset, groups_of(texts), count, seed).folds
+    return split(dataset, corpus_of(texts), count, seed).folds
 
 
 def test_copies_are_grouped_whatever_their_case_and_spacing():
@@ -70,10 +70,9 @@ def test_a_split_keeps_a_reply_with_the_text_that_it_quotes():
     longer = list(map("{}\n{}".format, fourth, topical(50, length=30, seed=4)[0]))
     excerpts = list(map("{}\n> {}".format, topical(50, seed=5)[0], fourth))
     texts = [text + footer for text in (*first, *replies, *later, *longer, *excerpts)]
-    groups = find_duplicates(corpus_of(texts), replies=True)
+    groups = find_duplicates(corpus_of(texts))
     assert groups[:150].tolist() == [*range(50)] * 3
     assert len(set(groups[150:])) == 100
-    assert len(set(groups_of(texts)[:150])) > 90
 
 
 def test_folds_are_stratified_shuffled_and_cover_each_row_once():

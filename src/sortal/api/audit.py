@@ -15,7 +15,6 @@ from sortal.api.options import ReadOptions, announce, reading_from
 from sortal.api.outputs import FileName, Outputs
 from sortal.diagnosis.audit.checks import check_data
 from sortal.diagnosis.audit.findings import Findings
-from sortal.diagnosis.outcomes import answers
 from sortal.errors import SortalError
 from sortal.report.audit_text import describe_audit
 from sortal.runtime.threads import limit_threads
@@ -81,7 +80,7 @@ class Audit(Findings):
         own, files = self.dataset, map(Path, self.dataset.origins.files)
         if not path.is_file() or any(f.is_file() and _changed(f) > _changed(path) for f in files):
             return False
-        known = own.schema, own.targets.labels, own.targets.multi_label
+        known = own.schema, own.targets.labels, own.targets.task
         try:
             sheet = load_labelled(path, None, Reading(), *known)
         except SortalError:
@@ -134,7 +133,7 @@ def _changed(path: Path) -> float:
 
 def _labels_by_text(dataset: Dataset) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
-    for text, answer in zip(dataset.inputs.texts, answers(dataset.targets), strict=True):
+    for text, answer in zip(dataset.inputs.texts, dataset.targets.answers(), strict=True):
         found.setdefault(text, set()).add(str(answer))
     return found
 

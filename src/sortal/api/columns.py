@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sortal.model.decisions import probabilities
-from sortal.model.fitted import FittedModel, Predictions
+from sortal.model.decisions import Predictions
+from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array, Floats
 from sortal.tables.dataset import Inputs
 
@@ -34,7 +34,7 @@ def _joined(parts: list[Any]) -> Any:
 
 def _with_more(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> dict[str, Any]:
     logits, evidence = model.scorer.score(inputs)
-    chosen = model.decide(logits, evidence)
+    chosen = model.rule.decide(logits, evidence)
     columns = _answers(model, chosen)
     if top > 1:
         columns |= _runners_up(model, logits, chosen.values, top)
@@ -54,8 +54,8 @@ def _answers(model: FittedModel, chosen: Predictions) -> dict[str, Any]:
 
 
 def _runners_up(model: FittedModel, logits: Floats, predicted: Array, top: int) -> dict[str, Any]:
-    chances, rows = probabilities(logits, model.multi_label), np.arange(len(logits))
-    chances[predicted if model.multi_label else (rows, predicted)] = -1
+    chances, rows = model.task.probabilities(logits), np.arange(len(logits))
+    chances[model.task.pairs(predicted)] = -1
     columns: dict[str, Any] = {}
     for rank in range(2, min(top, len(model.labels)) + 1):
         best = chances.argmax(axis=1)

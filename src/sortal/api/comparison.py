@@ -46,8 +46,8 @@ class Comparison(Standings):
     def to_dict(self) -> dict[str, Any]:
         return {
             "rows": len(self.dataset),
-            "folds": len(self.split.folds),
-            "split": self.split.kind,
+            "folds": len(self.folds),
+            "split": self.held.split,
             "metric": self.metric,
             "baseline": self.baseline,
             "seconds": self.seconds,

@@ -60,8 +60,7 @@ def _exercise(folder: Path) -> None:
     audit(texts, labels)
     train(table, memory="1GB")
 
-    learners = [name for name in LEARNERS if name != "finetune"]
-    recipes = [f"tfidf:{name}" for name in learners] + ["tfidf:mlp,lazy=false"]
+    recipes = [f"tfidf:{name}" for name in LEARNERS] + ["tfidf:mlp,lazy=false"]
     recipes += [f"{word}:svm" for word in (*CLEANERS, "words+chars")]
     for targets in labels, [[label] for label in labels]:
         train(texts, targets, effort="quick").classify(texts[0])

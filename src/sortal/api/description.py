@@ -12,7 +12,7 @@ def description(model: FittedModel) -> dict[str, Any]:
     return {
         **plain(model.card),
         "labels": list(model.labels),
-        "multi_label": model.multi_label,
+        "multi_label": not model.task.exclusive,
         "threshold": model.promise and model.promise.threshold,
         "promise": model.promise and asdict(model.promise),
         "columns": plain(model.schema),

@@ -1,4 +1,4 @@
-"""The result of `Model.evaluate`."""
+"""The result of `Model.evaluate`, and the like for the rows that training held out."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sortal.api.description import plain
-from sortal.api.outputs import FileName, Outputs
+from sortal.api.outputs import FileName, Outputs, nothing_held_out
+from sortal.diagnosis.outcomes import Outcomes
 from sortal.errors import SortalError
 from sortal.model.evaluation import Scores
+from sortal.model.fitted import FittedModel
 from sortal.report.scores_text import describe_scores
 from sortal.runtime.threads import limit_threads, thread_count
+from sortal.training.run import Run
 
 if TYPE_CHECKING:
     from sortal.api.explanation import Errors, Patterns
@@ -111,3 +114,27 @@ class Evaluation(Scores):
                 "Call model.evaluate(data) again."
             )
         return self.outcomes
+
+
+@dataclass
+class HeldOutFindings:
+    model: FittedModel
+    run: Run
+    threads: int
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        if (outcomes := Outcomes.out_of_fold(self.model, self.run)) is None:
+            raise nothing_held_out(quick=self.run.split is None)
+        with limit_threads(self.threads):
+            return Evaluation.of_outcomes(outcomes)
+
+    def save_report(self, path: FileName, test: Evaluation | None) -> None:
+        from sortal.report import html
+
+        Outputs(report=path).checked(self.run.dataset.origins.files)
+        patterns = self.evaluation.patterns if self.run.held_out else None
+        tested = test.outcomes if test else None
+        with limit_threads(self.threads):
+            page = html.training_page(self.model, self.run, tested, test, patterns=patterns)
+        html.write_page(path, page)

@@ -18,7 +18,7 @@ from sortal.diagnosis.patterns.search import find_patterns
 from sortal.errors import SortalError
 from sortal.model.fitted import FittedModel
 from sortal.report import explanation_text
-from sortal.report.patterns_text import describe_patterns
+from sortal.report.explanation_text import describe_patterns
 from sortal.tables.dataset import Inputs
 
 _CELL_CHARACTERS = 16_000  # within Excel's limit, even if it counts each as two

@@ -20,9 +20,8 @@ from sortal.tables.dataset import Inputs
 from sortal.tables.loading import load_inputs
 
 if TYPE_CHECKING:
-    from sortal.api.evaluation import Evaluation
+    from sortal.api.evaluation import Evaluation, HeldOutFindings
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
-    from sortal.api.held_out import HeldOutFindings
     from sortal.api.updating import Update
     from sortal.model.card import Estimate
     from sortal.training.run import Run
@@ -230,7 +229,7 @@ class Model:
         return describe_run(self.fitted, self.run) if self.run else "\n".join(verdict(self.fitted))
 
     def _training_run(self) -> HeldOutFindings:
-        from sortal.api.held_out import HeldOutFindings
+        from sortal.api.evaluation import HeldOutFindings
 
         if self.run is None:
             raise SortalError(

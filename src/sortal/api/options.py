@@ -16,6 +16,7 @@ from sortal.tables.dataset import Dataset, Label, Schema
 from sortal.tables.loading import load_labelled
 from sortal.tables.reading import Reading
 from sortal.tables.wording import printable
+from sortal.task import Task
 
 _CATEGORY = ":category"
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmg])(i?))?b?", re.IGNORECASE)
@@ -90,16 +91,16 @@ def labelled_for(
     if isinstance(data, Dataset):
         return data
     reading = reading_from(options)
-    dataset = load_labelled(data, labels, reading, model.schema, known, model.multi_label)
+    dataset = load_labelled(data, labels, reading, model.schema, known, model.task)
     announce(dataset.notices)
     return dataset
 
 
 def load_test(
-    test: Any, reading: Reading, schema: Schema, labels: tuple[Label, ...], multi_label: bool
+    test: Any, reading: Reading, schema: Schema, labels: tuple[Label, ...], task: Task
 ) -> Dataset:
     own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
-    dataset = load_labelled(*data_and_labels(test), own, schema, labels, multi_label)
+    dataset = load_labelled(*data_and_labels(test), own, schema, labels, task)
     announce(dataset.notices)
     return dataset
 

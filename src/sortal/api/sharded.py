@@ -43,23 +43,23 @@ Columns = Callable[[Model, Inputs], Mapping[str, Any]]
 class ShardedModel(Model):
     """It differs only in what it tells of its training."""
 
-    account: trainer.Account
+    sharded_run: trainer.ShardedRun
 
     def _describe_training(self) -> str:
         if self.fitted.card.updates:
             return super()._describe_training()
-        account, recipe = self.account, shown(self.fitted.members[0].recipe, 80)
-        where = f" on {counted(account.machines, 'worker')}" if account.machines else ""
+        run, recipe = self.sharded_run, shown(self.fitted.members[0].recipe, 80)
+        where = f" on {counted(run.machines, 'worker')}" if run.machines else ""
         lines = [
-            f"Fitted {recipe} in {account.seconds:.1f} s, in {counted(account.rounds, 'round')}"
+            f"Fitted {recipe} in {run.seconds:.1f} s, in {counted(run.rounds, 'round')}"
             f"{where}. In shards there is no search."
         ]
-        if account.held_rows:
-            held = counted(account.held_rows, "row")
-            then = ", then learned from them too" * account.learned_held
+        if run.held_rows:
+            held = counted(run.held_rows, "row")
+            then = ", then learned from them too" * run.learned_held
             lines.append(f"  Held out {held} for the estimate{then}.")
             lines.append("  Copies stay on one side, but reworded ones would flatter the estimate.")
-        return "\n".join([*lines, "", *verdict(self.fitted, tried_to=account.too_few)])
+        return "\n".join([*lines, "", *verdict(self.fitted, tried_to=run.too_few)])
 
     def _training_run(self) -> Any:
         raise SortalError(
@@ -103,14 +103,14 @@ def train(plan: Sharding, reading: Reading, settings: Settings, test: Any = None
         raise plan.error(problem)
     with _job(plan, reading, settings, [recipe or quick_recipe(2)]) as job:
         schema, labelling = job.intake.schema, job.intake.labelling
-        known = labelling.labels, labelling.multi_label
+        known = labelling.labels, labelling.task
         held = None if test is None else load_test(test, reading, schema, *known)
-        fitted, account = trainer.train(job, started)
-    _tell_of_cut(account.cut_terms)
+        fitted, sharded_run = trainer.train(job, started)
+    _tell_of_cut(sharded_run.cut_terms)
     if held is not None:
         warn_if_learned(fitted, held)
     model = ShardedModel(fitted, None, None if held is None else Evaluation.on(fitted, held))
-    model.account = account
+    model.sharded_run = sharded_run
     return model
 
 

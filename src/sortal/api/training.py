@@ -12,14 +12,15 @@ from sortal.api.large import sharding
 from sortal.api.model import Model
 from sortal.api.options import ReadOptions, announce, bytes_in, load_test, reading_from
 from sortal.api.outputs import FileName, Outputs
+from sortal.model.evaluation import Overlap, share_of
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe_names import Spec, recipe_named
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Dataset
 from sortal.tables.loading import load_training
 from sortal.training import trainer
-from sortal.training.overlap import overlap
 from sortal.training.settings import Settings
+from sortal.training.splitting.duplicates import seen_before
 
 
 @checks_keywords
@@ -75,7 +76,7 @@ def train(
         dataset = load_training(data, labels, reading)
         announce(dataset.notices)
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
-        known = dataset.schema, dataset.targets.labels, dataset.targets.multi_label
+        known = dataset.schema, dataset.targets.labels, dataset.targets.task
         held = None if test is None else load_test(test, reading, *known)
         fitted, run = trainer.train(dataset, settings)
         scores = None if held is None else _score_test(fitted, dataset, held)
@@ -85,5 +86,6 @@ def train(
 def _score_test(fitted: FittedModel, training: Dataset, test: Dataset) -> Evaluation:
     scores = Evaluation.on(fitted, test)
     assert scores.outcomes is not None
-    right = scores.outcomes.right
-    return replace(scores, overlap=overlap(training.inputs.texts, test.inputs.texts, right))
+    right, seen = scores.outcomes.right, seen_before(training.inputs.texts, test.inputs.texts)
+    overlap = Overlap(int(seen.sum()), share_of(right[seen]), share_of(right[~seen]))
+    return replace(scores, overlap=overlap)

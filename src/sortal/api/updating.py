@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any, Unpack
@@ -86,11 +86,11 @@ def next_model(
         _refuse_unchecked_rows(old, dataset)
         held = None if holdout is None else _holdout(old, known, holdout, options)
         corrections = len(dataset) == 1 if corrections is None else corrections
-        start = replace(old, promise=None, lexicon=None) if drop_promise else old
+        start = old.with_promise(None) if drop_promise else old
         with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
             new = updated(start, dataset, corrections=corrections, seed=seed)
         if held is not None:
-            from sortal.training.updates.holdout import measured_again
+            from sortal.training.measuring import measured_again
 
             new = measured_again(new, held, dataset, seed)
             _refuse_lost_promise(old, new)
@@ -205,7 +205,7 @@ def _lookalikes(old: tuple[Label, ...], new: tuple[Label, ...]) -> list[str]:
 
 
 def _result(old: FittedModel, new: FittedModel, missed: int | None, held: int) -> Update:
-    from sortal.report.update_text import describe_update, new_features
+    from sortal.report.model_text import describe_update, new_features
 
     return Update(
         new.card.rows - old.card.rows,

@@ -59,6 +59,6 @@ def _next_step(found: sortal.Audit, output: Path | None) -> str:
     schema, name = found.dataset.schema, shlex.quote(str(output))
     line = f"sortal train {name} {wording.flags('--text', schema.text)}"
     line += f" {wording.flags('--label', schema.label)}"
-    if found.dataset.targets.multi_label and len(schema.label) == 1:
+    if not found.dataset.targets.task.exclusive and len(schema.label) == 1:
         line += f" {wording.flags('--label-separator', [schema.label_separator or '|'])}"
     return shown(f"Wrote {name}, worst first. Correct its labels, then: {line}", 2000)

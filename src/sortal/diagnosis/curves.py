@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
 from sortal.metrics import Tally, ratio
 from sortal.model.decisions import highest
-from sortal.model.evaluation import claims_kept
+from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Recipe
 from sortal.runtime.arrays import Array, Ids
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import parallel_map
 from sortal.training.comparing.paired import paired_p
 from sortal.training.estimate import effective_rows, wilson
-from sortal.training.folds import Fold, stratified
+from sortal.training.held_out import HeldOutPredictions
 from sortal.training.promise import fit_promise
 from sortal.training.run import Run
+from sortal.training.splitting.folds import Fold, stratified
 
 _Z = 1.96
 _BINS = 10
@@ -65,10 +65,9 @@ class LearningCurve:
         return self.scores[-1] - self.scores[-2]
 
 
-def calibration(outcomes: Outcomes, units: Ids) -> tuple[Bin, ...]:
+def calibration(held: HeldOutPredictions) -> tuple[Bin, ...]:
     """Least sure first. Rows of one unit, such as copies, do not narrow an interval."""
-    confidence, weights = outcomes.confidence, outcomes.weights
-    right = claims_kept(outcomes.truth, outcomes.chosen)
+    confidence, weights, right, units = held.confidence, held.weights, held.right, held.units
     bin_of = np.clip(np.ceil(confidence * _BINS), 1, _BINS)
     bins = []
     for number in np.unique(bin_of[weights > 0]):
@@ -80,31 +79,26 @@ def calibration(outcomes: Outcomes, units: Ids) -> tuple[Bin, ...]:
     return tuple(bins)
 
 
-def acceptance(outcomes: Outcomes) -> tuple[Cut, ...]:
+def acceptance(held: HeldOutPredictions) -> tuple[Cut, ...]:
     """Strictest first. No cut falls between rows of equal confidence, such as copies."""
-    weights = outcomes.weights
-    order = np.argsort(-outcomes.confidence, kind="stable")
+    weights = held.weights
+    order = np.argsort(-held.confidence, kind="stable")
     order = order[weights[order] > 0]
-    confidence, taken = outcomes.confidence[order], weights[order].cumsum()
-    kept, shares = (weights * outcomes.right)[order].cumsum(), taken / taken[-1]
+    confidence, taken = held.confidence[order], weights[order].cumsum()
+    kept, shares = (weights * held.right)[order].cumsum(), taken / taken[-1]
     ends = np.flatnonzero(np.append(confidence[1:] < confidence[:-1], True))
     ends = np.unique(ends[np.searchsorted(shares[ends], np.arange(1, _STEPS + 1) / _STEPS)])
     columns = confidence[ends], shares[ends], kept[ends] / taken[ends]
     return tuple(map(Cut, *(column.tolist() for column in columns)))
 
 
-def safe_cut(outcomes: Outcomes, duplicates: Ids, precision: float) -> Cut | None:
-    """By training's own test for a threshold. The best cut in hindsight would promise too much."""
-    confidence, right, groups = outcomes.confidence, outcomes.right, outcomes.dataset.groups
-    on_topic = np.zeros(len(right), np.float32)
-    groups = None if groups is None else groups[outcomes.rows]
-    seed = outcomes.run.examples.seed if outcomes.run else 0
-    least = fit_promise(precision, confidence, right, on_topic, duplicates, groups, seed).threshold
-    if least is None:
+def safe_cut(held: HeldOutPredictions, precision: float) -> Cut | None:
+    """Uses training's test for a threshold: the best cut in hindsight would promise too much."""
+    if (least := fit_promise(precision, held).threshold) is None:
         return None
-    weights = outcomes.weights
-    taken = weights * (confidence >= least)
-    return Cut(least, float(taken.sum() / weights.sum()), float(ratio(taken @ right, taken.sum())))
+    taken = held.weights * (held.confidence >= least)
+    share, right = taken.sum() / held.weights.sum(), ratio(taken @ held.right, taken.sum())
+    return Cut(least, float(share), float(right))
 
 
 def learning_curve(run: Run, metric: str) -> LearningCurve | None:
@@ -154,8 +148,39 @@ def _growing(examples: Examples, fold: Fold, units: Ids) -> list[Fold]:
 
 def _predictions(recipe: Recipe, train: Examples, held: Examples) -> Array:
     scores = recipe.fit(train).scores(held.rows)
-    if not train.targets.multi_label:
+    if train.targets.task.exclusive:
         return highest(scores)
     # As many labels a row as the training rows have: a cut-off that needs no held-out label.
     given: Array = scores > np.quantile(scores, 1 - train.targets.values.mean())
     return given
+
+
+@dataclass(frozen=True)
+class RecipeScore:
+    recipe: str
+    score: float
+    kept: bool
+
+
+@dataclass(frozen=True)
+class RecipeScores:
+    """By the model's metric, all on the same held-out rows."""
+
+    rows: int
+    model: float
+    recipes: tuple[RecipeScore, ...]  # best first
+
+
+def recipe_scores(model: FittedModel, run: Run) -> RecipeScores | None:
+    """None if there was no choice to make."""
+    if run.held_out is None or (choice := run.choice) is None:
+        return None
+    kept = {member.recipe.name for member in model.members}  # by name, which pruning keeps
+    with listening(None):
+        alone = [replace(choice, held=choice.held.of_member(at)) for at in range(len(run.tried))]
+        scores = [
+            RecipeScore(str(recipe), own.predictions().score(choice.metric), recipe.name in kept)
+            for recipe, own in zip(run.tried, alone, strict=True)
+        ]
+    whole = run.held_out.take(np.isin(run.held_out.rows, choice.held.rows)).score(choice.metric)
+    return RecipeScores(len(choice.held), whole, tuple(sorted(scores, key=lambda own: -own.score)))

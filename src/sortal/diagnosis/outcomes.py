@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
 from sortal.features.corpus import Corpus
 from sortal.metrics import correct
-from sortal.model.decisions import least_sure
+from sortal.model.decisions import Predictions
 from sortal.model.evaluation import widened
-from sortal.model.fitted import FittedModel, Predictions
+from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Inputs, Label, Targets
-from sortal.training.duplicates import find_duplicates
+from sortal.training.held_out import HeldOut, HeldOutPredictions
 from sortal.training.run import Run
+from sortal.training.splitting.duplicates import find_duplicates
 
 Answer = Label | list[Label]  # a list for multi-label data
 
@@ -35,7 +35,9 @@ class Outcomes:
     @classmethod
     def on_new_rows(cls, model: FittedModel, dataset: Dataset) -> Outcomes:
         logits, evidence = model.scorer.score(dataset.inputs)
-        return cls(model, dataset, np.arange(len(dataset)), logits, model.decide(logits, evidence))
+        return cls(
+            model, dataset, np.arange(len(dataset)), logits, model.rule.decide(logits, evidence)
+        )
 
     @classmethod
     def out_of_fold(cls, model: FittedModel, run: Run) -> Outcomes | None:
@@ -43,8 +45,7 @@ class Outcomes:
             return None
         # The final model has seen these rows, so it is not asked which it would accept.
         accepted = np.ones(len(held.rows), np.bool_)
-        about = least_sure(held.logits, held.predicted) if model.multi_label else held.predicted
-        chosen = Predictions(held.predicted, held.confidence, accepted, about)
+        chosen = Predictions(held.predicted, held.confidence, accepted)
         return cls(model, run.dataset, held.rows, held.logits, chosen, run)
 
     @cached_property
@@ -80,6 +81,15 @@ class Outcomes:
             return self.run.split.duplicates[self.rows]
         return find_duplicates(corpus or Corpus(self.dataset.inputs))
 
+    @cached_property
+    def held_out(self) -> HeldOutPredictions:
+        if self.run and (split := self.run.split):
+            seed = self.run.examples.seed
+            rows = HeldOut.of(self.dataset, split.duplicates, self.rows, split.kind, seed)
+        else:
+            rows = HeldOut.of(self.dataset, self.duplicates())
+        return rows.with_predictions(self.logits, self.predicted, self.confidence)
+
     def surest_first(self, among: Bools) -> Offsets:
         places = np.flatnonzero(among)
         return places[np.argsort(-self.confidence[places], kind="stable")]
@@ -87,15 +97,4 @@ class Outcomes:
     def answers_at(self, place: int) -> list[Answer]:
         """What the data says of a row, and what the model says."""
         both = np.stack([self.truth.values[place], self.predicted[place]])
-        return answers(Targets(self.truth.labels, both))
-
-
-def answers(targets: Targets) -> list[Answer]:
-    if not targets.multi_label:
-        return [targets.labels[value] for value in targets.values.tolist()]
-    return [list(compress(targets.labels, marks)) for marks in targets.values.tolist()]
-
-
-def having(values: Array, numbers: Array | list[int]) -> Bools:
-    """Which rows of `Targets.values`, or of predictions, have any of the labels so numbered."""
-    return np.any(values[:, numbers], axis=1) if values.ndim == 2 else np.isin(values, numbers)
+        return self.truth.with_values(both).answers()

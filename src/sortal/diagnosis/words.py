@@ -10,7 +10,7 @@ import numpy as np
 from sortal.runtime.arrays import Array, Doubles, Floats, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel
 from sortal.tables.texts import Texts
-from sortal.text.characters import fold_hard_rows
+from sortal.text.characters import normalise_unicode
 from sortal.text.index import Index
 from sortal.text.places import character_spans, place_tokens
 from sortal.text.preparation import Preparation
@@ -75,7 +75,7 @@ def read_words(texts: Texts, preparation: Preparation) -> tuple[Tokens, Words]:
 def as_written(texts: Texts, tokens: Tokens, start: int, length: int) -> str:
     """`start` is a place in `tokens.ids`. The run lies in one text, and comes back on one line."""
     row = int(np.searchsorted(tokens.offsets, start, side="right")) - 1
-    found, first = scan(fold_hard_rows(texts.slice(row, row + 1))), start - tokens.offsets[row]
+    found, first = scan(normalise_unicode(texts.slice(row, row + 1))), start - tokens.offsets[row]
     written = found.texts.data[found.starts[first] : found.ends[first + length - 1]]
     return " ".join(written.tobytes().decode(errors="replace").split())
 

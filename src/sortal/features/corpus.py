@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from sortal.runtime.arrays import Offsets
-from sortal.runtime.memo import Memo
+from sortal.runtime.threads import Memo
 from sortal.tables.dataset import Inputs
 from sortal.text.character_ngrams import count_in_texts
 from sortal.text.index import Index

@@ -12,7 +12,6 @@ from sortal.features.corpus import Corpus, Ngrams, Rows, Unit
 from sortal.features.extras import Categories, Numbers, fit_extras
 from sortal.features.matrix import Matrix
 from sortal.features.pretrained.block import DenseBlock, Embedding, Pretrained, read_rows
-from sortal.features.pretrained.raw_text import RawText
 from sortal.features.projection import Projection
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.features.weighting import CURVES, TermFrequency, Weighting
@@ -37,7 +36,7 @@ class Features:
     top_k: int = 0  # the commonest terms of each unit; 0 is all
     preparation: Preparation = field(default_factory=Preparation)
     svd: int = 0  # components that replace the terms, at most the data's rank; 0 keeps the terms
-    raw: bool = False  # the text itself replaces the terms, which only serve to describe labels
+    raw: bool = False  # a transformer reads the text, and the terms only describe the labels
     embedding: Embedding = ""  # dense columns, after the terms
     int8: bool = True  # run an encoder on 8-bit weights, where that changes its vectors little
     source: Pretrained | None = None  # of the embedding; not a setting, since training opens it
@@ -85,8 +84,7 @@ class Features:
             )
             blocks.append(TermBlock(ngrams, Weighting(self.tf, self.idf, self.l2), vocabulary))
         extras = rows.memo.get(fit_extras, lambda: fit_extras(rows))
-        raw = RawText(self.preparation) if self.raw else None
-        return Featurizer(tuple(blocks), extras, raw=raw, dense=self._fit_dense(rows))
+        return Featurizer(tuple(blocks), extras, dense=self._fit_dense(rows))
 
     def _fit_dense(self, rows: Rows) -> DenseBlock | None:
         if not self.embedding:
@@ -127,13 +125,11 @@ class Featurizer:
     blocks: tuple[TermBlock, ...]
     extras: tuple[Categories | Numbers, ...] = ()
     projection: Projection | None = None  # its columns stand in place of the blocks'
-    raw: RawText | None = None  # so do these
     dense: DenseBlock | None = None  # its columns come between the text's and the extras'
 
     @property
     def width(self) -> int:
-        instead = self.projection if self.raw is None else self.raw
-        text = self.blocks if instead is None else (instead,)
+        text = self.blocks if self.projection is None else (self.projection,)
         return sum(map(len, (*text, *self._after_text)))
 
     @property
@@ -146,9 +142,7 @@ class Featurizer:
 
     def transform(self, rows: Rows) -> Matrix:
         def compute() -> Matrix:
-            if self.raw is not None:
-                text = [self.raw.transform(rows)]
-            elif self.projection is None:
+            if self.projection is None:
                 text = [block.transform(rows) for block in self.blocks]
             else:
                 text = [Matrix.from_dense(self.projection.project(self.terms(rows)))]
@@ -159,8 +153,6 @@ class Featurizer:
 
     def knows(self, rows: Rows) -> Bools:
         """Whether each text has a known term."""
-        if self.raw is not None:
-            return np.diff(self.raw.transform(rows).offsets) > 0
         each = [np.diff(block.transform(rows).offsets) > 0 for block in self.blocks]
         known: Bools = np.any(each if self.dense is None else [*each, self.dense.knows(rows)], 0)
         return known
@@ -182,7 +174,7 @@ class Featurizer:
     @property
     def foldable(self) -> bool:
         """Whether a linear score on these features is a sum over a text's tokens and n-grams."""
-        plain = self.projection is None and self.dense is None and self.raw is None
+        plain = self.projection is None and self.dense is None
         return plain and all(
             block.ngrams.unit != "chars" and not block.ngrams.preparation.lemmas
             for block in self.blocks

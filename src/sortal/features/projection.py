@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from sortal.errors import SortalError, require
 from sortal.features.matrix import Matrix
-from sortal.runtime.arrays import Array, Floats, Ids, Offsets
-from sortal.runtime.blas import blas_threads
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets, chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.progress import report
-from sortal.runtime.threads import checkpoint, parallel_map, thread_count
+from sortal.runtime.threads import blas_threads, checkpoint, parallel_map, thread_count
 
 _MOST_CELLS = 1 << 28  # of the components, or of the training rows in their terms
 _ALWAYS_EXACT, _LARGEST_EXACT = 1000, 12_000  # sides of the Gram matrix

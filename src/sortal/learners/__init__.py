@@ -1,8 +1,7 @@
 """Matrix and targets to a fitted head. A new learner is one file and one line here."""
 
 from sortal.learners.base import Head, Learner, LinearHead
-from sortal.learners.finetune.head import TransformerHead
-from sortal.learners.finetune.learner import Finetune
+from sortal.learners.finetune.settings import Finetune
 from sortal.learners.gaussian import Gaussian, GaussianHead
 from sortal.learners.logistic import Logistic
 from sortal.learners.mlp.learner import Mlp
@@ -26,11 +25,10 @@ _ALL: tuple[type[Learner], ...] = (
 )
 LEARNERS = {learner.name: learner for learner in _ALL}
 # Finetune reads the text itself, so it is not among those that go with any features.
-EVERY_LEARNER: dict[str, type[Learner]] = {**LEARNERS, Finetune.name: Finetune}
+EVERY_LEARNER: dict[str, type[Learner | Finetune]] = {**LEARNERS, Finetune.name: Finetune}
 HEADS: tuple[type[Head], ...] = (
     LinearHead,
     CountsHead,
     GaussianHead,
     MlpHead,
-    TransformerHead,
 )

@@ -13,11 +13,6 @@ from sortal.runtime.arrays import Array, Bools, Floats, Ids
 from sortal.tables.dataset import Targets
 
 
-def output_count(labels: int, multi_label: bool) -> int:
-    """Two exclusive labels need one score: how far the second is ahead. Else a score a label."""
-    return 1 if labels == 2 and not multi_label else labels
-
-
 def balancing_weights(support: Array) -> Floats:
     """Label weights under which every label counts the same; 0 for one with no support."""
     rarity: Array = support[support > 0].mean() / np.where(support > 0, support, np.inf)
@@ -39,16 +34,21 @@ class Problem:
 
     @property
     def outputs(self) -> int:
-        return output_count(len(self.targets.labels), self.targets.multi_label)
+        return self.targets.outputs
+
+    @property
+    def exclusive(self) -> bool:
+        return self.targets.task.exclusive
+
+    @property
+    def softmax(self) -> bool:
+        """Whether the outputs compete. If not, each is a yes or no of its own."""
+        return self.exclusive and self.outputs > 1
 
     def positives(self, start: int = 0, stop: int | None = None) -> Bools:
         """Rows by outputs: whether the score should be high."""
-        values = self.targets.values
-        if self.targets.multi_label:
-            return values[:, start:stop].astype(np.bool_)
-        labels = np.arange(len(self.targets.labels))[-self.outputs :]
-        matches: Bools = values[:, None] == labels[start:stop].astype(np.int32)
-        return matches
+        numbers = np.arange(len(self.targets.labels))[-self.outputs :]
+        return self.targets.task.indicators(self.targets.values, numbers[start:stop])
 
     def row_weights(self) -> Floats:
         return np.ones(len(self.targets), np.float32) if self.weights is None else self.weights
@@ -58,7 +58,7 @@ class Problem:
         weights = self.row_weights()
         if self.label_weights is None:
             return weights[:, None]
-        if not self.targets.multi_label:
+        if self.exclusive:
             return (weights * self.label_weights[self.targets.values])[:, None]
         factors = np.where(self.positives(start, stop), self.label_weights[start:stop], 1)
         return (weights[:, None] * factors).astype(np.float32)

@@ -10,10 +10,11 @@ import numpy as np
 
 from sortal.errors import SortalError, require
 from sortal.features.matrix import Matrix
-from sortal.learners.base import Problem, output_count
+from sortal.learners.base import Problem
 from sortal.runtime.arrays import Array, Doubles, Floats, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.runtime.progress import report
+from sortal.task import SINGLE_LABEL
 
 # A term that a label never had costs it millions. Past this no probability changes, and the
 # scores stay on a scale that calibration can use.
@@ -34,12 +35,12 @@ class Gaussian:
 
     def fit(self, problem: Problem) -> GaussianHead:
         matrix, targets = problem.matrix, problem.targets
-        classes = len(targets.labels) * (1 + targets.multi_label)
+        classes = len(targets.labels) * (1 if problem.exclusive else 2)
         means, variances = np.zeros((2, matrix.width, classes), np.float32)
         rows = np.zeros(classes, np.float32)
         for number in range(classes):
             report(f"Fitting Gaussian Naive Bayes, class {number + 1} of {classes}")
-            if targets.multi_label:
+            if not problem.exclusive:
                 span = number // 2, number // 2 + 1
                 weights = (problem.costs(*span) * (problem.positives(*span) == number % 2))[:, 0]
             else:
@@ -48,7 +49,7 @@ class Gaussian:
             rows[number] = weights.sum()
         widest = _moments(matrix, np.ones(len(matrix), np.float32))[1].max(initial=0) or 1.0
         variances += np.float32(max(self.smoothing * widest, _LEAST_VARIANCE))
-        return GaussianHead(means, variances, rows, targets.multi_label)
+        return GaussianHead(means, variances, rows, not problem.exclusive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class GaussianHead:
     means: Floats  # features by classes
     variances: Floats
     rows: Floats
-    multi_label: bool
+    one_vs_rest: bool
 
     def scores(self, matrix: Matrix) -> Floats:
         if matrix.width != len(self.means):
@@ -67,7 +68,7 @@ class GaussianHead:
         _add_entries(
             matrix.offsets, matrix.columns, matrix.values, self.means, self.variances, joint
         )
-        if self.multi_label or len(self.rows) == 2:
+        if self.one_vs_rest or len(self.rows) == 2:
             odds = joint[:, 1::2] - joint[:, ::2]
         else:
             odds = joint - joint.max(axis=1, keepdims=True)
@@ -83,7 +84,7 @@ class GaussianHead:
     def check_shape(self, features: int, outputs: int) -> None:
         require(self.rows.ndim == 1)
         classes = len(self.rows)
-        require(outputs == (classes / 2 if self.multi_label else output_count(classes, False)))
+        require(outputs == (classes / 2 if self.one_vs_rest else SINGLE_LABEL.outputs(classes)))
         require(self.means.shape == self.variances.shape == (features, classes))
         require(self.variances.min(initial=1) > 0 and self.rows.min(initial=0) >= 0)
 

@@ -17,7 +17,7 @@ from sortal.errors import SortalError
 from sortal.features.matrix import padded
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.logistic_kernels import Dual, sigmoid_pass, softmax_pass
-from sortal.learners.passes import Span, by_blocks, pieces, row_squares
+from sortal.learners.passes import LabelBlock, by_blocks, pieces, row_squares
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.progress import report
@@ -44,11 +44,11 @@ class Logistic:
             )
 
     def fit(self, problem: Problem) -> LinearHead:
-        if problem.targets.multi_label or problem.outputs == 1:
+        if not problem.softmax:
             return by_blocks(problem, WIDE, self._solve_each)
         return by_blocks(problem, problem.outputs, self._solve_together)
 
-    def _solve_together(self, problem: Problem, span: Span) -> Floats:
+    def _solve_together(self, problem: Problem, span: LabelBlock) -> Floats:
         labels, costs, outputs = problem.targets.values, problem.costs()[:, 0], problem.outputs
         support = problem.targets.support(costs)
         weights = padded((problem.matrix.width + 1) * outputs)
@@ -58,7 +58,7 @@ class Logistic:
             self._ascend(problem, softmax_pass, labels, costs, support.sum(), weights, outputs)
         return table
 
-    def _solve_each(self, problem: Problem, span: Span) -> Floats:
+    def _solve_each(self, problem: Problem, span: LabelBlock) -> Floats:
         """Each output is a yes or no, in a lane of its own."""
         own = slice(span[1] - span[0])
         lanes = 1 if own.stop == 1 else WIDE

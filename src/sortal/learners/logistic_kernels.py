@@ -15,12 +15,14 @@ from sortal.features.matrix import add_product, gather, scatter
 from sortal.learners.passes import prefetch_ahead
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
-from sortal.runtime.lane_math import at_most, exp, log
 from sortal.runtime.lanes import (
     WIDE,
     Lanes,
     above,
+    at_most,
+    exp,
     load,
+    log,
     maximum,
     prefetch,
     spread,

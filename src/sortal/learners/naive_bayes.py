@@ -10,8 +10,9 @@ import numpy as np
 
 from sortal.errors import SortalError, require
 from sortal.features.matrix import Matrix
-from sortal.learners.base import LinearHead, Problem, output_count
+from sortal.learners.base import LinearHead, Problem
 from sortal.runtime.arrays import Floats
+from sortal.task import SINGLE_LABEL
 
 _ABSENT = np.float32(1e-3)  # rows credited to a label that a fold lacks, to keep its score finite
 _CELLS_A_PIECE = 1 << 15  # they stay in the cache
@@ -29,8 +30,8 @@ class Multinomial:
             raise SortalError("Naive Bayes needs an alpha above 0.")
 
     def fit(self, problem: Problem) -> CountsHead:
-        complement, multi_label = self.name == "complement", problem.targets.multi_label
-        return CountsHead(*_count(problem), self.alpha, complement, multi_label)
+        complement = self.name == "complement"
+        return CountsHead(*_count(problem), self.alpha, complement, not problem.exclusive)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class CountsHead:
     rows: Floats
     alpha: float
     complement: bool
-    multi_label: bool
+    one_vs_rest: bool
 
     def scores(self, matrix: Matrix) -> Floats:
         return self.linear().scores(matrix)
@@ -59,8 +60,8 @@ class CountsHead:
     def plus(self, problem: Problem) -> CountsHead:
         """With more rows, on the same features. Any new labels come after the old."""
         counts, rows = _count(problem)
-        old = len(self.rows) - self.multi_label
-        places = [*range(old), *[-1] * self.multi_label]
+        old = len(self.rows) - self.one_vs_rest
+        places = [*range(old), *[-1] * self.one_vs_rest]
         counts[:, places] += self.counts
         rows[places] += self.rows
         return replace(self, counts=counts, rows=rows)
@@ -72,13 +73,14 @@ class CountsHead:
 
     def check_shape(self, features: int, outputs: int) -> None:
         require(self.rows.ndim == 1 and self.counts.shape == (features, len(self.rows)))
-        require(output_count(len(self.rows) - self.multi_label, self.multi_label) == outputs)
+        columns = len(self.rows)
+        require(outputs == (columns - 1 if self.one_vs_rest else SINGLE_LABEL.outputs(columns)))
         require(self.alpha > 0 and self.counts.min(initial=0) >= 0 and self.rows.min() >= 0)
 
     @cached_property
     def _linear(self) -> LinearHead:
         counts, rows = self.counts, np.maximum(self.rows, _ABSENT)
-        if self.multi_label:
+        if self.one_vs_rest:
             weights = log_ratios(counts[:, :-1].copy(), counts[:, -1], self.alpha)
             rest = np.maximum(rows[-1] - rows[:-1], _ABSENT)
             return LinearHead.of(weights, np.log(rows[:-1] / rest) * (not self.complement))
@@ -96,7 +98,7 @@ class CountsHead:
 def _count(problem: Problem) -> tuple[Floats, Floats]:
     """Features by labels, and the rows of each label."""
     targets, matrix = problem.targets, problem.matrix
-    if targets.multi_label:  # the last column is all rows, from which each label's rest follows
+    if not problem.exclusive:  # the last column is all rows, from which each label's rest follows
         weights = problem.row_weights()[:, None]
         shares = np.hstack([problem.positives() * weights, weights])
         return matrix.label_totals(shares), shares.sum(axis=0)

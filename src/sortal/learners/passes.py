@@ -16,7 +16,7 @@ from sortal.runtime.threads import checkpoint, parallel_map
 
 _ENTRIES_A_CALL = 1 << 23  # between chances to answer Ctrl-C
 
-Span = tuple[int, int]  # of outputs
+LabelBlock = tuple[int, int]  # of outputs
 
 
 def pieces(order: Offsets, matrix: Matrix, outputs: int = 1) -> Iterator[Offsets]:
@@ -27,13 +27,15 @@ def pieces(order: Offsets, matrix: Matrix, outputs: int = 1) -> Iterator[Offsets
         yield rows
 
 
-def spans(outputs: int, most: int = WIDE) -> list[Span]:
+def label_blocks(outputs: int, most: int = WIDE) -> list[LabelBlock]:
     return [(start, min(start + most, outputs)) for start in range(0, outputs, most)]
 
 
-def by_blocks(problem: Problem, most: int, fit: Callable[[Problem, Span], Floats]) -> LinearHead:
+def by_blocks(
+    problem: Problem, most: int, fit: Callable[[Problem, LabelBlock], Floats]
+) -> LinearHead:
     """Fits blocks of outputs side by side. `fit` gives features by outputs, with the bias last."""
-    tables = parallel_map(partial(fit, problem), spans(problem.outputs, most))
+    tables = parallel_map(partial(fit, problem), label_blocks(problem.outputs, most))
     table = np.hstack(tables) if len(tables) > 1 else np.ascontiguousarray(tables[0])
     return LinearHead.of(table[:-1], table[-1])
 

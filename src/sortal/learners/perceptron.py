@@ -10,7 +10,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import add_product, gather, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import Span, by_blocks, pieces, prefetch_ahead, row_squares
+from sortal.learners.passes import LabelBlock, by_blocks, pieces, prefetch_ahead, row_squares
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel
 from sortal.runtime.lanes import WIDE, load, store, total, zeros
@@ -51,13 +51,11 @@ class Perceptron:
             )
 
     def fit(self, problem: Problem) -> LinearHead:
-        return by_blocks(
-            problem, 1 if problem.targets.multi_label else problem.outputs, self._solve
-        )
+        return by_blocks(problem, problem.outputs if problem.exclusive else 1, self._solve)
 
-    def _solve(self, problem: Problem, span: Span) -> Floats:
+    def _solve(self, problem: Problem, span: LabelBlock) -> Floats:
         matrix, labels, outputs = problem.matrix, problem.targets.values, span[1] - span[0]
-        if problem.targets.multi_label:
+        if not problem.exclusive:
             labels = labels[:, span[0]].astype(np.int32)
         costs = np.ascontiguousarray(problem.costs(*span)[:, 0])
         size = (matrix.width + 1) * outputs

@@ -13,7 +13,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import gather, padded, scatter
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import Span, by_blocks, pieces, prefetch_ahead
+from sortal.learners.passes import LabelBlock, by_blocks, pieces, prefetch_ahead
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
@@ -65,7 +65,7 @@ class Sgd:
     def fit(self, problem: Problem) -> LinearHead:
         return by_blocks(problem, WIDE, self._solve)
 
-    def _solve(self, problem: Problem, span: Span) -> Floats:
+    def _solve(self, problem: Problem, span: LabelBlock) -> Floats:
         """With the rate at 1 / (alpha × t), the weights are a plain sum of rows divided by t."""
         matrix, lanes = problem.matrix, span[1] - span[0]
         pulls = np.zeros((len(matrix), 1 if lanes == 1 else WIDE), np.float32)

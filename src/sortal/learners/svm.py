@@ -15,7 +15,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import Matrix, gather, padded
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import Span, pieces, prefetch_ahead, spans
+from sortal.learners.passes import LabelBlock, label_blocks, pieces, prefetch_ahead
 from sortal.runtime.arrays import Bools, Floats, Ids, Offsets
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
@@ -68,14 +68,14 @@ def solve(
     """
     weights = np.empty((problem.matrix.width + 1, problem.outputs), np.float32)
 
-    def solve_block(block: Span) -> None:
+    def solve_block(block: LabelBlock) -> None:
         costs = problem.costs(*block) * np.float32(c)
         own = gains(*block) if gains else None
         descent = Descent(problem.matrix, problem.positives(*block), costs, own)
         del own  # the descent has its own copy
         descent.finish(tolerance, problem.seed, weights, block)
 
-    parallel_map(solve_block, spans(problem.outputs))
+    parallel_map(solve_block, label_blocks(problem.outputs))
     return LinearHead.of(weights[:-1], weights[-1])
 
 
@@ -120,7 +120,7 @@ class Descent:
         shortfall = np.maximum(1 - state[:, _SIGN] * scores, 0)
         state[:, _ALPHA] = settled * shortfall / state[:, _SLACK]
 
-    def finish(self, tolerance: float, seed: int, out: Floats, block: Span) -> None:
+    def finish(self, tolerance: float, seed: int, out: Floats, block: LabelBlock) -> None:
         """Runs passes until the gap is small, and writes the weights to the block's columns."""
         (start, stop), random = block, np.random.default_rng(seed)
         for number in range(MOST_PASSES):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from sortal.errors import require
+
+SplitKind = Literal["random", "groups", "newest"]
 
 
 @dataclass(frozen=True)
@@ -17,29 +18,11 @@ class Estimate:
     value: float
     low: float
     high: float
-    split: Literal["random", "groups", "newest"]  # how rows were held out
+    split: SplitKind  # how rows were held out
     rows: int  # that were scored
 
     def check(self) -> None:
         require(0 <= self.low <= self.value <= self.high <= 1)
-
-
-@dataclass(frozen=True)
-class Promise:
-    """Texts at or above `threshold`, and no stranger than `strangeness`, are right this often."""
-
-    precision: float
-    threshold: float | None  # None where the precision cannot be kept: nothing is accepted
-    strangeness: float
-    share: float  # of held-out rows that were accepted
-
-    def check(self) -> None:
-        require(0 < self.precision < 1 and 0 <= self.share <= 1)
-
-    def admits(self, confidence: Any, strangeness: Any) -> Any:
-        """For arrays and for single numbers."""
-        threshold = math.inf if self.threshold is None else self.threshold
-        return (confidence >= threshold) & (strangeness <= self.strangeness)
 
 
 @dataclass(frozen=True)
@@ -54,6 +37,7 @@ class Card:
     label_rows: tuple[int, ...] = ()  # for each label; empty where they were not counted
     updates: int = 0  # since training; `rows` includes theirs
     feedback: int = 0  # how far into a log of corrections the updates have got
+    balance: bool = False  # whether it was fitted so that every label counts the same
 
     def check(self) -> None:
         require(0 <= self.baseline <= 1)

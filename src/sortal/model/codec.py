@@ -14,14 +14,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sortal.errors import SortalError, require
-from sortal.learners import EVERY_LEARNER, HEADS
+from sortal.learners import HEADS, LEARNERS
 from sortal.learners.base import Head, Learner
+from sortal.model.finetuning import FinetunedMember
+from sortal.model.recipe import Member
+from sortal.model.saved_types import FIELDS, TYPES
 from sortal.runtime.arrays import Array
 from sortal.tables.texts import Texts
+from sortal.task import MultiLabel, SingleLabel, Task
 
-_CHOICES: dict[Any, tuple[type, ...]] = {Head: HEADS, Learner: tuple(EVERY_LEARNER.values())}
+_CHOICES: dict[Any, tuple[type, ...]] = {
+    Head: HEADS,
+    Learner: tuple(LEARNERS.values()),
+    Member: (Member, FinetunedMember),
+    Task: (SingleLabel, MultiLabel),
+}
+_TAGS = {kind: tag for tag, kind in TYPES.items()}
 _WHOLE_NUMBERS = ("uint8", "int8", "uint16", "int16", "int32", "int64")
 _PLAIN = (str, bool, int, float)
+
+
+class UnknownPartError(SortalError):
+    """The description names a type or a field that this version does not have."""
 
 
 class Encoder:
@@ -48,8 +62,9 @@ class Encoder:
         if isinstance(value, Texts):
             data = value.data[value.offsets[0] : value.offsets[-1]]
             return {"data": self.encode(data), "sizes": self.encode(np.diff(value.offsets))}
-        fields = {f.name: self.encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return {"type": type(value).__name__, **fields}
+        tag = _TAGS[type(value)]
+        fields = {key: self.encode(getattr(value, name)) for key, name in saved_fields(tag).items()}
+        return {"type": tag, **fields}
 
     def _encode_array(self, array: Array) -> dict[str, Any]:
         stored, low = array, 0
@@ -69,7 +84,7 @@ class Decoder:
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._arrays = arrays
-        self._done: dict[tuple[type, str], Any] = {}
+        self._done: dict[tuple[str, str], Any] = {}
 
     def decode(self, hint: Any, data: Any) -> Any:
         origin, args = typing.get_origin(hint), typing.get_args(hint)
@@ -97,14 +112,18 @@ class Decoder:
             return data
         if "array" in data:
             return self.decode(choices[0], data)
-        named = [choice for choice in choices if getattr(choice, "__name__", 0) == data["type"]]
-        require(named, f"it has an unknown part, {data['type']!r:.40}")
+        tag = data["type"]
+        if tag not in TYPES:
+            raise UnknownPartError(f"{tag!r:.40}")
+        require(TYPES[tag] in choices, f"a {tag} does not belong there")
         # Parts that were one object are one again, which lets a scorer merge them.
-        key = named[0], repr(data)
+        key = tag, repr(data)
         if key not in self._done:
-            hints = field_hints(named[0])
-            require(data.keys() == {"type", *hints})
-            value = named[0](**{name: self.decode(hints[name], data[name]) for name in hints})
+            names, hints = saved_fields(tag), field_hints(TYPES[tag])
+            for unknown in data.keys() - {"type", *names}:
+                raise UnknownPartError(f"{unknown!r:.40} in {tag}")
+            given = {names[saved]: data[saved] for saved in names if saved in data}
+            value = TYPES[tag](**{name: self.decode(hints[name], given[name]) for name in given})
             getattr(value, "check", lambda: None)()
             self._done[key] = value
         return self._done[key]
@@ -131,6 +150,13 @@ class Decoder:
         starts = texts.data[texts.offsets[texts.offsets < len(content)]]
         require(np.all(starts & 0xC0 != 0x80))  # none inside a character
         return texts
+
+
+@functools.cache
+def saved_fields(tag: str) -> dict[str, str]:
+    """Returns the attribute that each of a saved type's fields is read into."""
+    renamed = FIELDS.get(tag, {})
+    return {renamed.get(f.name, f.name): f.name for f in dataclasses.fields(TYPES[tag])}
 
 
 @functools.cache

@@ -1,82 +1,76 @@
-"""Logits to probabilities, and to the labels that a model stands by."""
+"""The decision rule, which turns a model's logits into `predicted` and `accepted`."""
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
+from sortal.errors import require
+from sortal.model.linear_kernel import KNOWN, NOVELTY
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
-from sortal.runtime.kernels import kernel
-from sortal.runtime.lane_math import exp
-from sortal.runtime.lanes import WIDE, load, spread, total, zeros
+from sortal.tables.dataset import Label
+from sortal.task import SINGLE_LABEL, Task
 
 
-def label_logits(logits: Array, multi_label: bool) -> Array:
-    """A column for each label: the one output of two exclusive labels becomes two."""
-    if multi_label or logits.shape[-1] > 1:
-        return logits
-    return np.concatenate([np.zeros_like(logits), logits], axis=-1)
+@dataclass(frozen=True)
+class Promise:
+    """Texts at or above `threshold`, and no more novel than `max_novelty`, have this precision."""
+
+    precision: float
+    threshold: float | None = None  # None where the precision cannot be kept: nothing is accepted
+    max_novelty: float = 1.0
+    share: float = 0.0  # of held-out rows that were accepted
+
+    def check(self) -> None:
+        require(0 < self.precision < 1 and 0 <= self.share <= 1)
+
+    def admits(self, confidence: Any, novelty: Any) -> Any:
+        """Takes arrays or single numbers."""
+        threshold = math.inf if self.threshold is None else self.threshold
+        return (confidence >= threshold) & (novelty <= self.max_novelty)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    values: Array  # stored as the task stores answers
+    confidence: Doubles
+    accepted: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionRule:
+    task: Task
+    shifts: Floats  # added to each label's logit when choosing, but not to its confidence
+    promise: Promise | None = None
+
+    def decide(self, logits: Floats, evidence: Floats) -> Predictions:
+        """`evidence` is what the scorer learned of each text beside its logits."""
+        values, confidence = self.task.choose(logits, self.shifts)
+        accepted = evidence[:, KNOWN] > 0
+        if self.promise is not None:
+            accepted &= self.promise.admits(confidence, evidence[:, NOVELTY])
+        return Predictions(values, confidence, accepted)
+
+    def decide_one(
+        self, logits: Floats, evidence: Floats, labels: tuple[Label, ...]
+    ) -> tuple[Any, float, bool]:
+        """Does what `decide` does for a single row, and returns plain values."""
+        predicted, confidence = self.task.choose_one(logits, self.shifts, labels)
+        accepted = evidence.item(KNOWN) > 0
+        if self.promise is not None:
+            accepted = accepted and self.promise.admits(confidence, evidence.item(NOVELTY))
+        return predicted, confidence, accepted
+
+    def shifted(self, logits: Floats) -> Array:
+        """Returns the scores that the choice compares, rows by labels."""
+        scores: Array = self.task.label_logits(logits) + self.shifts
+        return scores
 
 
 def highest(scores: Floats) -> Ids:
-    """A learner's own choice among exclusive labels, with no calibration."""
-    labels: Ids = label_logits(scores, multi_label=False).argmax(axis=1).astype(np.int32)
+    """Returns a learner's own choice among exclusive labels, with no calibration."""
+    labels: Ids = SINGLE_LABEL.label_logits(scores).argmax(axis=1).astype(np.int32)
     return labels
-
-
-def probabilities(logits: Floats, multi_label: bool) -> Doubles:
-    wide = label_logits(logits, multi_label).astype(np.float64)
-    if multi_label:
-        return np.exp(-np.logaddexp(0, -wide))
-    wide -= wide.max(axis=1, keepdims=True)
-    shares: Doubles = np.exp(wide, out=wide)
-    shares /= shares.sum(axis=1, keepdims=True)
-    return shares
-
-
-def decide(logits: Floats, shifts: Floats, multi_label: bool) -> tuple[Array, Doubles]:
-    """Predictions, shaped as `Targets.values`, and their confidences.
-
-    `shifts` favours some labels in the choice; a confidence stays the unshifted probability.
-    """
-    if multi_label:
-        chosen = logits + shifts > 0
-        doubt = _for_choice(logits, chosen).min(axis=1, keepdims=True)
-        return chosen, probabilities(doubt, multi_label)[:, 0]
-    predicted, confidence = np.empty(len(logits), np.int32), np.empty(len(logits))
-    choose(logits, shifts, predicted, confidence)
-    return predicted, confidence
-
-
-def least_sure(logits: Floats, chosen: Bools) -> Ids:
-    """For each multi-label row, the label whose yes or no is least likely to be right."""
-    labels: Ids = _for_choice(logits, chosen).argmin(axis=1).astype(np.int32)
-    return labels
-
-
-def _for_choice(logits: Floats, chosen: Bools) -> Floats:
-    return np.where(chosen, logits, -logits)
-
-
-@kernel
-def choose(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) -> None:
-    outputs = logits.shape[1]
-    for row in range(len(logits)):
-        if outputs == 1:
-            second = logits[row, 0] + shifts[1] > shifts[0]
-            predicted[row] = second
-            confidence[row] = 1 / (1 + np.exp(logits[row, 0] * (-1.0 if second else 1.0)))
-            continue
-        best, lead = 0, logits[row, 0] + shifts[0]
-        for label in range(1, outputs):
-            if logits[row, label] + shifts[label] > lead:
-                best, lead = label, logits[row, label] + shifts[label]
-        sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
-        for label in range(0, in_lanes, WIDE):
-            sums = sums + exp(
-                load(logits, row * outputs + label, sums) - spread(logits[row, best], sums)
-            )
-        whole = np.float64(total(sums))
-        for label in range(in_lanes, outputs):
-            whole += np.exp(logits[row, label] - logits[row, best])
-        predicted[row] = best
-        confidence[row] = 1 / whole

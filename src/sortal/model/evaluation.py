@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from sortal.metrics import (
     Confusion,
     LabelScores,
@@ -17,8 +15,9 @@ from sortal.metrics import (
     correct,
     label_scores,
 )
-from sortal.model.fitted import FittedModel, Predictions
-from sortal.runtime.arrays import Array, Bools
+from sortal.model.decisions import Predictions
+from sortal.model.fitted import FittedModel
+from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Label, Targets
 
 
@@ -54,32 +53,22 @@ class Scores(Metrics):
         """The model's labels are the first of `truth`'s."""
         predicted, accepted = widened(predictions, truth), predictions.accepted
         tally, right = Tally.of(truth, predicted), correct(truth, predicted)
-        kept = claims_kept(truth, predictions)
         return cls(
             **tally.scores(),
             rows=len(truth),
-            calibration_error=calibration_error(predictions.confidence, kept),
+            calibration_error=calibration_error(predictions.confidence, right),
             accepted=Accepted(float(accepted.mean()), share_of(right[accepted])),
             promised_precision=model.promise.precision if model.promise else None,
             per_label=label_scores(tally, truth.labels),
             confusion=confusions(truth, predicted),
             unknown_labels=truth.labels[len(model.labels) :],
-            multi_label=truth.multi_label,
+            multi_label=not truth.task.exclusive,
         )
 
 
 def widened(predictions: Predictions, truth: Targets) -> Array:
-    """The predicted values, with a column too for each label that only the data has."""
-    values = predictions.values
-    if not truth.multi_label:
-        return values
-    return np.pad(values, ((0, 0), (0, len(truth.labels) - values.shape[1])))
-
-
-def claims_kept(truth: Targets, predictions: Predictions) -> Bools:
-    """A multi-label row's confidence is that of its least sure yes or no, not of the whole row."""
-    same: Bools = truth.values == widened(predictions, truth)
-    return same[np.arange(len(truth)), predictions.about] if truth.multi_label else same
+    """Returns the predicted values among `truth`'s labels, some of which the model may lack."""
+    return truth.task.widened(predictions.values, len(truth.labels))
 
 
 def share_of(flags: Array) -> float | None:

@@ -12,12 +12,11 @@ import numpy as np
 import safetensors.numpy
 
 from sortal.errors import SortalError, require
-from sortal.model.codec import Decoder, Encoder, check_labels
+from sortal.model.codec import Decoder, Encoder, UnknownPartError, check_labels
 from sortal.model.fitted import FittedModel
+from sortal.model.saved_types import FORMAT, MIGRATIONS
 from sortal.runtime.arrays import Array
 from sortal.tables.atomic import PathLike, atomic_path, check_output
-
-FORMAT = 1
 
 
 def save(model: FittedModel, path: PathLike) -> None:
@@ -99,9 +98,17 @@ def _unpack(content: bytes, metadata: dict[str, str], name: str) -> FittedModel:
             "Upgrade sortal to use it."
         )
     arrays = safetensors.numpy.load(content)
-    require(version == FORMAT, f"there is no format {version}")
+    require(version == FORMAT or version in MIGRATIONS, f"there is no format {version}")
     require(_checksum(metadata["model"], arrays) == metadata["sha256"], "its checksum is wrong")
-    model: FittedModel = Decoder(arrays).decode(FittedModel, json.loads(metadata["model"]))
+    description = json.loads(metadata["model"])
+    for older in range(version, FORMAT):
+        MIGRATIONS[older](description)
+    try:
+        model: FittedModel = Decoder(arrays).decode(FittedModel, description)
+    except UnknownPartError as part:  # the checksum is right, so it was written that way
+        raise _RefusalError(
+            f"{name} has a part that this sortal does not know, {part}. Upgrade sortal to use it."
+        ) from None
     return model
 
 

@@ -1,8 +1,8 @@
-"""A whole model: members, blend weights, calibration and thresholds."""
+"""A whole model: members, blend weights, calibration and the decision rule."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,26 +11,17 @@ import numpy as np
 from sortal.errors import require
 from sortal.features.pretrained.block import Pretrained
 from sortal.features.vocabulary import Vocabulary
-from sortal.learners.base import output_count
-from sortal.model.card import Card, Promise
-from sortal.model.decisions import decide, least_sure, probabilities
-from sortal.model.linear_kernel import KNOWN, STRANGENESS
-from sortal.model.one_text import OneTextScorer, choose_one, choose_several
+from sortal.model.card import Card
+from sortal.model.decisions import DecisionRule, Predictions, Promise
+from sortal.model.one_text import OneTextScorer
 from sortal.model.recipe import Member
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
 from sortal.tables.texts import Texts
+from sortal.task import Task
 
 _CELLS_A_BATCH = 1 << 22  # of logits, so that many rows by many labels fit in memory
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    values: Array  # as `Targets.values`
-    confidence: Doubles
-    accepted: Bools
-    about: Ids  # the label whose yes or no the confidence is of
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +29,25 @@ class FittedModel:
     """Its logits are `bias` plus each member's scores times its weight in `blend`."""
 
     labels: tuple[Label, ...]
-    multi_label: bool
     members: tuple[Member, ...]
     blend: Floats
     bias: Floats
-    shifts: Floats  # added to each label's logit when choosing
+    rule: DecisionRule
     schema: Schema
     card: Card
-    promise: Promise | None = None
     lexicon: Vocabulary | None = None  # the training words, where a promise needs them
+
+    @property
+    def task(self) -> Task:
+        return self.rule.task
+
+    @property
+    def promise(self) -> Promise | None:
+        return self.rule.promise
+
+    def with_promise(self, promise: Promise | None) -> FittedModel:
+        lexicon = self.lexicon if promise else None
+        return replace(self, rule=replace(self.rule, promise=promise), lexicon=lexicon)
 
     @cached_property
     def scorer(self) -> OneTextScorer:
@@ -59,49 +60,25 @@ class FittedModel:
         return list(dict.fromkeys(block.source for block in blocks if block is not None))
 
     def probabilities(self, inputs: Inputs) -> Doubles:
-        return probabilities(self.scorer.score(inputs)[0], self.multi_label)
+        return self.task.probabilities(self.scorer.score(inputs)[0])
 
     def predict(self, inputs: Inputs) -> Predictions:
         step = min(_CELLS_A_BATCH // len(self.labels), 1 << 16)
         if len(inputs) <= step:
-            return self.decide(*self.scorer.score(inputs))
+            return self.rule.decide(*self.scorer.score(inputs))
         starts = range(0, len(inputs), step)
         batches = [vars(self.predict(inputs.slice(start, start + step))) for start in starts]
         return Predictions(**{key: np.concatenate([b[key] for b in batches]) for key in batches[0]})
 
-    def decide(self, logits: Floats, evidence: Floats) -> Predictions:
-        values, confidence = decide(logits, self.shifts, self.multi_label)
-        accepted = evidence[:, KNOWN] > 0
-        if self.promise is not None:
-            accepted &= self.promise.admits(confidence, evidence[:, STRANGENESS])
-        about = least_sure(logits, values) if self.multi_label else values
-        return Predictions(values, confidence, accepted, about)
-
     def predict_one(self, text: Any) -> tuple[Any, float, bool] | None:
-        """For a text or a dict. None if this model or this value needs the batch's wrapping."""
+        """Takes a text or a dict. Returns None where only `predict` can do the work."""
         if (scored := self.scorer.score_one(text)) is None:
             return None
-        logits, evidence = scored
-        predicted: Any
-        if self.multi_label:
-            chosen = np.empty(len(self.labels), np.int32)
-            count, sure = choose_several(logits, self.shifts, chosen)
-            predicted = [self.labels[label] for label in chosen[:count].tolist()]
-        else:
-            label, sure = choose_one(logits, self.shifts)
-            predicted = self.labels[label]
-        accepted = evidence.item(KNOWN) > 0
-        if self.promise is not None:
-            accepted = accepted and self.promise.admits(sure, evidence.item(STRANGENESS))
-        return predicted, sure, accepted
+        return self.rule.decide_one(scored[0], scored[1], self.labels)
 
-    def names(self, values: Ids | Bools) -> list[Any]:
-        """Each row's label or, for a multi-label model, its list of labels."""
-        if not self.multi_label:
-            return self.names_or_none(values)
-        flat = self.names_or_none(np.nonzero(values)[1])
-        ends = values.sum(axis=1).cumsum().tolist()
-        return list(map(flat.__getitem__, map(slice, [0, *ends], ends)))
+    def names(self, values: Array) -> list[Any]:
+        """Returns each row's answer as users see it."""
+        return self.task.names(values, self._label_array)
 
     def names_or_none(self, numbers: Array) -> list[Any]:
         """A label for each number, and None for -1."""
@@ -114,16 +91,16 @@ class FittedModel:
             self.predict(without_extras(Texts.from_strings([""]), self.schema))
 
     def check(self) -> None:
-        outputs = output_count(len(self.labels), self.multi_label)
-        require(len(set(self.labels)) == len(self.labels) >= 2 - self.multi_label)
+        outputs = self.task.outputs(len(self.labels))
+        require(len(set(self.labels)) == len(self.labels) >= 1 + self.task.exclusive)
         require(len(self.members) > 0 and self.blend.shape == (len(self.members),))
-        require(self.bias.shape == (outputs,) and self.shifts.shape == (len(self.labels),))
+        require(self.bias.shape == (outputs,) and self.rule.shifts.shape == (len(self.labels),))
         require(len(self.card.label_rows) in (0, len(self.labels)))
         require((self.promise is None) == (self.lexicon is None))
         require(self.lexicon is None or self.lexicon.lengths.max(initial=1) == 1)
         for member in self.members:
             member.featurizer.check_columns(self.schema)
-            member.head.check_shape(member.featurizer.width, outputs)
+            member.check_shape(outputs)
 
     @cached_property
     def _label_array(self) -> Any:

@@ -22,7 +22,7 @@ BASE, TERMS, LONGEST, CURVE, L2, GRAM_BASE, GRAMS, CHANNEL_FIELDS = range(8)
 # The plan's first row is about all channels.
 OUTPUTS, LONGEST_OF_ALL, WORDS_SPELLED, SHORTEST_GRAM, LONGEST_GRAM = range(5)
 # What is learned of each text beside its scores.
-KNOWN, STRANGENESS = range(2)
+KNOWN, NOVELTY = range(2)
 
 
 @subroutine
@@ -100,11 +100,11 @@ def score_texts(
     gram_slots: Hashes,
     unwanted: Hashes,
     table: Floats,
-    strangeness: Floats,
+    novelty: Floats,
     scores: Floats,
     evidence: Floats,
 ) -> None:
-    """Adds to `scores` and `evidence`. `strangeness` is by word number; below 0 is not counted."""
+    """Adds to `scores` and `evidence`. `novelty` is by word number; below 0 is not counted."""
     outputs = plan[0, OUTPUTS]
     longest, longest_gram = plan[0, LONGEST_OF_ALL], plan[0, LONGEST_GRAM]
     channels, room = len(plan), outputs + WIDE
@@ -186,12 +186,12 @@ def score_texts(
                     for output in range(np.uint64(outputs)):
                         scores[row, output] += sums[np.uint64(channel * room) + output] * shrink
 
-            if len(strangeness):
+            if len(novelty):
                 words, strange = 0, 0.0
                 for entry in range(entries_upto[1]):
                     number: Scalar = np.uint32(numbers[entry])
-                    value: Scalar = strangeness[min(number, len(strangeness) - 1)]
+                    value: Scalar = novelty[min(number, len(novelty) - 1)]
                     words += value >= 0
                     strange += max(value, 0)
-                evidence[row, STRANGENESS] = strange / words if words else 1
+                evidence[row, NOVELTY] = strange / words if words else 1
             row += 1

@@ -13,13 +13,12 @@ from sortal.features.vocabulary import Vocabulary
 from sortal.features.weighting import CURVES, curves
 from sortal.model import linear_kernel as layout
 from sortal.model.linear_kernel import score_texts
-from sortal.runtime.arrays import Array, Floats, Ids
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Array, Floats, Ids, chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import parallel_map, thread_count
 from sortal.tables.texts import Texts
 from sortal.text.character_ngrams import count_in_words
-from sortal.text.characters import character_table, fold_hard_rows
+from sortal.text.characters import character_table, normalise_unicode
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 from sortal.text.ngrams import LONGEST_NGRAM
@@ -74,18 +73,18 @@ class LinearTable:
         for channel, block in enumerate([*of_words, *of_grams], 1):
             self._fill(channel, channels[block], numbers[block.vocabulary])
 
-        strangeness = np.empty(0, np.float32)
+        novelty = np.empty(0, np.float32)
         if lexicon is not None:
-            strangeness = np.ones(numbers[lexicon].max(initial=-1) + 2, np.float32)
-            strangeness[numbers[lexicon]] = _word_strangeness(lexicon)
+            novelty = np.ones(numbers[lexicon].max(initial=-1) + 2, np.float32)
+            novelty[numbers[lexicon]] = _word_novelty(lexicon)
         unwanted = preparation.unwanted
         dropped = np.empty(0, np.uint64) if unwanted is None else unwanted.slots
         slots = self._index.slots, self._gram_index.slots, dropped
-        self.arguments = character_table(), curves(), self._plan, *slots, self._table, strangeness
+        self.arguments = character_table(), curves(), self._plan, *slots, self._table, novelty
 
     def add_scores(self, texts: Texts, scores: Floats, evidence: Floats) -> None:
         def score(bounds: tuple[int, int]) -> None:
-            piece = fold_hard_rows(self.preparation.clean(texts.slice(*bounds)))
+            piece = normalise_unicode(self.preparation.clean(texts.slice(*bounds)))
             rows = slice(*bounds)
             score_texts(piece.data, piece.offsets, *self.arguments, scores[rows], evidence[rows])
 
@@ -140,10 +139,10 @@ class LinearTable:
                 terms[:] = Matrix(counts.offsets, columns * known, values, len(own)) @ own
 
 
-def _word_strangeness(lexicon: Vocabulary) -> Floats:
+def _word_novelty(lexicon: Vocabulary) -> Floats:
     """From 0 for a common word towards the 1 of an unknown one; -1 for ASCII punctuation.
 
-    A text's strangeness is the mean over its distinct words.
+    A text's novelty is the mean over its distinct words.
     """
     values = (1 / (1 + lexicon.frequencies)).astype(np.float32)
     punctuation = is_punctuation(lexicon.units)[lexicon.parts[:, 0]]

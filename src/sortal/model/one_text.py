@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,12 +11,10 @@ import numpy as np
 
 from sortal.features.extras import Numbers
 from sortal.features.vocabulary import Vocabulary
-from sortal.model.decisions import choose
 from sortal.model.linear_kernel import score_texts
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer
-from sortal.runtime.arrays import Array, Floats, Ids, Offsets
-from sortal.runtime.kernels import allocating_kernel, kernel
+from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
@@ -121,23 +118,3 @@ def _cleaned(content: bytes, cleaners: list[Cleaner]) -> bytes:
             cleaner.rewrite(np.frombuffer(content, np.uint8), _bounds(len(content)), out, end)
             content = out[: end.item()].tobytes()
     return content
-
-
-@allocating_kernel
-def choose_one(logits: Floats, shifts: Floats) -> tuple[int, float]:
-    """`choose` for one row, as plain numbers: the label and the confidence."""
-    predicted, confidence = np.empty(1, np.int32), np.empty(1)
-    choose(logits, shifts, predicted, confidence)
-    return predicted[0], confidence[0]
-
-
-@kernel
-def choose_several(logits: Floats, shifts: Floats, chosen: Ids) -> tuple[int, float]:
-    """`decide` for one multi-label row: how many labels `chosen` got, and the confidence."""
-    count, doubt = 0, math.inf
-    for label in range(len(shifts)):
-        yes = logits[0, label] + shifts[label] > 0
-        chosen[count] = label
-        count += yes
-        doubt = min(doubt, logits[0, label] if yes else -logits[0, label])
-    return count, 1 / (1 + math.exp(-doubt))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features, Featurizer
-from sortal.learners.base import Head, Learner, LinearHead, Problem, balancing_weights, output_count
-from sortal.learners.finetune.head import TransformerHead
-from sortal.learners.finetune.learner import Finetune
+from sortal.features.matrix import Matrix
+from sortal.learners.base import Head, Learner, LinearHead, Problem, balancing_weights
+from sortal.learners.gaussian import Gaussian
+from sortal.learners.mlp.learner import Mlp
 from sortal.model import memory
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
@@ -55,10 +57,12 @@ class Examples:
         return np.ones(len(self)) if self.weights is None else self.weights.astype(np.float64)
 
     def problem(self, featurizer: Featurizer) -> Problem:
+        return self.problem_on(featurizer.transform(self.rows))
+
+    def problem_on(self, matrix: Matrix) -> Problem:
         label_weights = None
         if self.balance:
             label_weights = balancing_weights(self.targets.support(self.weights))
-        matrix = featurizer.transform(self.rows)
         return Problem(matrix, self.targets, self.weights, label_weights, self.groups, self.seed)
 
 
@@ -68,33 +72,32 @@ class Recipe:
     learner: Learner
     name: str = field(default="", compare=False)
     keep: int = 0  # prune to this many terms and to 8-bit weights; 0 keeps all
+    # Too costly to cross-validate: training fits it once, and saves the member of that one fold.
+    costly: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        self.check_raw(wanted=False)
         if self.features.svd and self.learner.needs_counts:
             raise UnworkableError(
                 f"{self.learner.name} needs counts, and SVD gives negative values. "
                 "Leave out svd, or use gaussian, logistic or svm."
             )
-        if self.features.raw != isinstance(self.learner, Finetune):
-            raise UnworkableError(
-                "finetune reads the raw text, and no other learner can. "
-                "Use --recipe finetune or, with a cleaner, raw+html:finetune."
-            )
-        features, prepared = self.features, self.features.preparation
-        if features.raw and any(
-            (features.svd, features.embedding, prepared.lemmas, prepared.drop_stop_words)
-        ):
-            raise UnworkableError("raw text takes cleaners, and no other features.")
         if self.features.embedding and self.learner.needs_counts:
             raise UnworkableError(
                 f"{self.learner.name} needs counts, and embeddings have negative values. "
                 "Use gaussian, logistic or svm."
             )
 
-    @property
-    def costly(self) -> bool:
-        """If so, training fits it once, and its member has not seen the run's held-out rows."""
-        return hasattr(self.learner, "fit_until")
+    def check_raw(self, wanted: bool) -> None:
+        if self.features.raw != wanted:
+            raise UnworkableError(
+                "finetune reads the raw text, and no other learner can. "
+                "Use --recipe finetune or, with a cleaner, raw+html:finetune."
+            )
+
+    def check_prunable(self) -> None:
+        if self.features.svd or isinstance(self.learner, Mlp | Gaussian):
+            raise SortalError(f"Only a linear model on terms can be pruned, and {self} is not.")
 
     def __str__(self) -> str:
         return self.name or self.learner.name
@@ -107,7 +110,7 @@ class Recipe:
         """Roughly, at the peak of a fit."""
         targets, components = examples.targets, min(self.features.svd, terms, len(examples))
         hidden = getattr(self.learner, "hidden", ())
-        outputs = output_count(len(targets.labels), targets.multi_label)
+        outputs = targets.outputs
         reduction = memory.table_bytes(terms + len(examples), components)
         return reduction + memory.table_bytes(components or terms, *hidden, outputs)
 
@@ -147,21 +150,26 @@ class Member:
         return self.head.scores(self.featurizer.transform(rows))
 
     def knows(self, rows: Rows) -> Bools:
-        if isinstance(self.head, TransformerHead):
-            return self.head.knows(self.featurizer.transform(rows))
         return self.featurizer.knows(rows)
+
+    def linear(self) -> LinearHead | None:
+        """Returns the head as a linear function of the features, if it is one."""
+        return self.head.linear()
+
+    def check_shape(self, outputs: int) -> None:
+        self.head.check_shape(self.featurizer.width, outputs)
 
     def for_saving(self) -> Member:
         """Without its SVD components, where that makes it smaller."""
         projection, member = self.featurizer.projection, self
-        if projection is not None and (head := self.head.linear()):
+        if projection is not None and (head := self.linear()):
             member = self.on_terms() if len(head.bias) <= len(projection) else self
         return replace(member, head=member.head.for_saving())
 
     def on_terms(self) -> Member:
         """A linear head on SVD components is linear in the terms too. Others stay as they are."""
         projection = self.featurizer.projection
-        if projection is None or (head := self.head.linear()) is None:
+        if projection is None or (head := self.linear()) is None:
             return self
         own, extras = np.split(head.weights * head.steps, [len(projection)])
         terms = np.einsum("tc,co->to", projection.components, own * projection.steps[:, None])
@@ -170,11 +178,9 @@ class Member:
 
     def pruned(self, examples: Examples, keep: int) -> Member:
         """Fitted again on the `keep` terms that move the training rows' scores most."""
-        head, blocks = self.head.linear(), self.featurizer.blocks
-        if head is None or self.recipe.features.svd:
-            raise SortalError(
-                f"Only a linear model on terms can be pruned, and {self.recipe} is not."
-            )
+        self.recipe.check_prunable()
+        head, blocks = self.linear(), self.featurizer.blocks
+        assert head is not None
         matrix = self.featurizer.transform(examples.rows)
         mass = np.bincount(matrix.columns, matrix.values**2, matrix.width)
         weights = head.weights * head.steps

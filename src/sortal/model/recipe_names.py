@@ -13,7 +13,9 @@ from pathlib import Path
 from sortal.errors import SortalError
 from sortal.learners import EVERY_LEARNER, LEARNERS
 from sortal.learners.base import Learner
+from sortal.learners.finetune.settings import Finetune
 from sortal.model.feature_words import WORDS, features_named
+from sortal.model.finetuning import recipe_of
 from sortal.model.recipe import Recipe
 from sortal.model.recipe_settings import unknown, with_settings
 from sortal.model.recipe_toml import read_toml
@@ -103,7 +105,7 @@ def is_textbook(spec: Spec) -> bool:
     return isinstance(spec, str) and bool(_TEXTBOOK.fullmatch(spec.split(",")[0].strip().lower()))
 
 
-def learner_named(word: str) -> Learner:
+def learner_named(word: str) -> Learner | Finetune:
     """A learner with its defaults, or the learner of a named recipe."""
     word = word.strip().lower()
     if word in EVERY_LEARNER:
@@ -133,7 +135,7 @@ def _plain(head: str) -> list[Recipe]:
         return [recipe_named(pipeline.format(components)) for pipeline in _TEXTBOOK_PIPELINES]
     words, colon, learner = name.partition(":")
     if colon:
-        return [Recipe(features_named(words), learner_named(learner), name)]
+        return [recipe_of(features_named(words), learner_named(learner), name)]
     if name in LEARNERS:
         raise SortalError(f"{name} is a learner. A recipe needs features too, as in tfidf:{name}.")
     if "+" in name or name in WORDS:

@@ -13,10 +13,13 @@ from typing import Any, Literal
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
 from sortal.learners.base import Learner
+from sortal.learners.finetune.settings import Finetune
 from sortal.model.codec import field_hints, is_plain
 from sortal.model.recipe import Recipe
 from sortal.tables.wording import quoted
 from sortal.text.preparation import Preparation
+
+AnyLearner = Learner | Finetune
 
 _SMALLEST, _LARGEST = 1e-20, 1e9  # well inside what the kernels' 32 bits hold
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a word in quotes"}
@@ -46,11 +49,11 @@ def feature_values(features: Features) -> dict[str, Any]:
     }
 
 
-def learner_values(learner: Learner) -> dict[str, Any]:
+def learner_values(learner: AnyLearner) -> dict[str, Any]:
     return {name: getattr(learner, name) for name in learner_settings(learner)}
 
 
-def learner_settings(learner: Learner) -> dict[str, Any]:
+def learner_settings(learner: AnyLearner) -> dict[str, Any]:
     kind: Any = type(learner)
     return field_hints(kind)
 
@@ -63,16 +66,16 @@ def features_with(features: Features, values: Mapping[str, Any]) -> Features:
     return replace(features, **own, preparation=replace(features.preparation, **preparing))
 
 
-def learner_with(learner: Learner, values: Mapping[str, Any]) -> Learner:
+def learner_with(learner: AnyLearner, values: Mapping[str, Any]) -> Any:
     own = _checked(f"setting of {learner.name} called", learner_settings(learner), values)
     return replace(learner, **own)  # type: ignore[type-var]
 
 
-def setting_names(learner: Learner) -> list[str]:
+def setting_names(learner: AnyLearner) -> list[str]:
     return [*learner_settings(learner), *FEATURE_SETTINGS]
 
 
-def has_setting(learner: Learner, name: str) -> bool:
+def has_setting(learner: AnyLearner, name: str) -> bool:
     return bool(_places(learner, name))
 
 
@@ -99,7 +102,7 @@ def choices(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
 
 
-def _places(learner: Learner, name: str) -> list[tuple[str, str, Any]]:
+def _places(learner: AnyLearner, name: str) -> list[tuple[str, str, Any]]:
     wanted, _, key = name.strip().lower().replace("-", "_").rpartition(".")
     parts = {"learner": learner_settings(learner), "features": FEATURE_SETTINGS}
     return [

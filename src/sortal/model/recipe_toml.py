@@ -12,6 +12,7 @@ from sortal.errors import SortalError
 from sortal.features.featurizer import Features
 from sortal.learners import EVERY_LEARNER
 from sortal.model import recipe_settings as settings
+from sortal.model.finetuning import recipe_of
 from sortal.model.recipe import Recipe
 from sortal.text.cleaners import CLEANERS
 
@@ -98,7 +99,7 @@ def _recipe(table: Any, name: str) -> Recipe:
         raise settings.unknown("learner", kind, EVERY_LEARNER)
     if not isinstance(name, str):
         raise SortalError("The recipe's name should be in quotes.")
-    return Recipe(
+    return recipe_of(
         settings.features_with(Features(), _table(table.get("features", {}), "features")),
         settings.learner_with(EVERY_LEARNER[kind](), learner),
         name,

@@ -30,7 +30,7 @@ class Scorer:
         plain = Preparation()
         shares: dict[Preparation, list[Share]] = {} if lexicon is None else {plain: []}
         for member, weight in zip(members, blend, strict=True):
-            head = member.head.linear() if member.featurizer.foldable else None
+            head = member.linear() if member.featurizer.foldable else None
             if head is None:
                 self.others.append((member, weight))
             else:

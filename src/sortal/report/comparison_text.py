@@ -21,9 +21,8 @@ def describe_comparison(standings: Standings, heading: str = "") -> str:
 
 
 def _heading(standings: Standings) -> str:
-    split = standings.split
-    way = _KEPT_APART[split.kind].format(
-        folds=counted(len(split.folds), "fold"), held=len(standings.held_rows)
+    way = _KEPT_APART[standings.held.split].format(
+        folds=counted(len(standings.folds), "fold"), held=len(standings.held)
     )
     return (
         f"Tried {counted(len(standings.results), 'recipe')} in {standings.seconds:.1f} s "
@@ -43,7 +42,7 @@ def _results(standings: Standings) -> str:
         "Accuracy": "accuracy",
         "F1": f"{average}_f1",
     }
-    if standings.dataset.targets.multi_label or standings.metric == "micro_f1":
+    if not standings.dataset.targets.task.exclusive or standings.metric == "micro_f1":
         columns["Micro F1"] = "micro_f1"
     columns["Train accuracy"] = "train_accuracy"
     rows = [
@@ -63,7 +62,7 @@ def _verdict(standings: Standings) -> list[str]:
         f"Sorted by {metric}. Always guessing the commonest label scores {standings.baseline:.3f}.",
         f"Precision, recall and F1 are {_average(standings)} averages.",
     ]
-    if standings.dataset.targets.multi_label:
+    if not standings.dataset.targets.task.exclusive:
         lines[-1] += " Accuracy asks for every label of a row."
     if len(results) > 1:
         everyone = all(result.tied_with_best for result in results)

@@ -1,4 +1,4 @@
-"""Explanations and mistakes for a terminal, marked in colour or with plain signs."""
+"""Explanations, mistakes and patterns for a terminal, marked in colour or with plain signs."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from sortal.diagnosis.explain.reasons import (
     Term,
     TextReasons,
 )
+from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.report.layout import one_line, percent, shown, table
 from sortal.tables.wording import counted, printable
 
@@ -119,3 +120,27 @@ def _as_term(part: ColumnPart) -> Term:
 def _answer(value: Any) -> str:
     names = value if isinstance(value, list) else [value]
     return " and ".join(map(shown, names)) or "no label"
+
+
+_SHOWN = 6
+
+
+def describe_patterns(patterns: Sequence[Pattern]) -> str:
+    """Two lines for each of the first few; empty if there are none."""
+    found = [pattern for pattern in patterns if pattern.kind != "cleaner"]
+    lines = ["Where it errs"] if found else []
+    for pattern in found[:_SHOWN]:
+        lines += [f"  {shown(pattern.title, 200)}: {error_rates(pattern)}"]
+        lines += [f"    {shown(pattern.advice, 400)}"]
+    if len(found) > _SHOWN:
+        lines.append(f"  And {len(found) - _SHOWN} more, which --json lists.")
+    if cleaners := [pattern for pattern in patterns if pattern.kind == "cleaner"]:
+        lines.append("What cleaning does")
+        lines += [f"  {p.title} ({counted(p.size, 'row')}). {p.advice}" for p in cleaners]
+    return "\n".join(lines)
+
+
+def error_rates(pattern: Pattern) -> str:
+    own = f"{percent(pattern.error_rate, 0)} of {counted(pattern.size, 'row')} wrong"
+    rest = pattern.rest_error_rate
+    return f"{own}." if rest is None else f"{own}, against {percent(rest, 0)} of the rest."

@@ -1,4 +1,4 @@
-"""A model, and the run that made it, in words."""
+"""A model, and the run or the update that made it, in words."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from sortal.learners.naive_bayes import CountsHead
 from sortal.metrics import LabelScores, Tally, confusions, label_scores
-from sortal.model.card import Card, Promise
+from sortal.model.card import Card
+from sortal.model.decisions import Promise
 from sortal.model.evaluation import Scores
+from sortal.model.finetuning import FinetunedMember
 from sortal.model.fitted import FittedModel
 from sortal.report.layout import figure, in_words, metric_words, percent, rounded, shown, table
 from sortal.report.scores_text import headlines
@@ -28,19 +31,24 @@ _RARE = 5  # times fewer rows than the commonest label
 def describe_model(model: FittedModel) -> str:
     schema, card = model.schema, model.card
     labels = listed([shown(label) for label in model.labels], 20)
+    several = "" if model.task.exclusive else ", any number a text"
+    tuned = [member for member in model.members if isinstance(member, FinetunedMember)]
     weights = [
         f"{weight:.2f} × {shown(member.recipe, 80)}"
         for member, weight in zip(model.members, model.blend, strict=True)
     ]
     facts = [
-        ("Labels", f"{len(model.labels):,}{', any number a text' * model.multi_label}: {labels}"),
+        (
+            "Labels",
+            f"{len(model.labels):,}{several}: {labels}",
+        ),
         ("Trained on", counted(card.rows, "row")),
         ("Updates", f"{card.updates:,}" if card.updates else ""),
         ("Text columns", listed([shown(name) for name in schema.text])),
         ("Extra columns", listed([shown(name) for name in schema.categories + schema.numbers])),
         *(("" if place else "Recipe", line) for place, line in enumerate(weights)),
         *(("Pretrained", shown(source, 200)) for source in model.sources),
-        *(("Fine-tuned from", shown(getattr(m.head, "source", ""), 200)) for m in model.members),
+        *(("Fine-tuned from", shown(member.head.source, 200)) for member in tuned),
         ("Built", shown(card.built)),
         ("Versions", shown(", ".join(map(" ".join, card.versions.items())), 100)),
     ]
@@ -187,3 +195,43 @@ def _weak_spots(run: Run, metric: str) -> list[str]:
             "If they matter, add rows of them, or pass --metric macro_f1."
         )
     return lines
+
+
+def new_features(old: FittedModel, new: FittedModel) -> int:
+    """Of the member that gained most."""
+    pairs = zip(old.members, new.members, strict=True)
+    return max(after.featurizer.width - before.featurizer.width for before, after in pairs)
+
+
+def describe_update(old: FittedModel, new: FittedModel, missed: int | None, held: int) -> str:
+    """`held` is the number of rows that were given as a holdout."""
+    rows, labels = new.card.rows - old.card.rows, new.labels[len(old.labels) :]
+    learned = f"Learned from {counted(rows, 'row')}, {new.card.rows:,} in all"
+    terms = new_features(old, new)
+    lines = [learned + (f", and added {counted(terms, 'term')}." if terms else ".")]
+    if labels:
+        names = listed([shown(label) for label in labels])
+        lines.append(f"New label{'s' * (len(labels) > 1)}: {names}.")
+    if missed is not None:
+        lines.append(_correction(new, rows, missed))
+    if estimate := new.card.estimate:
+        if repeats := held - estimate.rows:
+            lines.append(f"  Left out of the holdout: {counted(repeats, 'repeat')} of the new rows")
+        lines += [f"Measured again, on {counted(estimate.rows, 'held-out row')}.", *verdict(new)]
+    else:
+        state = "The old estimate is withdrawn" if old.card.estimate else "There is no estimate"
+        lines.append(f"{state}. To measure the model, pass --holdout DATA.")
+    if old.promise and not new.promise:
+        lines.append(f"The promise of {old.promise.precision * 100:g}% precision is dropped.")
+    return "\n".join(lines)
+
+
+def _correction(model: FittedModel, rows: int, missed: int) -> str:
+    if not missed:
+        return "The text now gets its label." if rows == 1 else "Each text now gets its label."
+    if all(isinstance(member.head, CountsHead) for member in model.members):
+        cause = "Naive Bayes only counts, and the earlier rows weigh more"
+    else:
+        cause = "the model has no term that tells it apart"
+    subject = "The text" if rows == 1 else f"Of these, {counted(missed, 'text')}"
+    return f"{subject} still get{'s' * (missed == 1)} another label: {cause}."

@@ -1,5 +1,6 @@
-"""Names the array types that kernels take."""
+"""Names the array types that kernels take, and cuts rows into chunks."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -17,3 +18,13 @@ Tallies = NDArray[np.uint16]
 
 # Inside a kernel, Python's and NumPy's scalars are the same machine numbers.
 Scalar = Any
+
+
+def chunks(offsets: Offsets, size: int) -> list[tuple[int, int]]:
+    """Returns ranges of rows, each about `size` long by `offsets`, whatever the threads."""
+    rows = len(offsets) - 1
+    pieces = int(offsets[-1] - offsets[0]) // size + 1
+    if pieces == 1:
+        return [(0, rows)]
+    cuts = np.searchsorted(offsets, np.linspace(offsets[0], offsets[-1], pieces + 1).astype(int))
+    return list(itertools.pairwise(sorted({0, rows, *cuts.tolist()})))

@@ -9,10 +9,10 @@ import contextvars
 import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
 
 from sortal.errors import SortalError
 
@@ -107,3 +107,46 @@ def pipeline(
         consumed[index].set()
 
     parallel_map(step, range(len(items)))
+
+
+_lock, _limits, _users = threading.Lock(), ExitStack(), 0
+
+
+@contextmanager
+def blas_threads(threads: int) -> Iterator[None]:
+    """Limits BLAS in the whole process: the first caller sets it, and the last undoes it."""
+    from threadpoolctl import threadpool_limits
+
+    global _users
+    with _lock:
+        if not _users:
+            _limits.enter_context(threadpool_limits(threads, "blas"))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limits.close()
+
+
+Value = TypeVar("Value")
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._values:
+                self._values[key] = compute()
+            value: Value = self._values[key]
+            return value
+
+    def clear(self) -> None:
+        """Frees the memory. Whatever is asked for later is worked out again."""
+        self._values.clear()
+        self._locks.clear()

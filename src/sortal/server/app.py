@@ -13,10 +13,9 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from sortal.api.serving.served import Items, Served
 from sortal.api.serving.service import Service
 from sortal.server import shapes
-from sortal.server.gate import Gate, Post
+from sortal.server.gate import Gate, Post, RequestPool
 from sortal.server.metrics import CONTENT_TYPE, Metrics
 from sortal.server.shapes import decoded, document, either, encoded, operation, requests_for
-from sortal.server.workers import RequestPool
 from sortal.tables.limits import MEGABYTE
 
 BODY_BYTES = 4 * MEGABYTE

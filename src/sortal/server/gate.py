@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
 
 from fastapi import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sortal.api.serving.failures import log_failure
+from sortal.api.serving.live_model import log_failure
 from sortal.api.serving.served import UnusableError
 from sortal.api.serving.service import NotRecordedError
 from sortal.errors import SortalError
+from sortal.runtime.threads import limit_threads
 from sortal.server.access import has_token, is_own_host
 from sortal.server.shapes import MalformedError, Problem, encoded
 
@@ -121,3 +124,25 @@ def _refusal(error: Exception) -> HTTPException:
         return HTTPException(_STATUSES.get(type(error), 422), str(error))
     log_failure("A request", error)
     return HTTPException(500, "The request failed. The service's log says where.")
+
+
+MOST_WAITING = 256
+
+
+class RequestPool:
+    def __init__(self, count: int, threads_each: int) -> None:
+        self._pool = ThreadPoolExecutor(count, "sortal-request")
+        self._threads, self._waiting = threads_each, 0
+
+    async def run(self, work: Callable[[], bytes]) -> bytes:
+        if self._waiting >= MOST_WAITING:
+            raise HTTPException(503, "Too many requests are waiting.", {"retry-after": "1"})
+        self._waiting += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._pool, self._do, work)
+        finally:
+            self._waiting -= 1
+
+    def _do(self, work: Callable[[], bytes]) -> bytes:
+        with limit_threads(self._threads):
+            return work()

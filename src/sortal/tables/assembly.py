@@ -11,11 +11,12 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
 from sortal.tables import limits
-from sortal.tables.columns.labels import Mentions
+from sortal.tables.columns.labels import LabelColumn
 from sortal.tables.columns.spellings import match_types, merge_spellings, split_joined
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, taken
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
+from sortal.task import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class Draft:
     """Every row of the input, usable or not."""
 
     inputs: Inputs
-    mentions: Mentions
+    label_column: LabelColumn
     origins: Origins
     schema: Schema = field(default_factory=Schema)
     weights: Doubles | None = None
@@ -36,7 +37,7 @@ class Draft:
         rows = np.flatnonzero(kept)
         optional = (taken(values, rows) for values in (self.weights, self.groups, self.times))
         inputs, origins = self.inputs.take(rows), self.origins.take(rows)
-        return Draft(inputs, self.mentions.keep(kept), origins, self.schema, *optional)
+        return Draft(inputs, self.label_column.keep(kept), origins, self.schema, *optional)
 
 
 def for_training(draft: Draft) -> Dataset:
@@ -46,20 +47,20 @@ def for_training(draft: Draft) -> Dataset:
             f"There is no text in the column {listed(list(map(quoted, draft.schema.text)))}. "
             "Name the right one with --text."
         )
-    labels = _sorted_in_use(draft.mentions)
-    check_learnable(labels, len(draft.inputs), len(draft.mentions.codes), draft.schema)
+    labels = _sorted_in_use(draft.label_column)
+    check_learnable(labels, len(draft.inputs), len(draft.label_column.codes), draft.schema)
     return _finished(draft, labels)
 
 
-def for_known_labels(draft: Draft, known: tuple[Label, ...], multi_label: bool) -> Dataset:
-    mentions = draft.mentions.as_multi_label() if multi_label else _one_a_row(draft)
-    if multi_label and draft.origins.files:
-        mentions = split_joined(mentions, known)
-    draft = _usable(replace(draft, mentions=mentions), known)
+def for_known_labels(draft: Draft, known: tuple[Label, ...], task: Task) -> Dataset:
+    label_column = _one_a_row(draft) if task.exclusive else draft.label_column.as_lists()
+    if not task.exclusive and draft.origins.files:
+        label_column = split_joined(label_column, known)
+    draft = _usable(replace(draft, label_column=label_column), known)
     seen = set(known)
-    new = [label for label in _sorted_in_use(draft.mentions) if label not in seen]
-    if len(new) == np.count_nonzero(draft.mentions.counts()):  # the model knows none of them
-        _check_repeats(new, len(draft.inputs), len(draft.mentions.codes), draft.schema)
+    new = [label for label in _sorted_in_use(draft.label_column) if label not in seen]
+    if len(new) == np.count_nonzero(draft.label_column.counts()):  # the model knows none of them
+        _check_repeats(new, len(draft.inputs), len(draft.label_column.codes), draft.schema)
     check_label_count(len(known) + len(new), draft.schema)
     return _finished(draft, [*known, *new])
 
@@ -85,26 +86,28 @@ def check_text_sizes(texts: Texts, origins: Origins) -> None:
 
 
 def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
-    if len(draft.inputs) != len(draft.mentions):
+    if len(draft.inputs) != len(draft.label_column):
         raise SortalError(
             f"Got {counted(len(draft.inputs), 'text')} but "
-            f"{counted(len(draft.mentions), 'label')}. Give one label for each text."
+            f"{counted(len(draft.label_column), 'label')}. Give one label for each text."
         )
     if not len(draft.inputs):
         raise SortalError(f"There are no rows in {listed(draft.origins.files) or 'the data'}.")
     check_text_sizes(draft.inputs.texts, draft.origins)
     draft = _leave_out(draft)
     if not draft.origins.files:
-        return replace(draft, mentions=match_types(draft.mentions, known)) if known else draft
-    mentions, notices = merge_spellings(draft.mentions, known)
-    return replace(draft, mentions=mentions, notices=(*draft.notices, *notices))
+        return (
+            replace(draft, label_column=match_types(draft.label_column, known)) if known else draft
+        )
+    label_column, notices = merge_spellings(draft.label_column, known)
+    return replace(draft, label_column=label_column, notices=(*draft.notices, *notices))
 
 
 def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:
     """Which rows to keep, and how many go for each reason."""
     reasons = {
         **draft.unusable,
-        "without a label": draft.mentions.unlabelled,
+        "without a label": draft.label_column.unlabelled,
         "without text": _shows_nothing(draft.inputs),
     }
     kept = np.ones(len(draft.inputs), np.bool_)
@@ -140,31 +143,33 @@ def _shows_nothing(inputs: Inputs) -> Bools:
     return nothing
 
 
-def _one_a_row(draft: Draft) -> Mentions:
-    mentions = draft.mentions
-    if mentions.rows is None:
-        return mentions
-    named = mentions.codes >= 0
-    several = np.flatnonzero(np.bincount(mentions.rows[named]) > 1)
+def _one_a_row(draft: Draft) -> LabelColumn:
+    label_column = draft.label_column
+    if label_column.rows is None:
+        return label_column
+    named = label_column.codes >= 0
+    several = np.flatnonzero(np.bincount(label_column.rows[named]) > 1)
     if len(several):
         raise SortalError(
             f"The model gives each text one label, but the data has several "
             f"({places(draft.origins, several)}). Train on this data for a multi-label model."
         )
-    codes = np.full(len(mentions), -1, np.int32)
-    codes[mentions.rows[named]] = mentions.codes[named]
-    return Mentions(mentions.names, codes, codes < 0)
+    codes = np.full(len(label_column), -1, np.int32)
+    codes[label_column.rows[named]] = label_column.codes[named]
+    return LabelColumn(label_column.names, codes, codes < 0)
 
 
-def _sorted_in_use(mentions: Mentions) -> list[Label]:
-    names: list[Any] = [mentions.names[code] for code in np.flatnonzero(mentions.counts()).tolist()]
+def _sorted_in_use(label_column: LabelColumn) -> list[Label]:
+    names: list[Any] = [
+        label_column.names[code] for code in np.flatnonzero(label_column.counts()).tolist()
+    ]
     try:
         return sorted(names)
     except TypeError:  # of mixed types
         return sorted(names, key=lambda name: (type(name).__name__, str(name)))
 
 
-def check_learnable(labels: Sequence[Label], rows: int, mentions: int, schema: Schema) -> None:
+def check_learnable(labels: Sequence[Label], rows: int, label_column: int, schema: Schema) -> None:
     if not labels:
         raise SortalError("No row has a label, so there is nothing to learn.")
     if len(labels) == 1:
@@ -172,12 +177,12 @@ def check_learnable(labels: Sequence[Label], rows: int, mentions: int, schema: S
             f"The only label{_in_column(schema)} is {quoted(labels[0])}. "
             "A classifier needs examples of at least two labels."
         )
-    _check_repeats(labels, rows, mentions, schema)
+    _check_repeats(labels, rows, label_column, schema)
     check_label_count(len(labels), schema)
 
 
-def _check_repeats(labels: Sequence[Label], rows: int, mentions: int, schema: Schema) -> None:
-    if rows >= 20 and len(labels) > 0.8 * max(rows, mentions):
+def _check_repeats(labels: Sequence[Label], rows: int, label_column: int, schema: Schema) -> None:
+    if rows >= 20 and len(labels) > 0.8 * max(rows, label_column):
         advice = "Name the right column with --label."
         raise SortalError(
             f"Nearly all labels{_in_column(schema)} are distinct ({len(labels):,} in {rows:,} "
@@ -208,9 +213,9 @@ def kept_bare(rows: int) -> list[str]:
 
 
 def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
-    targets, weights = draft.mentions.targets(labels), draft.weights
+    targets, weights = draft.label_column.targets(labels), draft.weights
     bare = blank = 0
-    if (rows := draft.mentions.rows) is not None:
+    if (rows := draft.label_column.rows) is not None:
         has_none = targets.values.sum(axis=1) == 0
         bare, blank = int(has_none.sum()), int(has_none[np.unique(rows)].sum())
     if weights is not None:

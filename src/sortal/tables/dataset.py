@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Doubles, Floats, Ids, Offsets
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.texts import Texts
+from sortal.task import SINGLE_LABEL, Task
 
 Label = Hashable
 
@@ -53,27 +54,56 @@ class Inputs:
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """`values` is an index into `labels` a row or, if multi-label, rows by labels of Booleans."""
+    """Each row's answer, stored in `values` as the task stores it."""
 
     labels: tuple[Label, ...]
     values: Array
+    task: Task = SINGLE_LABEL
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
-    def multi_label(self) -> bool:
-        return self.values.ndim == 2
+    def outputs(self) -> int:
+        return self.task.outputs(len(self.labels))
+
+    def with_values(self, values: Array) -> Targets:
+        return Targets(self.labels, values, self.task)
 
     def take(self, rows: Array) -> Targets:
-        return Targets(self.labels, self.values[rows])
+        return self.with_values(self.values[rows])
 
     def support(self, weights: Array | None = None) -> Array:
-        """Rows, or their total weight, for each label."""
-        if not self.multi_label:
-            return np.bincount(self.values, weights, len(self.labels))
-        totals: Array = self.values.sum(axis=0) if weights is None else weights @ self.values
-        return totals
+        """Returns the number of rows, or their total weight, for each label."""
+        return self.task.support(self.values, len(self.labels), weights)
+
+    def having(self, numbers: Array | list[int]) -> Bools:
+        """Returns which rows have any of the labels with these numbers."""
+        rows, labels = self.task.pairs(self.values)
+        return np.bincount(rows[np.isin(labels, numbers)], minlength=len(self)) > 0
+
+    def answers(self) -> list[Any]:
+        """Returns each row's answer as users see it."""
+        return self.task.names(self.values, np.fromiter(self.labels, object))
+
+    def totals(self, weights: Array | None = None) -> LabelTotals:
+        weights = np.ones(len(self)) if weights is None else weights.astype(np.float64)
+        alone = np.bincount(self.task.sole_labels(self.values) + 1, weights, len(self.labels) + 1)
+        return LabelTotals(self.task, float(weights.sum()), self.support(weights), alone[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class LabelTotals:
+    """How the weight of some rows is shared among the labels."""
+
+    task: Task
+    weight: float
+    support: Doubles
+    alone: Array  # the part of `support` from rows that have no other label
+
+    @property
+    def shares(self) -> Doubles:
+        return self.support / self.weight
 
 
 @dataclass(frozen=True, eq=False)

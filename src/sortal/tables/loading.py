@@ -20,12 +20,13 @@ from sortal.tables.assembly import (
     for_training,
     without_extras,
 )
-from sortal.tables.columns.labels import Mentions, mentions_from, mentions_from_marks
+from sortal.tables.columns.labels import LabelColumn, mentions_from, mentions_from_marks
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
 from sortal.tables.names import LABEL_NAMES, folded, is_unnamed
 from sortal.tables.reading import Reading
 from sortal.tables.values import as_column, as_text_column, is_frame, is_path, texts_from, texts_in
 from sortal.tables.wording import flags, listed, quoted
+from sortal.task import Task
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,14 +49,14 @@ def load_labelled(
     reading: Reading,
     schema: Schema,
     known: tuple[Label, ...],
-    multi_label: bool,
+    task: Task,
 ) -> Dataset:
     """Rows for an existing model. Their labels are `known`, then those that it never saw."""
     separator = reading.label_separator or schema.label_separator
-    if multi_label and not any("|" in str(label) for label in known):
+    if not task.exclusive and not any("|" in str(label) for label in known):
         separator = separator or "|"  # as `predict` writes them
     draft = _draft(data, labels, replace(reading, label_separator=separator), schema)
-    dataset = for_known_labels(draft, known, multi_label)
+    dataset = for_known_labels(draft, known, task)
     if not reading.label and not dataset.targets.support()[: len(known)].any():
         _refuse_guess(dataset, schema, known)
     return dataset
@@ -105,20 +106,20 @@ def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> D
             f"Expected a list of labels, but got the single string {quoted(labels)}. "
             f"To name a column, pass label={quoted(labels)}."
         )
-    mentions = None if labels is None else _given_mentions(labels, reading)
+    label_column = None if labels is None else _given_mentions(labels, reading)
     names_a_file = is_path(data) and (labels is None or not isinstance(data, str))
     if not is_frame(data) and not names_a_file:
         data = as_text_column(data)
-        if mentions is not None and not _starts_with(data, Mapping):
+        if label_column is not None and not _starts_with(data, Mapping):
             _refuse_column_names(reading)
             inputs = without_extras(texts_from(data), schema or Schema())
-            return Draft(inputs, mentions, Origins(np.arange(len(inputs))))
+            return Draft(inputs, label_column, Origins(np.arange(len(inputs))))
     from sortal.tables.columns.extraction import draft_from
 
-    return draft_from(_table(data, reading, schema), mentions, reading, schema)
+    return draft_from(_table(data, reading, schema), label_column, reading, schema)
 
 
-def _given_mentions(labels: Any, reading: Reading) -> Mentions:
+def _given_mentions(labels: Any, reading: Reading) -> LabelColumn:
     if is_frame(labels):
         from sortal.tables.columns.extraction import mentions_in
         from sortal.tables.formats.frames import table_from

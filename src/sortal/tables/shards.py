@@ -40,7 +40,7 @@ class Mapper(Protocol):
 
 
 @dataclass(frozen=True)
-class Span:
+class FileRange:
     """The rows of a delimited file that start from byte `start` and before byte `stop`."""
 
     path: Path
@@ -61,7 +61,7 @@ class Slice:
 
 
 # A table stands for itself where a file can only be read from its start.
-Shard = Span | Slice | Table
+Shard = FileRange | Slice | Table
 
 
 def shards_of(path: str, reading: Reading, schema: Schema | None = None) -> Iterator[Shard]:
@@ -109,10 +109,10 @@ def map_shards(
 
 def _attempt(
     task: Callable[[int, Table], Any], numbered: tuple[int, Shard]
-) -> tuple[int, Span | None, Any, int]:
+) -> tuple[int, FileRange | None, Any, int]:
     """An error is handed back, since it means nothing if the shard's start was a wrong guess."""
     number, shard = numbered
-    span = shard if isinstance(shard, Span) else None
+    span = shard if isinstance(shard, FileRange) else None
     try:
         table, end = _read(shard)
         return number, span, task(number, table), end
@@ -139,7 +139,7 @@ def _read(shard: Shard) -> tuple[Table, int]:
         ) from None
 
 
-def _moved(span: Span, start: int) -> Span:
+def _moved(span: FileRange, start: int) -> FileRange:
     with span.path.open("rb") as stream:
         stream.seek(span.start)
         line = span.layout.line + stream.read(start - span.start).count(b"\n")
@@ -173,7 +173,7 @@ def _spans(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Shard]:
                 break
         stop = stream.tell()
         if start < stop or start == first:
-            yield Span(path, source, layout, start, stop, guessed=start > first)
+            yield FileRange(path, source, layout, start, stop, guessed=start > first)
         if start == stop:
             return
         start, layout = stop, replace(layout, line=layout.line + lines)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.runtime.arrays import Ids, Offsets, Scalar, Tallies
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Ids, Offsets, Scalar, Tallies, chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import parallel_map
 from sortal.tables.texts import Texts

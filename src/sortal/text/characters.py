@@ -53,7 +53,7 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", composed.casefold())
 
 
-def fold_hard_rows(texts: Texts) -> Texts:
+def normalise_unicode(texts: Texts) -> Texts:
     """Folds the words that the tokeniser cannot fold by table, such as decomposed accents.
 
     Python sees each distinct one once. Nothing composes across a space, so the rest can stay.

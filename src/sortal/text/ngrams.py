@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bytes, Hashes, Ids, Offsets, Scalar, Tallies
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Array, Bytes, Hashes, Ids, Offsets, Scalar, Tallies, chunks
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.threads import pipeline
 from sortal.text.hashing import chain

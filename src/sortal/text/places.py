@@ -12,7 +12,7 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Offsets
 from sortal.tables.texts import Texts
-from sortal.text.characters import NEGATED, fold, fold_hard_rows
+from sortal.text.characters import NEGATED, fold, normalise_unicode
 from sortal.text.hashing import code_points
 from sortal.text.index import Index
 from sortal.text.preparation import Preparation
@@ -58,7 +58,7 @@ def character_spans(texts: Texts, offsets: Offsets, starts: Offsets, ends: Offse
 
 
 def _hard_rows(texts: Texts) -> Array:
-    if (folded := fold_hard_rows(texts)) is texts:
+    if (folded := normalise_unicode(texts)) is texts:
         return np.zeros(len(texts), np.bool_)
     return np.array([folded.encoded(row) != texts.encoded(row) for row in range(len(texts))])
 

@@ -47,7 +47,7 @@ class Scan:
 
 
 def scan(texts: Texts) -> Scan:
-    """Tokenises texts, which must have been through `fold_hard_rows`."""
+    """Tokenises texts, which must have been through `normalise_unicode`."""
     room = texts.size + 2
     hashes = np.empty(room, np.uint64)
     starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)

@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sortal.runtime.arrays import Bools, Hashes, Ids, Offsets
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Bools, Hashes, Ids, Offsets, chunks
 from sortal.runtime.threads import pipeline
 from sortal.tables.texts import Texts
-from sortal.text.characters import fold_hard_rows
+from sortal.text.characters import normalise_unicode
 from sortal.text.hashing import code_points, hash_sequences, hash_whole
 from sortal.text.index import Index
 from sortal.text.tokeniser import Scan, scan
@@ -56,7 +55,7 @@ def tokenise(texts: Texts) -> Tokens:
         units.append(found.spell(firsts))
 
     pipeline(
-        lambda rows: scan(fold_hard_rows(texts.slice(*rows))),
+        lambda rows: scan(normalise_unicode(texts.slice(*rows))),
         number,
         chunks(texts.offsets, _CHUNK_BYTES),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sortal.features.featurizer import Features
@@ -13,7 +13,6 @@ from sortal.learners.svm import Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
-from sortal.training.blending.contests import MOST_MEMBERS
 
 _MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
 _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out score that matters
@@ -39,7 +38,7 @@ def auto_recipes(
 ) -> list[Recipe]:
     """The most dependable first: a time limit cuts from the end."""
     dense = dense_recipes(embeddings)
-    first, *others = _term_recipes(examples, MOST_MEMBERS - len(dense), best)
+    first, *others = _term_recipes(examples, best)
     return [first, *dense, *others]
 
 
@@ -55,7 +54,7 @@ def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
     return [recipe for recipe in recipes if recipe.features.embedding in embeddings]
 
 
-def _term_recipes(examples: Examples, most: int, best: bool) -> list[Recipe]:
+def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
     size = work(examples) // (_BEST_WORK if best else 1)
     svm, nbsvm = Svm(0.7, _TOLERANCE), NbSvm(0.5, _TOLERANCE, beta=1)
     base = replace(quick_recipe(len(examples.targets.labels)), learner=svm)
@@ -88,7 +87,7 @@ def _term_recipes(examples: Examples, most: int, best: bool) -> list[Recipe]:
         Recipe(replace(words, preparation=Preparation((name,))), svm, _cleaned_name(name))
         for name in common
     ]
-    return recipes[: most - len(cleaned)] + cleaned
+    return recipes + cleaned
 
 
 def _cleaned_name(cleaner: str) -> str:
@@ -96,11 +95,12 @@ def _cleaned_name(cleaner: str) -> str:
     return f"words without {removes} (SVM)" if removes else f"words with {cleaner} marked (SVM)"
 
 
-def price(recipe: Recipe, others: list[Recipe]) -> float:
-    """The share of the log-loss that a member must save to be worth its time.
+def price(recipes: Sequence[Recipe], member: int, beside: list[int]) -> float:
+    """Returns the share of the log-loss that a member must save to be worth its time.
 
     Members on the same features are summed into one table, so a second costs only file size.
     """
+    recipe, others = recipes[member], [recipes[at] for at in beside]
     if recipe.features.embedding:  # the first brings its source: many megabytes, or a slow pass
         shared = any(other.features.source is recipe.features.source for other in others)
         return 0.001 if shared else 0.005

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from sortal.metrics import Tally, correct
+from sortal.metrics import Tally
 from sortal.model.card import Estimate
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
-from sortal.tables.dataset import Targets
-from sortal.training.folds import Split
+from sortal.task import Task
+from sortal.training.held_out import HeldOutPredictions
 
 # The textbook 1.96 is for independent trials. Folds share training rows, so their errors move
 # together; and the final model has seen more rows than any fold, so it tends to do a little better.
@@ -19,17 +19,14 @@ _RESAMPLES, _BUCKETS = 200, 100
 _FEW_UNITS = 10
 
 
-def estimate(
-    metric: str, truth: Targets, predicted: Array, weights: Doubles, units: Ids, split: Split
-) -> Estimate:
-    """`units` numbers the sets of rows that are not independent of each other."""
-    value = Tally.of(truth, predicted, weights).score(metric)
+def estimate(metric: str, held: HeldOutPredictions) -> Estimate:
+    value = held.score(metric)
     if metric == "accuracy":
-        trials = effective_rows(correct(truth, predicted), weights, units)
+        trials = effective_rows(held.right, held.weights, held.units)
     else:
-        trials = _trials_by_resampling(metric, value, truth, predicted, weights, units)
+        trials = _trials_by_resampling(metric, value, held)
     low, high = wilson(value, trials, -_BELOW), wilson(value, trials, _ABOVE)
-    return Estimate(metric, value, min(low, value), max(high, value), split.kind, len(truth))
+    return Estimate(metric, value, min(low, value), max(high, value), held.split, len(held))
 
 
 def wilson(share: float, trials: float, z: float) -> float:
@@ -49,22 +46,21 @@ def effective_rows(right: Bools, weights: Doubles, units: Ids) -> float:
     return float(min(share * (1 - share) / variance, most))
 
 
-def _trials_by_resampling(
-    metric: str, value: float, truth: Targets, predicted: Array, weights: Doubles, units: Ids
-) -> float:
-    """The number of trials at which a plain share would vary as much as this metric does."""
+def _trials_by_resampling(metric: str, value: float, held: HeldOutPredictions) -> float:
+    """Returns the number of trials at which a plain share would vary as much as this metric."""
+    truth, predicted, weights, units = held.targets, held.predicted, held.weights, held.units
     random = np.random.default_rng(0)
     bucket_of = (random.permutation(units.max() + 1) % _BUCKETS)[units]
     members = [np.flatnonzero(bucket_of == bucket) for bucket in np.unique(bucket_of)]
     parts = [Tally.of(truth.take(rows), predicted[rows], weights[rows]) for rows in members]
     stacked = np.array([(part.hits, part.support, part.predicted) for part in parts])
     draws = np.einsum("rb,bkl->rkl", random.exponential(size=(_RESAMPLES, len(parts))), stacked)
-    variance = _variance(metric, draws, truth.multi_label)
+    variance = _variance(metric, draws, truth.task)
     if metric.startswith("macro"):
         # No resample finds a label that was never found, so each gets half a hit and half a miss.
         hits, misses = random.gamma(0.5, size=(2, *draws[:, 0].shape)) * (stacked[:, 1].sum(0) > 0)
         hedged = draws + np.stack([hits, hits + misses, hits], axis=1) * weights.mean()
-        variance = max(variance, _variance(metric, hedged, truth.multi_label))
+        variance = max(variance, _variance(metric, hedged, truth.task))
     independent = weights.sum() ** 2 / (np.bincount(units, weights) ** 2).sum()
     if variance < 1e-12 or value in (0, 1):  # the rarest label's rows then say the least
         support = truth.support()
@@ -73,6 +69,6 @@ def _trials_by_resampling(
     return float(np.clip(value * (1 - value) / variance, 1, most))
 
 
-def _variance(metric: str, draws: Array, multi_label: bool) -> float:
+def _variance(metric: str, draws: Array, task: Task) -> float:
     """`draws` is resamples by hits, support and predictions, by labels."""
-    return float(np.var([Tally(h, s, p, 0, multi_label).score(metric) for h, s, p in draws]))
+    return float(np.var([Tally(h, s, p, 0, task).score(metric) for h, s, p in draws]))

@@ -1,52 +1,102 @@
-"""Gives a model its estimate and its threshold, from rows that it has not learned from."""
+"""A model's card and promise: drafted before anything is measured, then from held-out rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import datetime
+import math
+import platform
 from dataclasses import replace
 
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.metrics import correct
+from sortal.features.corpus import Corpus
+from sortal.metrics import baseline
+from sortal.model.card import Card
+from sortal.model.decisions import DecisionRule, Promise
+from sortal.model.evaluation import widened
+from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
-from sortal.runtime.arrays import Bools, Floats
+from sortal.model.linear_kernel import KNOWN, NOVELTY
 from sortal.runtime.progress import report
-from sortal.tables.dataset import Dataset
-from sortal.training.blending.selection import HeldOut
+from sortal.tables.dataset import Dataset, Label, LabelTotals, Schema
+from sortal.training.blending.calibration import Calibration
 from sortal.training.estimate import estimate
-from sortal.training.folds import Split
+from sortal.training.held_out import HeldOut, HeldOutPredictions
 from sortal.training.promise import fit_promise
+from sortal.training.settings import Settings
+from sortal.training.splitting.duplicates import find_duplicates, seen_before
+from sortal.version import __version__
+
+_LOWEST_CUT = 0.4  # of the margin, below 0
 
 
-def measured(
-    model: FittedModel,
-    dataset: Dataset,
-    split: Split,
-    held: HeldOut,
-    strangeness: Callable[[], Floats],
-    seed: int,
-    fair: Bools | bool = True,
+def draft_model(
+    labels: tuple[Label, ...],
+    schema: Schema,
+    rows: int,
+    label_rows: tuple[int, ...],
+    totals: LabelTotals,
+    settings: Settings,
 ) -> FittedModel:
-    """From the rows of `held` that are `fair`. `strangeness` is of every row of `dataset`."""
-    weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights.astype(float)
-    used = fair & (weights[held.rows] > 0)
-    rows, predicted = held.rows[used], held.predicted[used]
-    if not len(rows):
+    """Returns a model that lacks its one member, whose scores it scales as an SVM's margins."""
+    task, metric, balance = totals.task, settings.aim(totals.task), settings.balance
+    outputs = task.outputs(len(labels))
+    scale = 1 + 1.5 * math.log(len(labels)) if task.exclusive and outputs > 1 else 3.5
+    built = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    versions = {"sortal": __version__, "python": platform.python_version(), "numpy": np.__version__}
+    guessing = baseline(metric, totals)
+    card = Card(rows, metric, guessing, None, False, built, versions, label_rows, balance=balance)
+    blend, bias = np.array([scale], np.float32), np.zeros(outputs, np.float32)
+    # An SVM is slow to say yes to a rare label. With no held-out rows, this moves its cut-off.
+    rarity = np.maximum(1 - 2 * np.array(label_rows) / rows, 0)
+    shifts = (_LOWEST_CUT * scale * rarity * (not (task.exclusive or balance))).astype(np.float32)
+    promise = None if settings.accept_precision is None else Promise(settings.accept_precision)
+    return FittedModel(labels, (), blend, bias, DecisionRule(task, shifts, promise), schema, card)
+
+
+def calibrated(model: FittedModel, found: Calibration) -> FittedModel:
+    """Gives the model the blend and the rule that were found. Its members must be those kept."""
+    return replace(
+        model,
+        blend=found.blend.weights[found.kept],
+        bias=found.blend.bias,
+        rule=replace(found.rule(), promise=model.promise),
+        card=replace(model.card, calibrated=True),
+    )
+
+
+def measured(model: FittedModel, held: HeldOutPredictions) -> FittedModel:
+    """Gives the model its estimate and, if it makes a promise, its threshold."""
+    if not len(held := held.take(held.weights > 0)):
         raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
-    truth, metric = dataset.targets.take(rows), model.card.metric
-    expected = estimate(metric, truth, predicted, weights[rows], split.units[rows], split)
-    model = replace(model, card=replace(model.card, estimate=expected))
+    model = replace(model, card=replace(model.card, estimate=estimate(model.card.metric, held)))
     if model.promise is None:
         return model
     report("Setting the threshold")
-    promise = fit_promise(
-        model.promise.precision,
-        held.confidence[used],
-        correct(truth, predicted),
-        strangeness()[rows],
-        split.duplicates[rows],
-        None if dataset.groups is None else dataset.groups[rows],
-        seed,
-    )
-    return replace(model, promise=promise)
+    return model.with_promise(fit_promise(model.promise.precision, held))
+
+
+def measured_again(
+    model: FittedModel, holdout: Dataset, learned: Dataset, seed: int
+) -> FittedModel:
+    """With a new estimate and threshold, from the rows that do not repeat a `learned` one."""
+    fair = ~seen_before(learned.inputs.texts, holdout.inputs.texts)
+    if not fair.any():
+        raise SortalError(
+            "Every row of the holdout repeats a row of the update, so it can measure nothing. "
+            "Hold out rows that the model never learns from."
+        )
+    if look_learned(model, holdout.inputs.texts.take(np.flatnonzero(fair))):
+        raise SortalError(
+            "The holdout seems to be rows that the model was trained on: it knows nearly every "
+            "word in them, even the rarest. Hold out rows that it never learns from."
+        )
+    logits, evidence = model.scorer.score(holdout.inputs)
+    chosen = model.rule.decide(logits, evidence)
+    novelty = np.where(evidence[:, KNOWN] > 0, evidence[:, NOVELTY], np.inf)
+    rows = HeldOut.of(holdout, find_duplicates(Corpus(holdout.inputs)), seed=seed)
+    predicted = widened(chosen, holdout.targets)
+    held = rows.with_predictions(logits, predicted, chosen.confidence, novelty).take(fair)
+    guessing = baseline(model.card.metric, held.targets.totals(held.weights))
+    return measured(replace(model, card=replace(model.card, baseline=guessing)), held)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from sortal.features.vocabulary import Vocabulary
-from sortal.model.card import Promise
-from sortal.model.linear_kernel import STRANGENESS
+from sortal.model.decisions import Promise
+from sortal.model.linear_kernel import NOVELTY
 from sortal.model.scorer import Scorer
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.tables.dataset import Inputs
 from sortal.training.estimate import effective_rows
+from sortal.training.held_out import HeldOutPredictions
 
 _RISK = 0.05
 _SUREST_SHARE = 0.2
@@ -18,31 +19,24 @@ _STEPS = 100
 _OWN_TEXTS_DECLINED = 0.01  # as off topic
 
 
-def fit_promise(
-    precision: float,
-    confidence: Doubles,
-    right: Bools,
-    strangeness: Floats,
-    duplicates: Ids,
-    groups: Ids | None,
-    seed: int,
-) -> Promise:
-    """From held-out rows. `strangeness` is infinite for a text with no known feature.
+def fit_promise(precision: float, held: HeldOutPredictions) -> Promise:
+    """Returns the promise with the lowest threshold that the rows can show.
 
     Thresholds are tested from strict to lenient and the first failure ends the search, so that
     all the tests together run one risk of 5%.
     """
-    finite = strangeness[np.isfinite(strangeness)]
+    confidence, right, novelty = held.confidence, held.right, held.novelty
+    finite = novelty[np.isfinite(novelty)]
     limit = 0.0
     if len(finite):
         limit = float(np.quantile(finite, 1 - _OWN_TEXTS_DECLINED, method="higher"))
-    shuffled = np.random.default_rng(seed).permutation(len(right))
-    rows = shuffled[np.unique(duplicates[shuffled], return_index=True)[1]]
-    rows = rows[strangeness[rows] <= limit]
+    shuffled = np.random.default_rng(held.seed).permutation(len(right))
+    rows = shuffled[np.unique(held.duplicates[shuffled], return_index=True)[1]]
+    rows = rows[novelty[rows] <= limit]
     rows = rows[np.argsort(-confidence[rows], kind="stable")]
     worth = 1.0  # of a row, where rows of one customer or thread err together
-    if groups is not None and len(rows):
-        worth = effective_rows(right[rows], np.ones(len(rows)), groups[rows]) / len(rows)
+    if len(np.unique(held.units[rows])) < len(rows):
+        worth = effective_rows(right[rows], np.ones(len(rows)), held.units[rows]) / len(rows)
 
     sizes = np.arange(1, len(rows) + 1)
     tolerant = sizes[_holds(precision, sizes * worth, worth)]  # of one error
@@ -54,15 +48,15 @@ def fit_promise(
         errors = np.cumsum(~right[rows])[accepted - 1]
         passed = np.logical_and.accumulate(_holds(precision, accepted * worth, errors * worth))
         threshold = float(cuts[passed][-1]) if passed[0] else None
-    admitted = Promise(precision, threshold, limit, 0).admits(confidence, strangeness)
+    admitted = Promise(precision, threshold, limit, 0).admits(confidence, novelty)
     return Promise(precision, threshold, limit, float(admitted.mean()))
 
 
-def strangeness_of(held: Inputs, lexicon: Vocabulary, known: Bools) -> Floats:
+def novelty_of(held: Inputs, lexicon: Vocabulary, known: Bools) -> Floats:
     """As `fit_promise` takes it. `known` says which texts have a feature that the model knows."""
     none = np.zeros(1, np.float32)
     evidence = Scorer([], none[:0], none, lexicon).score(held)[1]
-    return np.where(known, evidence[:, STRANGENESS], np.float32(np.inf))
+    return np.where(known, evidence[:, NOVELTY], np.float32(np.inf))
 
 
 def rows_needed(precision: float) -> int:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from sortal.model.recipe import Examples, Losses, Recipe
 from sortal.tables.dataset import Dataset
-from sortal.training.blending.selection import HeldOut
-from sortal.training.folds import Fold, Split
-from sortal.training.search import Trial
+from sortal.training.blending.calibration import Calibration
+from sortal.training.held_out import HeldOutPredictions
+from sortal.training.splitting.folds import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,8 +18,7 @@ class Run:
     tried: tuple[Recipe, ...]
     seconds: float
     split: Split | None = None  # None for `quick`
-    held_out: HeldOut | None = None  # None too where no row could be held out
+    held_out: HeldOutPredictions | None = None  # None too where no row could be held out
     losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the members, by epoch
     out_of_time: bool = False
-    # Of all that was tried, on the folds that each was tried on. Empty if there was no choice.
-    trials: dict[tuple[Recipe, Fold], Trial] = field(default_factory=dict)
+    choice: Calibration | None = None  # among `tried`; None if there was nothing to choose

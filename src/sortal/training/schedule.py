@@ -7,16 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sortal.model.recipe import Examples, Recipe
-from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset
-from sortal.training.blending.selection import Selection
+from sortal.training.blending.calibration import Calibration
 from sortal.training.candidates import work
-from sortal.training.duplicates import find_duplicates
-from sortal.training.folds import Fold, Split, split
 from sortal.training.search import Search
+from sortal.training.splitting.folds import SMALL_ROWS, Fold, Split, fold_count, split
 
-_SMALL_ROWS = 3_000  # up to here, ten folds: a model on four fifths would be much worse
-_LARGEST_FOLD = 10_000
 _MOST_HELD_CELLS = 10_000_000  # rows times labels
 _SCREEN_FROM_WORK = 600_000
 
@@ -28,27 +24,23 @@ class Shortlist:
     tried: list[Recipe]
     recipes: list[Recipe]
     folds: list[Fold]
-    screen: list[Fold]  # those that chose the recipes, and so cannot judge them
+    screening: Calibration | None  # of `tried`, on rows that then cannot judge the choice
     out_of_time: bool
 
 
 def plan_folds(dataset: Dataset, examples: Examples) -> Split:
     """Large data is cut finer, and only some of its folds are used."""
-    report("Looking for duplicates")
-    duplicates, rows = find_duplicates(examples.rows.corpus, replies=True), len(dataset)
-    if rows <= _SMALL_ROWS:
-        return split(dataset, duplicates, 10, examples.seed)
-    parts = split(dataset, duplicates, min(max(5, rows // _LARGEST_FOLD), 100), examples.seed)
+    parts = split(dataset, examples.rows.corpus, fold_count(len(dataset), "some"), examples.seed)
+    if len(dataset) <= SMALL_ROWS:
+        return parts
     cells = np.cumsum([len(fold.held) for fold in parts.folds]) * len(dataset.targets.labels)
     return replace(parts, folds=parts.folds[: np.clip((cells <= _MOST_HELD_CELLS).sum(), 3, 5)])
 
 
 def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
     """For a recipe that is fitted once. Of the usual folds, the one that costs the fit least."""
-    report("Looking for duplicates")
-    duplicates, rows = find_duplicates(examples.rows.corpus, replies=True), len(dataset)
-    count = 5 if rows <= _SMALL_ROWS else min(max(10, rows // _LARGEST_FOLD), 100)
-    parts = split(dataset, duplicates, count, examples.seed)
+    rows, count = len(dataset), fold_count(len(dataset), "one")
+    parts = split(dataset, examples.rows.corpus, count, examples.seed)
     if parts.kind == "newest":
         return replace(parts, folds=parts.folds[-1:])
 
@@ -59,16 +51,17 @@ def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
     return replace(parts, folds=(max(parts.folds, key=merit),) if parts.folds else ())
 
 
-def shortlist(search: Search, candidates: list[Recipe], parts: Split, metric: str) -> Shortlist:
+def shortlist(search: Search, candidates: list[Recipe], metric: str) -> Shortlist:
     """Large data tries every recipe on one fold, and only those that help on the others."""
-    folds = list(parts.folds)
-    large = work(search.examples) > _SCREEN_FROM_WORK and len(search.examples) > _SMALL_ROWS
+    folds = list(search.split.folds)
+    large = work(search.examples) > _SCREEN_FROM_WORK and len(search.examples) > SMALL_ROWS
     screen = folds[:1] if large and len(candidates) > 2 and len(folds) > 2 else []
     if search.deadline:  # the least that gives an estimate
         search.run(candidates[:1], folds[:2], optional=False)
     search.run(candidates, screen or folds, optional=True)
     tried = search.finished(candidates, screen or folds) or candidates[:1]
-    recipes = Selection(search, tried, screen, metric).recipes if screen else tried
+    screening = search.calibration(tried, screen, metric) if screen else None
+    recipes = [tried[at] for at in screening.kept] if screening else tried
     if search.deadline:  # two folds at a time, so that whole folds get done
         for start in range(0, len(folds), 2):
             search.run(recipes, folds[start : start + 2], optional=start > 0)
@@ -76,4 +69,4 @@ def shortlist(search: Search, candidates: list[Recipe], parts: Split, metric: st
         search.run(recipes, folds, optional=False)
     done = [fold for fold in folds if search.finished(recipes, [fold]) == recipes]
     out_of_time = len(tried) < len(candidates) or len(done) < len(folds)
-    return Shortlist(tried, recipes, done, screen, out_of_time)
+    return Shortlist(tried, recipes, done, screening, out_of_time)

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.memory import fits_at_once
 from sortal.model.recipe import Examples, Losses, Member, Recipe
-from sortal.runtime.arrays import Bools, Floats
+from sortal.runtime.arrays import Bools, Floats, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import limit_threads, parallel_map
-from sortal.training.folds import Fold
+from sortal.tables.dataset import Dataset
+from sortal.tables.wording import counted, listed, printable
+from sortal.training.blending.calibration import Calibration
+from sortal.training.candidates import price
+from sortal.training.held_out import HeldOut, learnable
+from sortal.training.splitting.folds import Fold, Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +34,23 @@ class Trial:
     seconds: float
     losses: Losses
 
+    @classmethod
+    def of(cls, member: Member, held: Examples, start: float, losses: Losses) -> Trial:
+        scores, known = member.scores(held.rows), member.knows(held.rows)
+        return cls(scores, known, time.perf_counter() - start, losses)
+
 
 @dataclass(eq=False)
 class Search:
+    dataset: Dataset
     examples: Examples
+    split: Split
     deadline: float | None = None  # by `time.monotonic`
     trials: dict[tuple[Recipe, Fold], Trial] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # A learner that splits its rows again must keep duplicates together too.
+        self.examples = replace(self.examples, groups=self.split.units)
 
     def run(self, recipes: Sequence[Recipe], folds: Sequence[Fold], *, optional: bool) -> None:
         """Fits what is missing. If `optional`, a fit that might overrun the deadline is skipped."""
@@ -78,8 +97,17 @@ class Search:
         """Records the trial. A subclass may measure more, or give None for a recipe it drops."""
         start, losses = time.perf_counter(), Losses()
         member = recipe.fit(train, losses, watched=held)
-        scores, known = member.scores(held.rows), member.knows(held.rows)
-        self.trials[recipe, fold] = Trial(scores, known, time.perf_counter() - start, losses)
+        self.trials[recipe, fold] = Trial.of(member, held, start, losses)
+        return member
+
+    def fit_once(self, recipe: FinetuneRecipe, fold: Fold) -> Member:
+        """Records the fold's trial, from a member that stopped on it and will be saved as it is."""
+        start, losses = time.perf_counter(), Losses()
+        train, held = self.examples.take(fold.train), self.examples.take(fold.held)
+        _announce_one_fit(train, held)
+        member = recipe.fit_until(train, held, self.deadline, losses)
+        report("Scoring the held-out rows")
+        self.trials[recipe, fold] = Trial.of(member, held, start, losses)
         return member
 
     def _entries(self, recipe: Recipe) -> int:
@@ -105,11 +133,37 @@ class Search:
     def finished(self, recipes: Sequence[Recipe], folds: Sequence[Fold]) -> list[Recipe]:
         return [r for r in recipes if all((r, fold) in self.trials for fold in folds)]
 
-    def scores(self, recipe: Recipe, folds: Sequence[Fold]) -> Floats:
-        """Of the folds' held-out rows, one fold after another."""
-        return np.concatenate([self.trials[recipe, fold].scores for fold in folds])
+    def held_out(self, rows: Offsets) -> HeldOut:
+        split = self.split
+        return HeldOut.of(self.dataset, split.duplicates, rows, split.kind, self.examples.seed)
+
+    def calibration(
+        self, recipes: Sequence[Recipe], folds: Sequence[Fold], metric: str
+    ) -> Calibration:
+        """Takes recipes that have been scored on all of these folds."""
+        targets = self.examples.targets
+        held = self.held_out(np.concatenate([fold.held for fold in folds])).with_scores(
+            [np.concatenate([self.trials[r, fold].scores for fold in folds]) for r in recipes],
+            np.repeat(np.arange(len(folds), dtype=np.int32), [len(fold.held) for fold in folds]),
+            np.concatenate(
+                [learnable(targets.take(f.held), targets.take(f.train).support()) for f in folds]
+            ),
+        )
+        shares = targets.support(self.examples.row_weights()) / len(targets)
+        return Calibration(held, shares, metric, self.examples.balance, partial(price, recipes))
 
     def known(self, recipes: Sequence[Recipe], folds: Sequence[Fold]) -> Bools:
         each = [[self.trials[recipe, fold].known for fold in folds] for recipe in recipes]
         known: Bools = np.any([np.concatenate(parts) for parts in each], axis=0)
         return known
+
+
+def _announce_one_fit(train: Examples, held: Examples) -> None:
+    log, learnt = logging.getLogger("sortal"), counted(len(train), "row")
+    log.info("  Fitting once, on %s; %s held out stop and measure it", learnt, f"{len(held):,}")
+    unseen = [str(train.targets.labels[at]) for at in np.flatnonzero(train.targets.support() == 0)]
+    if unseen:
+        log.warning(
+            "  Every row of %s is among those held out, so the model cannot learn it.",
+            printable(listed(unseen)),
+        )

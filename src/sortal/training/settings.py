@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from sortal.errors import SortalError
-from sortal.metrics import default_metric, metric_named
+from sortal.metrics import metric_named
 from sortal.model.recipe import Recipe
+from sortal.task import Task
 
 EFFORTS = ("quick", "auto", "best")
 
@@ -44,6 +45,8 @@ class Settings:
             )
         if self.time_limit is not None and not self.time_limit > 0:
             raise SortalError(f"The time limit must be above 0 seconds, not {self.time_limit:g}.")
+        if self.recipe is not None and self.max_size is not None:
+            self.recipe.check_prunable()
         if self.seed < 0:
             raise SortalError(f"The seed must be 0 or more, not {self.seed}.")
         for name, given in ("vectors", self.vectors), ("encoder", self.encoder):
@@ -58,9 +61,9 @@ class Settings:
         wanted = {"encoder"} if self.encoder is not None or self.effort == "best" else set()
         return wanted | ({"vectors", "idf-vectors"} if self.vectors is not None else set())
 
-    def aim(self, multi_label: bool) -> str:
-        """The metric that training is judged by."""
-        return metric_named(self.metric, default_metric(multi_label, self.balance))
+    def aim(self, task: Task) -> str:
+        """Returns the metric to judge by. Accuracy would mark a balanced model down."""
+        return metric_named(self.metric, "macro_f1" if self.balance else task.metric)
 
     def for_recipe(self, recipe: Recipe) -> Settings:
         """For a recipe that already holds whatever it needs of the vectors and the encoder."""

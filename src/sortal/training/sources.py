@@ -13,10 +13,10 @@ from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
 from sortal.features.pretrained.block import Pretrained
 from sortal.features.pretrained.encoder import SentenceEncoder
-from sortal.learners.finetune.learner import Finetune
+from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.recipe import Recipe
-from sortal.runtime.memo import Memo
 from sortal.runtime.progress import report
+from sortal.runtime.threads import Memo
 from sortal.tables.texts import Texts
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
@@ -42,7 +42,7 @@ class Sources:
     def attach(self, recipe: Recipe) -> Recipe:
         """The recipe, holding the vectors or the encoder that it asks for."""
         features, name = recipe.features, self._settings.encoder
-        if isinstance(recipe.learner, Finetune) and name is not None:
+        if isinstance(recipe, FinetuneRecipe) and name is not None:
             return replace(recipe, learner=replace(recipe.learner, encoder=str(name)))
         if not features.embedding or features.source is not None:
             return recipe

@@ -57,7 +57,7 @@ def taught(served: Served, records: list[Record]) -> FittedModel:
     def learn(fitted: FittedModel, lessons: list[tuple[Record, Any, int]]) -> FittedModel:
         rows, labels, numbers = map(list, zip(*lessons, strict=True))
         data, text = served.data(rows)
-        known = fitted.schema, fitted.labels, fitted.multi_label
+        known = fitted.schema, fitted.labels, fitted.task
         dataset = load_labelled(data, labels, Reading(text=text), *known)  # with no notices logged
         marked = replace(fitted, card=replace(fitted.card, feedback=max(numbers)))
         return next_model(marked, dataset, corrections=True)[0]
@@ -82,7 +82,7 @@ def _label_column(served: Served) -> str:
 
 def _matched(fitted: FittedModel, label: Any, may_be_new: bool, known: list[Any]) -> Any:
     """In the model's spelling. New labels are added to `known`."""
-    if fitted.multi_label:
+    if not fitted.task.exclusive:
         labels = label if isinstance(label, list) else [label]
         return list(dict.fromkeys(_one(each, known, may_be_new) for each in labels))
     if isinstance(label, list):

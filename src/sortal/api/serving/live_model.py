@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 import os
+import traceback
 from collections import Counter
 from pathlib import Path
 
 from sortal.api.serving.corrections import obstacle, taught
-from sortal.api.serving.failures import log_failure
 from sortal.api.serving.journal import Journal
 from sortal.api.serving.served import Served
 from sortal.api.updating import locked
@@ -107,3 +107,9 @@ def _stamp(path: Path) -> Stamp:
     except (OSError, ValueError):
         return ()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def log_failure(what: str, error: BaseException) -> None:
+    """Without the error's message, which may quote a text."""
+    places = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    logging.getLogger("sortal").error("%s failed with %s:\n%s", what, type(error).__name__, places)

@@ -13,9 +13,8 @@ from typing import Any, Self
 
 from sortal.api.description import description
 from sortal.api.serving.corrections import obstacle, record_of
-from sortal.api.serving.failures import log_failure
 from sortal.api.serving.journal import FEEDBACK_ENDING, Journal
-from sortal.api.serving.live_model import LiveModel
+from sortal.api.serving.live_model import LiveModel, log_failure
 from sortal.api.serving.served import Answers, Items, Row, Served
 from sortal.api.serving.traffic import Traffic
 from sortal.errors import SortalError

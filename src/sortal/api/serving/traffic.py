@@ -48,7 +48,7 @@ class Traffic:
         with self._lock:
             self._texts += len(items)
             self._accepted += answers.accepted.count(True)
-            if served.fitted.multi_label:
+            if not served.fitted.task.exclusive:
                 self._labels.update(chain.from_iterable(labels))
             elif len(labels) == 1:
                 self._labels[labels[0]] += 1

@@ -7,20 +7,19 @@ import time
 import numpy as np
 
 from sortal.diagnosis.audit.doubts import find_doubts
-from sortal.diagnosis.audit.findings import Findings, SeenBefore
-from sortal.diagnosis.audit.repeats import distinct_texts, find_repeats, rare_labels
+from sortal.diagnosis.audit.findings import Findings, RareLabel, Repeat, SeenBefore
 from sortal.diagnosis.audit.shortcuts import find_shortcuts
-from sortal.diagnosis.outcomes import having
 from sortal.model.recipe import Examples
+from sortal.runtime.arrays import Array, Hashes, Ids, Offsets
 from sortal.runtime.progress import report
-from sortal.tables.dataset import Dataset
+from sortal.tables.dataset import Dataset, Targets
 from sortal.tables.texts import Texts
 from sortal.text.preparation import Preparation
 from sortal.training.candidates import dense_recipes
-from sortal.training.duplicates import find_duplicates
-from sortal.training.overlap import seen_before
 from sortal.training.settings import Settings
 from sortal.training.sources import Sources
+from sortal.training.splitting.duplicates import seen_before
+from sortal.training.splitting.folds import fold_count, split
 
 _FEWEST_TO_JUDGE = 5  # texts of a label; with fewer, disagreeing is the model's fault
 
@@ -29,12 +28,12 @@ def check_data(dataset: Dataset, test: Texts | None, settings: Settings) -> Find
     started = time.perf_counter()
     examples = Examples.of(dataset, seed=settings.seed)
     corpus, targets = examples.rows.corpus, dataset.targets
-    report("Looking for duplicates")
-    duplicates = find_duplicates(corpus)
+    parts = split(dataset, corpus, fold_count(len(dataset), "all"), settings.seed)
+    duplicates = parts.duplicates
     texts = distinct_texts(targets, duplicates)
-    judged = ~having(targets.values, np.flatnonzero(texts < _FEWEST_TO_JUDGE))
+    judged = ~targets.having(np.flatnonzero(texts < _FEWEST_TO_JUDGE))
     dense = list(map(Sources(settings, corpus).attach, dense_recipes(settings.embeddings)))
-    agreement, doubtful = find_doubts(dataset, examples, duplicates, judged, dense)
+    agreement, doubtful = find_doubts(dataset, examples, parts, judged, dense)
     return Findings(
         dataset,
         agreement,
@@ -51,3 +50,54 @@ def _overlap(dataset: Dataset, test: Texts) -> SeenBefore:
     report("Comparing with the test rows")
     seen = np.flatnonzero(seen_before(dataset.inputs.texts, test))
     return SeenBefore(len(test), tuple(seen.tolist()))
+
+
+_RARE_BELOW = 10  # distinct texts
+
+
+def find_repeats(
+    dataset: Dataset, duplicates: Ids, fingerprints: Hashes
+) -> tuple[tuple[Repeat, ...], tuple[Repeat, ...]]:
+    """Groups of duplicates, and groups of one very text whose labels differ."""
+    rows = np.flatnonzero(np.bincount(duplicates)[duplicates] > 1)
+    sources, labels = dataset.origins.rows[rows], dataset.targets.take(rows).answers()
+    prints = fingerprints[rows].tolist()
+
+    def repeats(keys: Array) -> list[Repeat]:
+        return [
+            Repeat(
+                tuple(sources[group].tolist()),
+                tuple(labels[at] for at in group),
+                len({prints[at] for at in group}) == 1,
+            )
+            for group in _groups(keys[rows])
+        ]
+
+    copies = repeats(fingerprints)
+    conflicts = [copy for copy in copies if copy.labels.count(copy.labels[0]) < len(copy.labels)]
+    return tuple(repeats(duplicates)), tuple(conflicts)
+
+
+def _groups(keys: Array) -> list[list[int]]:
+    """The places of each key that repeats: the largest group first, then the earliest."""
+    groups: dict[int, list[int]] = {}
+    for place, key in enumerate(keys.tolist()):
+        groups.setdefault(key, []).append(place)
+    return sorted((group for group in groups.values() if len(group) > 1), key=len, reverse=True)
+
+
+def distinct_texts(targets: Targets, duplicates: Ids) -> Offsets:
+    """For each label, the groups of duplicates in which it occurs."""
+    size = len(targets.labels)
+    rows, labels = targets.task.pairs(targets.values)
+    pairs = np.unique(duplicates[rows].astype(np.int64) * size + labels)
+    return np.bincount(pairs % size, minlength=size)
+
+
+def rare_labels(targets: Targets, texts: Offsets) -> tuple[RareLabel, ...]:
+    rows, rarest_first = targets.support(), np.argsort(texts, kind="stable").tolist()
+    return tuple(
+        RareLabel(targets.labels[at], int(rows[at]), int(texts[at]))
+        for at in rarest_first
+        if texts[at] < _RARE_BELOW
+    )

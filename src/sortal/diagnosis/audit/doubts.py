@@ -7,21 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sortal.diagnosis.audit.findings import Doubt
-from sortal.diagnosis.outcomes import answers
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import Svm
-from sortal.metrics import correct, default_metric
-from sortal.model.decisions import probabilities
 from sortal.model.recipe import Examples, Recipe
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Targets
-from sortal.training.blending.selection import HeldOut, Selection
+from sortal.task import Task
 from sortal.training.candidates import quick_recipe, work
-from sortal.training.folds import split
+from sortal.training.held_out import HeldOutPredictions
 from sortal.training.search import Search
+from sortal.training.splitting.folds import Split
 
-_SMALL_ROWS, _LARGE_ROWS = 3_000, 300_000  # ten folds up to the one, three from the other
 _SUBWORDS_UP_TO, _ONE_RECIPE_FROM_CELLS = 3_000_000, 100_000_000
 _TOLERANCE = 0.2  # a closer fit ranks no better
 _FEWEST_LISTED = 20
@@ -34,20 +31,20 @@ _CELLS = 1 << 20  # of logits, that are worked on at once
 
 
 def find_doubts(
-    dataset: Dataset, examples: Examples, duplicates: Ids, judged: Bools, more: list[Recipe]
+    dataset: Dataset, examples: Examples, parts: Split, judged: Bools, more: list[Recipe]
 ) -> tuple[float | None, tuple[Doubt, ...]]:
     """The agreement of labels and predictions, and the worst rows. Only `judged` are flagged."""
-    held = _held_out(dataset, examples, duplicates, more)
-    if held is None:
+    if len(parts.folds) < 2:
         return None, ()
+    held = _held_out(dataset, examples, parts, more)
     report("Ranking the rows")
-    truth, judged = dataset.targets.take(held.rows), judged[held.rows]
+    truth, judged = held.targets, judged[held.rows]
     noise = _Noise.fit(held.logits, truth, judged, examples.seed)
     step = max(_CELLS // len(truth.labels), 1)
     pieces = (slice(start, start + step) for start in range(0, len(truth), step))
     weighed = [noise.weigh(held.logits[piece], truth.values[piece]) for piece in pieces]
     odds, own = map(np.concatenate, zip(*weighed, strict=True))
-    right = correct(truth, held.predicted)
+    right = held.right
     disputed = judged & ~right
     flagged = disputed & (noise.rate / (1 - noise.rate) * odds > _FLAG_FROM)
 
@@ -56,8 +53,8 @@ def find_doubts(
     doubts = map(
         Doubt,
         dataset.origins.rows[held.rows[worst]].tolist(),
-        answers(truth.take(worst)),
-        answers(Targets(truth.labels, held.predicted[worst])),
+        truth.take(worst).answers(),
+        truth.with_values(held.predicted[worst]).answers(),
         flagged[worst].tolist(),
         own[worst].tolist(),
         held.confidence[worst].tolist(),
@@ -66,17 +63,11 @@ def find_doubts(
 
 
 def _held_out(
-    dataset: Dataset, examples: Examples, duplicates: Ids, more: list[Recipe]
-) -> HeldOut | None:
-    """Unlike training, this uses every fold however large the data."""
-    count = 10 if len(dataset) <= _SMALL_ROWS else 5 if len(dataset) < _LARGE_ROWS else 3
-    parts = split(dataset, duplicates, count, examples.seed)
-    if len(parts.folds) < 2:
-        return None
-    search, recipes = Search(replace(examples, groups=parts.units)), _recipes(examples) + more
+    dataset: Dataset, examples: Examples, parts: Split, more: list[Recipe]
+) -> HeldOutPredictions:
+    search, recipes = Search(dataset, examples, parts), _recipes(examples) + more
     search.run(recipes, parts.folds, optional=False)
-    metric = default_metric(dataset.targets.multi_label)
-    return Selection(search, recipes, parts.folds, metric).held_out()
+    return search.calibration(recipes, parts.folds, dataset.targets.task.metric).predictions()
 
 
 def _recipes(examples: Examples) -> list[Recipe]:
@@ -104,25 +95,28 @@ class _Noise:
     the labels no better, as on clean data, the rate comes out near 0 and little is flagged.
     """
 
+    task: Task
     sharpness: float
     rate: float
     yes_shares: Doubles | None  # of each label, for multi-label data
 
     @classmethod
     def fit(cls, logits: Floats, truth: Targets, judged: Bools, seed: int) -> _Noise:
-        shares = (truth.support() + 0.5) / (len(truth) + 1) if truth.multi_label else None
+        shares = None if truth.task.exclusive else (truth.support() + 0.5) / (len(truth) + 1)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(judged))
-        rows = rows[: max(_CELLS // len(truth.labels) // (8 if truth.multi_label else 2), 1000)]
+        rows = rows[: max(_CELLS // len(truth.labels) // (2 if shares is None else 8), 1000)]
         rates, fits = np.geomspace(1e-4, 0.4, 24), []
         for sharpness in _SHARPNESS:
-            own, blind = cls(sharpness, 0, shares)._chances(logits[rows], truth.values[rows])
+            own, blind = cls(truth.task, sharpness, 0, shares)._chances(
+                logits[rows], truth.values[rows]
+            )
             own, gap = own.astype(np.float32), (blind - own).astype(np.float32)
             fits.append([np.log(own + np.float32(r) * gap).sum(dtype=np.float64) for r in rates])
         prior = _PRIOR_BLIND * np.log(rates) + (_PRIOR_ANSWERS - _PRIOR_BLIND) * np.log1p(-rates)
         # Where few rows leave the sharpness open, lean to the sharper, which flags a lone slip.
         prior = prior + 2 * np.log(_SHARPNESS)[:, None]
         best = np.unravel_index(np.argmax(prior + fits), (len(_SHARPNESS), len(rates)))
-        return cls(_SHARPNESS[best[0]], float(rates[best[1]]), shares)
+        return cls(truth.task, _SHARPNESS[best[0]], float(rates[best[1]]), shares)
 
     def weigh(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
         """For each row's worst answer: how far it favours a blind slip, and its probability."""
@@ -133,7 +127,7 @@ class _Noise:
 
     def _chances(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
         """Of each answer given, by the text and blindly. A row has one, or one for each label."""
-        chances = probabilities(logits * np.float32(self.sharpness), self.yes_shares is not None)
+        chances = self.task.probabilities(logits * np.float32(self.sharpness))
         if self.yes_shares is None:
             own = np.take_along_axis(chances, values[:, None], axis=1)
             return own, np.full_like(own, 1 / chances.shape[1])

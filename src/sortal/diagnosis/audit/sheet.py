@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from sortal.diagnosis.audit.findings import Findings
-from sortal.diagnosis.outcomes import Answer, having
+from sortal.diagnosis.outcomes import Answer
 from sortal.tables.names import folded
 
 # With `predicted` and `flagged` in its header, a reader takes a file for sortal's own, and undoes
@@ -54,7 +54,7 @@ def _notes(findings: Findings, height: int) -> dict[int, list[str]]:
         note(conflict.rows, f"conflict {number}")
     note(np.setdiff1d(np.arange(height), used).tolist(), "left out")
     rare = [targets.labels.index(rare.label) for rare in findings.rare_labels]
-    note(used[having(targets.values, rare)].tolist(), "rare label")
+    note(used[targets.having(rare)].tolist(), "rare label")
     for number, repeat in enumerate(findings.duplicates, 1):
         note(repeat.rows, f"{'' if repeat.exact else 'near '}duplicate {number}")
     return notes

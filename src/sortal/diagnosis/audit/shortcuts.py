@@ -86,7 +86,7 @@ def _giveaways(
     entries = entries[np.unique(pairs, return_index=True)[1]]  # by key, and once a row
     keys, rows = marks.keys[entries].astype(np.int64), marks.rows[entries]
     values = targets.values[rows]
-    places, labels = np.nonzero(values) if targets.multi_label else (np.arange(len(rows)), values)
+    places, labels = targets.task.pairs(values)
     cells, hits = np.unique(keys[places] * size + labels, return_counts=True)
     own_keys, own_labels = np.divmod(cells, size)
     starts, stops = np.searchsorted(keys, own_keys), np.searchsorted(keys, own_keys, side="right")

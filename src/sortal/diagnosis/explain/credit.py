@@ -20,8 +20,7 @@ from sortal.features.featurizer import TermBlock
 from sortal.learners.base import LinearHead
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Member
-from sortal.runtime.arrays import Array, Floats, Ids
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Array, Floats, Ids, chunks
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Inputs
 from sortal.text.preparation import Preparation
@@ -80,8 +79,8 @@ class Explainer:
         self._others: list[tuple[Member, float]] = []
         for member, weight in zip(members or model.members, model.blend.tolist(), strict=True):
             member = member.on_terms()
-            on_terms = member.featurizer.dense is None and member.featurizer.raw is None
-            if not on_terms or (head := member.head.linear()) is None:
+            on_terms = member.featurizer.dense is None
+            if not on_terms or (head := member.linear()) is None:
                 self._others.append((member, weight))
             else:
                 self._add_linear(member, head, weight)

@@ -10,7 +10,6 @@ from sortal.diagnosis.explain.leaving_out import runs_transformer
 from sortal.diagnosis.explain.reasons import LabelTerms, Term
 from sortal.features.corpus import Ngrams
 from sortal.features.vocabulary import Vocabulary
-from sortal.model.decisions import label_logits
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array
 from sortal.tables.assembly import without_extras
@@ -32,9 +31,9 @@ def telling_terms(model: FittedModel, count: int = 10) -> tuple[LabelTerms, ...]
     terms = sorted(sorted(frequencies), key=frequencies.__getitem__, reverse=True)[:most]
     probes = Texts.from_strings(["", *(term.removesuffix(_OPEN_END) or term for term in terms)])
     logits = model.scorer.score(without_extras(probes, model.schema))[0]
-    logits = label_logits(logits, model.multi_label)
+    logits = model.task.label_logits(logits)
     lifts = logits[1:] - logits[0]
-    if not model.multi_label:  # over the mean of the other labels
+    if model.task.exclusive:  # over the mean of the other labels
         lifts = (lifts - lifts.mean(axis=1, keepdims=True)) / (1 - 1 / len(model.labels))
     reach = np.log1p([frequencies[term] for term in terms])
     number_of = {term: number for number, term in enumerate(terms)}

@@ -10,8 +10,7 @@ from sortal.diagnosis.explain.linear_credit import lead
 from sortal.diagnosis.words import Words
 from sortal.features.corpus import Corpus
 from sortal.model.recipe import Member
-from sortal.runtime.arrays import Array, Bytes, Doubles, Ids, Offsets
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Array, Bytes, Doubles, Ids, Offsets, chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Inputs

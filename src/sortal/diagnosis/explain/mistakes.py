@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sortal.diagnosis.explain.credit import Credits, Explainer
-from sortal.diagnosis.explain.predictions import WORDS_NAMED, runners_up, standings
+from sortal.diagnosis.explain.predictions import WORDS_NAMED, runners_up
 from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
@@ -74,8 +74,8 @@ def _wrong_and_right(outcomes: Outcomes, places: Offsets) -> Ids:
     """
     model, known = outcomes.model, len(outcomes.model.labels)
     truth, predicted = outcomes.truth.values[places], outcomes.predicted[places]
-    standing = standings(model, outcomes.logits[places])
-    if not model.multi_label:
+    standing = model.rule.shifted(outcomes.logits[places])
+    if model.task.exclusive:
         rivals = np.where(truth < known, truth, runners_up(standing, predicted))
         return np.stack([predicted, rivals], axis=1).astype(np.int32)
     differ = (truth != predicted)[:, :known]

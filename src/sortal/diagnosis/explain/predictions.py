@@ -7,12 +7,11 @@ import numpy as np
 from sortal.diagnosis.explain.credit import CLOSE_LOOK, Credits, Explainer
 from sortal.diagnosis.explain.linear_credit import lead
 from sortal.diagnosis.explain.reasons import Reasons, TextReasons
-from sortal.model.decisions import label_logits
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
-from sortal.text.characters import fold_hard_rows
+from sortal.text.characters import normalise_unicode
 
 WORDS_NAMED = 5
 _BETWEEN = np.frombuffer(b", ", np.uint8)
@@ -21,7 +20,7 @@ _BETWEEN = np.frombuffer(b", ", np.uint8)
 def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
     """`inputs` holds one row."""
     logits, evidence = model.scorer.score(inputs)
-    chosen, standing = model.decide(logits, evidence), standings(model, logits)
+    chosen, standing = model.rule.decide(logits, evidence), model.rule.shifted(logits)
     rows, labels = _contests(model, standing, chosen.values)
     if not len(rows):
         rows, labels = np.zeros(1, np.int64), np.array([[standing.argmax(), -1]], np.int32)
@@ -29,7 +28,7 @@ def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
     credits = explainer.credit(inputs.take(rows), labels, CLOSE_LOOK // len(rows))
     words, totals = credits.words, credits.words.totals(credits.weights)
     scores = lead(standing[rows], labels)
-    biases = credits.bias + lead(np.tile(model.shifts, (len(rows), 1)), labels)
+    biases = credits.bias + lead(np.tile(model.rule.shifts, (len(rows), 1)), labels)
     reasons = []
     for row in np.argsort(-scores, kind="stable").tolist():
         tokens = np.arange(words.offsets[row], words.offsets[row + 1])
@@ -59,25 +58,19 @@ def strongest_words(
 
     A multi-label row has them for each predicted label: "billing: charged, twice | bug: crash".
     """
-    rows, labels = _contests(model, standings(model, logits), predicted)
+    rows, labels = _contests(model, model.rule.shifted(logits), predicted)
     # Exact places cost a step a character in rows that folding reshapes, and no cell needs them.
-    asked = Inputs(fold_hard_rows(inputs.texts), inputs.categories, inputs.numbers)
-    asked = asked.take(rows) if model.multi_label else asked
+    asked = Inputs(normalise_unicode(inputs.texts), inputs.categories, inputs.numbers)
+    asked = asked.take(rows) if not model.task.exclusive else asked
     pieces = Explainer.of(model).in_chunks(asked, labels, _listed_words)
     lists = [cell for piece in pieces for cell in piece]
-    if not model.multi_label:
+    if model.task.exclusive:
         return lists
     cells = [""] * len(inputs)
     names = model.names_or_none(labels[:, 0])
     for row, name, words in zip(rows.tolist(), names, lists, strict=True):
         cells[row] += f"{' | ' if cells[row] else ''}{name}: {words}" if words else ""
     return cells
-
-
-def standings(model: FittedModel, logits: Floats) -> Array:
-    """Rows by labels: the scores that the choice of label compares."""
-    shifted: Array = label_logits(logits, model.multi_label) + model.shifts
-    return shifted
 
 
 def runners_up(standing: Array, predicted: Array) -> Array:
@@ -89,7 +82,7 @@ def runners_up(standing: Array, predicted: Array) -> Array:
 
 def _contests(model: FittedModel, standing: Array, predicted: Array) -> tuple[Offsets, Ids]:
     """For each predicted label, its row, and then itself beside its rival."""
-    if model.multi_label:
+    if not model.task.exclusive:
         rows, labels = np.nonzero(predicted)
         rivals = np.full(len(rows), -1)
     else:

@@ -15,7 +15,6 @@ from sortal.runtime.arrays import Array, Offsets
 from sortal.runtime.progress import report
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
-from sortal.training.blending.selection import Selection
 from sortal.training.candidates import quick_recipe, work
 from sortal.training.comparing.paired import LEVEL, holm, paired_p
 from sortal.training.search import Search
@@ -61,7 +60,7 @@ def _refitted(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
     """Some of the rows, and their predictions: with no cleaner, then with each."""
     outcomes, run = sample.outcomes, sample.outcomes.run
     assert run and run.split
-    search = Search(replace(run.examples, rows=sample.corpus.rows()))
+    search = Search(run.dataset, replace(run.examples, rows=sample.corpus.rows()), run.split)
     folds = [fold for fold in run.split.folds if np.isin(fold.held, outcomes.rows).all()]
     plain = quick_recipe(len(outcomes.model.labels))
     if work(search.examples) > _PAIRS_UP_TO:
@@ -71,7 +70,9 @@ def _refitted(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
         for name in names
     ]
     search.run(recipes, folds, optional=False)
-    held = [Selection(search, [r], folds, outcomes.model.card.metric).held_out() for r in recipes]
+    held = [
+        search.calibration([r], folds, outcomes.model.card.metric).predictions() for r in recipes
+    ]
     return np.searchsorted(outcomes.rows, held[0].rows), [own.predicted for own in held]
 
 

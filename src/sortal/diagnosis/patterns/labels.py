@@ -8,12 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from sortal.diagnosis.chance import LABELS, LEVEL, log_binomial_tail
-from sortal.diagnosis.outcomes import having
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.patterns.sample import Sample, Slice
 from sortal.metrics import Tally, confusions, ratio
 from sortal.runtime.arrays import Array, Bools, Doubles
-from sortal.tables.dataset import Targets
 from sortal.tables.wording import counted, listed
 
 _LEAST_AFFINITY = 0.04  # the shares of two labels' rows that go to each other, added up
@@ -76,12 +74,14 @@ def _linked(affinity: Array, real: Bools) -> list[list[int]]:
 def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern | None:
     truth, predicted = sample.outcomes.truth, sample.outcomes.predicted
     labels = tuple(truth.labels[number] for number in numbers)
-    members = having(truth.values, numbers)
-    if truth.multi_label:
-        missed, added = truth.values & ~predicted, predicted & ~truth.values
-        inside = having(missed, numbers) & having(added, numbers)
+    members = truth.having(numbers)
+    if truth.task.exclusive:
+        inside = members & sample.wrong & truth.with_values(predicted).having(numbers)
     else:
-        inside = members & sample.wrong & having(predicted, numbers)
+        missed, added = truth.values & ~predicted, predicted & ~truth.values
+        inside = truth.with_values(missed).having(numbers) & truth.with_values(added).having(
+            numbers
+        )
     if inside.sum() < _LEAST_INSIDE * sample.wrong[members].sum():
         return None
     advice = (
@@ -101,8 +101,8 @@ def _over_predicted(sample: Sample) -> Iterator[Pattern]:
     excessive = (log_p < math.log(LEVEL)) & (tally.predicted >= _LEAST_EXCESS * tally.support)
     for number in np.flatnonzero(excessive).tolist():
         label = truth.labels[number]
-        members, has = (having(values, [number]) for values in (predicted, truth.values))
-        losers = Targets(truth.labels, truth.values[members & ~has]).support()
+        members, has = truth.with_values(predicted).having([number]), truth.having([number])
+        losers = truth.take(members & ~has).support()
         source = f", most of all from {truth.labels[losers.argmax()]}" if losers.any() else ""
         advice = (
             f"It is predicted for {counted(int(members.sum()), 'row')} and is the label of "

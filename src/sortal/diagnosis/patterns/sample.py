@@ -15,7 +15,7 @@ from sortal.metrics import ratio
 from sortal.model.evaluation import share_of
 from sortal.runtime.arrays import Bools, Bytes, Doubles, Ids, Offsets
 from sortal.runtime.kernels import kernel
-from sortal.runtime.memo import Memo
+from sortal.runtime.threads import Memo
 from sortal.tables.dataset import Label
 from sortal.tables.texts import Texts
 from sortal.text.cleaners import CLEANERS
@@ -61,7 +61,7 @@ class Sample:
         A multi-label row counts under its hardest label, and by how many it has.
         """
         truth, wrong = self.outcomes.truth.take(self.counted), self.wrong[self.counted]
-        if not truth.multi_label:
+        if truth.task.exclusive:
             return Strata(truth.values, wrong)
         hardness = 1 + ratio(truth.support(wrong.astype(np.float32)), truth.support())
         hardest = (truth.values * hardness.astype(np.float32)).argmax(axis=1)

@@ -19,13 +19,12 @@ import numpy as np
 from sortal.errors import SortalError, require
 from sortal.features.pretrained import hub
 from sortal.features.pretrained.tokenizer import Tokenizer
-from sortal.features.pretrained.transformer import Network
+from sortal.features.pretrained.transformer import Transformer
 from sortal.features.pretrained.transformer_files import read_network
 from sortal.features.pretrained.transformer_graph import Session
 from sortal.runtime.arrays import Array, Bools, Floats
-from sortal.runtime.memo import Memo
 from sortal.runtime.progress import report
-from sortal.runtime.threads import checkpoint, parallel_map
+from sortal.runtime.threads import Memo, checkpoint, parallel_map
 from sortal.tables.texts import Texts
 
 Pooling = Literal["mean", "cls", "max"]
@@ -44,7 +43,7 @@ class Embedded:
 
 
 @dataclass(frozen=True)
-class Habits:
+class EncoderConfig:
     """Holds an encoder's configuration: how it reads a text and pools its tokens."""
 
     pooling: Pooling
@@ -56,7 +55,7 @@ class Habits:
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    network: Network
+    network: Transformer
     tokenizer: Texts  # one text: its JSON
 
     @classmethod
@@ -74,21 +73,21 @@ class Bundle:
 class Embedder:
     """Runs a loaded encoder: tokenises texts, batches them and pools the hidden states."""
 
-    def __init__(self, network: Network, tokenizer: Tokenizer, habits: Habits) -> None:
-        self._session, self.tokenizer, self._habits = Session(network), tokenizer, habits
+    def __init__(self, network: Transformer, tokenizer: Tokenizer, config: EncoderConfig) -> None:
+        self._session, self.tokenizer, self._config = Session(network), tokenizer, config
         self._fixed_tokens = tokenizer.count_known(self._tokens("")[0])  # special and prefix
 
     @classmethod
-    def of(cls, bundle: Bundle, habits: Habits) -> Embedder:
-        tokenizer = Tokenizer(bundle.tokenizer[0], len(bundle.network.tokens), habits.longest)
-        return cls(bundle.network, tokenizer, habits)
+    def of(cls, bundle: Bundle, config: EncoderConfig) -> Embedder:
+        tokenizer = Tokenizer(bundle.tokenizer[0], len(bundle.network.tokens), config.longest)
+        return cls(bundle.network, tokenizer, config)
 
     def embed(self, texts: Sequence[str]) -> tuple[Embedded, Bools]:
         """Returns embeddings, each independent of the rest, and which texts were truncated."""
         vectors = np.zeros((len(texts), self._session.network.width), np.float32)
         known, cut = np.zeros((2, len(texts)), np.bool_)
         started, done = time.monotonic(), [0]
-        sizes = [min(len(text), 4 * self._habits.longest) + 8 for text in texts]  # a guess at work
+        sizes = [min(len(text), 4 * self._config.longest) + 8 for text in texts]  # a guess at work
         size = sum(sizes)
 
         def run(batch: list[tuple[list[int], int]]) -> None:
@@ -116,13 +115,13 @@ class Embedder:
         return Embedded(vectors, known), cut
 
     def _tokens(self, text: str) -> tuple[list[int], bool]:
-        text = (self._habits.prefix + text).strip()
-        return self.tokenizer.cut(text.lower() if self._habits.lower_case else text)
+        text = (self._config.prefix + text).strip()
+        return self.tokenizer.cut(text.lower() if self._config.lower_case else text)
 
     def _pooled(self, states: Floats) -> Array:
-        pooling = self._habits.pooling
+        pooling = self._config.pooling
         pooled = states[:, 0] if pooling == "cls" else getattr(states, pooling)(axis=1)
-        return unit_rows(pooled) if self._habits.normalise else pooled
+        return unit_rows(pooled) if self._config.normalise else pooled
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +132,7 @@ class SentenceEncoder:
     revision: str
     weights: WeightsFile
     sha256: str  # see `files_hash`
-    habits: Habits
+    config: EncoderConfig
     width: int
     int8: bool
     bundle: Bundle | None
@@ -145,7 +144,7 @@ class SentenceEncoder:
 
     def to_dict(self) -> dict[str, Any]:
         facts = {key: getattr(self, key) for key in ("name", "revision", "sha256", "width", "int8")}
-        return {"kind": "encoder", **facts, **asdict(self.habits), "bundled": bool(self.bundle)}
+        return {"kind": "encoder", **facts, **asdict(self.config), "bundled": bool(self.bundle)}
 
     @cached_property
     def memo(self) -> Memo:
@@ -161,7 +160,7 @@ class SentenceEncoder:
         numbers: dict[str, int] = {}
         rows = np.fromiter((numbers.setdefault(t, len(numbers)) for t in texts), np.int64)
         embedder = self.memo.get(
-            Embedder, lambda: Embedder.of(self.bundle or self._fetch(), self.habits)
+            Embedder, lambda: Embedder.of(self.bundle or self._fetch(), self.config)
         )
         if announce:
             embedder.tokenizer.warn_of_unknown(self.name, list(numbers))
@@ -170,7 +169,7 @@ class SentenceEncoder:
             logging.getLogger("sortal").warning(
                 "  %s of %s texts are longer than %d tokens, and the encoder reads only that far",
                 *(f"{count:,}" for count in (cut[rows].sum(), len(rows))),
-                self.habits.longest,
+                self.config.longest,
             )
         return Embedded(distinct.vectors[rows], distinct.known[rows])
 
@@ -189,15 +188,15 @@ class SentenceEncoder:
         return bundle.in_int8() if self.int8 else bundle
 
     def check(self) -> None:
-        require(FEWEST_TOKENS <= self.habits.longest <= MOST_TOKENS and self.width > 0)
+        require(FEWEST_TOKENS <= self.config.longest <= MOST_TOKENS and self.width > 0)
         require(re.fullmatch("[0-9a-f]{64}", self.sha256))
         if self.bundle is None:
             require(hub.is_hub_name(self.name) and re.fullmatch("[0-9a-f]{40}", self.revision))
         else:
             self._check_fit(self.bundle.network)
 
-    def _check_fit(self, network: Network) -> None:
-        require(network.width == self.width and len(network.positions) >= self.habits.longest)
+    def _check_fit(self, network: Transformer) -> None:
+        require(network.width == self.width and len(network.positions) >= self.config.longest)
 
 
 def import_libraries() -> None:

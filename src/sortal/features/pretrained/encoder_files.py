@@ -19,7 +19,7 @@ from sortal.features.pretrained.encoder import (
     TOKENIZER,
     Bundle,
     Embedder,
-    Habits,
+    EncoderConfig,
     Pooling,
     SentenceEncoder,
     WeightsFile,
@@ -54,18 +54,18 @@ def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> Sente
     source = hub.locate(name)
     with hub.reading(source.name):
         weights = _weights_file(source)
-        habits = _read_config(source)
+        config = _read_config(source)
         folder = source.fetch(CONFIG, TOKENIZER, weights)
         parts = Bundle.read(folder, weights)
-        habits = replace(habits, longest=min(habits.longest, len(parts.network.positions)))
-        embedder = Embedder.of(parts, habits)
+        config = replace(config, longest=min(config.longest, len(parts.network.positions)))
+        embedder = Embedder.of(parts, config)
         if int8:
             quantised = parts.in_int8()
-            quick = Embedder(quantised.network, embedder.tokenizer, habits)
+            quick = Embedder(quantised.network, embedder.tokenizer, config)
             if int8 := _int8_is_accurate(embedder, quick):
                 parts, embedder = quantised, quick
         kept = parts if bundle or not source.revision else None
-        record = source.name, source.revision, weights, files_hash(folder, weights), habits
+        record = source.name, source.revision, weights, files_hash(folder, weights), config
         encoder = SentenceEncoder(*record, parts.network.width, int8, kept)
         encoder.check()
     encoder.memo.get(Embedder, lambda: embedder)
@@ -78,7 +78,7 @@ def _int8_is_accurate(exact: Embedder, quantised: Embedder) -> bool:
     return bool(np.square(first - second).mean() <= _MOST_INT8_ERROR * first.var(axis=0).mean())
 
 
-def _weights_file(source: hub.Source) -> WeightsFile:
+def _weights_file(source: hub.ModelFiles) -> WeightsFile:
     present: list[WeightsFile] = [file for file in get_args(WeightsFile) if file in source.files]
     if not present or not {CONFIG, TOKENIZER} <= source.files:
         raise SortalError(
@@ -96,7 +96,7 @@ def _weights_file(source: hub.Source) -> WeightsFile:
     return present[0]
 
 
-def _read_config(source: hub.Source) -> Habits:
+def _read_config(source: hub.ModelFiles) -> EncoderConfig:
     described = _original(source)
     modules = {
         module["type"].rpartition(".")[2]: module["path"]
@@ -119,10 +119,10 @@ def _read_config(source: hub.Source) -> Habits:
     longest = int(own.get("max_seq_length") or limits.get("model_max_length") or MOST_TOKENS)
     longest = min(max(longest, FEWEST_TOKENS), MOST_TOKENS)
     lower_case = bool(own.get("do_lower_case"))
-    return Habits(pooling, "Normalize" in modules, _prefix(described), lower_case, longest)
+    return EncoderConfig(pooling, "Normalize" in modules, _prefix(described), lower_case, longest)
 
 
-def _original(source: hub.Source) -> hub.Source:
+def _original(source: hub.ModelFiles) -> hub.ModelFiles:
     """Finds the origin of an ONNX export, which names it but drops its descriptive files."""
     origin = str(source.read_json(CONFIG).get("_name_or_path"))
     converted = source.revision and not {"modules.json", "model.safetensors"} & source.files
@@ -143,7 +143,7 @@ def _pooling(config: dict[str, Any], name: str) -> Pooling:
     return _POOLINGS[mode]
 
 
-def _prefix(source: hub.Source) -> str:
+def _prefix(source: hub.ModelFiles) -> str:
     config = source.read_json("config_sentence_transformers.json") or {}
     prompts = {key.lower(): str(text) for key, text in (config.get("prompts") or {}).items()}
     named = prompts.get("classification") or prompts.get(str(config.get("default_prompt_name")))

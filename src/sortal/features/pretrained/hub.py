@@ -59,7 +59,7 @@ def is_hub_name(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelFiles:
     """Lists a model's files, and downloads only those that are asked for."""
 
     name: str  # on the hub; of a folder, its last part only, which gives away no private path
@@ -82,12 +82,12 @@ class Source:
             return json.loads((self.fetch(file) / file).read_bytes())
 
 
-def locate(name: str) -> Source:
+def locate(name: str) -> ModelFiles:
     """Finds a folder of that name; else the hub's newest revision or, offline, the cached one."""
     path = Path(name).expanduser()
     if path.is_dir():
         folder = path.resolve()
-        return Source(folder.name, "", _files_in(folder), folder)
+        return ModelFiles(folder.name, "", _files_in(folder), folder)
     if path.is_file():
         raise SortalError(f"{name} is a file. Give the folder that holds all the model's files.")
     if not is_hub_name(name):
@@ -98,7 +98,7 @@ def locate(name: str) -> Source:
     hub = import_pretrained("huggingface_hub", "encoder")
     try:
         found = hub.model_info(name, timeout=20)
-        return Source(name, found.sha, frozenset(f.rfilename for f in found.siblings))
+        return ModelFiles(name, found.sha, frozenset(f.rfilename for f in found.siblings))
     except Exception as error:  # the errors of its HTTP client have no common base
         # A download by commit leaves no note of which commit is the newest.
         root = importlib.import_module("huggingface_hub.constants").HF_HUB_CACHE
@@ -106,7 +106,7 @@ def locate(name: str) -> Source:
         if not (copies := list(cache.glob("snapshots/*"))):
             raise _failure(name, error, _FOLDER_ADVICE) from None
         folder = max(copies, key=lambda copy: copy.stat().st_mtime)
-        return Source(name, folder.name, _files_in(folder), folder)
+        return ModelFiles(name, folder.name, _files_in(folder), folder)
 
 
 def download(name: str, revision: str, files: Sequence[str], advice: str = _FOLDER_ADVICE) -> Path:

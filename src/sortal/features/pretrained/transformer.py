@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sortal.errors import require
-from sortal.features.pretrained.quantisation import Table
+from sortal.features.pretrained.quantisation import QuantisedMatrix
 from sortal.runtime.arrays import Floats
 
 # Processors without VNNI add two products in 16 bits, which 255 × 64 × 2 just fits.
@@ -17,7 +17,7 @@ DISTANCE_BUCKETS = 32
 
 @dataclass(frozen=True, eq=False)
 class Linear:
-    weights: Table  # outputs by inputs
+    weights: QuantisedMatrix  # outputs by inputs
     bias: Floats
 
     def check(self) -> None:
@@ -50,8 +50,8 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    tokens: Table
+class Transformer:
+    tokens: QuantisedMatrix
     positions: Floats  # added to the token at each place
     norm: Norm
     layers: tuple[Layer, ...]
@@ -63,7 +63,7 @@ class Network:
     def width(self) -> int:
         return self.tokens.width
 
-    def in_int8(self) -> Network:
+    def in_int8(self) -> Transformer:
         layers = tuple(layer.in_int8() for layer in self.layers)
         return replace(self, tokens=self.tokens.in_int8(), layers=layers)
 

@@ -1,4 +1,4 @@
-"""Reads a `Network` from a model's config and its weights, in safetensors or ONNX."""
+"""Reads a `Transformer` from a model's config and its weights, in safetensors or ONNX."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 import safetensors.numpy
 
 from sortal.features.pretrained.hub import import_pretrained
-from sortal.features.pretrained.quantisation import Table
-from sortal.features.pretrained.transformer import Layer, Linear, Network, Norm
+from sortal.features.pretrained.quantisation import QuantisedMatrix
+from sortal.features.pretrained.transformer import Layer, Linear, Norm, Transformer
 from sortal.runtime.arrays import Array, Floats
 
 # A layer's name, then those of its six linear maps and two norms.
@@ -48,7 +48,7 @@ def is_supported(config: Mapping[str, Any]) -> bool:
     )
 
 
-def read_network(config: Mapping[str, Any], weights: Path) -> Network:
+def read_network(config: Mapping[str, Any], weights: Path) -> Transformer:
     arrays = _named_arrays(weights)
     names, first = FAMILIES[config["model_type"]]
     stack, *parts = names.split()
@@ -58,14 +58,14 @@ def read_network(config: Mapping[str, Any], weights: Path) -> Network:
 
     def layer(number: int) -> Layer:
         pairs = [both(f"{stack}.{number}.{part}") for part in parts]
-        linears = tuple(Linear(Table.of(matrix), bias) for matrix, bias in pairs[:6])
+        linears = tuple(Linear(QuantisedMatrix.of(matrix), bias) for matrix, bias in pairs[:6])
         return Layer(linears, tuple(Norm(*pair) for pair in pairs[6:]))
 
     positions = arrays["embeddings.position_embeddings.weight"][first:]
     if (kinds := arrays.get("embeddings.token_type_embeddings.weight")) is not None:
         positions = positions + kinds[0]
-    network = Network(
-        Table.of(arrays[_TOKENS]),
+    network = Transformer(
+        QuantisedMatrix.of(arrays[_TOKENS]),
         positions,
         Norm(*both("embeddings.LayerNorm")),
         tuple(map(layer, range(config.get("num_hidden_layers") or config["n_layers"]))),

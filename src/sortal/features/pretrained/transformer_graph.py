@@ -1,4 +1,4 @@
-"""Runs a `Network` with onnxruntime, on a graph that is written here.
+"""Runs a `Transformer` with onnxruntime, on a graph that is written here.
 
 Published int8 graphs scale a whole batch by its largest value, so a text's score depends on its
 neighbours. This one scales each token by itself. A batch holds texts of one length, unpadded.
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sortal.features.pretrained.hub import import_pretrained
-from sortal.features.pretrained.transformer import Layer, Linear, Network, Norm
+from sortal.features.pretrained.transformer import Layer, Linear, Norm, Transformer
 from sortal.runtime.arrays import Array, Floats
 
 _FUSED = "com.microsoft"  # the domain of onnxruntime's own operators
@@ -21,7 +21,7 @@ _ZERO = np.array(128, np.uint8)  # the zero point of quantised values
 class Session:
     """Runs a network on no threads of its own, since callers run batches in parallel."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Transformer) -> None:
         self.network = network
         runtime = import_pretrained("onnxruntime", "encoder")
         options = runtime.SessionOptions()
@@ -47,7 +47,7 @@ class Session:
 class _Graph:
     """Builds the ONNX graph. Its values are tokens by width, except inside attention."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Transformer) -> None:
         self._onnx, self._network = import_pretrained("onnx", "encoder"), network
         helper = self._onnx.helper
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]

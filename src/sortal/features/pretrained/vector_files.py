@@ -20,7 +20,7 @@ import safetensors.numpy
 from sortal.errors import SortalError
 from sortal.features.pretrained import hub
 from sortal.features.pretrained.encoder import TOKENIZER
-from sortal.features.pretrained.quantisation import Table
+from sortal.features.pretrained.quantisation import QuantisedMatrix
 from sortal.features.pretrained.vectors import WordVectors
 from sortal.runtime.arrays import Floats, Hashes
 from sortal.runtime.progress import report
@@ -99,10 +99,12 @@ def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordV
         if len(kept):
             hashes.append(own[kept])
             numbers = _numbers([lines[at] for at in places[kept]], first + places[kept])
-            tables.append(Table.of(numbers).in_int8())
+            tables.append(QuantisedMatrix.of(numbers).in_int8())
     if not tables:
         raise SortalError(f"it holds no words. {_EXPECTED}")
-    table = Table(*map(np.concatenate, zip(*((t.values, t.steps) for t in tables), strict=True)))
+    table = QuantisedMatrix(
+        *map(np.concatenate, zip(*((t.values, t.steps) for t in tables), strict=True))
+    )
     return WordVectors(name, table, common, np.concatenate(hashes), Texts.from_strings([]))
 
 
@@ -164,8 +166,12 @@ def _read_model2vec(folder: Path) -> WordVectors:
         arrays = safetensors.numpy.load_file(folder / "model.safetensors")
         if (values := arrays.get("embeddings", arrays.get("embedding.weight"))) is None:
             raise SortalError(f"{folder} is not a Model2Vec model. Is it for --encoder?")
-        table = Table.of(values[arrays["mapping"]] if "mapping" in arrays else values).in_int8()
-        table = Table(table.values, (table.steps * arrays.get("weights", 1)).astype(np.float32))
+        table = QuantisedMatrix.of(
+            values[arrays["mapping"]] if "mapping" in arrays else values
+        ).in_int8()
+        table = QuantisedMatrix(
+            table.values, (table.steps * arrays.get("weights", 1)).astype(np.float32)
+        )
         tokenizer = Texts.from_strings([(folder / TOKENIZER).read_text("utf-8")])
         table.check()
     return WordVectors(folder.name, table, len(table), np.zeros(0, np.uint64), tokenizer)

@@ -13,7 +13,7 @@ from sortal.errors import require
 from sortal.features.corpus import Corpus, Ngrams, Rows
 from sortal.features.matrix import Matrix
 from sortal.features.pretrained.encoder import Embedded, unit_rows
-from sortal.features.pretrained.quantisation import Table
+from sortal.features.pretrained.quantisation import QuantisedMatrix
 from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.features.projection import Projection
 from sortal.runtime.arrays import Floats, Hashes
@@ -30,7 +30,7 @@ class WordVectors:
     """Holds vectors: the first `common` whatever the data, and the rest for words in the data."""
 
     name: str
-    table: Table
+    table: QuantisedMatrix
     common: int
     hashes: Hashes  # of each row's word; none where there is a tokenizer
     tokenizer: Texts  # a Model2Vec model's JSON, or no text

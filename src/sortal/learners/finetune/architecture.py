@@ -9,7 +9,7 @@ from typing import Any
 from sortal.errors import require
 from sortal.features.pretrained.hub import import_pretrained
 from sortal.learners.finetune.device import Device, torch
-from sortal.learners.finetune.limits import check_config
+from sortal.learners.finetune.settings import check_config
 
 transformers = import_pretrained("transformers", "finetune")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,15 +11,14 @@ from typing import TYPE_CHECKING
 from sortal.errors import require
 from sortal.features.matrix import Matrix
 from sortal.features.pretrained.hub import explained, import_pretrained
-from sortal.features.pretrained.raw_text import BYTE_VALUES
 from sortal.features.pretrained.tokenizer import Tokenizer
-from sortal.learners.finetune.limits import LONGEST, SHORTEST, check_config
 from sortal.learners.finetune.pieces import Pieces
-from sortal.runtime.arrays import Array, Bools, Bytes, Floats
-from sortal.runtime.memo import Memo
+from sortal.learners.finetune.settings import LONGEST, SHORTEST, check_config
+from sortal.runtime.arrays import Array, Bytes, Floats
+from sortal.runtime.threads import Memo
 
 if TYPE_CHECKING:
-    from sortal.learners.finetune.network import Network
+    from sortal.learners.finetune.network import Classifier
 
 _DAMAGED = "The model's transformer is damaged, or does not suit the installed libraries"
 
@@ -37,31 +37,22 @@ class TransformerHead:
     extras: Floats  # extra columns by outputs
     bias: Floats
 
-    def scores(self, matrix: Matrix) -> Floats:
-        pieces = self.pieces(matrix)
+    def scores(self, texts: Sequence[str], extras: Matrix) -> Floats:
+        pieces = self.pieces(texts)
         with explained(_DAMAGED):
-            return self._memo.get("network", self._network).scores(pieces, matrix)
+            return self._memo.get("network", self._network).scores(pieces, extras)
 
-    def knows(self, matrix: Matrix) -> Bools:
-        return self.pieces(matrix).known
+    def pieces(self, texts: Sequence[str]) -> Pieces:
+        return Pieces.of(texts, self._memo.get("tokenizer", self._tokenizer))
 
-    def pieces(self, matrix: Matrix) -> Pieces:
-        return Pieces.of(matrix, self._memo.get("tokenizer", self._tokenizer))
-
-    def linear(self) -> None:
-        return None
-
-    def for_saving(self) -> TransformerHead:
-        return self  # rounded when it was made, so that it was measured as it is saved
-
-    def check_shape(self, features: int, outputs: int) -> None:
+    def check_shape(self, extra_columns: int, outputs: int) -> None:
         """The weights' own shapes need PyTorch, and are checked before the network is built."""
         check_config(json.loads(self.config))
         require(SHORTEST <= self.length <= LONGEST and self.tokenizer.ndim == 1)
         require(len(set(self.names)) == len(self.names) == len(self.weights))
         require(all(array.dtype.name in ("float16", "float32") for array in self.weights))
         require(self.pooled.shape[1:] == self.bias.shape == (outputs,))
-        require(self.extras.shape == (features - BYTE_VALUES, outputs))
+        require(self.extras.shape == (extra_columns, outputs))
 
     @cached_property
     def _memo(self) -> Memo:
@@ -73,8 +64,10 @@ class TransformerHead:
             tokens = int(json.loads(self.config)["vocab_size"])
             return Tokenizer(self.tokenizer.tobytes().decode(), tokens, self.length)
 
-    def _network(self) -> Network:
-        from sortal.learners.finetune.network import Network
+    def _network(self) -> Classifier:
+        from sortal.learners.finetune.network import Classifier
 
         weights = dict(zip(self.names, self.weights, strict=True))
-        return Network.saved(json.loads(self.config), weights, self.pooled, self.extras, self.bias)
+        return Classifier.saved(
+            json.loads(self.config), weights, self.pooled, self.extras, self.bias
+        )

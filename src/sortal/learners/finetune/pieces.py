@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sortal.features.matrix import Matrix
-from sortal.features.pretrained.raw_text import text_in
 from sortal.features.pretrained.tokenizer import Tokenizer
+from sortal.learners.base import Problem
 from sortal.runtime.arrays import Bools, Ids, Offsets
 from sortal.runtime.threads import checkpoint
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TextProblem(Problem):
+    """A problem whose matrix holds only the extra columns, beside the texts."""
+
+    texts: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +28,12 @@ class Pieces:
     cut: Bools
 
     @classmethod
-    def of(cls, matrix: Matrix, tokenizer: Tokenizer) -> Pieces:
+    def of(cls, texts: Sequence[str], tokenizer: Tokenizer) -> Pieces:
         marks, ids = tokenizer.count_known(tokenizer.cut("")[0]), []
-        known, cut = np.zeros((2, len(matrix)), np.bool_)
-        for row in range(len(matrix)):
+        known, cut = np.zeros((2, len(texts)), np.bool_)
+        for row, text in enumerate(texts):
             checkpoint()
-            own, cut[row] = tokenizer.cut(text_in(matrix, row))
+            own, cut[row] = tokenizer.cut(text)
             known[row] = tokenizer.count_known(own) > marks
             ids.append(np.array(own, np.int32))
         return cls(ids, np.fromiter(map(len, ids), np.int64, len(ids)), known, cut)

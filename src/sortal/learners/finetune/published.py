@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sortal.errors import SortalError
-from sortal.features.pretrained.hub import Source, locate, reading
+from sortal.features.pretrained.hub import ModelFiles, locate, reading
 from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.learners.finetune.architecture import build, plain_config, quietly, transformers
-from sortal.learners.finetune.limits import FAMILIES
+from sortal.learners.finetune.settings import FAMILIES
 from sortal.runtime.progress import report
 
 _SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
@@ -46,7 +46,7 @@ class Published:
         return cls(label, config, definition, length, tokenizer, encoder)
 
 
-def _config(source: Source) -> dict[str, Any]:
+def _config(source: ModelFiles) -> dict[str, Any]:
     config = source.read_json("config.json")
     if not isinstance(config, dict) or not isinstance(config.get("model_type"), str):
         raise SortalError(
@@ -61,7 +61,7 @@ def _config(source: Source) -> dict[str, Any]:
     return config
 
 
-def _weight_files(source: Source) -> list[str]:
+def _weight_files(source: ModelFiles) -> list[str]:
     if "model.safetensors" in source.files:
         return ["model.safetensors"]
     if shards := sorted(filter(_SHARD.fullmatch, source.files)):
@@ -73,7 +73,7 @@ def _weight_files(source: Source) -> list[str]:
     )
 
 
-def _definition(source: Source) -> str:
+def _definition(source: ModelFiles) -> str:
     if (description := source.read_json("tokenizer.json")) is None:
         source.fetch("tokenizer.json", *_VOCABULARIES)  # or the library would make up an empty one
         folder = source.fetch(*_VOCABULARIES, "merges.txt", "tokenizer_config.json")

@@ -5,26 +5,20 @@ from __future__ import annotations
 import json
 import logging
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sortal.errors import DamagedModelError, SortalError
-from sortal.features.pretrained.raw_text import BYTE_VALUES, text_in
-from sortal.learners.base import Problem
 from sortal.learners.finetune.architecture import used_weights
 from sortal.learners.finetune.device import Device, own_threads, torch
 from sortal.learners.finetune.head import TransformerHead
-from sortal.learners.finetune.network import Network
+from sortal.learners.finetune.network import Classifier
 from sortal.learners.finetune.pace import Pace
-from sortal.learners.finetune.pieces import Pieces
+from sortal.learners.finetune.pieces import Pieces, TextProblem
 from sortal.learners.finetune.published import Published
+from sortal.learners.finetune.settings import Finetune
 from sortal.runtime.arrays import Array, Offsets
-
-if TYPE_CHECKING:
-    from sortal.learners.finetune.learner import Finetune
-
-Part = tuple[Problem, Offsets]
 
 _log = logging.getLogger("sortal")
 
@@ -34,13 +28,15 @@ _TOP_RATE, _EXTRAS_RATE = 10, 200  # times the encoder's: these weights start fr
 _SCALES = np.geomspace(0.25, 4, 17).tolist()
 
 
-def tune(settings: Finetune, learnt: Part, held: Part, deadline: float | None) -> TransformerHead:
+def tune(
+    settings: Finetune, learnt: TextProblem, held: TextProblem, deadline: float | None
+) -> TransformerHead:
     device = Device.best(mixed=settings.mixed)
     advice = "Try --recipe finetune,batch=8,length=64 or a smaller encoder."
     try:
         with (
             device.explaining(advice),
-            device.seeded(learnt[0].seed),
+            device.seeded(learnt.seed),
             own_threads(),
             torch.inference_mode(False),  # the caller may have switched gradients off
         ):
@@ -51,15 +47,16 @@ def tune(settings: Finetune, learnt: Part, held: Part, deadline: float | None) -
 
 
 class _Rows:
-    """Some rows of a problem, in pieces, with what their loss needs."""
+    """A problem's rows as word pieces, with what their loss needs."""
 
-    def __init__(self, problem: Problem, rows: Offsets, pieces: Pieces) -> None:
-        self.problem, self.pieces, self.costs = problem, pieces, problem.costs()
-        self.rows = rows[problem.row_weights()[rows] > 0]
-        self._softmax = problem.outputs > 1 and not problem.targets.multi_label
+    def __init__(self, problem: TextProblem, published: Published) -> None:
+        self.problem, self.costs = problem, problem.costs()
+        self.pieces = Pieces.of(problem.texts, published.tokenizer)
+        self.rows = np.flatnonzero(problem.row_weights() > 0)
+        self._softmax = problem.softmax
         self._truth = problem.targets.values if self._softmax else problem.positives()
 
-    def loss(self, network: Network, logits: Any, rows: Offsets) -> Any:
+    def loss(self, network: Classifier, logits: Any, rows: Offsets) -> Any:
         """Summed over the rows, as a multiple of the mean row's weight."""
         truth, functions = network.tensor(self._truth[rows]), torch.nn.functional
         if self._softmax:
@@ -78,17 +75,19 @@ class _Rows:
 
 class _Tuning:
     def __init__(
-        self, settings: Finetune, published: Published, device: Device, learnt: Part, held: Part
+        self,
+        settings: Finetune,
+        published: Published,
+        device: Device,
+        learnt: TextProblem,
+        held: TextProblem,
     ) -> None:
-        self.settings, self.published, self.problem = settings, published, learnt[0]
-        pieces = {
-            part: Pieces.of(part.matrix, published.tokenizer) for part in {learnt[0], held[0]}
-        }
-        self.learnt, self.held = (_Rows(*part, pieces[part[0]]) for part in (learnt, held))
+        self.settings, self.published, self.problem = settings, published, learnt
+        self.learnt, self.held = _Rows(learnt, published), _Rows(held, published)
         if not len(self.learnt.rows):
             raise SortalError("Every row to learn from has a weight of 0.")
         self.random = np.random.default_rng(self.problem.seed)
-        self.network = network = Network(published.encoder, device, *self._first_top())
+        self.network = network = Classifier(published.encoder, device, *self._first_top())
         # Frozen: it is most of a multilingual model, and the rows that moved would tell which
         # pieces the training texts hold.
         network.encoder.get_input_embeddings().requires_grad_(False)
@@ -131,10 +130,10 @@ class _Tuning:
         """Yes-or-no outputs start at their labels' shares, which would be slow to learn."""
         problem, hidden = self.problem, self.published.encoder.config.hidden_size
         bias = np.zeros(problem.outputs)
-        if problem.targets.multi_label:
+        if not problem.exclusive:
             yes = problem.targets.values[self.learnt.rows].sum(axis=0)
             bias = np.log((yes + 0.5) / (len(self.learnt.rows) - yes + 0.5))
-        extras = np.zeros((problem.matrix.width - BYTE_VALUES, problem.outputs))
+        extras = np.zeros((problem.matrix.width, problem.outputs))
         return self.random.normal(0, 0.02, (hidden, problem.outputs)), extras, bias
 
     def _batches(self) -> list[Offsets]:
@@ -213,7 +212,7 @@ class _Tuning:
         if cut := int(self.learnt.pieces.cut[rows].sum()):
             start = f"{cut:,} of the {len(rows):,} texts to learn from are cut short"
             _log.warning("  %s, at %s word pieces (the setting length).", start, published.length)
-        texts = [text_in(self.problem.matrix, row) for row in rows]
+        texts = [self.problem.texts[row] for row in rows.tolist()]
         published.tokenizer.warn_of_unknown(self.settings.encoder, texts)
 
 

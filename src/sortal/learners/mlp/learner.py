@@ -15,10 +15,11 @@ from sortal.learners.base import Problem
 from sortal.learners.mlp.adam_kernels import ROWS, WEIGHTS, Adam, Transpose, run_steps
 from sortal.learners.mlp.network import ROWS_A_CALL, Activation, MlpHead, Network
 from sortal.learners.mlp.network_kernels import Data, trace_rows
-from sortal.runtime.arrays import Floats, Offsets
+from sortal.runtime.arrays import Floats, Ids, Offsets
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.progress import report
 from sortal.runtime.threads import checkpoint, parallel_map, thread_count
+from sortal.tables.dataset import Targets
 
 # Work is counted in weights read or moved.
 _WORK_A_THREAD = 1 << 21  # in a step; with less, waking the thread costs more than it saves
@@ -63,7 +64,8 @@ class Mlp:
 
     def fit(self, problem: Problem) -> MlpHead:
         """With early stopping, it keeps the weights that had the lowest validation loss."""
-        rows, held = split_off(problem, self.validation if self.patience else 0)
+        share = self.validation if self.patience else 0
+        rows, held = split_off(problem.targets, problem.groups, share, problem.seed)
         training = Training(self, problem, rows)
         weights, best = training.network.net.weights, None
         losses = problem.losses["training"] = []
@@ -94,22 +96,19 @@ class Mlp:
         return training.network.head()
 
 
-def split_off(problem: Problem, share: float) -> tuple[Offsets, Offsets]:
+def split_off(
+    targets: Targets, groups: Ids | None, share: float, seed: int
+) -> tuple[Offsets, Offsets]:
     """Rows to learn from and rows to validate on. Groups stay whole, and no label loses all."""
-    targets = problem.targets
-    groups = np.arange(len(targets)) if problem.groups is None else problem.groups
+    groups = np.arange(len(targets), dtype=np.int32) if groups is None else groups
     _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    strata = np.zeros(len(firsts)) if targets.multi_label else targets.values[firsts]
-    order = np.random.default_rng(problem.seed).permutation(len(firsts))
+    strata = targets.values[firsts] if targets.task.exclusive else np.zeros(len(firsts))
+    order = np.random.default_rng(seed).permutation(len(firsts))
     order = order[np.argsort(strata[order], kind="stable")]
     chosen = np.zeros(len(firsts), np.bool_)
     chosen[order] = np.diff(np.floor(np.arange(len(order) + 1) * share)) > 0
-    if targets.multi_label:
-        lost = ~targets.values[~chosen[group_of]].any(axis=0)
-        chosen[group_of[targets.values[:, lost].any(axis=1)]] = False
-    else:
-        kept = np.isin(targets.values, targets.values[~chosen[group_of]])
-        chosen[group_of[~kept]] = False
+    lost = np.flatnonzero(targets.take(~chosen[group_of]).support() == 0)
+    chosen[group_of[targets.having(lost)]] = False
     held = chosen[group_of]
     if 2 * held.mean() > 1 + share:  # a giant group would leave too little to learn from
         held[:] = False
@@ -198,7 +197,7 @@ class Training:
 
 
 def _data(problem: Problem) -> Data:
-    matrix, softmax = problem.matrix, problem.outputs > 1 and not problem.targets.multi_label
+    matrix, softmax = problem.matrix, problem.softmax
     positives = np.ascontiguousarray(problem.positives())
     costs = np.ascontiguousarray(problem.costs())
     return Data(matrix.offsets, matrix.columns, matrix.values, positives, costs, softmax)

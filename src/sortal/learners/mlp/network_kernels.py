@@ -9,10 +9,10 @@ import numpy as np
 from sortal.learners.passes import prefetch_ahead
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
-from sortal.runtime.lane_math import exp
 from sortal.runtime.lanes import (
     WIDE,
     above,
+    exp,
     load,
     maximum,
     prefetch,

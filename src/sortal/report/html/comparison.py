@@ -39,9 +39,9 @@ def comparison_verdict(standings: Standings) -> Verdict:
         standing = f"came first, but {counted(ties, 'other recipe')} did about as well"
     else:
         standing = f"is clearly the best of {len(results)} recipes"
-    texts = f"{percent(best.accuracy)} of {counted(len(standings.held_rows), 'text')}"
-    multi_label = standings.dataset.targets.multi_label
-    did = "got every label right for" if multi_label else "gave the right label to"
+    texts = f"{percent(best.accuracy)} of {counted(len(standings.held), 'text')}"
+    exclusive = standings.dataset.targets.task.exclusive
+    did = "gave the right label to" if exclusive else "got every label right for"
     lead = (
         f"It {did} {texts} that it had not seen. A recipe is a way to turn texts into a model; "
         f"each was scored on the same texts, by {metric_words(metric)}."

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from sortal.diagnosis.curves import recipe_scores
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.patterns.search import find_patterns
-from sortal.diagnosis.recipe_scores import recipe_scores
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.html import charts

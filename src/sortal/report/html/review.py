@@ -9,13 +9,11 @@ from functools import cached_property
 from sortal.diagnosis import curves
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
-from sortal.metrics import Confusion, Tally, commonest_guess, default_metric
+from sortal.metrics import Confusion, baseline
 from sortal.model.card import Estimate
 from sortal.model.evaluation import Scores
-from sortal.runtime.arrays import Ids
 from sortal.tables.dataset import Label
 from sortal.training.estimate import estimate
-from sortal.training.folds import Split
 
 _GOALS = (0.8, 0.9, 0.95, 0.99)
 
@@ -37,19 +35,15 @@ class Review:
     @cached_property
     def estimate(self) -> Estimate:
         """From these rows alone."""
-        outcomes, units = self.outcomes, self._units
-        metric = default_metric(outcomes.truth.multi_label)
-        weights, split = outcomes.weights, Split("random", (), units, units)
-        return estimate(metric, outcomes.truth, outcomes.predicted, weights, units, split)
+        return estimate(self.outcomes.truth.task.metric, self.outcomes.held_out)
 
     @cached_property
     def baseline(self) -> float:
-        truth, weights = self.outcomes.truth, self.outcomes.weights
-        return Tally.of(truth, commonest_guess(truth, weights), weights).score(self.estimate.metric)
+        return baseline(self.estimate.metric, self.outcomes.truth.totals(self.outcomes.weights))
 
     @cached_property
     def bins(self) -> tuple[curves.Bin, ...]:
-        return curves.calibration(self.outcomes, self._units)
+        return curves.calibration(self.outcomes.held_out)
 
     @property
     def trust(self) -> str:
@@ -64,12 +58,12 @@ class Review:
 
     @cached_property
     def cuts(self) -> tuple[curves.Cut, ...]:
-        return curves.acceptance(self.outcomes)
+        return curves.acceptance(self.outcomes.held_out)
 
     @cached_property
     def goals(self) -> dict[float, curves.Cut]:
         """What can be accepted at each precision, from the highest that accepts everything."""
-        found = {goal: curves.safe_cut(self.outcomes, self._duplicates, goal) for goal in _GOALS}
+        found = {goal: curves.safe_cut(self.outcomes.held_out, goal) for goal in _GOALS}
         cuts = {goal: cut for goal, cut in found.items() if cut}
         easy = max((goal for goal, cut in cuts.items() if cut.share == 1), default=0)
         return {goal: cut for goal, cut in cuts.items() if goal >= easy}
@@ -83,12 +77,3 @@ class Review:
     def taken_for(self) -> dict[Label, Confusion]:
         """Each label's commonest mistake."""
         return {cell.label: cell for cell in reversed(self.scores.confusion)}
-
-    @cached_property
-    def _duplicates(self) -> Ids:
-        return self.outcomes.duplicates()
-
-    @property
-    def _units(self) -> Ids:
-        groups = self.outcomes.dataset.groups
-        return self._duplicates if groups is None else groups[self.outcomes.rows]

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from sortal.diagnosis.explain.mistakes import find_mistakes
 from sortal.diagnosis.explain.reasons import Mistake
-from sortal.diagnosis.outcomes import Outcomes, having
+from sortal.diagnosis.outcomes import Outcomes
 from sortal.report.html.excerpts import excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named
 from sortal.runtime.arrays import Offsets
@@ -61,9 +61,9 @@ class Sampler:
     def right(self) -> list[Sample]:
         """A few for each cell of the diagonal."""
         right = self._outcomes.surest_first(self._outcomes.right)
-        values = self._outcomes.truth.values[right]
+        truth = self._outcomes.truth.take(right)
         labels = np.flatnonzero(self._on_map >= 0).tolist()
-        each = [right[having(values, [label])][:_RIGHT_A_LABEL].tolist() for label in labels]
+        each = [right[truth.having([label])][:_RIGHT_A_LABEL].tolist() for label in labels]
         places = [own[turn] for turn in range(_RIGHT_A_LABEL) for own in each if turn < len(own)]
         samples = [self._sample(place) for place in dict.fromkeys(places)]
         return samples[: how_many_fit(map(str, samples), _RIGHT_BYTES)]

@@ -11,12 +11,12 @@ from sortal.diagnosis.curves import LearningCurve
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.metrics import LabelScores
 from sortal.model.evaluation import Scores
+from sortal.report.explanation_text import error_rates
 from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
 from sortal.report.html.verdict import Step, best_goal
 from sortal.report.layout import metric_words, percent, shown
 from sortal.report.model_text import describe_promise, falls_short, neglected_label, weakest_label
-from sortal.report.patterns_text import error_rates
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
 

@@ -64,7 +64,7 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
         return Verdict(tested.headline, lead, tested.bars, [*tested.tiles[1:], learned])
     value, bounds = _with_bounds(expected)
     headline = f"Expect {value} of new texts to get the right label"
-    if card.metric == "accuracy" and model.multi_label:
+    if card.metric == "accuracy" and not model.task.exclusive:
         headline = f"Expect {value} of new texts to get every label right"
     elif card.metric != "accuracy":
         headline = f"Expect a {metric_words(card.metric)} of {value} on new texts"

@@ -13,7 +13,7 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
 from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
-from sortal.tables.columns.labels import Mentions, mentions_from, mentions_from_marks
+from sortal.tables.columns.labels import LabelColumn, mentions_from, mentions_from_marks
 from sortal.tables.columns.nesting import written_lists
 from sortal.tables.columns.quantities import quantities
 from sortal.tables.columns.roles import choose_columns
@@ -29,17 +29,17 @@ _MARKS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
 
 
 def draft_from(
-    table: Table, mentions: Mentions | None, reading: Reading, model: Schema | None
+    table: Table, label_column: LabelColumn | None, reading: Reading, model: Schema | None
 ) -> Draft:
-    """`mentions` are labels given apart from the table. `model` is None in training."""
+    """`label_column` are labels given apart from the table. `model` is None in training."""
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
-    table, schema = choose_columns(table, reading, model, find_label=mentions is None)
-    if mentions is None:
-        mentions = mentions_in(table, schema.label, reading.label_separator)
+    table, schema = choose_columns(table, reading, model, find_label=label_column is None)
+    if label_column is None:
+        label_column = mentions_in(table, schema.label, reading.label_separator)
     repeated = _header_rows(table, schema)
-    if len(mentions) == len(repeated):
-        table = _without_quantities(table, mentions.unlabelled | repeated, schema, reading)
+    if len(label_column) == len(repeated):
+        table = _without_quantities(table, label_column.unlabelled | repeated, schema, reading)
     weights = _weights(table, reading)
     times = quantities(table, table.require(reading.date), reading) if reading.date else None
     optional = {"without a weight": weights, "without a date": times}
@@ -48,7 +48,9 @@ def draft_from(
     groups = _groups(table.frame[table.require(reading.group)]) if reading.group else None
     notices = summary(len(repeated), table.details, schema), *table.notices, *_spills(table, schema)
     inputs = _inputs(table, schema, reading)
-    return Draft(inputs, mentions, table.origins, schema, weights, groups, times, notices, unusable)
+    return Draft(
+        inputs, label_column, table.origins, schema, weights, groups, times, notices, unusable
+    )
 
 
 def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
@@ -59,7 +61,7 @@ def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
     return inputs
 
 
-def mentions_in(table: Table, columns: Sequence[str], separator: str | None) -> Mentions:
+def mentions_in(table: Table, columns: Sequence[str], separator: str | None) -> LabelColumn:
     if len(columns) > 1:
         return mentions_from_marks(columns, np.column_stack([_marks(table, c) for c in columns]))
     column = table.frame[columns[0]]

@@ -13,12 +13,13 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Ids, Offsets
 from sortal.tables.dataset import Label, Targets
 from sortal.tables.values import is_missing
+from sortal.task import MULTI_LABEL
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
-class Mentions:
+class LabelColumn:
     """Each use of a label. Work on names is then done once a name, not once a row."""
 
     names: list[Label]
@@ -32,24 +33,24 @@ class Mentions:
     def counts(self) -> Offsets:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
-    def renamed(self, names: Sequence[Label | None]) -> Mentions:
+    def renamed(self, names: Sequence[Label | None]) -> LabelColumn:
         """Equal names merge, and `None` blanks a name."""
         distinct = [name for name in dict.fromkeys(names) if name is not None]
         codes = self._recoded(distinct, names)
         unlabelled = codes < 0 if self.rows is None else self.unlabelled
-        return Mentions(distinct, codes, unlabelled, self.rows)
+        return LabelColumn(distinct, codes, unlabelled, self.rows)
 
-    def keep(self, kept: Bools) -> Mentions:
+    def keep(self, kept: Bools) -> LabelColumn:
         if self.rows is None:
-            return Mentions(self.names, self.codes[kept], self.unlabelled[kept])
+            return LabelColumn(self.names, self.codes[kept], self.unlabelled[kept])
         mentioned = kept[self.rows]
         rows = (np.cumsum(kept) - 1)[self.rows[mentioned]]
-        return Mentions(self.names, self.codes[mentioned], self.unlabelled[kept], rows)
+        return LabelColumn(self.names, self.codes[mentioned], self.unlabelled[kept], rows)
 
-    def as_multi_label(self) -> Mentions:
+    def as_lists(self) -> LabelColumn:
         return self if self.rows is not None else replace(self, rows=np.arange(len(self)))
 
-    def split(self, parts: Sequence[Sequence[Label]]) -> Mentions:
+    def split(self, parts: Sequence[Sequence[Label]]) -> LabelColumn:
         """Each name stands for its `parts`, which may be none. Blanks stay."""
         assert self.rows is not None
         names = list(dict.fromkeys(chain.from_iterable(parts)))
@@ -57,7 +58,7 @@ class Mentions:
         sizes = np.array([*map(len, parts), 1])
         counts, ends = sizes[self.codes], sizes.cumsum()[self.codes]
         places = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
-        return Mentions(names, codes[places], self.unlabelled, np.repeat(self.rows, counts))
+        return LabelColumn(names, codes[places], self.unlabelled, np.repeat(self.rows, counts))
 
     def targets(self, labels: Sequence[Label]) -> Targets:
         codes = self._recoded(labels, self.names)
@@ -65,7 +66,7 @@ class Mentions:
             return Targets(tuple(labels), codes)
         marks = np.zeros((len(self), len(labels)), np.bool_)
         marks[self.rows[codes >= 0], codes[codes >= 0]] = True
-        return Targets(tuple(labels), marks)
+        return Targets(tuple(labels), marks, MULTI_LABEL)
 
     def _recoded(self, distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
         return np.append(self._numbers(distinct, names), np.int32(-1))[self.codes]
@@ -76,7 +77,7 @@ class Mentions:
         return np.array([code_of.get(name, -1) for name in names], np.int32)
 
 
-def mentions_from(column: Any, separator: str | None = None) -> Mentions:
+def mentions_from(column: Any, separator: str | None = None) -> LabelColumn:
     """`column` is a list, tuple or polars series, of labels or of collections of labels."""
     if separator == "":
         raise SortalError("The label separator is empty. Pass a character, such as '|'.")
@@ -89,14 +90,14 @@ def mentions_from(column: Any, separator: str | None = None) -> Mentions:
     return _without_blanks(*numbered_values(column))
 
 
-def mentions_from_marks(names: Sequence[Label], marks: Array) -> Mentions:
+def mentions_from_marks(names: Sequence[Label], marks: Array) -> LabelColumn:
     """`marks` is rows by labels: 1, 0, or NaN where nothing is said."""
     rows, codes = np.nonzero(marks == 1)
     unlabelled = np.asarray(np.isnan(marks).all(axis=1))
-    return Mentions(list(names), codes.astype(np.int32), unlabelled, rows)
+    return LabelColumn(list(names), codes.astype(np.int32), unlabelled, rows)
 
 
-def _from_values(values: Sequence[Any], separator: str | None) -> Mentions:
+def _from_values(values: Sequence[Any], separator: str | None) -> LabelColumn:
     try:
         names = list(dict.fromkeys(values))
         if not separator and not any(issubclass(k, _COLLECTIONS) for k in set(map(type, names))):
@@ -113,7 +114,7 @@ def _from_values(values: Sequence[Any], separator: str | None) -> Mentions:
         ) from None
     unlabelled = np.fromiter(map(is_missing, values), np.bool_, len(values))
     rows = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), np.int64, len(lists)))
-    return Mentions(each.names, each.codes, unlabelled, rows)
+    return LabelColumn(each.names, each.codes, unlabelled, rows)
 
 
 def _labels_in(value: Any, separator: str | None) -> Any:
@@ -122,14 +123,14 @@ def _labels_in(value: Any, separator: str | None) -> Any:
     return value if isinstance(value, _COLLECTIONS) else (value,)
 
 
-def _numbered(names: list[Any], values: Sequence[Any]) -> Mentions:
+def _numbered(names: list[Any], values: Sequence[Any]) -> LabelColumn:
     code_of = dict(zip(names, range(len(names)), strict=True))
     codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
     return _without_blanks(names, codes)
 
 
-def _without_blanks(names: list[Any], codes: Ids) -> Mentions:
-    return Mentions(names, codes, codes < 0).renamed(list(map(_plain, names)))
+def _without_blanks(names: list[Any], codes: Ids) -> LabelColumn:
+    return LabelColumn(names, codes, codes < 0).renamed(list(map(_plain, names)))
 
 
 def _plain(name: Any) -> Any:

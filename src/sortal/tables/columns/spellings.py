@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 
-from sortal.tables.columns.labels import Mentions
+from sortal.tables.columns.labels import LabelColumn
 from sortal.tables.dataset import Label
 from sortal.tables.names import folded
 from sortal.tables.wording import listed, quoted
@@ -17,14 +17,16 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)([.,]0)?")
 
 
 def merge_spellings(
-    mentions: Mentions, known: Sequence[Label], tallied: Sequence[int] = ()
-) -> tuple[Mentions, list[str]]:
+    label_column: LabelColumn, known: Sequence[Label], tallied: Sequence[int] = ()
+) -> tuple[LabelColumn, list[str]]:
     """Give each label of a file the model's spelling or, failing that, its commonest.
 
-    `tallied` is each name's uses, where the mentions do not list them all.
+    `tallied` is each name's uses, where the label_column do not list them all.
     """
     uses: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for name, count in zip(mentions.names, tallied or mentions.counts().tolist(), strict=True):
+    for name, count in zip(
+        label_column.names, tallied or label_column.counts().tolist(), strict=True
+    ):
         uses[folded(name)][str(name).strip()] += count
     chosen: dict[str, Label] = {
         key: max(sorted(counts), key=counts.__getitem__) for key, counts in uses.items()
@@ -32,11 +34,11 @@ def merge_spellings(
     chosen |= {key: label for label in known for key in _whole_spellings(label)}
     chosen |= {folded(label): label for label in known}
     exact = {str(label): label for label in known}
-    names = [exact.get(str(name), chosen[folded(name)]) for name in mentions.names]
+    names = [exact.get(str(name), chosen[folded(name)]) for name in label_column.names]
 
     changes = [
         f"{quoted(old)} as {quoted(new)}"
-        for old, new in zip(mentions.names, names, strict=True)
+        for old, new in zip(label_column.names, names, strict=True)
         if old != new and isinstance(new, str)
     ]
     notices = [f"Merged spellings of labels: read {listed(changes, 5)}"] if changes else []
@@ -46,12 +48,12 @@ def merge_spellings(
         if twins:
             shown = listed(list(map(quoted, twins)), 5)
             notices.append(f"Kept apart, though only {words} differs: {shown}")
-    if mentions.rows is None:
+    if label_column.rows is None:
         notices += _lists_in_disguise({key: chosen[key] for key in uses})
-    return mentions.renamed(names), notices
+    return label_column.renamed(names), notices
 
 
-def split_joined(mentions: Mentions, known: Sequence[Label]) -> Mentions:
+def split_joined(label_column: LabelColumn, known: Sequence[Label]) -> LabelColumn:
     """For a multi-label model, "a|b" and "a; b" are two labels, however training joined them."""
     keys = set(map(folded, known))
     separators = [mark for mark in _SEPARATORS if not any(mark in key for key in keys)]
@@ -63,10 +65,10 @@ def split_joined(mentions: Mentions, known: Sequence[Label]) -> Mentions:
                 return pieces
         return [name]
 
-    return mentions.split(list(map(parts, mentions.names)))
+    return label_column.split(list(map(parts, label_column.names)))
 
 
-def match_types(mentions: Mentions, known: Sequence[Label]) -> Mentions:
+def match_types(label_column: LabelColumn, known: Sequence[Label]) -> LabelColumn:
     """Let the Python labels 7, 7.0 and True meet the "7" and "true" that a file gave a model."""
     exact = set(known)
     spelled = {key: label for label in known for key in (*_whole_spellings(label), folded(label))}
@@ -76,7 +78,7 @@ def match_types(mentions: Mentions, known: Sequence[Label]) -> Mentions:
         loosely = name if isinstance(name, str) else spelled.get(folded(name), name)
         return name if name in exact else written.get(str(name), loosely)
 
-    return mentions.renamed(list(map(meant, mentions.names)))
+    return label_column.renamed(list(map(meant, label_column.names)))
 
 
 def _lists_in_disguise(labels: Mapping[str, Label]) -> list[str]:

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sortal.runtime.arrays import Bytes, Offsets
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Bytes, Offsets, chunks
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.texts import Texts
 from sortal.text.cleaners.mail import drop_headers, drop_quotes, drop_signatures

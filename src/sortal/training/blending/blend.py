@@ -12,8 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
-from sortal.runtime.lanes import WIDE
-from sortal.training.blending.contests import MOST_MEMBERS, Contests
+from sortal.training.blending.objective import BIAS_TERMS, BlendObjective
 
 _PRIOR_WEIGHT = 2.0  # of members in all, whose scores are scaled to a spread of 1
 _PRIOR_ROWS = 2.0  # how hard the weights are drawn to even shares of that
@@ -37,15 +36,15 @@ class Blend:
         return logits
 
 
-def fit_blend(contests: Contests, price: Price, start: Blend | None = None) -> Blend:
+def fit_blend(objective: BlendObjective, price: Price, start: Blend | None = None) -> Blend:
     """Drops, one at a time, the member that is furthest from paying its price."""
-    members = list(range(len(contests.spreads)))
-    first = _prior(contests) if start is None else start.unpruned
-    unpruned, loss, curvature = _minimise(contests, members, first)
+    members = list(range(len(objective.spreads)))
+    first = _prior(objective) if start is None else start.unpruned
+    unpruned, loss, curvature = _minimise(objective, members, first)
     parameters = unpruned
     while len(members := [at for at in members if parameters[at] > 0] or [0]) > 1:
         # Near the optimum the loss is a bowl, which tells what each removal would cost.
-        free = [*members, *range(MOST_MEMBERS, WIDE)]
+        free = [*members, *range(-BIAS_TERMS, 0)]
         inverse = np.linalg.inv(curvature[np.ix_(free, free)])
         harm = (parameters[free] ** 2 / (2 * inverse.diagonal()))[: len(members)]
         shares = np.array([price(at, [m for m in members if m != at]) for at in members])
@@ -56,46 +55,46 @@ def fit_blend(contests: Contests, price: Price, start: Blend | None = None) -> B
         parameters[free] -= inverse[worst] * parameters[members[worst]] / inverse[worst, worst]
         parameters[members[worst]] = 0
     if parameters is not unpruned:
-        parameters = _minimise(contests, members, parameters)[0]
-    weights = np.zeros(len(contests.spreads))
+        parameters = _minimise(objective, members, parameters)[0]
+    weights = np.zeros(len(objective.spreads))
     weights[members] = parameters[members]
     # Held-out rows may show no skill, above all when few, but the training rows are still a guide.
-    least = np.clip(_FEW_ROWS / max(len(contests.rows), 1), _LEAST_WEIGHT, 1)
+    least = np.clip(_FEW_ROWS / max(len(objective.rows), 1), _LEAST_WEIGHT, 1)
     weights[members] += max(least - weights.sum(), 0) / len(members)
-    bias = (parameters[MOST_MEMBERS:] @ contests.terms).astype(np.float32)
-    return Blend((weights / contests.spreads).astype(np.float32), bias, unpruned)
+    bias = (parameters[-BIAS_TERMS:] @ objective.terms).astype(np.float32)
+    return Blend((weights / objective.spreads).astype(np.float32), bias, unpruned)
 
 
-def _prior(contests: Contests) -> Doubles:
-    members = len(contests.spreads)
-    return np.where(np.arange(WIDE) < members, _PRIOR_WEIGHT / members, 0)
+def _prior(objective: BlendObjective) -> Doubles:
+    members = len(objective.spreads)
+    return np.where(np.arange(objective.size) < members, _PRIOR_WEIGHT / members, 0)
 
 
 def _minimise(
-    contests: Contests, members: list[int], start: Doubles
+    objective: BlendObjective, members: list[int], start: Doubles
 ) -> tuple[Doubles, float, Doubles]:
     """Newton's method, with the members' weights kept at 0 or above."""
-    prior = _prior(contests)
+    prior = _prior(objective)
 
-    def objective(point: Doubles) -> tuple[float, Doubles, Doubles]:
-        loss, slope, curvature = contests.loss(point)
+    def penalised(point: Doubles) -> tuple[float, Doubles, Doubles]:
+        loss, slope, curvature = objective.loss(point)
         pull = _PRIOR_ROWS * (point - prior)
         return (
             loss + float(pull @ (point - prior)) / 2,
             slope + pull,
-            curvature + _PRIOR_ROWS * np.eye(WIDE),
+            curvature + _PRIOR_ROWS * np.eye(len(point)),
         )
 
-    allowed = np.zeros(WIDE, np.bool_)
-    allowed[members] = allowed[MOST_MEMBERS:] = True
-    floor = np.where(np.arange(WIDE) < MOST_MEMBERS, 0, -np.inf)
+    allowed = np.zeros(objective.size, np.bool_)
+    allowed[members] = allowed[-BIAS_TERMS:] = True
+    floor = np.where(np.arange(objective.size) < objective.size - BIAS_TERMS, 0, -np.inf)
     point = np.maximum(start, floor) * allowed
-    loss, slope, curvature = objective(point)
+    loss, slope, curvature = penalised(point)
     for _ in range(50):
         step = _bounded_step(slope, curvature, floor - point, allowed)
         if -slope @ step < 1e-4 * loss + 1e-3:
             return point + step, loss, curvature
-        while (trial := objective(point + step))[0] > loss and step @ step > 1e-12:
+        while (trial := penalised(point + step))[0] > loss and step @ step > 1e-12:
             step /= 3
         point, (loss, slope, curvature) = point + step, trial
     return point, loss, curvature
@@ -103,9 +102,9 @@ def _minimise(
 
 def _bounded_step(slope: Doubles, curvature: Doubles, least: Doubles, allowed: Bools) -> Doubles:
     """The bottom of the bowl among steps of at least `least`, by an active-set search."""
-    step, free = np.zeros(WIDE), allowed & ((least < 0) | (slope < 0))
-    for _ in range(4 * WIDE):
-        move = np.zeros(WIDE)
+    step, free = np.zeros(len(slope)), allowed & ((least < 0) | (slope < 0))
+    for _ in range(4 * len(slope)):
+        move = np.zeros(len(slope))
         move[free] = -np.linalg.solve(curvature[free][:, free], (slope + curvature @ step)[free])
         room = np.where(move < 0, (least - step) / np.minimum(move, -1e-300), np.inf)
         if room.min() < 1:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from sortal.metrics import Tally
-from sortal.model.decisions import label_logits
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Targets
@@ -19,7 +18,7 @@ def fit_shifts(
     logits: Floats, targets: Targets, weights: Doubles, support: Array, metric: str, balance: bool
 ) -> Floats:
     """`support` is each label's share of all rows."""
-    if targets.multi_label:
+    if not targets.task.exclusive:
         return -_cuts(logits, targets, weights, metric, balance).astype(np.float32)
     # No label is favoured more than one with a single row, nor at all if it has no weight.
     least = 1 / max(len(targets), 1)
@@ -28,7 +27,7 @@ def fit_shifts(
     rarity[support == 0] = 0
     if balance or not metric.startswith("macro"):
         return rarity if balance else np.zeros_like(rarity)
-    wide = label_logits(logits, multi_label=False)
+    wide = targets.task.label_logits(logits)
     scores = [
         Tally.of(targets, (wide + leaning * rarity).argmax(axis=1), weights).score(metric)
         for leaning in _LEANINGS.astype(np.float32)
@@ -50,7 +49,7 @@ def _cuts(
     _count_by_cut(logits, targets.values, weights, _CUTS[0], _CUTS[1] - _CUTS[0], grids)
     chosen, hits = grids[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1:]  # each is cuts by labels
     support = targets.support(weights)
-    tallies = [Tally(h, support, c, 0, True) for h, c in zip(hits, chosen, strict=True)]
+    tallies = [Tally(h, support, c, 0, targets.task) for h, c in zip(hits, chosen, strict=True)]
     metric = "macro_f1" if balance else metric
     common = _CUTS[_middle_of_best(np.array([tally.score(metric) for tally in tallies]))]
     if metric == "micro_f1":

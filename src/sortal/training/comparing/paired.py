@@ -57,7 +57,7 @@ def row_gains(
     per_hit, per_choice = (_slopes(metric, midway, part) for part in ("hits", "predicted"))
 
     def worth(predicted: Array) -> Any:
-        if truth.multi_label:
+        if not truth.task.exclusive:
             return (predicted & truth.values) @ per_hit + predicted @ per_choice
         return (predicted == truth.values) * per_hit[predicted] + per_choice[predicted]
 

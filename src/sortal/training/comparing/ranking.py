@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sortal.runtime.arrays import Array, Ids, Offsets
-from sortal.tables.dataset import Dataset, Targets
+from sortal.tables.dataset import Dataset
 from sortal.training.comparing.lineup import Entry, Lineup
 from sortal.training.comparing.paired import LEVEL, holm, paired_p
 from sortal.training.comparing.standings import Curve, Point, Result, Standings, spread_of
-from sortal.training.folds import Split
+from sortal.training.held_out import HeldOut
 from sortal.training.settings import Settings
+from sortal.training.splitting.folds import Fold
 
 
 def standings_of(
@@ -21,18 +21,15 @@ def standings_of(
     metric: str,
     *,
     dataset: Dataset,
-    split: Split,
-    rows: Offsets,
-    weights: Array,
+    held: HeldOut,
+    folds: tuple[Fold, ...],
     baseline: float,
     settings: Settings,
     started: float,
 ) -> Standings:
-    """The results are of the held-out `rows`, which have these `weights`."""
-    truth, units = dataset.targets.take(rows), split.units[rows]
-    results = _ranked([result for _, result in found], metric, truth, weights, units)
+    results = _ranked([result for _, result in found], metric, held)
     grid = {entry.cell: result.score(metric) for entry, result in found if entry.cell}
-    if truth.multi_label:  # its cut-offs depend on the metric, so the refit must aim at the same
+    if not held.targets.task.exclusive:  # cut-offs depend on the metric, so a refit needs the same
         settings = replace(settings, metric=metric)
     return Standings(
         results=results,
@@ -43,15 +40,14 @@ def standings_of(
         curves=_curves(lineup.setting, metric, found) if lineup.setting else (),
         seconds=time.monotonic() - started,
         dataset=dataset,
-        split=split,
-        held_rows=rows,
+        held=held,
+        folds=folds,
         settings=settings.for_recipe(results[0].definition),
     )
 
 
-def _ranked(
-    results: list[Result], metric: str, truth: Targets, weights: Array, units: Ids
-) -> tuple[Result, ...]:
+def _ranked(results: list[Result], metric: str, held: HeldOut) -> tuple[Result, ...]:
+    truth, weights, units = held.targets, held.weights, held.units
     best, *others = sorted(results, key=lambda result: -result.score(metric))
     p_values = holm(
         [paired_p(metric, truth, best.predicted, r.predicted, weights, units) for r in others]

@@ -9,11 +9,12 @@ import numpy as np
 
 from sortal.metrics import Metrics
 from sortal.model.recipe import Losses, Recipe
-from sortal.runtime.arrays import Array, Offsets
+from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Dataset
 from sortal.training.comparing.lineup import Skipped
-from sortal.training.folds import Split
+from sortal.training.held_out import HeldOut
 from sortal.training.settings import Settings
+from sortal.training.splitting.folds import Fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Result(Metrics):
     seconds: float
     losses: Losses  # by epoch, averaged over the folds; empty for most learners
     definition: Recipe = field(repr=False)
-    predicted: Array = field(repr=False)  # for `Standings.held_rows`, shaped as `Targets.values`
+    predicted: Array = field(repr=False)  # for `Standings.held`, shaped as `Targets.values`
     p_value: float = 1.0  # against the best, adjusted for the number of recipes
     tied_with_best: bool = True  # the best itself, or not significantly worse
 
@@ -64,8 +65,8 @@ class Standings:
     curves: tuple[Curve, ...]
     seconds: float
     dataset: Dataset
-    split: Split
-    held_rows: Offsets
+    held: HeldOut  # the rows that every recipe was scored on
+    folds: tuple[Fold, ...]  # none in shards
     settings: Settings  # with which `train` fits the best
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
-from sortal.learners.passes import spans
+from sortal.learners.passes import label_blocks
 from sortal.learners.svm import lanes_for
 from sortal.model.memory import usable_bytes
 from sortal.tables.limits import MEGABYTE
@@ -54,7 +54,7 @@ class Budget:
 
     def terms(self, outputs: int) -> int:
         """The weights and the vocabulary stay in memory whole."""
-        lanes = sum(lanes_for(stop - start) for start, stop in spans(outputs))
+        lanes = sum(lanes_for(stop - start) for start, stop in label_blocks(outputs))
         return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes)
 
     @property

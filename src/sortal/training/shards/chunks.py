@@ -15,9 +15,10 @@ import numpy as np
 from sortal.features.featurizer import Features, Featurizer, TermBlock
 from sortal.features.matrix import Matrix
 from sortal.features.weighting import Weighting
-from sortal.learners.base import Problem, balancing_weights, output_count
+from sortal.learners.base import Problem, balancing_weights
 from sortal.runtime.arrays import Array, Floats
 from sortal.tables.dataset import Targets
+from sortal.task import Task
 from sortal.training.settings import Settings
 from sortal.training.shards import spill
 from sortal.training.shards.intake import Intake, Part
@@ -62,14 +63,14 @@ class Chunk:
             offsets, columns, self._gather("values", np.float32, starts, stops), shape.width
         )
         labels = tuple(range(shape.labels))
-        if shape.multi_label:
+        if not shape.task.exclusive:
             values = self._gather("targets", np.bool_, firsts, lasts, shape.labels)
         else:
             values = self._gather("targets", np.int32, firsts, lasts)
         weights = self._gather("weights", np.float32, firsts, lasts)
         if not with_held:
             weights *= ~self._gather("held", np.bool_, firsts, lasts)
-        return Problem(matrix, Targets(labels, values), weights, shape.label_weights)
+        return Problem(matrix, Targets(labels, values, shape.task), weights, shape.label_weights)
 
     def earlier(self, round: int) -> Iterator[tuple[int, int, int]]:
         """Each slice's chunk in the round before, its first row there, and its number of rows."""
@@ -102,12 +103,12 @@ class Shape:
 
     width: int
     labels: int
-    multi_label: bool
+    task: Task
     label_weights: Floats | None = None
 
     @property
     def outputs(self) -> int:
-        return output_count(self.labels, self.multi_label)
+        return self.task.outputs(self.labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +146,8 @@ def write_chunks(
         for ngrams in kinds:  # at once, so that the disk never holds both forms of all rows
             part.file("counts", folder / ngrams.unit).unlink()
     featurizer = Featurizer(tuple(spill.shared(folder / "blocks")[0]))
-    label_weights = balancing_weights(labelling.support) if settings.balance else None
-    shape = Shape(featurizer.width, len(labelling.labels), labelling.multi_label, label_weights)
+    label_weights = balancing_weights(labelling.totals.support) if settings.balance else None
+    shape = Shape(featurizer.width, len(labelling.labels), labelling.task, label_weights)
     return Chunked(featurizer, shape, _deal(workers, parts, sizes, folder), cut)
 
 
@@ -163,12 +164,12 @@ def _weigh(folder: Path, held_below: int, seed: int, numbered: tuple[int, Part])
         return block.weighting.weigh(counts, order, block.vocabulary, block.curve)
 
     matrix = Matrix.side_by_side(list(map(weighed, blocks)))
-    mentions, weights, keys = part.labels()
+    label_column, weights, keys = part.labels()
     arrays = {
         "offsets": matrix.offsets,
         "columns": matrix.columns,
         "values": matrix.values,
-        "targets": labelling.targets(mentions).values[order],
+        "targets": labelling.targets(label_column).values[order],
         "weights": (weights[order] / labelling.mean_weight).astype(np.float32),
         "held": keys[order] < np.uint64(held_below),
     }

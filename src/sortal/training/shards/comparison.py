@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import time
 
-import numpy as np
-
 from sortal.errors import SortalError
-from sortal.metrics import Tally, metric_named
-from sortal.model.decisions import decide, highest
+from sortal.metrics import Tally, baseline, metric_named
+from sortal.model.decisions import highest
 from sortal.model.recipe import Member, Recipe
 from sortal.runtime.progress import report
 from sortal.training.comparing.comparer import METRIC
@@ -16,7 +14,7 @@ from sortal.training.comparing.lineup import Entry, Lineup, Skipped, nothing_ran
 from sortal.training.comparing.ranking import standings_of
 from sortal.training.comparing.standings import Result, Standings
 from sortal.training.shards.chunks import Chunked
-from sortal.training.shards.job import Job, baseline, obstacle
+from sortal.training.shards.job import Job, obstacle
 
 
 def workable(lineup: Lineup) -> Lineup:
@@ -44,16 +42,14 @@ def compare(job: Job, lineup: Lineup, started: float) -> tuple[Standings, int]:
             for entry in lineup.entries:
                 if entry.recipe.features == features:
                     results[entry] = _result(job, entry.recipe, rows, metric, shared)
-    assert held.weights is not None
     return standings_of(
         [(entry, results[entry]) for entry in lineup.entries],
         lineup,
         metric,
         dataset=held,
-        split=job.split,
-        rows=np.arange(len(held)),
-        weights=held.weights,
-        baseline=baseline(intake.labelling, intake.rows, metric),
+        held=job.held_out,
+        folds=(),
+        baseline=baseline(metric, intake.labelling.totals),
         settings=job.settings,
         started=started,
     ), cut
@@ -68,10 +64,9 @@ def _result(job: Job, recipe: Recipe, rows: Chunked, metric: str, shared_seconds
     seconds = shared_seconds + time.monotonic() - start
     sample = rows.chunks[0].problem(rows.shape, with_held=False)
     own = head.scores(sample.matrix)
-    if truth.multi_label:
-        found = job.selection(recipe, trial, metric)
-        predicted = found.held_out().predicted
-        fitted = decide(found.weights[0] * own + found.bias, found.shifts(), True)[0]
+    if not truth.task.exclusive:
+        found = job.calibration(trial, metric)
+        predicted, fitted = found.predictions().predicted, found.answers(own)[0]
     else:
         predicted, fitted = highest(trial.scores), highest(own)
     return Result(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sortal.runtime.arrays import Array, Hashes
-from sortal.tables.census import Labelling, Usable
+from sortal.tables.counting import Labelling, Usable
 from sortal.tables.dataset import Dataset, Inputs, Origins, Schema, Targets
 from sortal.tables.texts import Texts
 
@@ -25,7 +25,9 @@ class Keyed:
     def below(self, limit: int) -> Keyed:
         kept, rows = self.keys < np.uint64(limit), self.rows
         texts = rows.texts.take(np.flatnonzero(kept))
-        return Keyed(Usable(texts, rows.mentions.keep(kept), rows.weights[kept]), self.keys[kept])
+        return Keyed(
+            Usable(texts, rows.label_column.keep(kept), rows.weights[kept]), self.keys[kept]
+        )
 
 
 @dataclass(eq=False)
@@ -53,10 +55,10 @@ class Holdout:
         if len(np.unique(keys[weights > 0])) < _FEWEST_ROWS or 2 * len(keys) > rows:
             self.limit = 0
             return None
-        values = [labelling.targets(found.rows.mentions).values for found in self._found]
+        values = [labelling.targets(found.rows.label_column).values for found in self._found]
         return Dataset(
             Inputs(Texts.joined([found.rows.texts for found in self._found])),
-            Targets(labelling.labels, np.concatenate(values)),
+            Targets(labelling.labels, np.concatenate(values), labelling.task),
             Origins(np.arange(len(keys))),
             schema,
             (weights / labelling.mean_weight).astype(np.float32),

@@ -12,13 +12,11 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
-from sortal.learners.base import output_count
-from sortal.runtime.arrays import Doubles, Hashes
-from sortal.runtime.chunks import chunks
+from sortal.runtime.arrays import Doubles, Hashes, chunks
 from sortal.runtime.progress import report
-from sortal.tables.census import Census, Labelling, Usable
 from sortal.tables.columns.extraction import draft_from
-from sortal.tables.columns.labels import Mentions
+from sortal.tables.columns.labels import LabelColumn
+from sortal.tables.counting import Labelling, ShardCounts, Usable
 from sortal.tables.dataset import Dataset, Inputs, Schema
 from sortal.tables.reading import Reading
 from sortal.tables.shards import first_filled, map_shards, shards_of
@@ -27,10 +25,10 @@ from sortal.tables.texts import Texts
 from sortal.tables.wording import counted
 from sortal.text.preparation import Preparation
 from sortal.text.tokens import Tokens
-from sortal.training.copies import copy_keys
 from sortal.training.shards import spill
 from sortal.training.shards.holdout import Holdout, Keyed
 from sortal.training.shards.workers import Workers
+from sortal.training.splitting.copies import copy_keys
 
 _MOST_ROWS = 2**31 - 1  # that a vocabulary can count
 _ROW_BYTES = 8  # of text, that cost as much room as a row does by itself
@@ -51,9 +49,9 @@ class Part:
     def corpus(self) -> Corpus:
         return _Tokenised(self)
 
-    def labels(self) -> tuple[Mentions, Doubles, Hashes]:
+    def labels(self) -> tuple[LabelColumn, Doubles, Hashes]:
         """With the rows' weights, and the keys by which they are held out."""
-        found: tuple[Mentions, Doubles, Hashes] = spill.load(self.file("labels"))
+        found: tuple[LabelColumn, Doubles, Hashes] = spill.load(self.file("labels"))
         return found
 
 
@@ -80,7 +78,7 @@ class Intake:
 
     @property
     def outputs(self) -> int:
-        return output_count(len(self.labelling.labels), self.labelling.multi_label)
+        return self.labelling.task.outputs(len(self.labelling.labels))
 
 
 @dataclass(frozen=True)
@@ -92,8 +90,8 @@ class _Tokeniser:
     seed: int
     holdout: Holdout  # only for its limit, which may have fallen since the task was made
 
-    def __call__(self, number: int, table: Table) -> tuple[Census, list[Part], list[Keyed]]:
-        census, usable = Census.take(table, self.reading)
+    def __call__(self, number: int, table: Table) -> tuple[ShardCounts, list[Part], list[Keyed]]:
+        tallied, usable = ShardCounts.take(table, self.reading)
         parts: list[Part] = []
         held = []
         for rows in self._cut(usable) if usable else ():
@@ -102,16 +100,16 @@ class _Tokeniser:
             for place, preparation in enumerate(self.preparations):
                 spill.save(part.file(f"tokens{place}"), corpus.tokens(preparation))
             keys = copy_keys(corpus.tokens(Preparation()), self.seed)
-            spill.save(part.file("labels"), (rows.mentions, rows.weights, keys))
+            spill.save(part.file("labels"), (rows.label_column, rows.weights, keys))
             parts.append(part)
             held.append(Keyed(rows, keys).below(self.holdout.limit))
-        return census, parts, held
+        return tallied, parts, held
 
     def _cut(self, usable: Usable) -> Iterator[Usable]:
         texts, places = usable.texts, np.arange(len(usable.texts) + 1)
         for start, stop in chunks(texts.offsets + _ROW_BYTES * places, self.part_bytes):
-            mentions = usable.mentions.keep((places[:-1] >= start) & (places[:-1] < stop))
-            yield Usable(texts.slice(start, stop), mentions, usable.weights[start:stop])
+            label_column = usable.label_column.keep((places[:-1] >= start) & (places[:-1] < stop))
+            yield Usable(texts.slice(start, stop), label_column, usable.weights[start:stop])
 
 
 def take_in(
@@ -125,7 +123,7 @@ def take_in(
     first, shards = first_filled(chain.from_iterable(shards_of(path, reading) for path in paths))
     schema = draft_from(first, None, reading, None).schema  # all shards take the same columns
     del first
-    census, parts, holdout = Census(), [], Holdout() if hold_out else Holdout(0)
+    tallied, parts, holdout = ShardCounts(), [], Holdout() if hold_out else Holdout(0)
     limit = Holdout(holdout.limit)
     task = _Tokeniser(
         workers.folder,
@@ -136,14 +134,14 @@ def take_in(
         limit,
     )
     for counts, own, held in map_shards(workers.map, task, shards):
-        census.add(counts, schema)
+        tallied.add(counts, schema)
         parts += own
         for rows in held:
             holdout.add(rows)
         limit.limit = holdout.limit
-        report(f"Read {counted(census.read, 'row')}")
-        if census.rows > _MOST_ROWS:
+        report(f"Read {counted(tallied.read, 'row')}")
+        if tallied.rows > _MOST_ROWS:
             raise SortalError(f"There are over {_MOST_ROWS:,} rows, which is the limit.")
-    labelling, notices = census.finish(schema)
-    dataset = holdout.finish(labelling, schema, census.rows)
-    return Intake(parts, census.rows, schema, labelling, dataset, holdout.limit, notices)
+    labelling, notices = tallied.finish(schema)
+    dataset = holdout.finish(labelling, schema, tallied.rows)
+    return Intake(parts, tallied.rows, schema, labelling, dataset, holdout.limit, notices)

@@ -17,7 +17,7 @@ from sortal.learners import logistic, svm
 from sortal.learners.base import Head, Learner, LinearHead, Problem
 from sortal.learners.logistic_kernels import Dual, sigmoid_pass, softmax_pass
 from sortal.learners.naive_bayes import Complement, CountsHead, Multinomial
-from sortal.learners.passes import row_squares, spans
+from sortal.learners.passes import label_blocks, row_squares
 from sortal.runtime.arrays import Doubles, Floats, Offsets
 from sortal.runtime.lanes import WIDE
 from sortal.runtime.threads import parallel_map
@@ -58,7 +58,7 @@ class _Svm:
     most_rounds = svm.MOST_PASSES
 
     def __post_init__(self) -> None:
-        self.blocks = spans(self.shape.outputs)
+        self.blocks = label_blocks(self.shape.outputs)
         self.lanes = [svm.lanes_for(stop - start) for start, stop in self.blocks]
         self.ends = np.cumsum([(self.shape.width + 1) * lanes + WIDE for lanes in self.lanes])
         self.size, self.duals_a_row = int(self.ends[-1]), sum(self.lanes)
@@ -106,7 +106,9 @@ class _Logistic:
 
     def __post_init__(self) -> None:
         outputs, self.most_rounds = self.shape.outputs, self.learner.passes
-        self.tables, self.outputs = (outputs, 1) if self.shape.multi_label else (1, outputs)
+        self.tables, self.outputs = (
+            (outputs, 1) if (not self.shape.task.exclusive) else (1, outputs)
+        )
         self.size = self.tables * ((self.shape.width + 1) * self.outputs + WIDE)
         self.duals_a_row = outputs
         self.bias_gain, self.centre = np.float32(0), np.zeros(0, np.float32)
@@ -118,7 +120,7 @@ class _Logistic:
             pull = self.learner.c * self.weight
             self.bias_gain = np.float32(logistic.BIAS_SHARE * typical + logistic.BIAS_SLACK / pull)
             support = self.support[:, None]
-            if self.shape.multi_label:
+            if not self.shape.task.exclusive:
                 support = np.stack([self.weight - self.support, self.support])
             priors = logistic.log_priors(support).T
             bias[:] = np.diff(priors) if self.outputs == 1 else priors
@@ -172,7 +174,7 @@ class _NaiveBayes:
     most_rounds = duals_a_row = 1
 
     def __post_init__(self) -> None:
-        self.columns = self.shape.labels + self.shape.multi_label
+        self.columns = self.shape.labels + (not self.shape.task.exclusive)
         self.size = (self.shape.width + 1) * self.columns
 
     def prepare(self, table: Floats, first: Problem | None) -> None:
@@ -193,7 +195,7 @@ class _NaiveBayes:
 
     def head(self, table: Floats, totals: Doubles) -> Head:
         counts, learner = table.reshape(-1, self.columns), self.learner
-        kind = isinstance(learner, Complement), self.shape.multi_label
+        kind = isinstance(learner, Complement), (not self.shape.task.exclusive)
         return CountsHead(counts[:-1], counts[-1], learner.alpha, *kind)
 
 
@@ -206,6 +208,8 @@ def method_for(learner: Learner, shape: Shape, support: Doubles, rows: int) -> M
         return _Svm(learner, shape)
     if isinstance(learner, logistic.Logistic):
         support = support if shape.label_weights is None else support * shape.label_weights
-        return _Logistic(learner, shape, support, rows if shape.multi_label else support.sum())
+        return _Logistic(
+            learner, shape, support, rows if (not shape.task.exclusive) else support.sum()
+        )
     assert isinstance(learner, Multinomial)
     return _NaiveBayes(learner, shape)

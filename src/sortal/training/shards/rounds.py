@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -12,21 +11,33 @@ from tempfile import mkdtemp
 import numpy as np
 
 from sortal.features.matrix import padded
-from sortal.learners.base import Head, Problem
+from sortal.learners.base import Head, Learner, Problem
 from sortal.runtime.arrays import Doubles, Floats, Offsets
 from sortal.runtime.progress import report
+from sortal.tables.dataset import LabelTotals
+from sortal.tables.wording import listed
 from sortal.training.shards import spill
-from sortal.training.shards.chunks import Chunk, Shape
-from sortal.training.shards.methods import BIAS, GAINED, WEIGHT, Method
+from sortal.training.shards.chunks import Chunk, Chunked, Shape
+from sortal.training.shards.methods import BIAS, GAINED, LEARNERS, WEIGHT, Method, method_for
 from sortal.training.shards.workers import Workers, read_ahead
+
+
+def learner_obstacle(learner: Learner) -> str | None:
+    """Returns why the learner cannot be fitted in shards, if it cannot."""
+    if type(learner) in LEARNERS:
+        return None
+    names = listed([each.name for each in LEARNERS])
+    return f"{learner.name} needs all rows in memory. These learners do not: {names}."
 
 
 class Rounds:
     """A fit that can go on after it has settled, with more of the rows."""
 
     def __init__(
-        self, workers: Workers, chunks: Sequence[Chunk], shape: Shape, method: Method, seed: int
+        self, workers: Workers, rows: Chunked, learner: Learner, totals: LabelTotals, seed: int
     ) -> None:
+        chunks, shape = rows.chunks, rows.shape
+        method = method_for(learner, shape, totals.support, int(totals.weight))
         self._workers, self._chunks, self._shape, self._method = workers, chunks, shape, method
         self._folder, self._seed = Path(mkdtemp(dir=chunks[0].folder)), seed
         self._table = padded(method.size)[: method.size]

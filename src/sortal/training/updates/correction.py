@@ -8,7 +8,7 @@ import numpy as np
 
 from sortal.features.matrix import Matrix
 from sortal.learners.base import LinearHead
-from sortal.model.decisions import label_logits
+from sortal.model.decisions import DecisionRule
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Floats, Offsets
@@ -18,7 +18,9 @@ _LEAD = 1.0  # in logits, so that the next small update does not undo the correc
 _MOST_ROUNDS = 20
 
 
-def insist(model: FittedModel, examples: Examples, ease: dict[int, Floats]) -> FittedModel:
+def apply_corrections(
+    model: FittedModel, examples: Examples, ease: dict[int, Floats]
+) -> FittedModel:
     """`ease` is by feature, for the members that may move. Their tables change in place.
 
     Each step is the smallest that gives a row its lead. Rows can undo each other, hence rounds.
@@ -30,10 +32,10 @@ def insist(model: FittedModel, examples: Examples, ease: dict[int, Floats]) -> F
         for row, truth in enumerate(examples.targets.values):
             entries = [_entries(matrix, row) for matrix in matrices]
             logits = model.bias + sum(
-                weight * _scores(member.head.linear(), *own)
+                weight * _scores(member.linear(), *own)
                 for member, weight, own in zip(members, blend, entries, strict=True)
             )
-            lack = _lack(logits, model.shifts, truth, model.multi_label)
+            lack = _lack(logits, model.rule, truth)
             ways = {at: blend[at] * ease[at][entries[at][0]] * entries[at][1] for at in ease}
             reach = sum(blend[at] * way @ entries[at][1] for at, way in ways.items())
             if np.abs(lack).max() < _LEAD / 10 or not reach:
@@ -60,10 +62,10 @@ def _scores(head: LinearHead | None, columns: Offsets, values: Floats) -> Floats
     return scores
 
 
-def _lack(logits: Floats, shifts: Floats, truth: Array, multi_label: bool) -> Array:
+def _lack(logits: Floats, rule: DecisionRule, truth: Array) -> Array:
     """What to add to each logit."""
-    standing = label_logits(logits, multi_label) + shifts
-    if multi_label:
+    standing = rule.shifted(logits)
+    if not rule.task.exclusive:
         signs = np.where(truth, 1, -1)
         each: Array = signs * np.maximum(_LEAD - signs * standing, 0)
         return each

@@ -13,12 +13,12 @@ import numpy as np
 from sortal.features.matrix import Matrix
 from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.nbsvm import NbSvm
-from sortal.learners.passes import Span, spans
+from sortal.learners.passes import LabelBlock, label_blocks
 from sortal.learners.svm import Descent, Svm
 from sortal.runtime.arrays import Bools, Doubles, Floats, Offsets
 from sortal.runtime.threads import parallel_map
 from sortal.training.updates.growth import Growth
-from sortal.training.updates.rehearsal import Past
+from sortal.training.updates.rehearsal import TrainingStatistics
 
 _HELD_A_ROW = 10  # old texts that hold against each new one, up to all of them
 _DRAWN_A_ROW, _FEWEST_DRAWN = 2, 100  # texts that are rehearsed in their place
@@ -49,7 +49,7 @@ def move(
     `head` has a column for each old label, or one for two labels that stay two.
     """
     old, added, rows = len(head.bias), problem.outputs - len(head.bias), len(problem.matrix)
-    whole, random = Past.of(growth, label_rows), np.random.default_rng(problem.seed)
+    whole, random = TrainingStatistics.of(growth, label_rows), np.random.default_rng(problem.seed)
     held, texts = (
         min(max(each * rows, _FEWEST_DRAWN), whole.rows) for each in (_HELD_A_ROW, _DRAWN_A_ROW)
     )
@@ -116,7 +116,7 @@ def _resume(problem: Problem, old: _Rehearsal, c: float, start: Floats, gains: F
     costs = (np.where(rehearsed, old.weight, 1) * c * _BIAS_GAIN).astype(np.float32)
     fitted = np.empty_like(start)
 
-    def solve_block(block: Span) -> None:
+    def solve_block(block: LabelBlock) -> None:
         own, size = slice(*block), block[1] - block[0]
         descent = Descent(matrix, positives[:, own], costs, gains[:, own] / _BIAS_GAIN)
         descent.weights[:, :size] = start[:, own]
@@ -124,7 +124,7 @@ def _resume(problem: Problem, old: _Rehearsal, c: float, start: Floats, gains: F
         descent.settle(matrix @ start[:-1, own] + start[-1, own], settled)
         descent.finish(_TOLERANCE, problem.seed, fitted, block)
 
-    parallel_map(solve_block, spans(problem.outputs))
+    parallel_map(solve_block, label_blocks(problem.outputs))
     return fitted
 
 
@@ -146,7 +146,11 @@ def _as_margins(scores: Floats, said: Bools) -> tuple[float, float]:
 
 
 def _ratios(
-    problem: Problem, whole: Past, frequencies: Floats, old_counts: Floats, alpha: float
+    problem: Problem,
+    whole: TrainingStatistics,
+    frequencies: Floats,
+    old_counts: Floats,
+    alpha: float,
 ) -> Floats:
     """NB-SVM's log-count ratios over old and new rows, for the narrowed columns."""
     matrix, positives = problem.matrix, problem.positives().astype(np.float32)

@@ -28,7 +28,7 @@ _MOST_SPREAD = 0.7  # of a common term's rows, the share that is spread over all
 
 
 @dataclass(frozen=True, eq=False)
-class Past:
+class TrainingStatistics:
     """What is known of the old rows, by the columns of the grown features."""
 
     rows: int
@@ -38,7 +38,7 @@ class Past:
     values: Floats  # that each feature has in a typical row
 
     @classmethod
-    def of(cls, growth: Growth, label_rows: Doubles) -> Past:
+    def of(cls, growth: Growth, label_rows: Doubles) -> TrainingStatistics:
         before, after = growth.before, growth.after
         rows = max(before.blocks[0].vocabulary.rows, 1)
         frequencies = np.zeros(after.width, np.float32)
@@ -63,7 +63,7 @@ class Past:
         counts: Offsets = np.diff(reached.astype(np.int64), prepend=0)
         return counts
 
-    def take(self, columns: Offsets) -> Past:
+    def take(self, columns: Offsets) -> TrainingStatistics:
         return replace(self, frequencies=self.frequencies[columns], values=self.values[columns])
 
     def term_shares(self, weights: Floats) -> Floats:

@@ -10,14 +10,15 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
 from sortal.learners.base import LinearHead
 from sortal.learners.naive_bayes import CountsHead
+from sortal.metrics import baseline
 from sortal.model.card import Card
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Member
 from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
-from sortal.tables.dataset import Dataset, Targets
-from sortal.training.updates.correction import insist
+from sortal.tables.dataset import Dataset, LabelTotals, Targets
+from sortal.training.updates.correction import apply_corrections
 from sortal.training.updates.growth import grow, grown_vocabulary
 from sortal.training.updates.linear import move
 
@@ -67,11 +68,11 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
         members=tuple(member for member, _ in steps),
         blend=blend,
         bias=np.append(bias, bias[alike]),
-        shifts=np.append(model.shifts, model.shifts[alike]),
+        rule=replace(model.rule, shifts=np.append(model.rule.shifts, model.rule.shifts[alike])),
         card=_next_card(model.card, targets, label_rows),
         lexicon=lexicon and grown_vocabulary(lexicon, examples.rows, Ngrams(), None),
     )
-    return insist(grown, examples, ease) if corrections else grown
+    return apply_corrections(grown, examples, ease) if corrections else grown
 
 
 def _obstacle(member: Member) -> str | None:
@@ -97,11 +98,14 @@ def _split(head: LinearHead) -> LinearHead:
 
 
 def _next_card(card: Card, targets: Targets, label_rows: Array) -> Card:
-    rows, plain = card.rows + len(targets), card.metric == "accuracy" and not targets.multi_label
+    rows, guessing = card.rows + len(targets), card.baseline
+    if targets.task.exclusive:  # of rows with several labels, too little is remembered
+        totals = LabelTotals(targets.task, label_rows.sum(), label_rows, label_rows)
+        guessing = baseline(card.metric, totals)
     return replace(
         card,
         rows=rows,
-        baseline=float(label_rows.max() / label_rows.sum()) if plain else card.baseline,
+        baseline=guessing,
         estimate=None,
         calibrated=False,
         label_rows=tuple(label_rows.round().astype(int).tolist()),

@@ -1,4 +1,4 @@
-"""Held-out scores, arranged so that a blend's log-loss is quick to find however many labels."""
+"""A blend's log-loss on held-out scores, arranged to be quick however many the labels are."""
 
 from __future__ import annotations
 
@@ -8,27 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
-from sortal.runtime.kernels import kernel
-from sortal.runtime.lanes import WIDE, load, spread, store, total, zeros
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets, Scalar
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lanes import WIDE, Lanes, load, spread, store, total, zeros
 from sortal.tables.dataset import Targets
+from sortal.training.held_out import HeldOutScores
 
-MOST_MEMBERS = WIDE - 2  # one vector holds them and two terms of the bias
+BIAS_TERMS = 2  # the last parameters; the members' weights are the first
 _CLOSEST_RIVALS, _SAMPLED_RIVALS = 8, 6
 _MOST_CELLS = 160_000
 
-# Each contest's row and weight, each rival's mass, and how to read the gaps off a table of scores.
+# Each case's row and weight, each rival's mass, and how to read the gaps off a table of scores.
 _Pairing = tuple[Offsets, Doubles, Floats, Callable[[Array], Array]]
 
 
 @dataclass(frozen=True, eq=False)
-class Contests:
-    """Each true answer against its rivals: a row's label, or one yes or no of a multi-label row.
+class BlendObjective:
+    """A case is a true answer and its rivals: a row's label, or one yes or no of several.
 
-    A contest's loss is `log(1 + sum(mass * exp(gaps @ parameters)))`.
+    A case's loss is `log(1 + sum(mass * exp(gaps @ parameters)))`.
     """
 
-    gaps: Floats  # contests by rivals by parameters: the rival's score less the true one's
+    gaps: Floats  # cases by rivals by parameters: the rival's score less the true one's
     mass: Floats  # how many labels each rival stands for
     weights: Doubles
     rows: Offsets
@@ -36,35 +37,45 @@ class Contests:
     terms: Floats  # the two terms of the bias, by outputs
 
     @classmethod
-    def of(
-        cls, scores: list[Floats], targets: Targets, weights: Doubles, support: Array, seed: int
-    ) -> Contests:
+    def of(cls, held: HeldOutScores, support: Array) -> BlendObjective:
         """`support` is each label's share of all rows. A row with no weight takes no part."""
+        # A label that a fit never saw is an error, but says nothing about the members.
+        scores, targets, weights = held.scores, held.targets, held.weights * held.learnable
         spreads = np.array([max(float(member[:4096].std()), 1e-6) for member in scores])
         scaled = [member / np.float32(size) for member, size in zip(scores, spreads, strict=True)]
         outputs, share = scores[0].shape[1], np.clip(support, 1e-6, 1 - 1e-6)
-        terms, random = np.zeros((2, outputs), np.float32), np.random.default_rng(seed)
-        if targets.multi_label or outputs == 1:
-            terms[0], terms[1] = 1, np.log(share / (1 - share)) / 4 if targets.multi_label else 0
+        terms, random = (
+            np.zeros((BIAS_TERMS, outputs), np.float32),
+            np.random.default_rng(held.seed),
+        )
+        if outputs == 1 or not targets.task.exclusive:
+            terms[0], terms[1] = 1, 0 if targets.task.exclusive else np.log(share / (1 - share)) / 4
             rows, weights, mass, gap = _yes_against_no(targets, weights, random)
         else:
             terms[0] = np.log(share) - np.log(share).mean()
             rows, weights, mass, gap = _label_against_rest(targets, weights, sum(scaled), random)
-        gaps = np.zeros((len(rows), len(mass), WIDE), np.float32)
-        for at, table in [*enumerate(scaled), *enumerate(terms, MOST_MEMBERS)]:
+        size = -(-(len(scores) + BIAS_TERMS) // WIDE) * WIDE  # whole vectors
+        gaps = np.zeros((len(rows), len(mass), size), np.float32)
+        for at, table in [*enumerate(scaled), *enumerate(terms, -BIAS_TERMS)]:
             gaps[:, :, at] = gap(np.broadcast_to(table, scores[0].shape))
         return cls(gaps, mass, weights, rows, spreads, terms)
 
-    def among(self, rows: Bools) -> Contests:
+    @property
+    def size(self) -> int:
+        """The number of parameters, with the unused ones that fill up a vector."""
+        return int(self.gaps.shape[2])
+
+    def among(self, rows: Bools) -> BlendObjective:
         return replace(self, weights=self.weights * rows[self.rows])
 
     def loss(self, parameters: Doubles) -> tuple[float, Floats, Floats]:
-        """With its gradient and its second derivatives."""
-        sums, point = np.zeros((WIDE + 1, WIDE), np.float32), parameters.astype(np.float32)
-        scratch = np.empty(len(self.mass)), np.empty(WIDE, np.float32)
-        used = np.array([*range(len(self.spreads)), *range(MOST_MEMBERS, WIDE)], np.uint32)
+        """Returns the loss, its gradient and its second derivatives."""
+        size = self.size
+        sums, point = np.zeros((size + 1, size), np.float32), parameters.astype(np.float32)
+        scratch = np.empty(len(self.mass)), np.empty(size, np.float32)
+        used = np.array([*range(len(self.spreads)), *range(size - BIAS_TERMS, size)], np.uint32)
         loss = _loss(self.gaps, self.mass, self.weights, point, used, *scratch, sums)
-        return loss, sums[WIDE], sums[:WIDE]
+        return loss, sums[-1], sums[:-1]
 
 
 def _yes_against_no(targets: Targets, weights: Doubles, random: np.random.Generator) -> _Pairing:
@@ -107,6 +118,11 @@ def _rival_ranks(rivals: int) -> tuple[Offsets, Floats]:
     return (edges[:-1] + edges[1:] - 1) // 2, np.diff(edges).astype(np.float32)
 
 
+@subroutine
+def _add(sums: Floats, at: Scalar, factor: Scalar, vector: Lanes) -> None:
+    store(sums, at, load(sums, at, vector) + spread(factor, vector) * vector)
+
+
 @kernel
 def _loss(
     gaps: Floats,
@@ -119,32 +135,38 @@ def _loss(
     sums: Floats,
 ) -> float:
     """Adds the second derivatives to the first rows of `sums`, and the gradient to its last."""
-    zero, rivals, loss = zeros(WIDE), len(mass), 0.0
-    for contest in range(len(gaps)):
-        weight, base = weights[contest], contest * rivals * WIDE
+    zero, rivals, size, loss = zeros(WIDE), len(mass), len(point), 0.0
+    for case in range(len(gaps)):
+        weight, base = weights[case], case * rivals * size
         if weight == 0:
             continue
         highest = 0.0
         for rival in range(rivals):
-            shares[rival] = total(load(gaps, base + rival * WIDE, zero) * load(point, 0, zero))
+            product = zero
+            for lane in range(0, size, WIDE):
+                product = product + load(gaps, base + rival * size + lane, zero) * load(
+                    point, lane, zero
+                )
+            shares[rival] = total(product)
             highest = max(highest, shares[rival])
         whole = np.exp(-highest)
         for rival in range(rivals):
             shares[rival] = mass[rival] * np.exp(np.float32(shares[rival] - highest))
             whole += shares[rival]
         loss += weight * (highest + np.log(whole))
-        mean = zero
-        for rival in range(rivals):
-            share = shares[rival] / whole
-            if share > 1e-5:
-                part = spread(share, zero) * load(gaps, base + rival * WIDE, zero)
-                mean = mean + part
-                for at in used:
-                    factor = spread(weight * gaps[contest, rival, at], zero)
-                    store(sums, at * WIDE, load(sums, at * WIDE, zero) + factor * part)
-        store(scratch, 0, mean)
-        mean = mean * spread(weight, zero)
-        for at in used:
-            store(sums, at * WIDE, load(sums, at * WIDE, zero) - spread(scratch[at], zero) * mean)
-        store(sums, WIDE * WIDE, load(sums, WIDE * WIDE, zero) + mean)
+        for lane in range(0, size, WIDE):
+            mean = zero
+            for rival in range(rivals):
+                share = shares[rival] / whole
+                if share > 1e-5:
+                    part = spread(share, zero) * load(gaps, base + rival * size + lane, zero)
+                    mean = mean + part
+                    for at in used:
+                        _add(sums, at * size + lane, weight * gaps[case, rival, at], part)
+            store(scratch, lane, mean)
+        for lane in range(0, size, WIDE):
+            mean = load(scratch, lane, zero)
+            for at in used:
+                _add(sums, at * size + lane, -weight * scratch[at], mean)
+            _add(sums, size * size + lane, weight, mean)
     return loss

@@ -7,10 +7,16 @@ from typing import Literal
 
 import numpy as np
 
+from sortal.features.corpus import Corpus
+from sortal.model.card import SplitKind
 from sortal.runtime.arrays import Array, Ids, Offsets
 from sortal.runtime.kernels import kernel
+from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Targets
+from sortal.training.splitting.duplicates import find_duplicates
 
+SMALL_ROWS, _HUGE_ROWS = 3_000, 300_000
+MOST_FOLDS, _LARGEST_FOLD = 100, 10_000
 _NEWEST_SHARE = 0.3
 _NEWEST_SLICES = 3
 
@@ -23,9 +29,9 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """No folds at all where the rows are too few, or too alike, to hold any out."""
+    """It has no folds where the rows are too few, or too alike, to hold any out."""
 
-    kind: Literal["random", "groups", "newest"]
+    kind: SplitKind
     folds: tuple[Fold, ...]
     duplicates: Ids
     units: Ids  # rows that are not independent: the user's groups, or else the duplicates
@@ -36,26 +42,39 @@ class Split:
         return len(self.folds) >= (1 if self.kind == "newest" else 2)
 
 
-def split(dataset: Dataset, duplicates: Ids, count: int, seed: int) -> Split:
+def fold_count(rows: int, fitted: Literal["one", "some", "all"]) -> int:
+    """Returns how many folds to cut, by how many of them will be fitted.
+
+    Few rows get ten, since a model on four fifths of them would be much worse. Many rows are cut
+    finer, unless every fold must be fitted.
+    """
+    if rows <= SMALL_ROWS:
+        return 5 if fitted == "one" else 10  # a lone fold must be large enough to measure on
+    if fitted == "all":
+        return 5 if rows < _HUGE_ROWS else 3
+    return min(max(10 if fitted == "one" else 5, rows // _LARGEST_FOLD), MOST_FOLDS)
+
+
+def split(dataset: Dataset, corpus: Corpus, count: int, seed: int) -> Split:
+    """Cuts by date or by group if the data has them, and else at random."""
+    report("Looking for duplicates")
+    duplicates = find_duplicates(corpus)
     units = duplicates if dataset.groups is None else dataset.groups
+    kind: SplitKind = "random" if dataset.groups is None else "groups"
     if dataset.times is not None:
-        folds = _newest(dataset.times, units)
+        kind, folds = "newest", _newest(dataset.times, units)
     else:
         fold_of = stratified(dataset.targets, units, count, seed)
         folds = [_fold(fold_of != number, fold_of == number) for number in range(count)]
     if dataset.groups is not None:
         folds = [_without_twins(fold, duplicates) for fold in folds]
     usable = tuple(fold for fold in folds if len(fold.train) and len(fold.held))
-    if dataset.times is not None:
-        return Split("newest", usable, duplicates, units)
-    return Split("random" if dataset.groups is None else "groups", usable, duplicates, units)
+    return Split(kind, usable, duplicates, units)
 
 
 def stratified(targets: Targets, groups: Ids | None, count: int, seed: int) -> Ids:
-    """A shuffled fold number for each row. A multi-label row counts under its rarest label."""
-    strata: Array = targets.values
-    if targets.multi_label:
-        strata = (targets.values / np.maximum(targets.support(), 1).astype(np.float32)).argmax(1)
+    """Returns a shuffled fold number for each row."""
+    strata = targets.task.strata(targets.values)
     _, firsts, group_of, sizes = np.unique(
         np.arange(len(targets)) if groups is None else groups, True, True, True
     )

@@ -21,14 +21,15 @@ from sortal.tables.assembly import (
     usable_rows,
 )
 from sortal.tables.columns.extraction import draft_from, summary
-from sortal.tables.columns.labels import Mentions
+from sortal.tables.columns.labels import LabelColumn
 from sortal.tables.columns.spellings import merge_spellings
-from sortal.tables.dataset import Label, Origins, Schema, Targets
+from sortal.tables.dataset import Label, LabelTotals, Origins, Schema, Targets
 from sortal.tables.reading import Reading
 from sortal.tables.shards import notice_kind
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import places
+from sortal.task import MULTI_LABEL, SINGLE_LABEL, Task
 
 _USES, _WEIGHT, _WEIGHT_ALONE = range(3)
 _PLACES_SHOWN = 6
@@ -40,32 +41,36 @@ class Usable:
     """The rows of a shard that can be learned from, with its own spellings of the labels."""
 
     texts: Texts
-    mentions: Mentions
+    label_column: LabelColumn
     weights: Doubles
 
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
     labels: tuple[Label, ...]
-    multi_label: bool
     meant: dict[Label, Label]  # by each spelling
     rows: tuple[int, ...]  # for each label
-    support: Doubles  # the same by weight, where the mean row weighs 1
-    alone: Doubles  # of that, from rows with no other label
+    totals: LabelTotals  # by weight, where the mean row weighs 1
     mean_weight: float
 
-    def targets(self, mentions: Mentions) -> Targets:
-        mentions = mentions.as_multi_label() if self.multi_label else mentions
-        return mentions.renamed(list(map(self.meant.get, mentions.names))).targets(self.labels)
+    @property
+    def task(self) -> Task:
+        return self.totals.task
+
+    def targets(self, label_column: LabelColumn) -> Targets:
+        label_column = label_column if self.task.exclusive else label_column.as_lists()
+        return label_column.renamed(list(map(self.meant.get, label_column.names))).targets(
+            self.labels
+        )
 
 
 @dataclass(eq=False)
-class Census:
+class ShardCounts:
     read: int = 0
     rows: int = 0  # that are usable
     bare: int = 0  # of those, to which no label applies
     weight: float = 0.0
-    multi_label: bool = False
+    has_lists: bool = False
     names: dict[Any, Doubles] = field(default_factory=dict)
     reasons: Counter[str] = field(default_factory=Counter)
     gone: list[Origins] = field(default_factory=list)  # each shard's first left-out rows
@@ -73,25 +78,27 @@ class Census:
     notices: dict[str, str] = field(default_factory=dict)  # the first of each kind
 
     @classmethod
-    def take(cls, table: Table, reading: Reading) -> tuple[Census, Usable | None]:
-        census = cls(table.frame.height, details=dict.fromkeys(table.details))
-        if not census.read:
-            return census, None
+    def take(cls, table: Table, reading: Reading) -> tuple[ShardCounts, Usable | None]:
+        tallied = cls(table.frame.height, details=dict.fromkeys(table.details))
+        if not tallied.read:
+            return tallied, None
         draft = draft_from(table, None, reading, None)
         check_text_sizes(draft.inputs.texts, draft.origins)
-        census.notices = {notice_kind(notice): notice for notice in draft.notices[1:]}
+        tallied.notices = {notice_kind(notice): notice for notice in draft.notices[1:]}
         kept, reasons = usable_rows(draft)
-        census.reasons.update(reasons)
-        census.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
+        tallied.reasons.update(reasons)
+        tallied.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
         draft = draft.keep(kept) if reasons else draft
         weights = np.ones(len(draft.inputs)) if draft.weights is None else draft.weights
-        census._count_labels(draft.mentions, weights)
-        return census, Usable(draft.inputs.texts, draft.mentions, weights) if kept.any() else None
+        tallied._count_labels(draft.label_column, weights)
+        return tallied, Usable(
+            draft.inputs.texts, draft.label_column, weights
+        ) if kept.any() else None
 
-    def add(self, other: Census, schema: Schema) -> None:
+    def add(self, other: ShardCounts, schema: Schema) -> None:
         self.read, self.rows = self.read + other.read, self.rows + other.rows
         self.bare, self.weight = self.bare + other.bare, self.weight + other.weight
-        self.multi_label |= other.multi_label
+        self.has_lists |= other.has_lists
         for name, totals in other.names.items():
             self.names[name] = self.names.get(name, 0) + totals
         if len(self.names) > _SPELLINGS_A_LABEL * limits.LABELS:  # before ids fill the memory
@@ -112,8 +119,8 @@ class Census:
             raise SortalError(" ".join(["There are no usable rows.", notices[0], notices[-1]]))
         check_weight(self.weight)
         names, totals = list(self.names), np.reshape(list(self.names.values()), (-1, 3))
-        each = Mentions(names, np.arange(len(names), dtype=np.int32), np.zeros(len(names), bool))
-        each = each.as_multi_label() if self.multi_label else each
+        each = LabelColumn(names, np.arange(len(names), dtype=np.int32), np.zeros(len(names), bool))
+        each = each.as_lists() if self.has_lists else each
         merged, respelled = merge_spellings(each, (), totals[:, _USES].astype(int).tolist())
         labels = tuple(sorted(merged.names, key=str))
         check_learnable(labels, self.rows, int(totals[:, _USES].sum()), schema)
@@ -122,19 +129,22 @@ class Census:
         meant = {name: labels[code] for name, code in zip(names, codes.tolist(), strict=True)}
         rows = tuple(uses.astype(int).tolist())
         notices += [*respelled, *kept_bare(self.bare)]
-        found = labels, self.multi_label, meant, rows, support / mean, alone / mean, mean
-        return Labelling(*found), notices
+        task = MULTI_LABEL if self.has_lists else SINGLE_LABEL
+        shared = LabelTotals(task, self.rows, support / mean, alone / mean)
+        return Labelling(labels, meant, rows, shared, mean), notices
 
-    def _count_labels(self, mentions: Mentions, weights: Doubles) -> None:
+    def _count_labels(self, label_column: LabelColumn, weights: Doubles) -> None:
         self.rows, self.weight = len(weights), float(weights.sum())
-        self.multi_label, size = mentions.rows is not None, len(mentions.names)
-        codes: Array = mentions.codes
+        self.has_lists, size = label_column.rows is not None, len(label_column.names)
+        codes: Array = label_column.codes
         alone = weights
-        if mentions.rows is not None:
-            pairs = np.unique((mentions.rows * size + codes)[codes >= 0])
+        if label_column.rows is not None:
+            pairs = np.unique((label_column.rows * size + codes)[codes >= 0])
             rows, codes = np.divmod(pairs, max(size, 1))
             labels = np.bincount(rows, minlength=self.rows)
             self.bare = int(np.count_nonzero(labels == 0))
             weights, alone = weights[rows], (weights * (labels == 1))[rows]
         totals = np.column_stack([np.bincount(codes, by, size) for by in (None, weights, alone)])
-        self.names = {n: own for n, own in zip(mentions.names, totals, strict=True) if own[_USES]}
+        self.names = {
+            n: own for n, own in zip(label_column.names, totals, strict=True) if own[_USES]
+        }

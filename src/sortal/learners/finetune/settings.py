@@ -1,11 +1,41 @@
-"""What a transformer's config may say. It can come from a stranger's model file."""
+"""The settings of fine-tuning, and the limits on a config, which a stranger's file may hold."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
-from sortal.errors import require
+from sortal.errors import SortalError, require
+
+
+@dataclass(frozen=True)
+class Finetune:
+    name: ClassVar[str] = "finetune"
+
+    encoder: str = "distilbert/distilbert-base-uncased"  # a name on the hub, or a folder
+    rate: float = 5e-5
+    weight_decay: float = 0.01
+    batch: int = 32
+    epochs: int = 0  # at most; 0 is 3, or up to 20 where the rows are few
+    patience: int = 3  # epochs without a lower validation loss before it stops; 0 never stops
+    length: int = 128  # word pieces read of each text
+    mixed: bool = True  # train with 16-bit arithmetic where the hardware has it
+
+    def __post_init__(self) -> None:
+        for setting, valid, expected in (
+            ("encoder", self.encoder.strip(), "a model's name or folder"),
+            ("rate", 0 < self.rate <= 0.01, "above 0 and at most 0.01, such as 5e-5"),
+            ("weight_decay", 0 <= self.weight_decay <= 1, "from 0 to 1"),
+            ("batch", self.batch > 0, "1 or more"),
+            ("epochs", self.epochs >= 0, "1 or more, or 0 to go by the number of rows"),
+            ("patience", self.patience >= 0, "0 or more"),
+            ("length", SHORTEST <= self.length <= LONGEST, f"from {SHORTEST} to {LONGEST:,}"),
+        ):
+            if not valid:
+                given = getattr(self, setting)
+                raise SortalError(f"For finetune, {setting} should be {expected}, not {given!r}.")
+
 
 SHORTEST, LONGEST = 8, 2048  # word pieces of a text
 

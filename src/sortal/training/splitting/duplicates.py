@@ -11,11 +11,12 @@ from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.vocabulary import term_totals
 from sortal.runtime.arrays import Array, Bools, Floats, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
+from sortal.tables.dataset import Inputs
+from sortal.tables.texts import Texts
 from sortal.text.hashing import absorb, finish
 from sortal.text.index import Index
 from sortal.text.tokens import Tokens, is_punctuation
-from sortal.training.copies import copy_keys
-from sortal.training.replies import quotations
+from sortal.training.splitting.copies import copy_keys, quotations
 
 # Two texts are near duplicates if the Jaccard index of their words reaches ALIKE. In a short text
 # one edit takes it lower, so RELATED is enough where they share rare words, as paraphrases do not.
@@ -29,10 +30,10 @@ _LOOK_BACK = 4  # rows in the same bucket
 _SMALL_GROUP = 12
 
 
-def find_duplicates(corpus: Corpus, *, replies: bool = False) -> Ids:
-    """A group number for each row, from 0 in the order of first appearance.
+def find_duplicates(corpus: Corpus) -> Ids:
+    """Returns a group number for each row, from 0 in the order of first appearance.
 
-    With `replies`, a text that quotes most of another joins its group, as a split needs.
+    A group holds the copies and near copies of a text, and the replies that quote most of it.
     """
     words = corpus.counts(Ngrams())
     tokens = words.terms.tokens
@@ -57,10 +58,15 @@ def find_duplicates(corpus: Corpus, *, replies: bool = False) -> Ids:
         _link_alike(buckets, chains, sketches, texts, parents, sizes, largest, partners, likeness)
     order = np.argsort(-likeness, kind="stable")
     _link(order, partners[order].astype(np.int64), texts, parents, sizes, _SMALL_GROUP)
-    if replies:
-        pairs = copy_of[np.stack(quotations(corpus.inputs.texts))].astype(np.int64)
-        _link(pairs[0], pairs[1], texts, parents, sizes, largest)
+    pairs = copy_of[np.stack(quotations(corpus.inputs.texts))].astype(np.int64)
+    _link(pairs[0], pairs[1], texts, parents, sizes, largest)
     return Index(len(rows)).add(tokens.fingerprints[rows][parents][copy_of])[0]
+
+
+def seen_before(training: Texts, test: Texts) -> Bools:
+    """Returns which test texts are duplicates of a training text."""
+    groups = find_duplicates(Corpus(Inputs(Texts.joined([training, test]))))
+    return np.isin(groups[len(training) :], groups[: len(training)])
 
 
 def _copies(tokens: Tokens) -> Hashes:

@@ -1,0 +1,88 @@
+"""Chooses a blend on held-out scores, and scores that whole choice on rows that it did not see."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sortal.model.decisions import DecisionRule
+from sortal.runtime.arrays import Array, Doubles, Floats, Offsets
+from sortal.runtime.progress import report
+from sortal.runtime.threads import parallel_map
+from sortal.training.blending.blend import Blend, Price, fit_blend
+from sortal.training.blending.objective import BlendObjective
+from sortal.training.blending.shifts import fit_shifts
+from sortal.training.held_out import HeldOutPredictions, HeldOutScores
+from sortal.training.splitting.folds import stratified
+
+_OUTER_FOLDS = 5  # times that the choice is made again without some of the rows
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The blend and the decision rule that held-out scores call for."""
+
+    held: HeldOutScores
+    shares: Doubles  # of each label among all rows, of which the held-out ones may be few
+    metric: str
+    balance: bool = False
+    price: Price = lambda member, others: 0.0
+
+    @cached_property
+    def blend(self) -> Blend:
+        return fit_blend(self._objective, self.price)
+
+    @property
+    def kept(self) -> list[int]:
+        """The members that the blend gives a weight."""
+        return np.flatnonzero(self.blend.weights).tolist()
+
+    def lightened(self) -> Calibration:
+        """Returns a copy that keeps the scores, but not the large tables worked out from them."""
+        return replace(self)
+
+    def rule(self) -> DecisionRule:
+        return self._rule(self.blend, np.arange(len(self.held)))
+
+    def answers(self, *scores: Floats) -> list[Array]:
+        """Returns the answers for each table of a lone member's scores of other rows."""
+        rule = self.rule()
+        return [rule.task.choose(self.blend.logits([own]), rule.shifts)[0] for own in scores]
+
+    def predictions(self) -> HeldOutPredictions:
+        """Returns nested cross-validated predictions, in the order of the data set.
+
+        Choosing on the rows that are then scored would flatter, so each part sits out once.
+        """
+        held, whole, outer = self.held, self.blend, self._outer_folds()
+
+        def sit_out(number: int) -> tuple[Offsets, Floats, Array, Doubles]:
+            own = outer == number
+            blend = fit_blend(self._objective.among(~own), self.price, whole)
+            logits, rule = blend.logits(held.scores, own), self._rule(blend, np.flatnonzero(~own))
+            return np.flatnonzero(own), logits, *rule.task.choose(logits, rule.shifts)
+
+        parts = parallel_map(sit_out, np.unique(outer).tolist())
+        places, *found = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(held.rows[places])
+        return held.bare().take(places[order]).with_predictions(*(part[order] for part in found))
+
+    @cached_property
+    def _objective(self) -> BlendObjective:
+        report("Blending")
+        return BlendObjective.of(self.held, self.shares)
+
+    def _outer_folds(self) -> Array:
+        """Returns each row's part: its fold or, in a lone fold, its share of the units."""
+        held = self.held
+        if held.folds.any():
+            return held.folds % _OUTER_FOLDS
+        return stratified(held.targets, held.units, _OUTER_FOLDS, held.seed)
+
+    def _rule(self, blend: Blend, rows: Offsets) -> DecisionRule:
+        targets, weights = self.held.targets.take(rows), self.held.weights[rows]
+        logits = blend.logits(self.held.scores, rows)
+        shifts = fit_shifts(logits, targets, weights, self.shares, self.metric, self.balance)
+        return DecisionRule(targets.task, shifts)

@@ -1,0 +1,110 @@
+"""Held-out rows as plain data. Calibration, the estimate and thresholds are functions of these.
+
+Memory, shards, updates and reports each hold rows out in their own way, and all end here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from sortal.metrics import Tally, correct
+from sortal.model.card import SplitKind
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
+from sortal.tables.dataset import Dataset, Targets
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Labelled rows that a fit did not learn from. Each array has an entry for each of them."""
+
+    rows: Offsets  # their places in the data set
+    targets: Targets
+    weights: Doubles
+    duplicates: Ids  # the same number for the copies of a text
+    units: Ids  # the same number for rows that are not independent: a group, or else copies
+    split: SplitKind = "random"
+    seed: int = 0
+
+    @staticmethod
+    def of(
+        dataset: Dataset,
+        duplicates: Ids,
+        rows: Offsets | None = None,
+        split: SplitKind = "random",
+        seed: int = 0,
+    ) -> HeldOut:
+        """Takes some `rows` of a data set, or all. `duplicates` numbers all of its rows."""
+        weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+        units = duplicates if dataset.groups is None else dataset.groups
+        every = np.arange(len(dataset)), dataset.targets, weights.astype(float), duplicates, units
+        whole = HeldOut(*every, split, seed)
+        return whole if rows is None else whole.take(rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, places: Array) -> Self:
+        """Keeps the rows that `places` numbers or marks."""
+
+        def taken(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(taken, value))
+            if isinstance(value, Targets):
+                return value.take(places)
+            return value[places] if isinstance(value, np.ndarray) else value
+
+        return replace(self, **{name: taken(value) for name, value in vars(self).items()})
+
+    def bare(self) -> HeldOut:
+        """Returns the rows alone, without whatever was made of them."""
+        return HeldOut(*(getattr(self, field.name) for field in fields(HeldOut)))
+
+    def with_scores(self, scores: list[Floats], folds: Ids, learnable: Bools) -> HeldOutScores:
+        return HeldOutScores(**vars(self), scores=scores, folds=folds, learnable=learnable)
+
+    def with_predictions(
+        self, logits: Floats, predicted: Array, confidence: Doubles, novelty: Floats | None = None
+    ) -> HeldOutPredictions:
+        novelty = np.zeros(len(self), np.float32) if novelty is None else novelty
+        return HeldOutPredictions(
+            **vars(self), logits=logits, predicted=predicted, confidence=confidence, novelty=novelty
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HeldOutScores(HeldOut):
+    """What some members, not yet blended or calibrated, made of the rows."""
+
+    scores: list[Floats]  # for each member, rows by outputs
+    folds: Ids  # the same number for rows that the same fits scored
+    learnable: Bools  # False where those fits saw no row of this row's label
+
+    def of_member(self, member: int) -> HeldOutScores:
+        return replace(self, scores=[self.scores[member]])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HeldOutPredictions(HeldOut):
+    """What a whole model made of the rows. No part of it was chosen by the row that it scored."""
+
+    logits: Floats
+    predicted: Array
+    confidence: Doubles
+    novelty: Floats  # of the text's words to the fit; infinite where it knew none of its features
+
+    @property
+    def right(self) -> Bools:
+        return correct(self.targets, self.predicted)
+
+    def score(self, metric: str) -> float:
+        return Tally.of(self.targets, self.predicted, self.weights).score(metric)
+
+
+def learnable(held: Targets, learned_rows: Array) -> Bools:
+    """Returns which rows a fit could get right. `learned_rows` is its rows of each label."""
+    if not held.task.exclusive:  # each label is scored by itself, seen or not
+        return np.ones(len(held), np.bool_)
+    return ~held.having(np.flatnonzero(learned_rows == 0))
