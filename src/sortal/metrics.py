@@ -1,4 +1,4 @@
-"""Scores of predictions against labels. They equal scikit-learn's, with `zero_division=0`."""
+"""Scores predictions against labels. The metrics equal scikit-learn's with `zero_division=0`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ METRICS = tuple(field.name for field in fields(Metrics))
 
 
 def metric_named(name: str | None, default: str) -> str:
-    """Takes "macro-F1" for "macro_f1"."""
+    """Returns the metric's standard name, such as "macro_f1" for "macro-F1"."""
     metric = default if name is None else name.lower().replace("-", "_")
     if metric not in METRICS:
         raise SortalError(f"There is no metric {name!r}. Choose from {', '.join(METRICS)}.")
@@ -47,7 +47,7 @@ def correct(truth: Targets, predicted: Array) -> Bools:
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Rows, or their total weight, for each label."""
+    """A tally counts each label's true positives, support and predictions, by rows or by weight."""
 
     hits: Doubles
     support: Doubles
@@ -77,20 +77,20 @@ class Tally:
         if metric == "micro_f1":
             return float(ratio(2 * self.hits.sum(), self.predicted.sum() + self.support.sum()))
         average, measure = metric.split("_")
-        weights = self.support if average == "weighted" else self.in_play
+        weights = self.support if average == "weighted" else self.present
         return float(ratio((self.per_label(measure) * weights).sum(), weights.sum()))
 
     def scores(self) -> dict[str, Any]:
-        """The fields of `Metrics`."""
+        """Returns every metric by name, as the fields of `Metrics`."""
         return {metric: self.score(metric) for metric in METRICS}
 
     @property
-    def in_play(self) -> Bools:
+    def present(self) -> Bools:
         return (self.support + self.predicted > 0) | (not self.task.exclusive)
 
 
 def ratio(part: Any, whole: Any) -> Doubles:
-    """0 where the whole is 0."""
+    """Divides `part` by `whole`, taking a whole of 0 as 1 so that 0 out of 0 gives 0."""
     return np.asarray(part / np.where(whole == 0, 1, whole))
 
 
@@ -103,7 +103,7 @@ def baseline(metric: str, scored: LabelTotals, known: LabelTotals | None = None)
 
 
 def calibration_error(confidence: Doubles, right: Bools) -> float:
-    """The mean gap between confidence and accuracy, over 15 bins of equal width."""
+    """Returns the mean gap between confidence and accuracy, over 15 bins of equal width."""
     bins = np.clip(np.ceil(confidence * _CALIBRATION_BINS).astype(int) - 1, 0, None)
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / max(len(right), 1))
 
@@ -128,12 +128,12 @@ def label_scores(tally: Tally, labels: tuple[Label, ...]) -> tuple[LabelScores, 
     precision, recall, f1 = (tally.per_label(m).tolist() for m in ("precision", "recall", "f1"))
     return tuple(
         LabelScores(labels[at], precision[at], recall[at], f1[at], int(tally.support[at]))
-        for at in np.flatnonzero(tally.in_play).tolist()
+        for at in np.flatnonzero(tally.present).tolist()
     )
 
 
 def confusions(truth: Targets, predicted: Array) -> tuple[Confusion, ...]:
-    """Mistakes, commonest first. For multi-label rows: a missed label beside a wrong one."""
+    """Counts mistakes, commonest first. A multi-label one pairs a missed label with a wrong one."""
     size = len(truth.labels)
     cells, rows = truth.task.confusions(truth.values, predicted, size)
     order = np.argsort(-rows, kind="stable")

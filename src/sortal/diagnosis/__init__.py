@@ -1,1 +1,1 @@
-"""Explanations, error patterns and the label audit, as plain data."""
+"""This package explains predictions, finds error patterns and audits labels, as plain data."""

@@ -1,4 +1,4 @@
-"""How likely a pile of errors is to be chance. SciPy would take longer to import than all this."""
+"""Tests whether errors cluster beyond chance. Importing SciPy would take longer than the tests."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _NORMAL_FROM = 1000  # a variance
 
 
 class Strata:
-    """Rows in sets of like difficulty. A slice is compared with other rows of the same sets."""
+    """A stratum holds rows of like difficulty. A slice is compared with the rest of its strata."""
 
     def __init__(self, numbers: Array, wrong: Bools) -> None:
         self.numbers, self.wrong = np.unique(numbers, return_inverse=True)[1], wrong
@@ -26,24 +26,24 @@ class Strata:
         self._rates = self._errors / self._sizes
 
     def split_by(self, rows: Offsets) -> Strata:
-        """After this, a slice gets no credit for errors that `rows` explain."""
+        """Returns finer strata, in which a slice gets no credit for errors that `rows` explain."""
         numbers = 2 * self.numbers
         numbers[rows] += 1
         return Strata(numbers, self.wrong)
 
     def expected(self) -> Doubles:
-        """Each row's chance of an error."""
+        """Returns each row's probability of an error, which is its stratum's error rate."""
         return self._rates[self.numbers]
 
     def odds_ratio(self, rows: Offsets) -> float:
-        """Of an error in the slice, against like rows outside it (Mantel and Haenszel's)."""
+        """Returns the Mantel-Haenszel odds ratio of an error inside the slice to outside it."""
         drawn, errors = self._tallies(rows)
         others = self._errors - errors
         own = errors @ ((self._sizes - drawn - others) / self._sizes)
         return float(own / max(others @ ((drawn - errors) / self._sizes), 1e-9))
 
     def log_p(self, rows: Offsets) -> float:
-        """Of so many errors or more, were each stratum's errors dealt at random: an exact test."""
+        """Returns the log p-value of so many errors or more, by an exact stratified test."""
         drawn, errors = self._tallies(rows)
         left = ratio(self._sizes - drawn, self._sizes - 1)
         variances = drawn * self._rates * (1 - self._rates) * left
@@ -72,15 +72,14 @@ class Strata:
         wrong, log = self._errors[stratum], self._log_factorials
         right = self._sizes[stratum] - wrong
         counts = np.arange(max(drawn - right, 0), min(drawn, wrong) + 1)
-        ways = (
-            -log[counts] - log[wrong - counts] - log[drawn - counts] - log[right - drawn + counts]
-        )
+        rest = drawn - counts
+        ways = -log[counts] - log[wrong - counts] - log[rest] - log[right - rest]
         chances = np.exp(ways - ways.max())
         return np.append(np.zeros(counts[0]), chances / chances.sum())
 
 
 def log_binomial_tail(hits: Array, trials: Array, chance: Array | float) -> Doubles:
-    """At least the log of the chance of so many hits or more (Chernoff's bound)."""
+    """Returns Chernoff's upper bound on the log probability of so many hits or more."""
     chance = np.clip(np.asarray(chance, np.float64), 1e-12, 1 - 1e-12)
     share = np.clip(ratio(hits.astype(np.float64), trials), chance, 1 - 1e-12)
     gap = share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))

@@ -1,4 +1,4 @@
-"""Curves that answer: can confidence be believed, what can be automated, would more rows help?"""
+"""Computes the calibration, precision-coverage and learning curves, and each recipe's score."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from sortal.features.corpus import Corpus
 from sortal.metrics import Tally, ratio
 from sortal.model.decisions import highest
 from sortal.model.fitted import FittedModel
-from sortal.model.recipe import Examples, Recipe
+from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Ids
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import parallel_map
@@ -31,7 +31,7 @@ _ENOUGH_HELD = 2_000
 
 @dataclass(frozen=True)
 class Bin:
-    """Rows of like confidence, and the share that is right, with its 95% interval."""
+    """A bin holds rows of like confidence, and the share that is right with its 95% interval."""
 
     rows: int
     confidence: float
@@ -42,7 +42,7 @@ class Bin:
 
 @dataclass(frozen=True)
 class Cut:
-    """What accepting every row of at least this confidence would have given."""
+    """A cut records the result of accepting every row of at least this confidence."""
 
     confidence: float
     share: float
@@ -51,7 +51,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class LearningCurve:
-    """One recipe, fitted on ever more rows and always scored on the same held-out ones."""
+    """A learning curve scores one recipe, fitted on ever more rows, on the same held-out rows."""
 
     recipe: str
     metric: str
@@ -61,12 +61,12 @@ class LearningCurve:
 
     @property
     def gain(self) -> float:
-        """From the last doubling."""
+        """Returns how much the last doubling of the training rows raised the score."""
         return self.scores[-1] - self.scores[-2]
 
 
 def calibration(held: HeldOutPredictions) -> tuple[Bin, ...]:
-    """Least sure first. Rows of one unit, such as copies, do not narrow an interval."""
+    """Returns the bins, least confident first. Copies or a group's rows narrow no interval."""
     confidence, weights, right, units = held.confidence, held.weights, held.right, held.units
     bin_of = np.clip(np.ceil(confidence * _BINS), 1, _BINS)
     bins = []
@@ -80,7 +80,7 @@ def calibration(held: HeldOutPredictions) -> tuple[Bin, ...]:
 
 
 def acceptance(held: HeldOutPredictions) -> tuple[Cut, ...]:
-    """Strictest first. No cut falls between rows of equal confidence, such as copies."""
+    """Returns the cuts, strictest first. None parts rows of equal confidence, such as copies."""
     weights = held.weights
     order = np.argsort(-held.confidence, kind="stable")
     order = order[weights[order] > 0]
@@ -93,7 +93,7 @@ def acceptance(held: HeldOutPredictions) -> tuple[Cut, ...]:
 
 
 def safe_cut(held: HeldOutPredictions, precision: float) -> Cut | None:
-    """Uses training's test for a threshold: the best cut in hindsight would promise too much."""
+    """Finds the threshold as training does: the best cut in hindsight would promise too much."""
     if (least := fit_promise(precision, held).threshold) is None:
         return None
     taken = held.weights * (held.confidence >= least)
@@ -102,7 +102,7 @@ def safe_cut(held: HeldOutPredictions, precision: float) -> Cut | None:
 
 
 def learning_curve(run: Run, metric: str) -> LearningCurve | None:
-    """Of the first recipe that was tried. None if nothing was held out, or the rows are too few.
+    """Returns the first recipe's curve, or None if nothing was held out or the rows are too few.
 
     A group of duplicates joins the training rows whole: more copies are not more data.
     """
@@ -122,8 +122,13 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
 
     def fit(fold: Fold) -> Array:
         report("Drawing the learning curve")
+        train = examples.take(fold.train)
         with listening(None):
-            return _predictions(recipe, examples.take(fold.train), examples.take(fold.held))
+            scores = recipe.fit(train).scores(examples.rows.take(fold.held))
+        if train.targets.task.exclusive:
+            return highest(scores)
+        # Giving as many labels a row as the training rows have needs no held-out label.
+        return np.asarray(scores > np.quantile(scores, 1 - train.targets.values.mean()))
 
     largest_first = [fold for step in reversed(steps) for fold in step]
     found = dict(zip(largest_first, parallel_map(fit, largest_first), strict=True))
@@ -140,19 +145,10 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
 
 
 def _growing(examples: Examples, fold: Fold, units: Ids) -> list[Fold]:
-    """Each holds the training rows of the one before, with the labels in proportion."""
+    """Returns folds with nested, ever larger training sets that keep the labels in proportion."""
     part = stratified(examples.targets.take(fold.train), units[fold.train], _PARTS, examples.seed)
     # The last parts first: the others got the largest groups, which would skew a small step.
     return [Fold(fold.train[part >= _PARTS - taken], fold.held) for taken in _PARTS_TAKEN]
-
-
-def _predictions(recipe: Recipe, train: Examples, held: Examples) -> Array:
-    scores = recipe.fit(train).scores(held.rows)
-    if train.targets.task.exclusive:
-        return highest(scores)
-    # As many labels a row as the training rows have: a cut-off that needs no held-out label.
-    given: Array = scores > np.quantile(scores, 1 - train.targets.values.mean())
-    return given
 
 
 @dataclass(frozen=True)
@@ -164,7 +160,7 @@ class RecipeScore:
 
 @dataclass(frozen=True)
 class RecipeScores:
-    """By the model's metric, all on the same held-out rows."""
+    """Holds the scores of the model and each recipe, by its metric on the same held-out rows."""
 
     rows: int
     model: float
@@ -172,7 +168,7 @@ class RecipeScores:
 
 
 def recipe_scores(model: FittedModel, run: Run) -> RecipeScores | None:
-    """None if there was no choice to make."""
+    """Scores each recipe that was tried by itself. Returns None if there was no choice to make."""
     if run.held_out is None or (choice := run.choice) is None:
         return None
     kept = {member.recipe.name for member in model.members}  # by name, which pruning keeps

@@ -1,4 +1,4 @@
-"""Labelled rows beside what a model made of them, which is where every diagnosis starts."""
+"""Pairs labelled rows with a model's predictions for them. Every diagnosis starts here."""
 
 from __future__ import annotations
 
@@ -35,9 +35,8 @@ class Outcomes:
     @classmethod
     def on_new_rows(cls, model: FittedModel, dataset: Dataset) -> Outcomes:
         logits, evidence = model.scorer.score(dataset.inputs)
-        return cls(
-            model, dataset, np.arange(len(dataset)), logits, model.rule.decide(logits, evidence)
-        )
+        chosen = model.rule.decide(logits, evidence)
+        return cls(model, dataset, np.arange(len(dataset)), logits, chosen)
 
     @classmethod
     def out_of_fold(cls, model: FittedModel, run: Run) -> Outcomes | None:
@@ -59,7 +58,7 @@ class Outcomes:
 
     @cached_property
     def predicted(self) -> Array:
-        """Shaped as `truth.values`, which may have labels that the model lacks."""
+        """Returns the predictions shaped as `truth.values`, whose labels the model may lack."""
         return widened(self.chosen, self.truth)
 
     @property
@@ -76,7 +75,7 @@ class Outcomes:
         return np.ones(len(self.rows)) if given is None else given[self.rows].astype(float)
 
     def duplicates(self, corpus: Corpus | None = None) -> Ids:
-        """A number for each row, the same for its repeats. `corpus` is of the whole data set."""
+        """Numbers the rows so that duplicates are equal. `corpus` covers the whole data set."""
         if self.run and self.run.split:
             return self.run.split.duplicates[self.rows]
         return find_duplicates(corpus or Corpus(self.dataset.inputs))
@@ -95,6 +94,6 @@ class Outcomes:
         return places[np.argsort(-self.confidence[places], kind="stable")]
 
     def answers_at(self, place: int) -> list[Answer]:
-        """What the data says of a row, and what the model says."""
+        """Returns a row's given label and its predicted one."""
         both = np.stack([self.truth.values[place], self.predicted[place]])
         return self.truth.with_values(both).answers()

@@ -1,4 +1,4 @@
-"""The tokens of many texts with their places in the originals, as arrays."""
+"""Holds the tokens of many texts as arrays, with their places in the original texts."""
 
 from __future__ import annotations
 
@@ -34,23 +34,23 @@ class Words:
 
     @cached_property
     def offsets(self) -> Offsets:
-        """Row `i` has tokens `offsets[i]` to `offsets[i + 1]`."""
+        """Returns the bounds of the rows: row `i` has tokens `offsets[i]` to `offsets[i + 1]`."""
         return np.searchsorted(self.starts, self.texts.offsets)
 
     @cached_property
     def firsts(self) -> Offsets:
-        """For each token, the first of its text that is the same word."""
+        """Returns for each token the first token of its text that is the same word."""
         index, firsts = Index(), np.empty(len(self), np.int64)
         ids = index.add(self.hashes)[0]
         _find_firsts(ids, self.offsets, np.full(len(index), -1), firsts)
         return firsts
 
     def totals(self, weights: Array) -> Doubles:
-        """Each word's weight, repeats and all, at its first token; 0 at the others."""
+        """Sums each word's weights within a text at its first token, and gives the others 0."""
         return np.bincount(self.firsts, weights, len(self)).astype(np.float64, copy=False)
 
     def strongest(self, totals: Doubles, count: int) -> Offsets:
-        """A row for each text: its tokens with the highest totals above 0, padded with -1."""
+        """Returns a row for each text: its tokens of highest total above 0, padded with -1."""
         chosen = np.full((len(self.texts), count), -1)
         _find_strongest(totals, self.offsets, chosen)
         return chosen
@@ -60,7 +60,7 @@ class Words:
 
     @cached_property
     def characters(self) -> Offsets:
-        """A row for each token: its start and end among the characters of its own text."""
+        """Returns each token's start and end among the characters of its own text."""
         return character_spans(self.texts, self.offsets, self.starts, self.ends)
 
 
@@ -73,7 +73,7 @@ def read_words(texts: Texts, preparation: Preparation) -> tuple[Tokens, Words]:
 
 
 def as_written(texts: Texts, tokens: Tokens, start: int, length: int) -> str:
-    """`start` is a place in `tokens.ids`. The run lies in one text, and comes back on one line."""
+    """Spells `length` tokens of one text on one line, from place `start` in `tokens.ids`."""
     row = int(np.searchsorted(tokens.offsets, start, side="right")) - 1
     found, first = scan(normalise_unicode(texts.slice(row, row + 1))), start - tokens.offsets[row]
     written = found.texts.data[found.starts[first] : found.ends[first + length - 1]]
@@ -81,7 +81,7 @@ def as_written(texts: Texts, tokens: Tokens, start: int, length: int) -> str:
 
 
 def merged(first: Weighed, second: Weighed) -> Weighed:
-    """Two readings of the same texts as one. Tokens that overlap join their weights."""
+    """Merges two tokenisations of the same texts. Tokens that overlap add their weights."""
     one, other = ((w.hashes, w.starts, w.ends, weights) for w, weights in (first, second))
     out: list[Array] = [np.empty(len(one[0]) + len(other[0]), column.dtype) for column in one]
     size = _merge(one, other, *out)

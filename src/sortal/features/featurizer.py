@@ -66,7 +66,7 @@ class Features:
         ]
 
     def embed(self, corpus: Corpus) -> None:
-        """Does the embedding's work on single rows, on every thread, before fits wait for it."""
+        """Embeds every row in advance, on all threads, so that no fit has to wait for it."""
         if self.source is not None:
             read_rows(corpus, self.source, self.preparation)
 
@@ -96,7 +96,7 @@ class Features:
 
 @dataclass(frozen=True, eq=False)
 class TermBlock:
-    """The columns for one kind of n-gram. Each block is normalised by itself."""
+    """A term block holds the columns for one kind of n-gram, and is normalised by itself."""
 
     ngrams: Ngrams
     weighting: Weighting
@@ -137,7 +137,7 @@ class Featurizer:
         return self.extras if self.dense is None else (self.dense, *self.extras)
 
     def terms(self, rows: Rows) -> Matrix:
-        """The blocks' columns alone, before any projection."""
+        """Returns the term blocks' columns alone, before any projection."""
         return Matrix.side_by_side([block.transform(rows) for block in self.blocks])
 
     def transform(self, rows: Rows) -> Matrix:
@@ -152,13 +152,13 @@ class Featurizer:
         return rows.memo.get(self, compute)
 
     def knows(self, rows: Rows) -> Bools:
-        """Whether each text has a known term."""
+        """Returns whether each text has a known term."""
         each = [np.diff(block.transform(rows).offsets) > 0 for block in self.blocks]
         known: Bools = np.any(each if self.dense is None else [*each, self.dense.knows(rows)], 0)
         return known
 
     def take(self, columns: Offsets) -> Featurizer:
-        """With only these term columns, which are in order. Extra columns all stay."""
+        """Keeps only these term columns, which must be in order, and all the extra columns."""
         if self.projection is not None:
             raise SortalError(
                 "A model on SVD components cannot be pruned, since each needs every term. "
@@ -173,7 +173,7 @@ class Featurizer:
 
     @property
     def foldable(self) -> bool:
-        """Whether a linear score on these features is a sum over a text's tokens and n-grams."""
+        """Returns whether a linear score on these features is a sum over tokens and n-grams."""
         plain = self.projection is None and self.dense is None
         return plain and all(
             block.ngrams.unit != "chars" and not block.ngrams.preparation.lemmas

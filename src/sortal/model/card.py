@@ -1,4 +1,4 @@
-"""What a model says about itself."""
+"""Defines the model card, which records how a model was built and how well it should score."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ SplitKind = Literal["random", "groups", "newest"]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score to expect on new texts, with its 95% interval."""
+    """An estimate is the score to expect on new texts, with its 95% interval."""
 
     metric: str
     value: float

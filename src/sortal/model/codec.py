@@ -1,4 +1,4 @@
-"""Frozen dataclasses to plain data and arrays, and back. Reading trusts only the type hints."""
+"""Turns frozen dataclasses into JSON and arrays, and back. Reading trusts only the type hints."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class UnknownPartError(SortalError):
 
 
 class Encoder:
-    """An array that several parts share is stored once, and whole numbers as narrow as they fit."""
+    """Encodes a model. It stores a shared array once, and integers in as few bytes as fit."""
 
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
@@ -69,18 +69,17 @@ class Encoder:
     def _encode_array(self, array: Array) -> dict[str, Any]:
         stored, low = array, 0
         if array.dtype.kind == "i" and array.itemsize > 2 and array.size:
-            low = int(array.min())
-            narrow = np.min_scalar_type(int(array.max()) - low)
-            stored, low = (
-                ((array - low).astype(narrow), low) if narrow.itemsize <= 2 else (array, 0)
-            )
+            least = int(array.min())
+            narrow = np.min_scalar_type(int(array.max()) - least)
+            if narrow.itemsize <= 2:
+                stored, low = (array - least).astype(narrow), least
         name = f"a{len(self.arrays)}"
         self.arrays[name] = np.ascontiguousarray(stored)
         return {"array": name, "dtype": array.dtype.name, "plus": low}
 
 
 class Decoder:
-    """Every object that has a `check` method is checked before the next can use it."""
+    """Decodes a model. It runs each object's `check` method, if any, before another can use it."""
 
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._arrays = arrays
@@ -166,7 +165,7 @@ def field_hints(kind: Any) -> dict[str, Any]:
 
 
 def is_plain(hint: Any, value: Any) -> bool:
-    """Whether a value from JSON or TOML is what a hint for a plain value asks for."""
+    """Returns whether a value from JSON or TOML matches the type hint of a plain value."""
     if typing.get_origin(hint) is Literal:
         return value in typing.get_args(hint)
     if hint is Hashable:

@@ -1,4 +1,4 @@
-"""The model file: safetensors arrays, JSON metadata, a format version and a checksum."""
+"""Reads and writes model files: safetensors arrays, JSON, a format version and a checksum."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def save(model: FittedModel, path: PathLike) -> None:
 
 
 def check_destination(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """As `check_output`. A model replaces only a model, since `-o routed.xlsx` is an easy slip."""
+    """Runs `check_output`, and lets a model replace only a model: `-o x.xlsx` is an easy slip."""
     check_output(path, inputs)
     target = Path(path)
     if target.is_file() and target.suffix.lower() != ".sortal" and os.access(target, os.R_OK):
@@ -39,7 +39,7 @@ def check_destination(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 
 
 def _starts_a_model(start: bytes) -> bool:
-    """The length of a header, which is far below 4 GB, and its first character."""
+    """Checks for a safetensors start: a header length far below 4 GB, then an opening brace."""
     return start[4:9] == b"\0\0\0\0{"
 
 

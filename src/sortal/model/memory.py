@@ -1,4 +1,4 @@
-"""What a fit's tables of weights will take, against what the computer has."""
+"""Estimates the memory that a fit's weights need, and finds how much the computer has."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 def table_bytes(*widths: int) -> int:
-    """For a table of float32 between each width and the next."""
+    """Returns the bytes needed to fit a float32 table between each width and the next."""
     return 4 * _COPIES * sum(a * b for a, b in itertools.pairwise(widths))
 
 
 def fits_at_once(bytes_each: int) -> int:
-    """As many as there are threads, unless memory would run out."""
+    """Returns how many fits can run together: one for each thread, unless memory would run out."""
     return max(1, min(thread_count(), usable_bytes() // max(bytes_each, 1)))
 
 

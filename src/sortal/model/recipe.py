@@ -22,12 +22,12 @@ Losses = dict[str, list[float]]
 
 
 class UnworkableError(SortalError):
-    """A recipe that is well written but cannot be fitted. A comparison skips it."""
+    """The recipe is well written but cannot be fitted. A comparison skips it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Rows to learn from. They hold no label of any other row, so none can leak."""
+    """Examples are the rows to learn from. They hold no other row's label, so none can leak."""
 
     rows: Rows
     targets: Targets
@@ -103,16 +103,15 @@ class Recipe:
         return self.name or self.learner.name
 
     def terms(self, rows: Rows) -> int:
-        """The columns before any SVD."""
+        """Returns the number of feature columns before any SVD."""
         return replace(self.features, svd=0).fit(rows).width
 
     def bytes_needed(self, terms: int, examples: Examples) -> int:
-        """Roughly, at the peak of a fit."""
+        """Estimates the peak memory of a fit."""
         targets, components = examples.targets, min(self.features.svd, terms, len(examples))
         hidden = getattr(self.learner, "hidden", ())
-        outputs = targets.outputs
         reduction = memory.table_bytes(terms + len(examples), components)
-        return reduction + memory.table_bytes(components or terms, *hidden, outputs)
+        return reduction + memory.table_bytes(components or terms, *hidden, targets.outputs)
 
     def check_memory(self, examples: Examples) -> None:
         terms = self.terms(examples.rows)
@@ -127,7 +126,7 @@ class Recipe:
     def fit(
         self, examples: Examples, losses: Losses | None = None, watched: Examples | None = None
     ) -> Member:
-        """A learner may note its loss on the `watched` rows, and learns nothing from them."""
+        """Fits a member. The learner may record its loss on `watched`, but learns nothing there."""
         self.check_memory(examples)
         featurizer = self.features.fit(examples.rows)
         problem = examples.problem(featurizer)
@@ -146,7 +145,7 @@ class Member:
     head: Head
 
     def scores(self, rows: Rows) -> Floats:
-        """Rows by outputs."""
+        """Returns the head's scores, rows by outputs."""
         return self.head.scores(self.featurizer.transform(rows))
 
     def knows(self, rows: Rows) -> Bools:
@@ -160,14 +159,14 @@ class Member:
         self.head.check_shape(self.featurizer.width, outputs)
 
     def for_saving(self) -> Member:
-        """Without its SVD components, where that makes it smaller."""
+        """Returns the member as it is saved, with SVD folded in where that makes it smaller."""
         projection, member = self.featurizer.projection, self
-        if projection is not None and (head := self.linear()):
-            member = self.on_terms() if len(head.bias) <= len(projection) else self
+        if projection is not None and (head := self.linear()) and len(head.bias) <= len(projection):
+            member = self.on_terms()
         return replace(member, head=member.head.for_saving())
 
     def on_terms(self) -> Member:
-        """A linear head on SVD components is linear in the terms too. Others stay as they are."""
+        """Folds the SVD into a linear head, which then reads terms. Others stay as they are."""
         projection = self.featurizer.projection
         if projection is None or (head := self.linear()) is None:
             return self
@@ -177,7 +176,7 @@ class Member:
         return Member(self.recipe, replace(self.featurizer, projection=None), merged)
 
     def pruned(self, examples: Examples, keep: int) -> Member:
-        """Fitted again on the `keep` terms that move the training rows' scores most."""
+        """Fits the member again on the `keep` terms that move the training rows' scores most."""
         self.recipe.check_prunable()
         head, blocks = self.linear(), self.featurizer.blocks
         assert head is not None

@@ -1,4 +1,4 @@
-"""The recipes that each effort uses. What is tried depends on the size of the data alone."""
+"""Lists the recipes that each effort uses. What is tried depends on the size of the data alone."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ def work(examples: Examples) -> int:
 def auto_recipes(
     examples: Examples, embeddings: Collection[str] = (), *, best: bool = False
 ) -> list[Recipe]:
-    """The most dependable first: a time limit cuts from the end."""
+    """Returns the recipes to try, most dependable first, since a time limit cuts from the end."""
     dense = dense_recipes(embeddings)
     first, *others = _term_recipes(examples, best)
     return [first, *dense, *others]
 
 
 def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
-    """In trials an MLP on the embeddings, or one SVM on them and the terms, added nothing."""
+    """Returns linear recipes on embeddings. An MLP, or an SVM with terms too, added nothing."""
     encoder = Features(words=(), embedding="encoder")
     recipes = [
         Recipe(encoder, Svm(1), "sentence embeddings (SVM)"),

@@ -1,4 +1,4 @@
-"""A score to expect, with an interval that holds in practice."""
+"""Estimates the score on new texts, with a confidence interval that holds in practice."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ def estimate(metric: str, held: HeldOutPredictions) -> Estimate:
 
 
 def wilson(share: float, trials: float, z: float) -> float:
-    """The end of Wilson's interval that is `z` standard errors from the share."""
+    """Returns the end of Wilson's interval that is `z` standard errors from the share."""
     reach = z * math.sqrt(share * (1 - share) / trials + z * z / (4 * trials * trials))
     return min(max((share + z * z / (2 * trials) + reach) / (1 + z * z / trials), 0), 1)
 
 
 def effective_rows(right: Bools, weights: Doubles, units: Ids) -> float:
-    """How many independent rows of equal weight would say as much."""
+    """Returns the effective sample size: how many independent, equal rows would say as much."""
     share, sizes = np.average(right, weights=weights), np.bincount(units, weights)
     fewest, most = (weights.sum() ** 2 / (part**2).sum() for part in (sizes, weights))
     variance = (np.bincount(units, weights * (right - share)) ** 2).sum() / weights.sum() ** 2
@@ -70,5 +70,5 @@ def _trials_by_resampling(metric: str, value: float, held: HeldOutPredictions) -
 
 
 def _variance(metric: str, draws: Array, task: Task) -> float:
-    """`draws` is resamples by hits, support and predictions, by labels."""
+    """Returns the metric's variance over resampled hits, support and predictions by label."""
     return float(np.var([Tally(h, s, p, 0, task).score(metric) for h, s, p in draws]))

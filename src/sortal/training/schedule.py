@@ -1,4 +1,4 @@
-"""Which fits are worth running, for the size of the data and the time allowed."""
+"""Chooses which fits are worth running, for the size of the data and the time allowed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Shortlist:
 
 
 def plan_folds(dataset: Dataset, examples: Examples) -> Split:
-    """Large data is cut finer, and only some of its folds are used."""
+    """Plans the folds. Large data is cut into more folds, and only some of them are used."""
     parts = split(dataset, examples.rows.corpus, fold_count(len(dataset), "some"), examples.seed)
     if len(dataset) <= SMALL_ROWS:
         return parts
@@ -38,7 +38,7 @@ def plan_folds(dataset: Dataset, examples: Examples) -> Split:
 
 
 def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
-    """For a recipe that is fitted once. Of the usual folds, the one that costs the fit least."""
+    """Picks for a recipe that is fitted once the usual fold whose rows it can best spare."""
     rows, count = len(dataset), fold_count(len(dataset), "one")
     parts = split(dataset, examples.rows.corpus, count, examples.seed)
     if parts.kind == "newest":
@@ -52,7 +52,7 @@ def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
 
 
 def shortlist(search: Search, candidates: list[Recipe], metric: str) -> Shortlist:
-    """Large data tries every recipe on one fold, and only those that help on the others."""
+    """Scores the recipes. Large data screens all on one fold, and runs only useful ones further."""
     folds = list(search.split.folds)
     large = work(search.examples) > _SCREEN_FROM_WORK and len(search.examples) > SMALL_ROWS
     screen = folds[:1] if large and len(candidates) > 2 and len(folds) > 2 else []

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from operator import methodcaller
 
 from sortal.errors import SortalError
 from sortal.model.file import to_bytes
 from sortal.model.fitted import FittedModel
-from sortal.model.recipe import Examples, Member
+from sortal.model.recipe import Examples
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 
@@ -17,7 +18,7 @@ _TERMS_A_MEMBER = 5_000  # with less room than this for each, the first members 
 
 
 def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
-    """The model itself if it fits. Otherwise its members' recipes say how many terms they keep."""
+    """Returns the model, pruned if it is too large. Pruned recipes record the terms they keep."""
     if _size(model) <= limit:
         return model
     term_bytes = len(model.bias) + 10
@@ -25,7 +26,8 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
     keep = limit // (len(members) * term_bytes)
     while True:
         report(f"Pruning to {keep:,} terms")
-        pruned = _pruned(members, examples, max(keep, _FEWEST_TERMS))
+        prune = methodcaller("pruned", examples, max(keep, _FEWEST_TERMS))
+        pruned = tuple(parallel_map(prune, members))
         small = replace(model, members=pruned, blend=model.blend[: len(pruned)])
         if (size := _size(small)) <= limit:
             return small
@@ -34,10 +36,6 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
                 f"No useful model fits in {limit:,} bytes: the smallest takes {size:,}."
             )
         keep = int(keep * 0.98 * limit / size)
-
-
-def _pruned(members: tuple[Member, ...], examples: Examples, keep: int) -> tuple[Member, ...]:
-    return tuple(parallel_map(lambda member: member.pruned(examples, keep), members))
 
 
 def _size(model: FittedModel) -> int:

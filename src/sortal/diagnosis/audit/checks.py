@@ -22,6 +22,7 @@ from sortal.training.splitting.duplicates import seen_before
 from sortal.training.splitting.folds import fold_count, split
 
 _FEWEST_TO_JUDGE = 5  # texts of a label; with fewer, disagreeing is the model's fault
+_RARE_BELOW = 10  # distinct texts
 
 
 def check_data(dataset: Dataset, test: Texts | None, settings: Settings) -> Findings:
@@ -34,31 +35,27 @@ def check_data(dataset: Dataset, test: Texts | None, settings: Settings) -> Find
     judged = ~targets.having(np.flatnonzero(texts < _FEWEST_TO_JUDGE))
     dense = list(map(Sources(settings, corpus).attach, dense_recipes(settings.embeddings)))
     agreement, doubtful = find_doubts(dataset, examples, parts, judged, dense)
+    shortcuts, overlap = find_shortcuts(dataset, corpus), None
+    if test is not None:
+        report("Comparing with the test rows")
+        seen = np.flatnonzero(seen_before(dataset.inputs.texts, test))
+        overlap = SeenBefore(len(test), tuple(seen.tolist()))
     return Findings(
         dataset,
         agreement,
         doubtful,
         *find_repeats(dataset, duplicates, corpus.tokens(Preparation()).fingerprints),
         rare_labels(targets, texts),
-        find_shortcuts(dataset, corpus),
-        None if test is None else _overlap(dataset, test),
+        shortcuts,
+        overlap,
         time.perf_counter() - started,
     )
-
-
-def _overlap(dataset: Dataset, test: Texts) -> SeenBefore:
-    report("Comparing with the test rows")
-    seen = np.flatnonzero(seen_before(dataset.inputs.texts, test))
-    return SeenBefore(len(test), tuple(seen.tolist()))
-
-
-_RARE_BELOW = 10  # distinct texts
 
 
 def find_repeats(
     dataset: Dataset, duplicates: Ids, fingerprints: Hashes
 ) -> tuple[tuple[Repeat, ...], tuple[Repeat, ...]]:
-    """Groups of duplicates, and groups of one very text whose labels differ."""
+    """Returns the groups of duplicates, and the groups of one same text whose labels differ."""
     rows = np.flatnonzero(np.bincount(duplicates)[duplicates] > 1)
     sources, labels = dataset.origins.rows[rows], dataset.targets.take(rows).answers()
     prints = fingerprints[rows].tolist()
@@ -79,7 +76,7 @@ def find_repeats(
 
 
 def _groups(keys: Array) -> list[list[int]]:
-    """The places of each key that repeats: the largest group first, then the earliest."""
+    """Returns the places of each key that repeats: the largest group first, then the earliest."""
     groups: dict[int, list[int]] = {}
     for place, key in enumerate(keys.tolist()):
         groups.setdefault(key, []).append(place)
@@ -87,7 +84,7 @@ def _groups(keys: Array) -> list[list[int]]:
 
 
 def distinct_texts(targets: Targets, duplicates: Ids) -> Offsets:
-    """For each label, the groups of duplicates in which it occurs."""
+    """Counts for each label the groups of duplicates in which it occurs."""
     size = len(targets.labels)
     rows, labels = targets.task.pairs(targets.values)
     pairs = np.unique(duplicates[rows].astype(np.int64) * size + labels)

@@ -15,7 +15,6 @@ from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Targets
 from sortal.task import Task
 from sortal.training.candidates import quick_recipe, work
-from sortal.training.held_out import HeldOutPredictions
 from sortal.training.search import Search
 from sortal.training.splitting.folds import Split
 
@@ -24,22 +23,24 @@ _TOLERANCE = 0.2  # a closer fit ranks no better
 _FEWEST_LISTED = 20
 _FLAG_FROM = 4  # to one, the odds that a label is wrong
 _SHARPNESS = (1.0, 1.1, 1.2, 1.35, 1.5, 1.75, 2.0, 2.5, 3.0)
-# As if this many more answers had been seen, some of them blind. A small file cannot show its own
+# As if this many more answers had been seen, some of them noise. A small file cannot show its own
 # rate: one slip passes for a model's bad luck, and a weak model's errors for many slips.
-_PRIOR_ANSWERS, _PRIOR_BLIND = 40, 2
+_PRIOR_ANSWERS, _PRIOR_NOISY = 40, 2
 _CELLS = 1 << 20  # of logits, that are worked on at once
 
 
 def find_doubts(
     dataset: Dataset, examples: Examples, parts: Split, judged: Bools, more: list[Recipe]
 ) -> tuple[float | None, tuple[Doubt, ...]]:
-    """The agreement of labels and predictions, and the worst rows. Only `judged` are flagged."""
+    """Returns held-out accuracy and the most doubtful rows. Only `judged` rows are flagged."""
     if len(parts.folds) < 2:
         return None, ()
-    held = _held_out(dataset, examples, parts, more)
+    search, recipes = Search(dataset, examples, parts), _recipes(examples) + more
+    search.run(recipes, parts.folds, optional=False)
+    held = search.calibration(recipes, parts.folds, dataset.targets.task.metric).predictions()
     report("Ranking the rows")
     truth, judged = held.targets, judged[held.rows]
-    noise = _Noise.fit(held.logits, truth, judged, examples.seed)
+    noise = _LabelNoise.fit(held.logits, truth, judged, examples.seed)
     step = max(_CELLS // len(truth.labels), 1)
     pieces = (slice(start, start + step) for start in range(0, len(truth), step))
     weighed = [noise.weigh(held.logits[piece], truth.values[piece]) for piece in pieces]
@@ -62,16 +63,8 @@ def find_doubts(
     return float(right.mean()), tuple(doubts)
 
 
-def _held_out(
-    dataset: Dataset, examples: Examples, parts: Split, more: list[Recipe]
-) -> HeldOutPredictions:
-    search, recipes = Search(dataset, examples, parts), _recipes(examples) + more
-    search.run(recipes, parts.folds, optional=False)
-    return search.calibration(recipes, parts.folds, dataset.targets.task.metric).predictions()
-
-
 def _recipes(examples: Examples) -> list[Recipe]:
-    """Naive Bayes averages a few wrong labels away, where an SVM bends to fit them."""
+    """Adds Naive Bayes to the SVMs: it averages away a few wrong labels that they would fit."""
     labels = len(examples.targets.labels)
     base = replace(quick_recipe(labels), learner=Svm(0.7, _TOLERANCE))
     if len(examples) * labels > _ONE_RECIPE_FROM_CELLS:
@@ -88,8 +81,8 @@ def _recipes(examples: Examples) -> list[Recipe]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Noise:
-    """A share `rate` of the answers were given blind to the text; the rest follow the logits.
+class _LabelNoise:
+    """This noise model takes a share `rate` of labels as random; the rest follow the logits.
 
     Wrong labels flatten a calibrated model, so the logits are sharpened again. Where that explains
     the labels no better, as on clean data, the rate comes out near 0 and little is flagged.
@@ -101,35 +94,34 @@ class _Noise:
     yes_shares: Doubles | None  # of each label, for multi-label data
 
     @classmethod
-    def fit(cls, logits: Floats, truth: Targets, judged: Bools, seed: int) -> _Noise:
+    def fit(cls, logits: Floats, truth: Targets, judged: Bools, seed: int) -> _LabelNoise:
         shares = None if truth.task.exclusive else (truth.support() + 0.5) / (len(truth) + 1)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(judged))
         rows = rows[: max(_CELLS // len(truth.labels) // (2 if shares is None else 8), 1000)]
         rates, fits = np.geomspace(1e-4, 0.4, 24), []
         for sharpness in _SHARPNESS:
-            own, blind = cls(truth.task, sharpness, 0, shares)._chances(
-                logits[rows], truth.values[rows]
-            )
-            own, gap = own.astype(np.float32), (blind - own).astype(np.float32)
+            noise = cls(truth.task, sharpness, 0, shares)
+            own, noisy = noise._likelihoods(logits[rows], truth.values[rows])
+            own, gap = own.astype(np.float32), (noisy - own).astype(np.float32)
             fits.append([np.log(own + np.float32(r) * gap).sum(dtype=np.float64) for r in rates])
-        prior = _PRIOR_BLIND * np.log(rates) + (_PRIOR_ANSWERS - _PRIOR_BLIND) * np.log1p(-rates)
+        prior = _PRIOR_NOISY * np.log(rates) + (_PRIOR_ANSWERS - _PRIOR_NOISY) * np.log1p(-rates)
         # Where few rows leave the sharpness open, lean to the sharper, which flags a lone slip.
         prior = prior + 2 * np.log(_SHARPNESS)[:, None]
         best = np.unravel_index(np.argmax(prior + fits), (len(_SHARPNESS), len(rates)))
         return cls(truth.task, _SHARPNESS[best[0]], float(rates[best[1]]), shares)
 
     def weigh(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
-        """For each row's worst answer: how far it favours a blind slip, and its probability."""
-        own, blind = self._chances(logits, values)
-        odds = blind * (1 - own) / np.maximum(own, 1e-300)
+        """Returns the odds of noise, and the probability, of each row's most doubtful answer."""
+        own, noisy = self._likelihoods(logits, values)
+        odds = noisy * (1 - own) / np.maximum(own, 1e-300)
         worst = np.arange(len(odds)), odds.argmax(axis=1)
         return odds[worst], own[worst]
 
-    def _chances(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
-        """Of each answer given, by the text and blindly. A row has one, or one for each label."""
+    def _likelihoods(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
+        """Returns how likely each label, or each yes or no, is under the model and under noise."""
         chances = self.task.probabilities(logits * np.float32(self.sharpness))
         if self.yes_shares is None:
             own = np.take_along_axis(chances, values[:, None], axis=1)
             return own, np.full_like(own, 1 / chances.shape[1])
-        blind = np.where(values, self.yes_shares, 1 - self.yes_shares)
-        return np.where(values, chances, 1 - chances), blind
+        noisy = np.where(values, self.yes_shares, 1 - self.yes_shares)
+        return np.where(values, chances, 1 - chances), noisy

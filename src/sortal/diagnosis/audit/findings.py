@@ -1,4 +1,4 @@
-"""What an audit finds, as plain data.
+"""Holds what an audit finds, as plain data.
 
 Every `row` counts the input's data rows from 0, those left out too; `Findings.place` finds it in
 `Findings.dataset`.
@@ -26,7 +26,7 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Repeat:
-    """Rows with the same text or, unless `exact`, nearly the same."""
+    """A repeat is a group of rows with the same text or, unless `exact`, nearly the same."""
 
     rows: tuple[int, ...]
     labels: tuple[Answer, ...]  # one for each row
@@ -42,7 +42,7 @@ class RareLabel:
 
 @dataclass(frozen=True)
 class Shortcut:
-    """Boilerplate that gives a label away."""
+    """A shortcut is boilerplate that gives a label away."""
 
     kind: str  # "header", "signature", "template" or "column"
     text: str
@@ -55,7 +55,7 @@ class Shortcut:
 
 @dataclass(frozen=True)
 class SeenBefore:
-    """Test rows that repeat, or nearly repeat, a training row."""
+    """Lists the test rows that repeat, or nearly repeat, a training row."""
 
     test_rows: int
     rows: tuple[int, ...]  # of the test data
@@ -79,7 +79,7 @@ class Findings:
 
     @property
     def disputed(self) -> tuple[Doubt, ...]:
-        """Those that the model would label otherwise: the flagged, then the rest."""
+        """Returns the rows that the model would label otherwise, the flagged ones first."""
         return tuple(doubt for doubt in self.doubtful if doubt.predicted != doubt.label)
 
     def place(self, row: int) -> int:

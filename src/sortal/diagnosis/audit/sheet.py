@@ -1,4 +1,4 @@
-"""The audited rows as a sheet to correct: the user's own columns, then what the audit found."""
+"""Makes a sheet in which to correct labels: the user's own columns, then the audit's findings."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ADDED = pl.Schema(
 
 
 def marked_sheet(findings: Findings, rows: pl.DataFrame) -> pl.DataFrame:
-    """Every one of `rows`: the doubtful, worst first, then others with a finding, then the rest."""
+    """Returns all `rows`: the doubtful, worst first, then others with a finding, then the rest."""
     prefix = ""
     while any(prefix + name in map(folded, rows.columns) for name in _ADDED):
         if all(prefix + name in rows.columns for name in _ADDED):  # an earlier audit's
@@ -41,7 +41,7 @@ def marked_sheet(findings: Findings, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _notes(findings: Findings, height: int) -> dict[int, list[str]]:
-    """In an order that keeps the rows of one finding together."""
+    """Returns each row's findings, in an order that keeps the rows of one finding together."""
     notes: dict[int, list[str]] = {}
 
     def note(rows: tuple[int, ...] | list[int], words: str) -> None:

@@ -38,8 +38,8 @@ _EXAMPLES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class _Marks:
-    """Things that rows hold, an entry for each time."""
+class _Occurrences:
+    """Lists where possible shortcuts occur in the rows, with an entry for each occurrence."""
 
     rows: Offsets  # in order
     keys: Array  # numbered from 0
@@ -48,7 +48,7 @@ class _Marks:
 
 
 def find_shortcuts(dataset: Dataset, corpus: Corpus) -> tuple[Shortcut, ...]:
-    """The most rows first. One that marks mostly the same rows as a better one is left out."""
+    """Returns shortcuts, most rows first, but none whose rows a better one mostly covers."""
     report("Looking for shortcuts")
     texts, tokens = dataset.inputs.texts, corpus.tokens(Preparation())
     columns = list(_columns(dataset))
@@ -56,17 +56,15 @@ def find_shortcuts(dataset: Dataset, corpus: Corpus) -> tuple[Shortcut, ...]:
     original[Index(len(dataset)).add(tokens.fingerprints)[1]] = True
     found = [
         own
-        for family in (columns, _Lines(texts, tokens).marks(), _runs(texts, tokens))
+        for family in (columns, _Lines(texts, tokens).marks(), _long_ngrams(texts, tokens))
         for marks in family
-        for own in _giveaways(dataset, marks, original)
+        for own in _shortcuts_among(dataset, marks, original)
     ]
     # A whole line reads better than its first words, so it wins unless they cover many more rows.
-    order = np.argsort(
-        [-len(rows) * (1.25 if whole else 1) for _, rows, whole in found], stable=True
-    )
+    found.sort(key=lambda own: -len(own[1]) * (1.25 if own[2] else 1))
     taken = {shortcut.label: np.zeros(len(dataset), np.bool_) for shortcut, _, _ in found}
     kept = []
-    for shortcut, rows, _ in map(found.__getitem__, order):
+    for shortcut, rows, _ in found:
         if shortcut.kind == "column":
             kept.append(shortcut)
         elif taken[shortcut.label][rows].mean() < 0.5:
@@ -75,10 +73,10 @@ def find_shortcuts(dataset: Dataset, corpus: Corpus) -> tuple[Shortcut, ...]:
     return tuple(sorted(kept, key=lambda shortcut: -shortcut.rows))
 
 
-def _giveaways(
-    dataset: Dataset, marks: _Marks, original: Bools
+def _shortcuts_among(
+    dataset: Dataset, marks: _Occurrences, original: Bools
 ) -> Iterator[tuple[Shortcut, Offsets, bool]]:
-    """With its rows, and whether it is a whole line. Copies of one text are no evidence."""
+    """Yields each shortcut, its rows and whether it is a whole line. Copies are no evidence."""
     targets, totals = dataset.targets, np.bincount(marks.keys)
     support, size = targets.support(), len(targets.labels)
     entries = np.flatnonzero(totals[marks.keys] >= _FEWEST_TEXTS)
@@ -114,9 +112,8 @@ class _Lines:
         if not np.array_equal(self.texts.offsets, texts.offsets):
             tokens = tokenise(self.texts)
         self.tokens = tokens
-        words = np.append(
-            0, (~is_punctuation(tokens.units)).take(tokens.ids).cumsum(dtype=np.int32)
-        )
+        is_word = (~is_punctuation(tokens.units)).take(tokens.ids)
+        words = np.append(0, is_word.cumsum(dtype=np.int32))
         self.lines = np.flatnonzero(np.diff(words[tokens.offsets]))  # those that say something
         self.rows = np.searchsorted(texts.offsets, self.texts.offsets[self.lines], side="right") - 1
         self.starts, self.stops = tokens.offsets[self.lines], tokens.offsets[self.lines + 1]
@@ -124,12 +121,12 @@ class _Lines:
         self.before = np.arange(len(self.rows)) - (sizes.cumsum() - sizes)[self.rows]
         self.after = sizes[self.rows] - 1 - self.before
 
-    def marks(self) -> Iterator[_Marks]:
+    def marks(self) -> Iterator[_Occurrences]:
         own = np.flatnonzero(self.before + self.after)
         keys = _numbered(self.tokens.fingerprints[self.lines[own]])
         starts = self.starts[own]
         describe = partial(self._describe, own, starts, self.stops[own] - starts)
-        yield _Marks(self.rows[own], keys, _LINE, describe)
+        yield _Occurrences(self.rows[own], keys, _LINE, describe)
         mechanical = np.isin(self.tokens.hashes, _MECHANICAL_MARKS)
         for length in _EDGE_TOKENS:
             room = self.stops - self.starts > length
@@ -142,7 +139,7 @@ class _Lines:
                 least = np.where(mechanical[parts].any(axis=1), _MARKED_EDGE, _PLAIN_EDGE)
                 describe = partial(self._describe, own, starts, np.full(len(own), length))
                 keys = _numbered(hash_ngrams(self.tokens.hashes, parts))
-                yield _Marks(self.rows[own], keys, least, describe)
+                yield _Occurrences(self.rows[own], keys, least, describe)
 
     def _describe(
         self, lines: Offsets, starts: Offsets, lengths: Offsets, entries: Offsets
@@ -155,8 +152,8 @@ class _Lines:
         return "signature" if after <= min(before - 1, 6) else "template", text
 
 
-def _runs(texts: Texts, tokens: Tokens) -> Iterator[_Marks]:
-    """Several tokens together, anywhere in a text."""
+def _long_ngrams(texts: Texts, tokens: Tokens) -> Iterator[_Occurrences]:
+    """Yields the n-grams of five tokens that occur anywhere in a text."""
     counts = count_ngrams(tokens, _RUN_TOKENS, _RUN_TOKENS)
     rows = np.repeat(np.arange(len(counts)), np.diff(counts.offsets))
 
@@ -166,15 +163,14 @@ def _runs(texts: Texts, tokens: Tokens) -> Iterator[_Marks]:
             own = tokens.ids[tokens.offsets[row] : tokens.offsets[row + 1]]
             windows = np.lib.stride_tricks.sliding_window_view(own, _RUN_TOKENS)
             starts.append(tokens.offsets[row] + (windows == run).all(axis=1).argmax())
-        return "template", as_written(
-            texts, tokens, *_widened(tokens, np.array(starts), _RUN_TOKENS)
-        )
+        start, length = _widened(tokens, np.array(starts), _RUN_TOKENS)
+        return "template", as_written(texts, tokens, start, length)
 
-    yield _Marks(rows, counts.ids, _RUN, describe)
+    yield _Occurrences(rows, counts.ids, _RUN, describe)
 
 
 def _widened(tokens: Tokens, starts: Offsets, length: int) -> tuple[int, int]:
-    """The first of these equal runs, taking in the tokens on either side that all of them share."""
+    """Extends equal n-grams by the tokens that all share. Returns the first's start and size."""
     rows = np.searchsorted(tokens.offsets, starts, side="right") - 1
 
     def shared(places: Offsets) -> bool:
@@ -188,10 +184,10 @@ def _widened(tokens: Tokens, starts: Offsets, length: int) -> tuple[int, int]:
     return int(starts[0]), int(length)
 
 
-def _columns(dataset: Dataset) -> Iterator[_Marks]:
+def _columns(dataset: Dataset) -> Iterator[_Occurrences]:
     def describe(name: str, column: Texts, entries: Offsets) -> tuple[str, str]:
         return "column", f"{name} = {column[entries[0]] or '(empty)'}"
 
     for name, column in dataset.inputs.categories.items():
         keys = _numbered(hash_whole(column))
-        yield _Marks(np.arange(len(column)), keys, _COLUMN, partial(describe, name, column))
+        yield _Occurrences(np.arange(len(column)), keys, _COLUMN, partial(describe, name, column))

@@ -1,1 +1,1 @@
-"""What a model's mistakes have in common, beyond chance."""
+"""This package finds what a model's mistakes have in common, beyond chance."""

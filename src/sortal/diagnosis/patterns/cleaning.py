@@ -1,4 +1,4 @@
-"""Measures what cleaners really do to accuracy, and says so."""
+"""Measures how each cleaner changes accuracy, and adds the result to the patterns' advice."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sortal.diagnosis.patterns.pattern import Change, Pattern
+from sortal.diagnosis.patterns.pattern import CleanerEffect, Pattern
 from sortal.diagnosis.patterns.sample import Sample, Slice
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
@@ -39,7 +39,7 @@ def with_cleaners_measured(sample: Sample, patterns: Sequence[Pattern]) -> list[
     ]
 
 
-def _measure(sample: Sample, names: list[str]) -> dict[str, Change]:
+def _measure(sample: Sample, names: list[str]) -> dict[str, CleanerEffect]:
     refitted = sample.outcomes.run is not None
     if not refitted:  # a model that did not learn marked words cannot be given them
         names = [name for name in names if name in _REMOVED]
@@ -51,13 +51,13 @@ def _measure(sample: Sample, names: list[str]) -> dict[str, Change]:
     ones, before = np.ones(len(places)), float(correct(truth, plain).mean())
     p_values = holm([paired_p("accuracy", truth, plain, own, ones, units) for own in cleaned])
     return {
-        name: Change(name, before, float(correct(truth, own).mean()), p, p < LEVEL, refitted)
+        name: CleanerEffect(name, before, float(correct(truth, own).mean()), p, p < LEVEL, refitted)
         for name, own, p in zip(names, cleaned, p_values, strict=True)
     }
 
 
 def _refitted(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
-    """Some of the rows, and their predictions: with no cleaner, then with each."""
+    """Returns some of the rows, and their predictions with no cleaner and then with each."""
     outcomes, run = sample.outcomes, sample.outcomes.run
     assert run and run.split
     search = Search(run.dataset, replace(run.examples, rows=sample.corpus.rows()), run.split)
@@ -70,9 +70,8 @@ def _refitted(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
         for name in names
     ]
     search.run(recipes, folds, optional=False)
-    held = [
-        search.calibration([r], folds, outcomes.model.card.metric).predictions() for r in recipes
-    ]
+    metric = outcomes.model.card.metric
+    held = [search.calibration([recipe], folds, metric).predictions() for recipe in recipes]
     return np.searchsorted(outcomes.rows, held[0].rows), [own.predicted for own in held]
 
 
@@ -89,7 +88,7 @@ def _rescored(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
     return np.arange(len(sample)), [outcomes.predicted, *map(predicted, names)]
 
 
-def _with_change(sample: Sample, pattern: Pattern, change: Change) -> Pattern:
+def _with_change(sample: Sample, pattern: Pattern, change: CleanerEffect) -> Pattern:
     name = change.cleaner
     action = f"Removing {_REMOVED[name]}" if name in _REMOVED else "Marking negated words"
     whose = "a quick recipe" if change.refitted else "this model, not trained again,"

@@ -1,4 +1,4 @@
-"""Labels that absorb each other, and labels that are predicted too often."""
+"""Finds labels that are confused with each other, and labels that are predicted too often."""
 
 from __future__ import annotations
 
@@ -21,11 +21,7 @@ _LEAST_INSIDE = 0.2  # of a cluster's mistakes; with fewer, merging its labels w
 _LEAST_EXCESS = 1.15  # predictions of a label over its rows
 
 
-def label_patterns(sample: Sample) -> list[Pattern]:
-    return [*_clusters(sample), *_over_predicted(sample)]
-
-
-def _clusters(sample: Sample) -> Iterator[Pattern]:
+def label_clusters(sample: Sample) -> Iterator[Pattern]:
     outcomes, size = sample.outcomes, len(sample.outcomes.model.labels)
     truth, predicted = outcomes.truth.take(sample.counted), outcomes.predicted[sample.counted]
     number = {label: at for at, label in enumerate(truth.labels)}
@@ -46,13 +42,14 @@ def _clusters(sample: Sample) -> Iterator[Pattern]:
 
 
 def _log_p_of_pairs(grid: Array) -> Doubles:
-    """Were each label's mistakes dealt out as everyone's are: to some labels more than others."""
+    """Tests each pair's confusions against the way that all mistakes spread over the labels."""
     lost, gained = grid.sum(axis=1), grid.sum(axis=0)
-    pull = gained + 1.0
-    for _ in range(10):  # no label can take its own mistakes, so the pulls are found by scaling
-        rates = lost / (pull.sum() - pull)
-        pull = (gained + 1) / (rates.sum() - rates + len(pull) / pull.sum())
-    expected, trials = np.outer(lost / (pull.sum() - pull), pull), np.add.outer(lost, lost)
+    attraction = gained + 1.0
+    for _ in range(10):  # iterative scaling, since no label can take its own mistakes
+        rates = lost / (attraction.sum() - attraction)
+        attraction = (gained + 1) / (rates.sum() - rates + len(attraction) / attraction.sum())
+    expected = np.outer(lost / (attraction.sum() - attraction), attraction)
+    trials = np.add.outer(lost, lost)
     return log_binomial_tail(grid + grid.T, trials, ratio(expected + expected.T, trials))
 
 
@@ -74,14 +71,9 @@ def _linked(affinity: Array, real: Bools) -> list[list[int]]:
 def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern | None:
     truth, predicted = sample.outcomes.truth, sample.outcomes.predicted
     labels = tuple(truth.labels[number] for number in numbers)
+    given, chosen = (truth.task.indicators(values, numbers) for values in (truth.values, predicted))
     members = truth.having(numbers)
-    if truth.task.exclusive:
-        inside = members & sample.wrong & truth.with_values(predicted).having(numbers)
-    else:
-        missed, added = truth.values & ~predicted, predicted & ~truth.values
-        inside = truth.with_values(missed).having(numbers) & truth.with_values(added).having(
-            numbers
-        )
+    inside = np.asarray((given & ~chosen).any(axis=1) & (chosen & ~given).any(axis=1))
     if inside.sum() < _LEAST_INSIDE * sample.wrong[members].sum():
         return None
     advice = (
@@ -92,8 +84,8 @@ def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern | None:
     return sample.pattern(found, p_value, labels, inside)
 
 
-def _over_predicted(sample: Sample) -> Iterator[Pattern]:
-    """A label that is neither favoured nor shunned gains as many rows as it loses."""
+def over_predicted(sample: Sample) -> Iterator[Pattern]:
+    """Yields labels that gain more rows than they lose, where an unbiased one would break even."""
     truth, predicted = sample.outcomes.truth, sample.outcomes.predicted
     tally = Tally.of(truth.take(sample.counted), predicted[sample.counted])
     gained, lost = tally.predicted - tally.hits, tally.support - tally.hits

@@ -1,4 +1,4 @@
-"""What the search for error patterns finds, as plain data."""
+"""Holds what the search for error patterns finds, as plain data."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ Kind = Literal[
 
 
 @dataclass(frozen=True)
-class Change:
-    """Accuracy on the same held-out rows, without a cleaner and with it."""
+class CleanerEffect:
+    """Compares accuracy on the same held-out rows, without a cleaner and with it."""
 
     cleaner: str
     before: float
@@ -35,7 +35,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Pattern:
-    """Some rows that go wrong together. `title` and `advice` may hold the user's own words."""
+    """A pattern is a set of rows that go wrong together. `title` and `advice` may quote data."""
 
     kind: Kind
     title: str
@@ -47,4 +47,4 @@ class Pattern:
     examples: tuple[int, ...]  # mistakes, surest first, as places in the arrays of `Outcomes`
     advice: str  # what to try, with what `change` showed
     labels: tuple[Label, ...] = ()  # of a cluster, or the one that is over-predicted
-    change: Change | None = None
+    change: CleanerEffect | None = None

@@ -1,4 +1,4 @@
-"""Outcomes made ready for testing: their words counted, and each group of duplicates once."""
+"""Prepares outcomes for testing: it counts their words, and each group of duplicates once."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _EXAMPLES = 5
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """Rows to test. They were chosen without a look at which are wrong, or else pay for it."""
+    """A slice is a set of rows to test. If errors guided its choice, `tests` corrects for that."""
 
     kind: Kind
     title: str
@@ -52,11 +52,11 @@ class Sample:
 
     @cached_property
     def counted(self) -> Offsets:
-        """The first row of each group of duplicates. Tests see only these."""
+        """Returns the first row of each group of duplicates. Significance tests see only these."""
         return np.sort(np.unique(self.duplicates, return_index=True)[1])
 
     def by_label(self) -> Strata:
-        """So that a word is not blamed for belonging to a hard label.
+        """Stratifies by label, so that a word is not blamed for belonging to a hard label.
 
         A multi-label row counts under its hardest label, and by how many it has.
         """
@@ -68,10 +68,10 @@ class Sample:
         return Strata(4 * hardest + np.minimum(truth.values.sum(axis=1), 3), wrong)
 
     def cleaned_share(self, cleaner: str) -> Doubles:
-        """How much of each text a cleaner takes out, or adds."""
+        """Returns the share of each text that a cleaner takes out, or adds."""
         texts = self.outcomes.inputs.texts
-        before = self._memo.get(None, lambda: _ink(texts))
-        after = self._memo.get(cleaner, lambda: _ink(CLEANERS[cleaner](texts)))
+        before = self._memo.get(None, lambda: _visible_bytes(texts))
+        after = self._memo.get(cleaner, lambda: _visible_bytes(CLEANERS[cleaner](texts)))
         return ratio(np.abs(after - before), before)
 
     def pattern(
@@ -81,11 +81,10 @@ class Sample:
         labels: tuple[Label, ...] = (),
         telling: Bools | None = None,
     ) -> Pattern:
-        """The examples come from the mistakes among `telling`, or else among all its members."""
+        """Summarises a slice. Its examples are mistakes in `telling`, or else in all of it."""
         members = found.members
-        mistakes = self.outcomes.surest_first(
-            (members if telling is None else telling) & self.wrong
-        )
+        among = members if telling is None else telling
+        mistakes = self.outcomes.surest_first(among & self.wrong)
         distinct = np.sort(np.unique(self.duplicates[mistakes], return_index=True)[1])
         size, errors = int(members.sum()), int(self.wrong[members].sum())
         return Pattern(
@@ -102,15 +101,15 @@ class Sample:
         )
 
 
-def _ink(texts: Texts) -> Offsets:
-    """The bytes of each text that are not blank."""
+def _visible_bytes(texts: Texts) -> Offsets:
+    """Counts the bytes of each text that are not blank."""
     sizes = np.empty(len(texts), np.int64)
-    _count_ink(texts.data, texts.offsets, sizes)
+    _count_visible(texts.data, texts.offsets, sizes)
     return sizes
 
 
 @kernel
-def _count_ink(data: Bytes, offsets: Offsets, sizes: Offsets) -> None:
+def _count_visible(data: Bytes, offsets: Offsets, sizes: Offsets) -> None:
     for row in range(len(sizes)):
         size = 0
         for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):

@@ -1,4 +1,4 @@
-"""Finds the shapes that a model's mistakes share."""
+"""Finds the patterns that a model's mistakes share."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ import numpy as np
 from sortal.diagnosis.chance import LEVEL, Strata
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.cleaning import with_cleaners_measured
-from sortal.diagnosis.patterns.labels import label_patterns
+from sortal.diagnosis.patterns.labels import label_clusters, over_predicted
 from sortal.diagnosis.patterns.pattern import Pattern
-from sortal.diagnosis.patterns.phrases import LEAST_PHRASE_ODDS, Phrases
 from sortal.diagnosis.patterns.sample import Sample, Slice
-from sortal.diagnosis.patterns.slices import named_slices
+from sortal.diagnosis.patterns.slices import LEAST_PHRASE_ODDS, Phrases, named_slices
 from sortal.metrics import confusions
 from sortal.runtime.arrays import Offsets
 from sortal.runtime.progress import report
@@ -27,12 +26,12 @@ _MOST_OF_A_KIND = 4
 
 
 def find_patterns(outcomes: Outcomes) -> tuple[Pattern, ...]:
-    """Those that cost the most errors first, and last what each common cleaner does."""
+    """Returns the patterns, most excess errors first, and last each common cleaner's effect."""
     report("Looking for error patterns")
     sample = Sample(outcomes)
     found: list[Pattern] = []
     if sample.wrong.sum() >= _FEWEST_ERRORS:
-        every = [*_slice_patterns(sample), *label_patterns(sample)]
+        every = [*_slice_patterns(sample), *label_clusters(sample), *over_predicted(sample)]
         for pattern in sorted(every, key=_excess_errors, reverse=True):
             stands_out = _odds_ratio(pattern.error_rate, pattern.rest_error_rate) >= _LEAST_ODDS
             has_room = sum(other.kind == pattern.kind for other in found) < _MOST_OF_A_KIND
@@ -50,9 +49,9 @@ def _odds_ratio(rate: float, rest: float | None) -> float:
 
 
 def _slice_patterns(sample: Sample) -> Iterator[Pattern]:
-    """The surest slice, then the surest among rows that are alike in that too, and so on.
+    """Yields the most significant slice, then controls for it and searches again.
 
-    So another phrasing of a slice has nothing left to explain.
+    Another phrasing of the same slice then has nothing left to explain.
     """
     named, phrases, strata = named_slices(sample), Phrases(sample), sample.by_label()
     for _ in range(_MOST_SLICES):
@@ -74,7 +73,7 @@ def _counted(sample: Sample, found: Slice) -> Offsets:
 
 
 def _log_p(sample: Sample, strata: Strata, found: Slice) -> float:
-    """Allowing for the number of tests; 0 for a slice that is not well above the rest."""
+    """Returns the log p-value, corrected for multiple tests, or 0 if the slice is not far worse."""
     rows, wrong = _counted(sample, found), sample.wrong
     plain = _odds_ratio(wrong[found.members].mean(), wrong[~found.members].mean())
     least = LEAST_PHRASE_ODDS if found.kind == "phrase" else _LEAST_ODDS

@@ -17,11 +17,11 @@ from sortal.training.blending.objective import BIAS_TERMS, BlendObjective
 _PRIOR_WEIGHT = 2.0  # of members in all, whose scores are scaled to a spread of 1
 _PRIOR_ROWS = 2.0  # how hard the weights are drawn to even shares of that
 _LEAST_WEIGHT, _FEW_ROWS = 0.02, 5
-_SENIORITY = 1e-3  # so that, with nothing to choose between members, the first stays
+_TIE_BREAK = 1e-3  # so that, with nothing to choose between members, the first stays
 _LEAST_PRICE = 0.4  # of the summed loss; less is noise even on a few rows
 
 Price = Callable[[int, list[int]], float]
-"""Of keeping a member beside the others, as a share of the loss."""
+"""A price is the share of the loss that a member must save to be kept beside the others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +37,18 @@ class Blend:
 
 
 def fit_blend(objective: BlendObjective, price: Price, start: Blend | None = None) -> Blend:
-    """Drops, one at a time, the member that is furthest from paying its price."""
+    """Fits the weights, and drops one by one the members that save less loss than their price."""
     members = list(range(len(objective.spreads)))
     first = _prior(objective) if start is None else start.unpruned
-    unpruned, loss, curvature = _minimise(objective, members, first)
+    unpruned, loss, hessian = _minimise(objective, members, first)
     parameters = unpruned
     while len(members := [at for at in members if parameters[at] > 0] or [0]) > 1:
-        # Near the optimum the loss is a bowl, which tells what each removal would cost.
+        # Near the optimum the loss is quadratic, which tells what each removal would cost.
         free = [*members, *range(-BIAS_TERMS, 0)]
-        inverse = np.linalg.inv(curvature[np.ix_(free, free)])
-        harm = (parameters[free] ** 2 / (2 * inverse.diagonal()))[: len(members)]
+        inverse = np.linalg.inv(hessian[np.ix_(free, free)])
+        loss_saved = (parameters[free] ** 2 / (2 * inverse.diagonal()))[: len(members)]
         shares = np.array([price(at, [m for m in members if m != at]) for at in members])
-        profit = harm - loss * shares - _LEAST_PRICE - _SENIORITY * np.array(members)
+        profit = loss_saved - loss * shares - _LEAST_PRICE - _TIE_BREAK * np.array(members)
         if profit[worst := profit.argmin()] >= 0:
             break
         parameters = parameters.copy()
@@ -73,39 +73,36 @@ def _prior(objective: BlendObjective) -> Doubles:
 def _minimise(
     objective: BlendObjective, members: list[int], start: Doubles
 ) -> tuple[Doubles, float, Doubles]:
-    """Newton's method, with the members' weights kept at 0 or above."""
+    """Minimises the loss by Newton's method, keeping the members' weights at 0 or above."""
     prior = _prior(objective)
 
     def penalised(point: Doubles) -> tuple[float, Doubles, Doubles]:
-        loss, slope, curvature = objective.loss(point)
+        loss, gradient, hessian = objective.loss(point)
         pull = _PRIOR_ROWS * (point - prior)
-        return (
-            loss + float(pull @ (point - prior)) / 2,
-            slope + pull,
-            curvature + _PRIOR_ROWS * np.eye(len(point)),
-        )
+        penalty = float(pull @ (point - prior)) / 2
+        return loss + penalty, gradient + pull, hessian + _PRIOR_ROWS * np.eye(len(point))
 
     allowed = np.zeros(objective.size, np.bool_)
     allowed[members] = allowed[-BIAS_TERMS:] = True
     floor = np.where(np.arange(objective.size) < objective.size - BIAS_TERMS, 0, -np.inf)
     point = np.maximum(start, floor) * allowed
-    loss, slope, curvature = penalised(point)
+    loss, gradient, hessian = penalised(point)
     for _ in range(50):
-        step = _bounded_step(slope, curvature, floor - point, allowed)
-        if -slope @ step < 1e-4 * loss + 1e-3:
-            return point + step, loss, curvature
+        step = _bounded_step(gradient, hessian, floor - point, allowed)
+        if -gradient @ step < 1e-4 * loss + 1e-3:
+            return point + step, loss, hessian
         while (trial := penalised(point + step))[0] > loss and step @ step > 1e-12:
             step /= 3
-        point, (loss, slope, curvature) = point + step, trial
-    return point, loss, curvature
+        point, (loss, gradient, hessian) = point + step, trial
+    return point, loss, hessian
 
 
-def _bounded_step(slope: Doubles, curvature: Doubles, least: Doubles, allowed: Bools) -> Doubles:
-    """The bottom of the bowl among steps of at least `least`, by an active-set search."""
-    step, free = np.zeros(len(slope)), allowed & ((least < 0) | (slope < 0))
-    for _ in range(4 * len(slope)):
-        move = np.zeros(len(slope))
-        move[free] = -np.linalg.solve(curvature[free][:, free], (slope + curvature @ step)[free])
+def _bounded_step(gradient: Doubles, hessian: Doubles, least: Doubles, allowed: Bools) -> Doubles:
+    """Minimises the quadratic model over steps of at least `least`, by an active-set search."""
+    step, free = np.zeros(len(gradient)), allowed & ((least < 0) | (gradient < 0))
+    for _ in range(4 * len(gradient)):
+        move = np.zeros(len(gradient))
+        move[free] = -np.linalg.solve(hessian[free][:, free], (gradient + hessian @ step)[free])
         room = np.where(move < 0, (least - step) / np.minimum(move, -1e-300), np.inf)
         if room.min() < 1:
             blocked = room.argmin()
@@ -113,7 +110,7 @@ def _bounded_step(slope: Doubles, curvature: Doubles, least: Doubles, allowed: B
             step[blocked], free[blocked] = least[blocked], False
             continue
         step += move
-        pull = np.where(allowed & ~free, slope + curvature @ step, 0)
+        pull = np.where(allowed & ~free, gradient + hessian @ step, 0)
         if pull.min() > -1e-9:
             break
         free[pull.argmin()] = True

@@ -1,4 +1,4 @@
-"""A blend's log-loss on held-out scores, arranged to be quick however many the labels are."""
+"""Computes a blend's log-loss on held-out scores, quickly however many the labels are."""
 
 from __future__ import annotations
 
@@ -38,16 +38,14 @@ class BlendObjective:
 
     @classmethod
     def of(cls, held: HeldOutScores, support: Array) -> BlendObjective:
-        """`support` is each label's share of all rows. A row with no weight takes no part."""
+        """Builds it from rows that have weight. `support` is each label's share of all rows."""
         # A label that a fit never saw is an error, but says nothing about the members.
         scores, targets, weights = held.scores, held.targets, held.weights * held.learnable
         spreads = np.array([max(float(member[:4096].std()), 1e-6) for member in scores])
         scaled = [member / np.float32(size) for member, size in zip(scores, spreads, strict=True)]
         outputs, share = scores[0].shape[1], np.clip(support, 1e-6, 1 - 1e-6)
-        terms, random = (
-            np.zeros((BIAS_TERMS, outputs), np.float32),
-            np.random.default_rng(held.seed),
-        )
+        terms = np.zeros((BIAS_TERMS, outputs), np.float32)
+        random = np.random.default_rng(held.seed)
         if outputs == 1 or not targets.task.exclusive:
             terms[0], terms[1] = 1, 0 if targets.task.exclusive else np.log(share / (1 - share)) / 4
             rows, weights, mass, gap = _yes_against_no(targets, weights, random)
@@ -79,18 +77,14 @@ class BlendObjective:
 
 
 def _yes_against_no(targets: Targets, weights: Doubles, random: np.random.Generator) -> _Pairing:
-    """Where the answers are too many, a sample of the noes, and of the yeses, stands for them."""
+    """Makes a case of each yes or no. Where they are too many, a sample of each stands for all."""
     truth = targets.values.reshape(len(targets), -1).astype(np.bool_)
     chance = np.minimum(_MOST_CELLS / 2 / np.maximum([(~truth).sum(), truth.sum()], 1), 1)
     chances = chance[truth.view(np.uint8)] * (weights[:, None] > 0)
     rows, outputs = np.nonzero(random.random(truth.shape) < chances)
     signs = np.where(truth[rows, outputs], -1, 1).astype(np.float32)
-    return (
-        rows,
-        weights[rows] / chances[rows, outputs],
-        np.ones(1, np.float32),
-        lambda table: (signs * table[rows, outputs])[:, None],
-    )
+    weights, mass = weights[rows] / chances[rows, outputs], np.ones(1, np.float32)
+    return rows, weights, mass, lambda table: (signs * table[rows, outputs])[:, None]
 
 
 def _label_against_rest(
@@ -101,16 +95,12 @@ def _label_against_rest(
     own, distance = targets.values[rows], -consensus[rows]
     distance[np.arange(len(rows)), own] = np.inf
     rivals = np.argsort(distance, axis=1)[:, ranks]
-    return (
-        rows,
-        weights[rows],
-        mass,
-        lambda table: table[rows[:, None], rivals] - table[rows, own][:, None],
-    )
+    column = rows[:, None]
+    return rows, weights[rows], mass, lambda t: t[column, rivals] - t[column, own[:, None]]
 
 
 def _rival_ranks(rivals: int) -> tuple[Offsets, Floats]:
-    """The closest rivals count as themselves; of the far ones, each in a widening band for all."""
+    """Returns the rivals' ranks and masses. Past the closest, one stands for each widening band."""
     edges = np.arange(rivals + 1)
     if rivals > _CLOSEST_RIVALS + _SAMPLED_RIVALS:
         far = np.geomspace(_CLOSEST_RIVALS, rivals, _SAMPLED_RIVALS + 1).round().astype(int)
@@ -144,9 +134,8 @@ def _loss(
         for rival in range(rivals):
             product = zero
             for lane in range(0, size, WIDE):
-                product = product + load(gaps, base + rival * size + lane, zero) * load(
-                    point, lane, zero
-                )
+                gap = load(gaps, base + rival * size + lane, zero)
+                product = product + gap * load(point, lane, zero)
             shares[rival] = total(product)
             highest = max(highest, shares[rival])
         whole = np.exp(-highest)

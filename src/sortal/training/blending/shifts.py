@@ -1,4 +1,4 @@
-"""Moves the line between labels to where a metric is best. Probabilities stay as they are."""
+"""Moves the decision boundaries to where a metric is best. Probabilities stay as they are."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Targets
 
-_LEANINGS = np.array([0, 0.25, 0.5, 0.75, 1, -0.25, -0.5])  # towards rare labels, mildest first
+_ADJUSTMENTS = np.array([0, 0.25, 0.5, 0.75, 1, -0.25, -0.5])  # towards rare labels, mildest first
 _CUTS = np.linspace(-4, 2, 61)  # logits above which a label is given
 _TRUSTED_ROWS = 50  # a label with this many rows sets half of its own cut
 
@@ -17,9 +17,9 @@ _TRUSTED_ROWS = 50  # a label with this many rows sets half of its own cut
 def fit_shifts(
     logits: Floats, targets: Targets, weights: Doubles, support: Array, metric: str, balance: bool
 ) -> Floats:
-    """`support` is each label's share of all rows."""
+    """Returns a shift for each label's logit. `support` is each label's share of all rows."""
     if not targets.task.exclusive:
-        return -_cuts(logits, targets, weights, metric, balance).astype(np.float32)
+        return -_thresholds(logits, targets, weights, metric, balance).astype(np.float32)
     # No label is favoured more than one with a single row, nor at all if it has no weight.
     least = 1 / max(len(targets), 1)
     shares = np.maximum(support, least)
@@ -29,17 +29,16 @@ def fit_shifts(
         return rarity if balance else np.zeros_like(rarity)
     wide = targets.task.label_logits(logits)
     scores = [
-        Tally.of(targets, (wide + leaning * rarity).argmax(axis=1), weights).score(metric)
-        for leaning in _LEANINGS.astype(np.float32)
+        Tally.of(targets, (wide + adjustment * rarity).argmax(axis=1), weights).score(metric)
+        for adjustment in _ADJUSTMENTS.astype(np.float32)
     ]
-    shifts: Floats = rarity * np.float32(_LEANINGS[np.argmax(scores)])
-    return shifts
+    return np.asarray(rarity * np.float32(_ADJUSTMENTS[np.argmax(scores)]))
 
 
-def _cuts(
+def _thresholds(
     logits: Floats, targets: Targets, weights: Doubles, metric: str, balance: bool
 ) -> Doubles:
-    """One cut for all labels; for an average over labels, each leans towards its own best."""
+    """Finds one threshold for all labels; for an average over labels, each leans to its best."""
     labels = len(targets.labels)
     if metric == "accuracy" and not balance:
         trials = _CUTS[25:50:2]
@@ -56,15 +55,15 @@ def _cuts(
         return np.full(labels, common)
     each = np.array([tally.per_label(metric.split("_")[1]) for tally in tallies])
     own = _CUTS[[_middle_of_best(column) for column in each.T]]
-    trust: Doubles = support / (support + _TRUSTED_ROWS)
-    return common + trust * (own - common)  # type: ignore[no-any-return]
+    trust = support / (support + _TRUSTED_ROWS)
+    return np.asarray(common + trust * (own - common))
 
 
 @kernel
 def _count_by_cut(
     logits: Floats, truth: Bools, weights: Doubles, first: float, step: float, grids: Doubles
 ) -> None:
-    """By how many cuts they pass and by label: the weight of all rows, then of the true ones."""
+    """Sums the weight of all rows, then of the true ones, by thresholds passed and by label."""
     for row in range(len(logits)):
         for label in range(logits.shape[1]):
             passed = np.int64(np.ceil((logits[row, label] - first) / step))
@@ -74,6 +73,6 @@ def _count_by_cut(
 
 
 def _middle_of_best(scores: Doubles) -> int:
-    """With few rows the best score is a plateau, and its edge would be a poor choice."""
+    """Returns the middle of the best scores. With few rows they form a plateau with poor edges."""
     best = np.flatnonzero(scores >= scores.max() * 0.995)
     return int(best[len(best) // 2])

@@ -14,11 +14,7 @@ from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, taken
 from sortal.training.comparing.lineup import Lineup, Skipped, nothing_ran
 from sortal.training.comparing.ranking import standings_of
-from sortal.training.comparing.standings import (
-    Result,
-    Standings,
-    mean_losses,
-)
+from sortal.training.comparing.standings import Result, Standings, mean_losses
 from sortal.training.comparing.trials import SharedWork, Trials
 from sortal.training.held_out import HeldOut
 from sortal.training.settings import Settings
@@ -72,10 +68,10 @@ def compare(dataset: Dataset, lineup: Lineup, count: int, settings: Settings) ->
 
 
 def _result(trials: Trials, recipe: Recipe, held: HeldOut, metric: str) -> Result:
-    """One label is the learner's own choice.
+    """Scores one recipe. With one label a row, the prediction is the learner's own choice.
 
-    Several need a cut-off, and a learner's own would decide the ranking, so it is set as in
-    training: on other folds than the one that it serves.
+    Several labels need a cut-off, and a learner's own would decide the ranking, so it is set as
+    in training: on other folds than the one that it serves.
     """
     report(f"Scoring {recipe}")
     folds, targets, weights = trials.split.folds, trials.examples.targets, trials.examples.weights

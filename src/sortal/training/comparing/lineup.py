@@ -1,4 +1,4 @@
-"""What a comparison runs: named recipes, a grid, and each at several values of a setting."""
+"""Lists what a comparison runs: named recipes, a grid, and each at several values of a setting."""
 
 from __future__ import annotations
 
@@ -48,11 +48,11 @@ def line_up(
     vary: Vary | None,
     embeddings: Iterable[str] = (),
 ) -> Lineup:
-    """Needs no data, so that a slip is reported before any work.
+    """Lists the recipes to compare. It needs no data, so a slip is reported before any work.
 
     `embeddings` join the rows of a grid that names no features of its own.
     """
-    setting, values = _variation(vary) if vary is not None else (None, [])
+    setting, values = _parse_vary(vary) if vary is not None else (None, [])
     lineup = Lineup(setting=setting)
     _add_named(lineup, specs)
     if features or learners or not specs:
@@ -79,7 +79,7 @@ def as_list(given: Any) -> list[Any]:
 
 
 def _add_named(lineup: Lineup, specs: Sequence[Spec]) -> None:
-    """Different recipes get different names, as two files in two folders may not have."""
+    """Adds named recipes, and numbers those that share a name, as files in two folders can."""
     recipes: list[Recipe] = []
     for spec in specs:
         try:
@@ -95,7 +95,7 @@ def _add_named(lineup: Lineup, specs: Sequence[Spec]) -> None:
 
 
 def _items(given: Sequence[str]) -> list[str]:
-    """Takes "svm,c=3,logistic" for two: only a setting continues an item."""
+    """Splits at commas, except before a setting, so that "svm,c=3,logistic" is two items."""
     return [item.strip() for text in given for item in re.split(r",(?![^,]*=)", str(text))]
 
 
@@ -118,7 +118,7 @@ def _learner_with(setting: str) -> str:
 
 
 def _vary(lineup: Lineup, setting: str, values: Sequence[str]) -> None:
-    """A recipe that lacks the setting stays as it is, as a line to compare with."""
+    """Repeats each recipe for each value. One that lacks the setting stays, as a reference."""
     entries, lineup.entries = lineup.entries, []
     if not any(has_setting(entry.recipe.learner, setting) for entry in entries):
         every = (name for entry in entries for name in setting_names(entry.recipe.learner))
@@ -136,7 +136,7 @@ def _vary(lineup: Lineup, setting: str, values: Sequence[str]) -> None:
                 lineup.skipped.append(Skipped(name, str(error)))
 
 
-def _variation(vary: Vary) -> tuple[str, list[str]]:
+def _parse_vary(vary: Vary) -> tuple[str, list[str]]:
     setting, values = "", []
     if isinstance(vary, str):
         setting, _, listed = vary.partition("=")

@@ -1,4 +1,4 @@
-"""Whether two sets of predictions for the same rows differ by more than chance.
+"""Tests whether two sets of predictions for the same rows differ by more than chance.
 
 If neither is better, swapping their answers on a unit (a group of duplicates, a customer) changes
 nothing. So the test flips the sign of each unit's part in the difference. For accuracy on
@@ -26,7 +26,7 @@ _DRAWS = 10_000
 def paired_p(
     metric: str, truth: Targets, first: Array, second: Array, weights: Doubles, units: Ids
 ) -> float:
-    """Two-sided."""
+    """Returns the two-sided p-value of a paired permutation test of the metric."""
     parts = np.bincount(units, weights * row_gains(metric, truth, first, second, weights))
     parts = parts[np.abs(parts) > 1e-9 * np.abs(parts).max(initial=0)]
     if not len(parts):
@@ -47,7 +47,7 @@ def paired_p(
 def row_gains(
     metric: str, truth: Targets, first: Array, second: Array, weights: Doubles
 ) -> Doubles:
-    """What a unit of each row's weight adds to the first's lead, up to a common factor."""
+    """Returns what each row adds to the first's lead per unit of weight, up to a common factor."""
     if metric == "accuracy":
         return correct(truth, first).astype(np.float64) - correct(truth, second)
     one, other = (Tally.of(truth, predicted, weights) for predicted in (first, second))
@@ -66,7 +66,7 @@ def row_gains(
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that, among many tests, a false alarm is as rare as in one."""
+    """Applies Holm's correction, so that a false alarm is as rare in many tests as in one."""
     order = np.argsort(p_values, kind="stable")
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
@@ -74,7 +74,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _slopes(metric: str, tally: Tally, part: str) -> Doubles:
-    """How the metric moves with each label's count in `part`."""
+    """Returns the metric's derivative with respect to each label's count in `part`."""
     counts, base = getattr(tally, part), tally.score(metric)
     slopes = np.zeros(len(counts))
     for label in np.flatnonzero(counts):

@@ -1,4 +1,4 @@
-"""From each recipe's result to the standings, however the recipes were fitted."""
+"""Ranks the recipes' results, however the recipes were fitted."""
 
 from __future__ import annotations
 

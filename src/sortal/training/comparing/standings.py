@@ -1,4 +1,4 @@
-"""What a comparison found, as plain data."""
+"""Holds what a comparison found, as plain data."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from sortal.training.splitting.folds import Fold
 
 @dataclass(frozen=True, eq=False)
 class Result(Metrics):
-    """One recipe. Scores are of all folds' held-out rows together."""
+    """A result holds one recipe's scores, over the held-out rows of all folds together."""
 
     recipe: str
     train_accuracy: float
@@ -33,7 +33,7 @@ class Result(Metrics):
 
 @dataclass(frozen=True)
 class Spread:
-    """Shares of the variance of a grid's scores."""
+    """A spread says which share of the variance in a grid's scores each factor explains."""
 
     features: float
     learner: float
@@ -75,7 +75,7 @@ class Standings:
 
 
 def spread_of(cells: Sequence[tuple[str, str]], scores: Sequence[float]) -> Spread | None:
-    """Two-way analysis of variance. Where cells are missing, the factors split what they share."""
+    """Runs a two-way analysis of variance. With cells missing, the factors halve their overlap."""
     factors = [np.equal.outer(side, np.unique(side)) for side in np.array(cells, str).T]
     if len(cells) < 4 or min(factor.shape[1] for factor in factors) < 2 or np.ptp(scores) == 0:
         return None
@@ -91,7 +91,7 @@ def spread_of(cells: Sequence[tuple[str, str]], scores: Sequence[float]) -> Spre
 
 
 def mean_losses(folds: Sequence[Losses]) -> Losses:
-    """Over the epochs that every fold ran, or a fold that stops early would bend the curve."""
+    """Averages losses over the epochs that every fold ran, so no early stop bends the curve."""
     names = [name for name in folds[0] if all(name in losses for losses in folds)]
     return {
         name: [sum(epoch) / len(folds) for epoch in zip(*(f[name] for f in folds), strict=False)]

@@ -1,4 +1,4 @@
-"""A search that also measures what a comparison shows: the fit to the training rows, and time."""
+"""Extends the search with what a comparison also shows: the fit to the training rows, and time."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class SharedWork:
 
 @dataclass(eq=False)
 class Trials(Search):
-    """A recipe that fails is dropped, with its reason, and the others go on."""
+    """Runs a comparison's fits. A recipe that fails is dropped with its reason; the rest go on."""
 
     refused: dict[Recipe, str] = field(default_factory=dict)
     # With one label a row: the predictions for a fold's training rows, and for those held out.
@@ -92,7 +92,7 @@ class Trials(Search):
         return member
 
     def seconds(self, recipe: Recipe, folds: Sequence[Fold]) -> float:
-        """Work that recipes share is charged to each, so that their order does not matter.
+        """Returns a recipe's time. Each is charged for shared work, so order does not matter.
 
         The median fold stands for all, since the first also waits for its kernels to load.
         """
