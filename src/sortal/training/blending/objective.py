@@ -60,7 +60,7 @@ class BlendObjective:
 
     @property
     def size(self) -> int:
-        """The number of parameters, with the unused ones that fill up a vector."""
+        """Returns the number of parameters, with the unused ones that fill up a vector."""
         return int(self.gaps.shape[2])
 
     def among(self, rows: Bools) -> BlendObjective:
