@@ -183,7 +183,7 @@ def test_awkward_files(case, effort):
 def test_runners_up_and_explanations_are_the_same_in_batches(quick_model, monkeypatch):
     texts = ["my card is lost", "", "refund the fee", "app crashes", "where is it"]
     whole = quick_model.predict_columns(texts, top=3, explain=True)
-    monkeypatch.setattr("sortal.api.columns._CELLS_A_BATCH", 2 * len(quick_model.labels))
+    monkeypatch.setattr("sortal.model.fitted._CELLS_A_BATCH", 2 * len(quick_model.labels))
     batched = quick_model.predict_columns(texts, top=3, explain=True)
     assert {k: list(v) for k, v in batched.items()} == {k: list(v) for k, v in whole.items()}
 

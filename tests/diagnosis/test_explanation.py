@@ -268,3 +268,13 @@ def test_a_term_of_one_text_is_never_listed(tickets, recipe):
     model = blend_of(texts, labels, recipe)
     assert model.predict(texts[-1:]) == ["secret"]
     assert not any("49" in term.text for one in model.explain(top=9_999) for term in one.terms)
+
+
+def test_prediction_and_explanation_read_the_same_weights(tickets):
+    model, text = blend_of(*tickets, "ngrams:svm", "tfidf:nbsvm"), "my invoice is wrong"
+    before, confidence = weights_in(assert_adds_up(model, text)), model.classify(text).confidence
+    for channel in model.fitted.scorer.weights.tables[0].channels:
+        channel.storage[:, :-1] *= 0.5
+    after = weights_in(assert_adds_up(model, text))
+    assert after == [(word, pytest.approx(weight / 2)) for word, weight in before]
+    assert model.classify(text).confidence < confidence

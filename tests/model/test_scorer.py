@@ -13,6 +13,7 @@ from sortal.model.linear_kernel import KNOWN, NOVELTY
 from sortal.model.recipe import Examples, Recipe
 from sortal.model.scorer import Scorer
 from sortal.tables.loading import Reading, load_inputs, load_training
+from sortal.task import MULTI_LABEL, SINGLE_LABEL
 from sortal.text.cleaners import CLEANERS
 from sortal.text.preparation import Preparation
 
@@ -113,3 +114,20 @@ def test_a_batch_of_many_pieces_keeps_its_order(quick_model, tickets):
 def test_a_text_without_a_known_feature_is_not_accepted():
     model = sortal.train(["red apple", "blue sky"], ["fruit", "air"], effort="quick")
     assert model.predict_columns(["", "green", "sky"])["accepted"].tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("task", [SINGLE_LABEL, MULTI_LABEL])
+@pytest.mark.parametrize(("labels", "k"), [(2, 1), (9, 1), (9, 4), (9, 9)])
+def test_a_ranking_is_a_stable_sort_of_the_other_labels(task, labels, k):
+    random = np.random.default_rng(0)
+    logits = random.integers(-3, 3, (200, task.outputs(labels))).astype(np.float32)  # with ties
+    shifts = random.integers(0, 2, labels).astype(np.float32)
+    answers = task.choose(logits, shifts)[0]
+    ranking = Scorer([], shifts[:0], logits[0], None).rank(task, logits, k, answers, shifts)
+    given, every = task.indicators(answers, np.arange(labels)), task.probabilities(logits)
+    found = zip(ranking.labels.tolist(), ranking.probabilities().tolist(), strict=True)
+    for row, (best, probabilities) in enumerate(found):
+        order = np.argsort(-(task.label_logits(logits)[row] + shifts), kind="stable")
+        others = [label for label in order if not given[row, label]]
+        assert best == [*others, *[-1] * k][:k]
+        assert probabilities == [*every[row, others], *[0] * k][:k]

@@ -1,4 +1,4 @@
-"""The columns that `predict` adds to a table."""
+"""Builds the columns that `predict` adds to a table."""
 
 from __future__ import annotations
 
@@ -9,10 +9,7 @@ import numpy as np
 
 from sortal.model.decisions import Predictions
 from sortal.model.fitted import FittedModel
-from sortal.runtime.arrays import Array, Floats
 from sortal.tables.dataset import Inputs
-
-_CELLS_A_BATCH = 1 << 21  # of probabilities: many rows by many labels would fill the memory
 
 
 def prediction_columns(
@@ -20,11 +17,9 @@ def prediction_columns(
 ) -> dict[str, Any]:
     if top == 1 and not explain:
         return _answers(model, model.predict(inputs))
-    step = max(_CELLS_A_BATCH // len(model.labels), 1)
-    if len(inputs) <= step:
-        return _with_more(model, inputs, top, explain)
-    pieces = (inputs.slice(start, start + step) for start in range(0, len(inputs), step))
-    batches = [_with_more(model, piece, top, explain) for piece in pieces]
+    batches = [_with_more(model, batch, top, explain) for batch in model.batches(inputs)]
+    if len(batches) == 1:
+        return batches[0]
     return {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
 
 
@@ -36,8 +31,12 @@ def _with_more(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> d
     logits, evidence = model.scorer.score(inputs)
     chosen = model.rule.decide(logits, evidence)
     columns = _answers(model, chosen)
-    if top > 1:
-        columns |= _runners_up(model, logits, chosen.values, top)
+    if min(top, len(model.labels)) > 1:
+        count = min(top, len(model.labels)) - 1
+        ranking = model.scorer.rank(model.task, logits, count, without=chosen.values)
+        for place, probabilities in enumerate(ranking.probabilities().T.copy()):
+            columns[f"predicted_{place + 2}"] = model.names_or_none(ranking.labels[:, place])
+            columns[f"confidence_{place + 2}"] = probabilities
     if explain:
         from sortal.diagnosis.explain.predictions import strongest_words
 
@@ -51,16 +50,3 @@ def _answers(model: FittedModel, chosen: Predictions) -> dict[str, Any]:
         "confidence": chosen.confidence,
         "accepted": chosen.accepted,
     }
-
-
-def _runners_up(model: FittedModel, logits: Floats, predicted: Array, top: int) -> dict[str, Any]:
-    chances, rows = model.task.probabilities(logits), np.arange(len(logits))
-    chances[model.task.pairs(predicted)] = -1
-    columns: dict[str, Any] = {}
-    for rank in range(2, min(top, len(model.labels)) + 1):
-        best = chances.argmax(axis=1)
-        left = chances[rows, best] >= 0
-        columns[f"predicted_{rank}"] = model.names_or_none(np.where(left, best, -1))
-        columns[f"confidence_{rank}"] = np.maximum(chances[rows, best], 0)
-        chances[rows, best] = -1
-    return columns

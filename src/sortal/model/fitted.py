@@ -1,7 +1,8 @@
-"""A whole model: members, blend weights, calibration and the decision rule."""
+"""Defines a whole model: members, blend weights, calibration and the decision rule."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from sortal.model.card import Card
 from sortal.model.decisions import DecisionRule, Predictions, Promise
 from sortal.model.one_text import OneTextScorer
 from sortal.model.recipe import Member
+from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
@@ -50,29 +52,38 @@ class FittedModel:
         return replace(self, rule=replace(self.rule, promise=promise), lexicon=lexicon)
 
     @cached_property
-    def scorer(self) -> OneTextScorer:
-        return OneTextScorer(self.members, self.blend, self.bias, self.lexicon, self.schema)
+    def scorer(self) -> Scorer:
+        return Scorer(self.members, self.blend, self.bias, self.lexicon)
+
+    @cached_property
+    def _one_text(self) -> OneTextScorer | None:
+        scorer = self.scorer
+        return OneTextScorer(scorer.weights, self.schema) if scorer.all_in_tables else None
 
     @property
     def sources(self) -> list[Pretrained]:
-        """The word vectors and the encoder that it reads texts with."""
+        """Returns the word vectors and the encoder that it reads texts with."""
         blocks = (member.featurizer.dense for member in self.members)
         return list(dict.fromkeys(block.source for block in blocks if block is not None))
 
     def probabilities(self, inputs: Inputs) -> Doubles:
         return self.task.probabilities(self.scorer.score(inputs)[0])
 
-    def predict(self, inputs: Inputs) -> Predictions:
+    def batches(self, inputs: Inputs) -> Iterator[Inputs]:
+        """Yields at least one run of rows, each short enough to be scored at once."""
         step = min(_CELLS_A_BATCH // len(self.labels), 1 << 16)
-        if len(inputs) <= step:
-            return self.rule.decide(*self.scorer.score(inputs))
-        starts = range(0, len(inputs), step)
-        batches = [vars(self.predict(inputs.slice(start, start + step))) for start in starts]
+        for start in range(0, max(len(inputs), 1), step):
+            yield inputs if len(inputs) <= step else inputs.slice(start, start + step)
+
+    def predict(self, inputs: Inputs) -> Predictions:
+        batches = [vars(self.rule.decide(*self.scorer.score(b))) for b in self.batches(inputs)]
+        if len(batches) == 1:
+            return Predictions(**batches[0])
         return Predictions(**{key: np.concatenate([b[key] for b in batches]) for key in batches[0]})
 
     def predict_one(self, text: Any) -> tuple[Any, float, bool] | None:
         """Takes a text or a dict. Returns None where only `predict` can do the work."""
-        if (scored := self.scorer.score_one(text)) is None:
+        if (scorer := self._one_text) is None or (scored := scorer.score(text)) is None:
             return None
         return self.rule.decide_one(scored[0], scored[1], self.labels)
 
@@ -81,13 +92,13 @@ class FittedModel:
         return self.task.names(values, self._label_array)
 
     def names_or_none(self, numbers: Array) -> list[Any]:
-        """A label for each number, and None for -1."""
+        """Returns a label for each number, and None for -1."""
         names: list[Any] = self._label_array.take(numbers).tolist()
         return names
 
     def warm_up(self) -> None:
         """Builds the tables and loads the kernels, so that no prediction has to."""
-        if self.scorer.all_in_tables:
+        if self._one_text is not None:
             self.predict(without_extras(Texts.from_strings([""]), self.schema))
 
     def check(self) -> None:

@@ -1,4 +1,4 @@
-"""Bytes to scores in one kernel, from the same parts that training uses one at a time."""
+"""Turns bytes into scores in one kernel, from the parts that training uses one at a time."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _number_grams(
 
 @subroutine
 def _drop(slots: Hashes, tokens: Scalar, hashes: Hashes, starts: Offsets, ends: Offsets) -> Scalar:
-    """Closes ranks over the tokens that an index holds; returns how many are left."""
+    """Removes the tokens that an index holds; returns how many are left."""
     kept = np.int64(0)
     for token in range(tokens):
         hashes[kept], starts[kept], ends[kept] = hashes[token], starts[token], ends[token]
@@ -186,12 +186,12 @@ def score_texts(
                     for output in range(np.uint64(outputs)):
                         scores[row, output] += sums[np.uint64(channel * room) + output] * shrink
 
-            if len(novelty):
-                words, strange = 0, 0.0
+            if len(novelty):  # a text's novelty is the mean over its distinct words
+                words, novelties = 0, 0.0
                 for entry in range(entries_upto[1]):
                     number: Scalar = np.uint32(numbers[entry])
                     value: Scalar = novelty[min(number, len(novelty) - 1)]
                     words += value >= 0
-                    strange += max(value, 0)
-                evidence[row, NOVELTY] = strange / words if words else 1
+                    novelties += max(value, 0)
+                evidence[row, NOVELTY] = novelties / words if words else 1
             row += 1

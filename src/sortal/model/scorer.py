@@ -3,52 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from sortal.features.corpus import Corpus
-from sortal.features.featurizer import Featurizer
 from sortal.features.vocabulary import Vocabulary
-from sortal.learners.base import LinearHead
+from sortal.model.folded_weights import FoldedWeights
 from sortal.model.linear_kernel import KNOWN
-from sortal.model.linear_table import LinearTable, Share
 from sortal.model.recipe import Member
-from sortal.runtime.arrays import Floats
+from sortal.runtime.arrays import Array, Doubles, Floats, Ids
+from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Inputs
-from sortal.text.preparation import Preparation
+from sortal.task import Task
 
 
 class Scorer:
-    """Linear members on words and subwords are folded into tables; the rest score themselves."""
+    """Linear members on words and subwords are folded into `weights`; the rest score themselves."""
 
     def __init__(
         self, members: Sequence[Member], blend: Floats, bias: Floats, lexicon: Vocabulary | None
     ) -> None:
-        self.bias = bias.copy()
+        folded: list[tuple[Member, float]] = []
         self.others: list[tuple[Member, float]] = []
-        self.extras: list[tuple[Featurizer, Floats]] = []
-        plain = Preparation()
-        shares: dict[Preparation, list[Share]] = {} if lexicon is None else {plain: []}
         for member, weight in zip(members, blend, strict=True):
-            head = member.linear() if member.featurizer.foldable else None
-            if head is None:
-                self.others.append((member, weight))
-            else:
-                for share in self._split(member.featurizer, head, weight):
-                    shares.setdefault(share.block.ngrams.preparation, []).append(share)
-        self.tables = [
-            LinearTable(preparation, own, lexicon if preparation == plain else None, len(bias))
-            for preparation, own in shares.items()
-        ]
+            foldable = member.featurizer.foldable and member.linear() is not None
+            (folded if foldable else self.others).append((member, weight))
+        self.weights, self.all_in_tables = FoldedWeights(folded, bias, lexicon), not self.others
 
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        """Logits, rows by outputs, and the evidence that `linear_kernel` describes."""
-        logits = np.tile(self.bias, (len(inputs), 1))
+        """Returns the logits, rows by outputs, and the evidence that `linear_kernel` describes."""
+        logits = np.tile(self.weights.bias, (len(inputs), 1))
         evidence = np.zeros((len(inputs), 2), np.float32)
-        for table in self.tables:
+        for table in self.weights.tables:
             table.add_scores(inputs.texts, logits, evidence)
-        if len(inputs) and self.extras:
-            logits += self.extra_logits(inputs)
+        if len(inputs) and (inputs.categories or inputs.numbers):
+            for _, added in self.weights.column_logits(inputs):
+                logits += added
         if len(inputs) and self.others:
             rows = Corpus(inputs).rows()
             for member, weight in self.others:
@@ -56,22 +47,42 @@ class Scorer:
                 evidence[member.knows(rows), KNOWN] = 1
         return logits, evidence
 
-    def extra_logits(self, inputs: Inputs) -> Floats:
-        """What the extra columns add, through the members that are in tables."""
-        logits, rows = np.zeros((len(inputs), len(self.bias)), np.float32), Corpus(inputs).rows()
-        for extras, weights in self.extras:
-            logits += extras.transform(rows) @ weights
-        return logits
+    def rank(
+        self, task: Task, logits: Floats, k: int, without: Array, shifts: Floats | float = 0
+    ) -> Ranking:
+        """Returns each row's best `k` labels, apart from its answer in `without`.
 
-    def _split(self, featurizer: Featurizer, head: LinearHead, weight: float) -> list[Share]:
-        self.bias += weight * head.bias
-        shares, start = [], 0
-        for block in featurizer.blocks:
-            shares.append(
-                Share(block, head.weights[start : start + len(block)], weight * head.steps)
-            )
-            start += len(block)
-        if featurizer.extras:
-            weights = (head.weights[start:] * weight * head.steps).astype(np.float32)
-            self.extras.append((Featurizer((), featurizer.extras), weights))
-        return shares
+        `shifts` sways the order, but not the probabilities. Of equal labels the first wins.
+        """
+        scores = np.add(task.label_logits(logits), shifts, dtype=np.float32, order="C")
+        scores[task.pairs(without)] = -np.inf
+        labels = np.full((len(logits), k), -1, np.int32)
+        _top_k(scores, labels)
+        return Ranking(labels, task, logits)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    labels: Ids  # rows by ranks; -1, with a probability of 0, where no label is left
+    _task: Task
+    _logits: Floats
+
+    def probabilities(self) -> Doubles:
+        every = self._task.probabilities(self._logits)
+        return np.where(self.labels >= 0, np.take_along_axis(every, self.labels, axis=1), 0)
+
+
+@kernel
+def _top_k(scores: Floats, best: Ids) -> None:
+    last = best.shape[1] - 1
+    for row in range(len(best)):
+        held, least = 0, np.float32(-np.inf)
+        for label in range(scores.shape[1]):
+            if scores[row, label] > least:
+                place = min(held, last)
+                while place and scores[row, best[row, place - 1]] < scores[row, label]:
+                    best[row, place] = best[row, place - 1]
+                    place -= 1
+                best[row, place], held = label, held + 1
+                if held > last:
+                    least = scores[row, best[row, last]]

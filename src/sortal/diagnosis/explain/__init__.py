@@ -1,1 +1,1 @@
-"""The words behind a prediction, a label or a mistake."""
+"""Finds the words behind a prediction, a label or a mistake."""

@@ -1,26 +1,23 @@
-"""What each word and extra column of some rows adds to one label's lead over another."""
+"""Finds what each word and extra column adds to one label's margin over another."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeVar
 
 import numpy as np
 
-from sortal.diagnosis.explain.leaving_out import Omissions
-from sortal.diagnosis.explain.linear_credit import TermWeights, lead
+from sortal.diagnosis.explain.leaving_out import Occlusion
+from sortal.diagnosis.explain.linear_credit import margin, token_credits
 from sortal.diagnosis.explain.reasons import ColumnPart, Span, Term
 from sortal.diagnosis.words import Words, merged, read_words
-from sortal.features.corpus import Corpus
-from sortal.features.extras import Categories, Numbers
-from sortal.features.featurizer import TermBlock
-from sortal.learners.base import LinearHead
 from sortal.model.fitted import FittedModel
-from sortal.model.recipe import Member
-from sortal.runtime.arrays import Array, Floats, Ids, chunks
+from sortal.model.folded_weights import FoldedWeights
+from sortal.model.scorer import Scorer
+from sortal.runtime.arrays import Array, Ids, chunks
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Inputs
 from sortal.text.preparation import Preparation
@@ -28,7 +25,7 @@ from sortal.text.preparation import Preparation
 Result = TypeVar("Result")
 
 # Bytes of copies of one text that a member which is not linear may score in a round.
-CLOSE_LOOK, QUICK_LOOK = 1 << 22, 1 << 15
+ONE_TEXT_BUDGET, BATCH_BUDGET = 1 << 22, 1 << 15
 _CHUNK_BYTES = 1 << 21
 
 _EXPLAINERS: weakref.WeakKeyDictionary[FittedModel, Explainer] = weakref.WeakKeyDictionary()
@@ -70,66 +67,59 @@ class Credits:
 class Explainer:
     """Members linear in their terms share a score out exactly. The rest go without each word."""
 
-    def __init__(self, model: FittedModel, members: Sequence[Member] | None = None) -> None:
-        """`members` stand in for the model's own: the same recipes, fitted to other rows."""
-        self._bias = model.bias.copy()
+    def __init__(self, model: FittedModel, scorer: Scorer) -> None:
+        """`scorer` is the model's own, or has the same recipes fitted to other rows."""
         self._one_output = len(model.bias) < len(model.labels)
-        self._terms: dict[TermBlock, TermWeights] = {}
-        self._extras: list[tuple[Categories | Numbers, Floats]] = []
-        self._others: list[tuple[Member, float]] = []
-        for member, weight in zip(members or model.members, model.blend.tolist(), strict=True):
-            member = member.on_terms()
-            on_terms = member.featurizer.dense is None
-            if not on_terms or (head := member.linear()) is None:
-                self._others.append((member, weight))
-            else:
-                self._add_linear(member, head, weight)
+        # Members on chars, lemmas or SVD components score themselves, but are linear in terms too.
+        rest = [(member.on_terms(), weight) for member, weight in scorer.others]
+        linear = [(m, w) for m, w in rest if m.featurizer.dense is None and m.linear() is not None]
+        self._others = [one for one in rest if one not in linear]
+        self._weights = scorer.weights, FoldedWeights(linear, np.zeros_like(model.bias), None)
+        self._bias = self._weights[0].bias + self._weights[1].bias
+        self._terms = [c for one in self._weights for table in one.tables for c in table.channels]
+        self.exact = not self._others
 
     @classmethod
     def of(cls, model: FittedModel) -> Explainer:
-        """Its tables are built once, and live as long as the model."""
+        """Returns the model's explainer, which is built once and lives as long as the model."""
         if model not in _EXPLAINERS:
-            _EXPLAINERS[model] = cls(model)
+            _EXPLAINERS[model] = cls(model, model.scorer)
         return _EXPLAINERS[model]
 
-    @property
-    def exact(self) -> bool:
-        return not self._others
-
-    def credit(self, inputs: Inputs, labels: Ids, effort: int = QUICK_LOOK) -> Credits:
-        """For the lead of label `labels[row, 0]` over `labels[row, 1]`; -1 is a score of 0."""
-        sides = np.maximum(labels - self._one_output, -1).astype(np.int32)
-        omissions = [
-            (m.recipe.features.preparation, Omissions(m, inputs, sides, effort), weight)
+    def credit(self, inputs: Inputs, labels: Ids, budget: int = BATCH_BUDGET) -> Credits:
+        """Explains the margin of `labels[row, 0]` over `labels[row, 1]`. Label -1 scores 0."""
+        pairs = np.maximum(labels - self._one_output, -1).astype(np.int32)
+        occlusions = [
+            (m.recipe.features.preparation, Occlusion(m, inputs, pairs, budget), weight)
             for m, weight in self._others
         ]
-        needed = {block.ngrams.preparation for block in self._terms} | {o[0] for o in omissions}
+        needed = {t.block.ngrams.preparation for t in self._terms} | {o[0] for o in occlusions}
         readings = []
         for preparation in sorted(needed, key=lambda one: (one != Preparation(), repr(one))):
             tokens, words = read_words(inputs.texts, preparation)
             weights = np.zeros(len(words), np.float32)
-            for block, terms in self._terms.items():
-                if block.ngrams.preparation == preparation:
-                    weights += terms.credit(tokens, words.hashes, sides)
-            for own, omitted, weight in omissions:
+            for terms in self._terms:
+                if terms.block.ngrams.preparation == preparation:
+                    weights += token_credits(terms, tokens, words.hashes, pairs)
+            for own, occlusion, weight in occlusions:
                 if own == preparation:
-                    weights += weight * omitted.of_tokens(words)
+                    weights += weight * occlusion.of_tokens(words)
             readings.append((words, weights))
 
         columns = {name: np.zeros(len(inputs)) for name in (*inputs.categories, *inputs.numbers)}
-        rows = Corpus(inputs).rows()
-        for extra, table in self._extras:
-            columns[extra.name] += lead(extra.transform(rows) @ table, sides)
-        for _, omitted, weight in omissions:
-            for name, losses in omitted.of_columns().items():
+        for folded in self._weights if columns else ():
+            for name, logits in folded.column_logits(inputs):
+                columns[name] += margin(logits, pairs)
+        for _, occlusion, weight in occlusions:
+            for name, losses in occlusion.of_columns().items():
                 columns[name] += weight * losses
-        bias = lead(np.broadcast_to(self._bias, (len(inputs), len(self._bias))), sides)
+        bias = margin(np.broadcast_to(self._bias, (len(inputs), len(self._bias))), pairs)
         return Credits(inputs, *reduce(merged, readings), columns, bias)
 
     def in_chunks(
         self, inputs: Inputs, labels: Ids, use: Callable[[Credits, slice], Result]
     ) -> list[Result]:
-        """What `use` makes of the credits of each run of rows, so that memory stays bounded."""
+        """Applies `use` to the credits of each run of rows, so that memory stays bounded."""
 
         def work(bounds: tuple[int, int]) -> Result:
             checkpoint()
@@ -138,16 +128,3 @@ class Explainer:
 
         costs = inputs.texts.offsets + np.arange(len(inputs) + 1) * len(self._bias) // 4
         return parallel_map(work, chunks(costs, _CHUNK_BYTES)) if len(inputs) else []
-
-    def _add_linear(self, member: Member, head: LinearHead, weight: float) -> None:
-        featurizer = member.featurizer
-        self._bias += weight * head.bias
-        for block in featurizer.blocks:
-            if block not in self._terms:
-                self._terms[block] = TermWeights(block, len(self._bias))
-            self._terms[block].add(featurizer, head, weight)
-        start = featurizer.width - sum(map(len, featurizer.extras))
-        for extra in featurizer.extras:
-            table = head.weights[start : start + len(extra)] * head.steps * weight
-            self._extras.append((extra, table.astype(np.float32)))
-            start += len(extra)

@@ -1,4 +1,4 @@
-"""Each label's most telling words and phrases, found by showing them to the model one by one."""
+"""Finds each label's most telling words and phrases, by showing them to the model one by one."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _best(
 
 
 def _candidates(model: FittedModel) -> dict[str, int]:
-    """Spelled terms only, each with the number of training rows that hold it."""
+    """Returns the spelled terms, each with the number of training rows that hold it."""
     featurizers = [member.featurizer for member in model.members]
     blocks = {block.vocabulary: block.ngrams for one in featurizers for block in one.blocks}
     blocks |= {one.dense.words: Ngrams() for one in featurizers if one.dense is not None}
@@ -80,7 +80,7 @@ def _candidates(model: FittedModel) -> dict[str, int]:
 
 
 def _is_ragged(term: str) -> bool:
-    """Whether it is a phrase that starts or ends with a punctuation mark."""
+    """Returns whether it is a phrase that starts or ends with a punctuation mark."""
     return (term[1:2] == " " and unicodedata.category(term[0])[0] in "PS") or (
         term[-2:-1] == " " and unicodedata.category(term[-1])[0] in "PS"
     )
@@ -94,7 +94,7 @@ def _spelled(vocabulary: Vocabulary, joiner: str, most: int | None) -> dict[str,
 
 
 def _rebuilt_words(grams: dict[str, int], longest: int) -> dict[str, int]:
-    """Common words, from a vocabulary of character n-grams that spells none.
+    """Returns common words, rebuilt from a vocabulary of character n-grams that spells none.
 
     The start of a word grows while one next character follows in most of its rows.
     If it stops short of the word's end, it is marked as a stem.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sortal.diagnosis.explain.linear_credit import lead
+from sortal.diagnosis.explain.linear_credit import margin
 from sortal.diagnosis.words import Words
 from sortal.features.corpus import Corpus
 from sortal.model.recipe import Member
@@ -22,31 +22,27 @@ _CHUNK_BYTES = 1 << 21
 _TRANSFORMER_COST = 32  # times fewer bytes of copies
 
 
-class Omissions:
-    """`effort` is how many bytes of copies of one text a round may score."""
+class Occlusion:
+    """Scores copies of texts with words left out, up to `budget` bytes a text in each round."""
 
-    def __init__(self, member: Member, inputs: Inputs, sides: Ids, effort: int) -> None:
-        self._member, self._inputs, self._sides = member, inputs, sides
+    def __init__(self, member: Member, inputs: Inputs, pairs: Ids, budget: int) -> None:
+        self._member, self._inputs, self._pairs = member, inputs, pairs
         self._sizes = np.diff(inputs.texts.offsets)
-        effort //= _TRANSFORMER_COST if runs_transformer(member) else 1
-        self._copies = np.clip(effort // (self._sizes + 1), _FEWEST_COPIES, _MOST_COPIES)
+        budget //= _TRANSFORMER_COST if runs_transformer(member) else 1
+        self._copies = np.clip(budget // (self._sizes + 1), _FEWEST_COPIES, _MOST_COPIES)
         scores = member.scores(Corpus(inputs).rows())
-        self._whole, self._outputs = lead(scores, sides), scores.shape[1]
+        self._whole, self._outputs = margin(scores, pairs), scores.shape[1]
 
     def of_columns(self) -> dict[str, Array]:
         inputs, rows = self._inputs, len(self._inputs)
         blanks, unknown = Texts.from_strings([""] * rows), np.full(rows, np.nan)
         without = {
-            **{
-                name: replace(inputs, categories={**inputs.categories, name: blanks})
-                for name in inputs.categories
-            },
-            **{
-                name: replace(inputs, numbers={**inputs.numbers, name: unknown})
-                for name in inputs.numbers
-            },
+            name: replace(inputs, categories={**inputs.categories, name: blanks})
+            for name in inputs.categories
         }
-        return {name: self._whole - self._lead(rest, self._sides) for name, rest in without.items()}
+        for name in inputs.numbers:
+            without[name] = replace(inputs, numbers={**inputs.numbers, name: unknown})
+        return {name: self._whole - self._margin(one, self._pairs) for name, one in without.items()}
 
     def of_tokens(self, words: Words) -> Doubles:
         """A word goes with all its repeats, which share what is lost.
@@ -71,7 +67,7 @@ class Omissions:
         return shares
 
     def _in_groups(self, words: Words, chosen: Offsets, rows: Offsets) -> Doubles:
-        """For each chosen first token, an even share of what its group's absence costs."""
+        """Returns, for each chosen word, an even share of what its group's absence costs."""
         if not len(chosen):
             return np.zeros(0)
         counts = np.bincount(rows, minlength=len(self._sizes))
@@ -96,7 +92,7 @@ class Omissions:
                 {name: column.take(own) for name, column in others.categories.items()},
                 {name: column[own] for name, column in others.numbers.items()},
             )
-            losses: Array = self._whole[own] - self._lead(copies, self._sides[own])
+            losses: Array = self._whole[own] - self._margin(copies, self._pairs[own])
             return losses
 
         costs = np.append(0, (self._sizes[row_of] + self._outputs).cumsum())
@@ -104,8 +100,8 @@ class Omissions:
         shares: Doubles = (losses / np.bincount(group_of))[group_of]
         return shares
 
-    def _lead(self, inputs: Inputs, sides: Ids) -> Array:
-        return lead(self._member.scores(Corpus(inputs).rows()), sides)
+    def _margin(self, inputs: Inputs, pairs: Ids) -> Array:
+        return margin(self._member.scores(Corpus(inputs).rows()), pairs)
 
 
 def runs_transformer(member: Member) -> bool:
@@ -113,7 +109,7 @@ def runs_transformer(member: Member) -> bool:
 
 
 def _ranks(rows: Offsets) -> Offsets:
-    """Each entry's place among those of its row. `rows` is sorted."""
+    """Returns each entry's place among those of its row. `rows` is sorted."""
     return np.arange(len(rows)) - np.searchsorted(rows, rows)
 
 

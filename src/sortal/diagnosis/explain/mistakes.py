@@ -1,4 +1,4 @@
-"""The rows that a model got wrong, with the words that misled it."""
+"""Lists the rows that a model got wrong, with the words that misled it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.features.corpus import Corpus
 from sortal.model.memory import fits_at_once
+from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Ids, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import limit_threads, parallel_map
@@ -45,8 +46,9 @@ def _out_of_fold(outcomes: Outcomes, run: Run, wrong: Offsets) -> list[Mistake]:
         report(f"Finding the words that misled (fold {number + 1} of {len(tasks)})")
         train = examples.take(fold.train)
         with listening(None):
-            explainer = Explainer(model, [recipe.fit(train) for recipe in recipes])
-            return _explained(outcomes, explainer, places)
+            members = [recipe.fit(train) for recipe in recipes]
+            scorer = Scorer(members, model.blend, model.bias, None)
+            return _explained(outcomes, Explainer(model, scorer), places)
 
     largest = max(
         member.recipe.bytes_needed(sum(map(len, member.featurizer.blocks)), examples)
@@ -67,19 +69,19 @@ def _explained(outcomes: Outcomes, explainer: Explainer, places: Offsets) -> lis
 
 
 def _wrong_and_right(outcomes: Outcomes, places: Offsets) -> Ids:
-    """For each row, the label that won and the one that should have.
+    """Returns, for each row, the label that won and the one that should have.
 
     For a multi-label row it is the surest wrong yes or no. A label that the model has never seen
     has no score, so the runner-up stands in for it.
     """
     model, known = outcomes.model, len(outcomes.model.labels)
     truth, predicted = outcomes.truth.values[places], outcomes.predicted[places]
-    standing = model.rule.shifted(outcomes.logits[places])
+    logits = outcomes.logits[places]
     if model.task.exclusive:
-        rivals = np.where(truth < known, truth, runners_up(standing, predicted))
+        rivals = np.where(truth < known, truth, runners_up(model, logits, predicted))
         return np.stack([predicted, rivals], axis=1).astype(np.int32)
     differ = (truth != predicted)[:, :known]
-    worst = np.where(differ, np.abs(standing), -1).argmax(axis=1)
+    worst = np.where(differ, np.abs(model.rule.shifted(logits)), -1).argmax(axis=1)
     said_yes = predicted[np.arange(len(places)), worst]
     blamed = np.stack([said_yes, ~said_yes], axis=1) & differ.any(axis=1, keepdims=True)
     return np.where(blamed, worst[:, None], -1).astype(np.int32)

@@ -1,11 +1,11 @@
-"""The words behind predictions: in full for one text, and in brief for many."""
+"""Finds the words behind predictions: in full for one text, and in brief for many."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from sortal.diagnosis.explain.credit import CLOSE_LOOK, Credits, Explainer
-from sortal.diagnosis.explain.linear_credit import lead
+from sortal.diagnosis.explain.credit import ONE_TEXT_BUDGET, Credits, Explainer
+from sortal.diagnosis.explain.linear_credit import margin
 from sortal.diagnosis.explain.reasons import Reasons, TextReasons
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets
@@ -18,17 +18,17 @@ _BETWEEN = np.frombuffer(b", ", np.uint8)
 
 
 def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
-    """`inputs` holds one row."""
+    """Returns the reasons for the prediction of the one row in `inputs`."""
     logits, evidence = model.scorer.score(inputs)
-    chosen, standing = model.rule.decide(logits, evidence), model.rule.shifted(logits)
-    rows, labels = _contests(model, standing, chosen.values)
+    chosen, shifted = model.rule.decide(logits, evidence), model.rule.shifted(logits)
+    rows, labels = _label_pairs(model, logits, chosen.values)
     if not len(rows):
-        rows, labels = np.zeros(1, np.int64), np.array([[standing.argmax(), -1]], np.int32)
+        rows, labels = np.zeros(1, np.int64), np.array([[shifted.argmax(), -1]], np.int32)
     explainer = Explainer.of(model)
-    credits = explainer.credit(inputs.take(rows), labels, CLOSE_LOOK // len(rows))
+    credits = explainer.credit(inputs.take(rows), labels, ONE_TEXT_BUDGET // len(rows))
     words, totals = credits.words, credits.words.totals(credits.weights)
-    scores = lead(standing[rows], labels)
-    biases = credits.bias + lead(np.tile(model.rule.shifts, (len(rows), 1)), labels)
+    scores = margin(shifted[rows], labels)
+    biases = credits.bias + margin(np.tile(model.rule.shifts, (len(rows), 1)), labels)
     reasons = []
     for row in np.argsort(-scores, kind="stable").tolist():
         tokens = np.arange(words.offsets[row], words.offsets[row + 1])
@@ -54,11 +54,11 @@ def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
 def strongest_words(
     model: FittedModel, inputs: Inputs, logits: Floats, predicted: Array
 ) -> list[str]:
-    """For each row, the words that spoke most for its prediction, such as "charged, twice".
+    """Returns the words that spoke most for each row's prediction, such as "charged, twice".
 
     A multi-label row has them for each predicted label: "billing: charged, twice | bug: crash".
     """
-    rows, labels = _contests(model, model.rule.shifted(logits), predicted)
+    rows, labels = _label_pairs(model, logits, predicted)
     # Exact places cost a step a character in rows that folding reshapes, and no cell needs them.
     asked = Inputs(normalise_unicode(inputs.texts), inputs.categories, inputs.numbers)
     asked = asked.take(rows) if not model.task.exclusive else asked
@@ -73,20 +73,16 @@ def strongest_words(
     return cells
 
 
-def runners_up(standing: Array, predicted: Array) -> Array:
-    others = standing.copy()
-    others[np.arange(len(others)), predicted] = -np.inf
-    best: Array = others.argmax(axis=1)
-    return best
+def runners_up(model: FittedModel, logits: Floats, predicted: Array) -> Ids:
+    """Returns the label that each row would get in place of its prediction."""
+    return model.scorer.rank(model.task, logits, 1, predicted, model.rule.shifts).labels[:, 0]
 
 
-def _contests(model: FittedModel, standing: Array, predicted: Array) -> tuple[Offsets, Ids]:
-    """For each predicted label, its row, and then itself beside its rival."""
-    if not model.task.exclusive:
-        rows, labels = np.nonzero(predicted)
-        rivals = np.full(len(rows), -1)
-    else:
-        rows, labels, rivals = np.arange(len(predicted)), predicted, runners_up(standing, predicted)
+def _label_pairs(model: FittedModel, logits: Floats, predicted: Array) -> tuple[Offsets, Ids]:
+    """Returns each predicted label's row, and the label beside its runner-up or -1."""
+    rows, labels = model.task.pairs(predicted)
+    exclusive = model.task.exclusive
+    rivals = runners_up(model, logits, predicted) if exclusive else np.full(len(rows), -1)
     return rows, np.stack([labels, rivals], axis=1).astype(np.int32)
 
 

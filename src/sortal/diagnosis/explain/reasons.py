@@ -1,4 +1,4 @@
-"""What an explanation says, as plain data. Weights are in logits, and signed."""
+"""Holds what an explanation says, as plain data. Weights are in logits, and signed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Term:
-    """A word, with all its repeats, or a phrase."""
+    """A term is a word, with all its repeats, or a phrase."""
 
     text: str
     weight: float
@@ -34,7 +34,7 @@ class ColumnPart:
 
 @dataclass(frozen=True)
 class Reasons:
-    """Why `label` leads `rival` by `score`. A weight above 0 speaks for `label`.
+    """Says why `label` leads `rival` by `score`. A weight above 0 speaks for `label`.
 
     A multi-label model has no rival: each label's yes stands against its own no.
     """
@@ -51,7 +51,7 @@ class Reasons:
 
 @dataclass(frozen=True, repr=False)
 class TextReasons:
-    """One `Reasons` or, if multi-label, one for each predicted label, or else the likeliest."""
+    """Holds a `Reasons` for each predicted label or, if there is none, for the likeliest."""
 
     text: str
     predicted: Any  # a label or, for a multi-label model, a list of them
