@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sortal.model.decisions import Predictions
 from sortal.model.fitted import FittedModel
 from sortal.tables.dataset import Inputs
 
@@ -15,9 +14,7 @@ from sortal.tables.dataset import Inputs
 def prediction_columns(
     model: FittedModel, inputs: Inputs, top: int, explain: bool
 ) -> dict[str, Any]:
-    if top == 1 and not explain:
-        return _answers(model, model.predict(inputs))
-    batches = [_with_more(model, batch, top, explain) for batch in model.batches(inputs)]
+    batches = [_columns(model, batch, top, explain) for batch in model.batches(inputs)]
     if len(batches) == 1:
         return batches[0]
     return {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
@@ -27,26 +24,18 @@ def _joined(parts: list[Any]) -> Any:
     return list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
 
 
-def _with_more(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> dict[str, Any]:
+def _columns(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> dict[str, Any]:
     logits, evidence = model.scorer.score(inputs)
     chosen = model.rule.decide(logits, evidence)
-    columns = _answers(model, chosen)
-    if min(top, len(model.labels)) > 1:
-        count = min(top, len(model.labels)) - 1
+    columns: dict[str, Any] = {"predicted": model.names(chosen.values)}
+    columns["confidence"], columns["accepted"] = chosen.confidence, chosen.accepted
+    if (count := min(top, len(model.labels)) - 1) > 0:
         ranking = model.scorer.rank(model.task, logits, count, without=chosen.values)
-        for place, probabilities in enumerate(ranking.probabilities().T.copy()):
+        for place, probabilities in enumerate(ranking.probabilities().T):
             columns[f"predicted_{place + 2}"] = model.names_or_none(ranking.labels[:, place])
-            columns[f"confidence_{place + 2}"] = probabilities
+            columns[f"confidence_{place + 2}"] = probabilities.copy()
     if explain:
         from sortal.diagnosis.explain.predictions import strongest_words
 
         columns["explanation"] = strongest_words(model, inputs, logits, chosen.values)
     return columns
-
-
-def _answers(model: FittedModel, chosen: Predictions) -> dict[str, Any]:
-    return {
-        "predicted": model.names(chosen.values),
-        "confidence": chosen.confidence,
-        "accepted": chosen.accepted,
-    }

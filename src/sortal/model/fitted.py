@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -69,11 +69,12 @@ class FittedModel:
     def probabilities(self, inputs: Inputs) -> Doubles:
         return self.task.probabilities(self.scorer.score(inputs)[0])
 
-    def batches(self, inputs: Inputs) -> Iterator[Inputs]:
-        """Yields at least one run of rows, each short enough to be scored at once."""
+    def batches(self, inputs: Inputs) -> Iterable[Inputs]:
+        """Returns at least one run of rows, each short enough to be scored at once."""
         step = min(_CELLS_A_BATCH // len(self.labels), 1 << 16)
-        for start in range(0, max(len(inputs), 1), step):
-            yield inputs if len(inputs) <= step else inputs.slice(start, start + step)
+        if len(inputs) <= step:
+            return [inputs]
+        return (inputs.slice(start, start + step) for start in range(0, len(inputs), step))
 
     def predict(self, inputs: Inputs) -> Predictions:
         batches = [vars(self.rule.decide(*self.scorer.score(b))) for b in self.batches(inputs)]

@@ -49,8 +49,9 @@ class FoldedWeights:
         self.bias = bias.copy()
         self._extras: list[tuple[Categories | Numbers, Floats]] = []
         plain, outputs = Preparation(), len(bias)
-        channels: dict[Preparation, dict[TermBlock, Summands]] = {}
-        channels |= {} if lexicon is None else {plain: {}}
+        channels: dict[Preparation, dict[TermBlock, Summands]] = (
+            {} if lexicon is None else {plain: {}}
+        )
         for member, weight in members:
             head, start = member.linear(), 0
             assert head is not None

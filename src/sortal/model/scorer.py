@@ -37,10 +37,10 @@ class Scorer:
         evidence = np.zeros((len(inputs), 2), np.float32)
         for table in self.weights.tables:
             table.add_scores(inputs.texts, logits, evidence)
-        if len(inputs) and (inputs.categories or inputs.numbers):
+        if (inputs.categories or inputs.numbers) and len(inputs):
             for _, added in self.weights.column_logits(inputs):
                 logits += added
-        if len(inputs) and self.others:
+        if self.others and len(inputs):
             rows = Corpus(inputs).rows()
             for member, weight in self.others:
                 logits += weight * member.scores(rows)
@@ -63,13 +63,17 @@ class Scorer:
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
+    """Holds each row's best labels. Their probabilities are worked out only on request."""
+
     labels: Ids  # rows by ranks; -1, with a probability of 0, where no label is left
     _task: Task
     _logits: Floats
 
     def probabilities(self) -> Doubles:
         every = self._task.probabilities(self._logits)
-        return np.where(self.labels >= 0, np.take_along_axis(every, self.labels, axis=1), 0)
+        starts = np.arange(0, every.size, every.shape[1])[:, None]
+        picked: Doubles = every.take(starts + self.labels) * (self.labels >= 0)
+        return picked
 
 
 @kernel
