@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -239,3 +240,33 @@ def test_a_python_label_is_taken_as_it_is_with_a_notice(caplog):
     model = sortal.train(*topical(60), effort="quick")
     assert model.update(["some text"], ["l00 "]).new_labels == ("l00 ",)
     assert "beside 'L00'" in caplog.text
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_an_update_follows_balance(multi_label):
+    def rows(count, seed, shares):
+        texts, labels = topical(count, 3, signal=0.15, seed=seed, shares=shares)
+        return texts, [[label] for label in labels] if multi_label else labels
+
+    old, new = (rows(count, count, [0.6, 0.35, 0.05]) for count in (300, 1_500))
+    fitted = sortal.train(*old, recipe="tfidf:svm", balance=True).fitted
+    rare, found = rows(500, 1, [0, 0, 1])[0], []
+    for balance in True, False:
+        model = sortal.Model(replace(fitted, card=replace(fitted.card, balance=balance)))
+        model.update(*new)
+        found.append(np.mean(["L02" in answer for answer in model.predict(rare)]))
+    assert found[0] > found[1] + 0.03
+
+
+def test_balanced_naive_bayes_weighs_old_and_new_rows_together():
+    texts, labels = topical(600, 3)
+    even = [row for label in set(labels) for row in np.flatnonzero(np.array(labels) == label)[:50]]
+    old = [texts[row] for row in even], [labels[row] for row in even]
+    new = topical(200, 3, seed=1, shares=[0.8, 0.15, 0.05])
+    options = {"recipe": "counts:multinomial", "balance": True}
+    model = sortal.train(*old, **options)
+    model.update(*new)
+    whole = sortal.train(old[0] + new[0], old[1] + new[1], **options)
+    ours, theirs = (each.fitted.members[0].head.linear() for each in (model, whole))
+    assert ours.weights * ours.steps == pytest.approx(theirs.weights * theirs.steps, abs=1e-3)
+    assert ours.bias == pytest.approx(theirs.bias, abs=1e-3)

@@ -1,4 +1,4 @@
-"""Matrix and targets to a fitted head. A new learner is one file and one line here."""
+"""A learner fits a head to a matrix. A new learner is one file and one line here."""
 
 from sortal.learners.base import Head, Learner, LinearHead
 from sortal.learners.finetune.settings import Finetune

@@ -1,4 +1,4 @@
-"""What every learner takes and gives."""
+"""A learner takes a `Problem` and returns a `Head`."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from sortal.tables.dataset import Targets
 
 
 def balancing_weights(support: Array) -> Floats:
-    """Label weights under which every label counts the same; 0 for one with no support."""
+    """Returns label weights under which every label counts the same, or 0 if it has no rows."""
     rarity: Array = support[support > 0].mean() / np.where(support > 0, support, np.inf)
     return rarity.astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Training rows only. A label may have no row in a fold."""
+    """A problem holds training rows only. A label may have no row in a fold."""
 
     matrix: Matrix
     targets: Targets
@@ -42,11 +42,11 @@ class Problem:
 
     @property
     def softmax(self) -> bool:
-        """Whether the outputs compete. If not, each is a yes or no of its own."""
+        """Says whether the outputs compete. If not, each is a yes or no of its own."""
         return self.exclusive and self.outputs > 1
 
     def positives(self, start: int = 0, stop: int | None = None) -> Bools:
-        """Rows by outputs: whether the score should be high."""
+        """Returns whether each score should be high, as rows by outputs."""
         numbers = np.arange(len(self.targets.labels))[-self.outputs :]
         return self.targets.task.indicators(self.targets.values, numbers[start:stop])
 
@@ -54,7 +54,7 @@ class Problem:
         return np.ones(len(self.targets), np.float32) if self.weights is None else self.weights
 
     def costs(self, start: int = 0, stop: int | None = None) -> Floats:
-        """What each error weighs: rows by outputs, or by 1 where all outputs agree."""
+        """Returns what each error weighs: rows by outputs, or by 1 where all outputs agree."""
         weights = self.row_weights()
         if self.label_weights is None:
             return weights[:, None]
@@ -65,23 +65,23 @@ class Problem:
 
 
 class Head(Protocol):
-    """A fitted learner: a frozen dataclass of arrays and plain values."""
+    """A head is a fitted learner: a frozen dataclass of arrays and plain values."""
 
     def scores(self, matrix: Matrix) -> Floats:
-        """Rows by outputs."""
+        """Returns the scores, as rows by outputs."""
 
     def linear(self) -> LinearHead | None:
-        """The same scores as a linear function, if they are one."""
+        """Returns the same scores as a linear function, if they are one."""
 
     def for_saving(self) -> Head:
-        """The head at the precision that is worth storing."""
+        """Returns the head at the precision that is worth storing."""
 
     def check_shape(self, features: int, outputs: int) -> None:
         """Calls `require` on every shape and index."""
 
 
 class Learner(Protocol):
-    """A frozen dataclass of settings."""
+    """A learner is a frozen dataclass of settings."""
 
     name: ClassVar[str]
     needs_counts: ClassVar[bool]  # features that are never negative

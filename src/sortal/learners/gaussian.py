@@ -90,7 +90,7 @@ class GaussianHead:
 
     @cached_property
     def _of_empty_row(self) -> Doubles:
-        """In float64, since a row's entries then take back most of these large sums."""
+        """Returns an empty row's scores, in float64, since entries take back most of them."""
         misfit = np.square(self.means, dtype=np.float64) / self.variances
         misfit += np.log(self.variances, dtype=np.float64)
         priors = np.log(np.maximum(self.rows, 1e-30), dtype=np.float64)
@@ -98,7 +98,7 @@ class GaussianHead:
 
 
 def _moments(matrix: Matrix, weights: Floats) -> tuple[Array, Array]:
-    """Each feature's weighted mean and variance."""
+    """Returns each feature's weighted mean and variance."""
     rows = np.flatnonzero(weights)
     shares = weights[rows] / weights.sum(dtype=np.float64)
     sums = np.zeros((matrix.width, 2))

@@ -7,7 +7,6 @@ A visit to a row solves for its probabilities exactly, so there is no step size 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -17,19 +16,20 @@ from sortal.errors import SortalError
 from sortal.features.matrix import padded
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.logistic_kernels import Dual, sigmoid_pass, softmax_pass
-from sortal.learners.passes import LabelBlock, by_blocks, pieces, row_squares
-from sortal.runtime.arrays import Array, Floats, Offsets
+from sortal.learners.passes import LabelBlock, label_blocks, pieces, row_squares
+from sortal.learners.solver import Batch, Solver, StreamingLearner, solve
+from sortal.runtime.arrays import Array, Doubles, Floats, Offsets
 from sortal.runtime.lanes import WIDE
-from sortal.runtime.progress import report
+from sortal.tables.dataset import LabelTotals
 
 _UNSEEN = 20.0  # how far below the rest a label without rows scores
-BIAS_SHARE = 0.05  # of a typical row's squared length
-BIAS_SLACK = 100.0  # loosens its penalty where the rows are too few to pull it far in a pass
+_BIAS_SHARE = 0.05  # of a typical row's squared length
+_BIAS_SLACK = 100.0  # loosens its penalty where the rows are too few to pull it far in a pass
 _MOST_VISITS = 8  # to a row in one pass
 
 
 @dataclass(frozen=True)
-class Logistic:
+class Logistic(StreamingLearner):
     name: ClassVar[str] = "logistic"
     needs_counts: ClassVar[bool] = False
 
@@ -44,74 +44,99 @@ class Logistic:
             )
 
     def fit(self, problem: Problem) -> LinearHead:
-        if not problem.softmax:
-            return by_blocks(problem, WIDE, self._solve_each)
-        return by_blocks(problem, problem.outputs, self._solve_together)
+        return solve(problem, self.solvers(problem))
 
-    def _solve_together(self, problem: Problem, span: LabelBlock) -> Floats:
-        labels, costs, outputs = problem.targets.values, problem.costs()[:, 0], problem.outputs
-        support = problem.targets.support(costs)
-        weights = padded((problem.matrix.width + 1) * outputs)
-        table = weights[:-WIDE].reshape(-1, outputs)
-        table[-1] = log_priors(support)
-        if np.count_nonzero(support) > 1:
-            self._ascend(problem, softmax_pass, labels, costs, support.sum(), weights, outputs)
-        return table
+    def solvers(self, problem: Problem, totals: LabelTotals | None = None) -> list[LogisticSolver]:
+        # Shards have no memory to spare for unused lanes.
+        most = problem.outputs if problem.softmax else 1 if totals else WIDE
+        blocks = label_blocks(problem.outputs, most)
+        return [LogisticSolver(self, problem, block, totals) for block in blocks]
 
-    def _solve_each(self, problem: Problem, span: LabelBlock) -> Floats:
-        """Each output is a yes or no, in a lane of its own."""
-        own = slice(span[1] - span[0])
-        lanes = 1 if own.stop == 1 else WIDE
-        answers, costs = np.zeros((2, len(problem.matrix), lanes), np.float32)
-        answers[:, own], costs[:, own] = problem.positives(*span), problem.costs(*span)
-        support = np.stack([np.einsum("ij,ij->j", a, costs) for a in (1 - answers, answers)])
-        weights = padded((problem.matrix.width + 1) * lanes)
-        table = weights[:-WIDE].reshape(-1, lanes)
-        table[-1] = np.diff(log_priors(support), axis=0)
-        if (varied := support.all(axis=0)).any():
-            whole = support.sum(axis=0)[varied].min()
-            self._ascend(problem, sigmoid_pass, answers, costs * varied, whole, weights, lanes)
-        return table[:, own]
 
-    def _ascend(
-        self,
-        problem: Problem,
-        run: Callable[[Dual, Offsets], float | Floats],
-        labels: Array,
-        costs: Floats,
-        whole: float,
-        weights: Floats,
-        outputs: int,
+class LogisticSolver(Solver):
+    """This solver fits a softmax, or a yes or no in each lane. Its totals are the duality gaps.
+
+    The bias is a penalised feature, but the penalty's centre follows it from pass to pass.
+    """
+
+    _centre: Floats
+
+    def __init__(
+        self, settings: Logistic, problem: Problem, block: LabelBlock, totals: LabelTotals | None
     ) -> None:
-        """Runs passes on `weights` until every gap is small beside `whole`, the rows' cost."""
-        matrix, bias = problem.matrix, weights[-WIDE - outputs : -WIDE]
-        if not len(matrix.columns):
-            return
-        # The bias is a penalised feature, but the penalty's centre follows it from pass to pass.
+        used = block[1] - block[0]
+        lanes = used if problem.softmax or used == 1 else WIDE
+        super().__init__(problem.matrix.width, block, lanes, settings.passes)
+        self._settings, self._passes, self._streamed = settings, 0, totals is not None
+        if totals:
+            self._set_priors(_total_support(problem, block, totals), row_squares(problem.matrix)[1])
+
+    def load(self, problem: Problem, table: Floats) -> Batch:
+        matrix, lanes, used = problem.matrix, self.lanes, self.block[1] - self.block[0]
+        labels: Array
+        if problem.softmax:
+            labels, costs = problem.targets.values, problem.costs()[:, 0]
+        else:
+            labels, costs = np.zeros((2, len(matrix), lanes), np.float32)
+            labels[:, :used] = problem.positives(*self.block)
+            costs[:, :used] = problem.costs(*self.block)
         squares, typical = row_squares(matrix)
-        bias_gain = np.float32(BIAS_SHARE * typical + BIAS_SLACK / (self.c * whole))
-        squares += bias_gain
-        centre = bias.copy()
-        errors = padded(len(matrix) * outputs)
-        data = matrix.offsets, matrix.columns, matrix.values, labels, costs * np.float32(self.c)
-        scratch = padded(4 * (outputs + WIDE))
-        dual = Dual(*data, squares, bias_gain, weights, errors, scratch, outputs)
+        if not self._streamed:
+            support = (
+                problem.targets.support(costs)
+                if problem.softmax
+                else np.stack([np.einsum("ij,ij->j", a, costs) for a in (1 - labels, labels)])
+            )
+            self._set_priors(support, typical)
+            self._varied &= len(matrix.columns) > 0
+        squares += self._bias_gain
+        costs = costs * (self._varied * np.float32(self._settings.c))
+        errors, scratch = padded(len(matrix) * lanes), padded(4 * (lanes + WIDE))
+        data = matrix.offsets, matrix.columns, matrix.values, labels, costs, squares
+        dual = Dual(*data, self._bias_gain, table, errors, scratch, lanes)
+        counted = np.asarray(costs if problem.softmax else costs.any(axis=1), np.bool_)
+        visit, every = softmax_pass if problem.softmax else sigmoid_pass, counted.all()
+
+        def run(order: Offsets) -> Doubles:
+            parts = pieces(order if every else order[counted[order]], matrix, lanes)
+            return np.array(sum(visit(dual, rows) for rows in parts), np.float64, ndmin=1)
+
+        if self._streamed:
+            return Batch(run, self.weights(errors), len(matrix))
         # Other rows' steps upset a long row's scores most, so it is visited more often.
         visits = np.sqrt(squares / (2 * typical)).clip(1, _MOST_VISITS).astype(np.int64)
-        counted = costs.reshape(len(matrix), -1).any(axis=1)
-        rows = np.repeat(np.arange(len(matrix)), visits * counted)
-        random = np.random.default_rng(problem.seed)
-        for number in range(self.passes):
-            report(f"Fitting logistic regression, pass {number + 1}")
-            centre, bias[:] = bias.copy(), 2 * bias - centre
-            shuffled = pieces(random.permutation(rows), matrix, outputs)
-            gap = np.max(sum(run(dual, piece) for piece in shuffled))
-            if number and gap < self.tolerance * min(self.c, 1) * whole:
-                break
+        return Batch(run, self.weights(errors), np.repeat(np.arange(len(matrix)), visits * counted))
+
+    def start_pass(self, table: Floats) -> None:
+        bias = self.weights(table)[-1]
+        now = bias.copy() if self._passes else self._centre
+        self._centre, bias[:] = now, 2 * now - self._centre
+
+    def end_pass(self, totals: Doubles) -> float:
+        self._passes += 1
+        tolerated = self._settings.tolerance * min(self._settings.c, 1) * self._weight
+        return float(totals.max() - tolerated) if self._passes > 1 else np.inf
+
+    def _set_priors(self, support: Array, typical: float) -> None:
+        """Starts the bias at the priors. An output whose rows all agree gets no more than that."""
+        priors, softmax = _log_priors(support), support.ndim == 1
+        self._centre = (priors if softmax else priors[1] - priors[0]).astype(np.float32)
+        varied = self._varied = np.atleast_1d(np.count_nonzero(support, axis=0) > 1)
+        self._weight = np.atleast_1d(support.sum(axis=0))[varied].min() if varied.any() else 1.0
+        slack = _BIAS_SLACK / (self._settings.c * self._weight)
+        self._bias_gain = np.float32(_BIAS_SHARE * typical + slack)
 
 
-def log_priors(support: Array) -> Array:
-    """The log of each answer's share beside the commonest's. Answers lie along the first axis."""
+def _total_support(problem: Problem, block: LabelBlock, totals: LabelTotals) -> Array:
+    """Returns the cost of all rows that have each answer. Answers lie along the first axis."""
+    support = totals.support * (1 if problem.label_weights is None else problem.label_weights)
+    if problem.exclusive:
+        return support if problem.softmax else support[:, None]
+    return np.stack([totals.weight - totals.support, support])[:, slice(*block)]
+
+
+def _log_priors(support: Array) -> Array:
+    """Returns the log of each answer's share beside the commonest answer's."""
     shares = support / np.maximum(support.max(axis=0), 1e-30)
     logs: Array = np.log(np.maximum(shares, np.exp(-_UNSEEN)))
     return logs

@@ -11,7 +11,9 @@ import numpy as np
 from sortal.errors import SortalError, require
 from sortal.features.matrix import Matrix
 from sortal.learners.base import LinearHead, Problem
-from sortal.runtime.arrays import Floats
+from sortal.learners.solver import Batch, Solver, StreamingLearner
+from sortal.runtime.arrays import Doubles, Floats, Offsets
+from sortal.tables.dataset import LabelTotals
 from sortal.task import SINGLE_LABEL
 
 _ABSENT = np.float32(1e-3)  # rows credited to a label that a fold lacks, to keep its score finite
@@ -19,7 +21,7 @@ _CELLS_A_PIECE = 1 << 15  # they stay in the cache
 
 
 @dataclass(frozen=True)
-class Multinomial:
+class Multinomial(StreamingLearner):
     name: ClassVar[str] = "multinomial"
     needs_counts: ClassVar[bool] = True
 
@@ -30,20 +32,53 @@ class Multinomial:
             raise SortalError("Naive Bayes needs an alpha above 0.")
 
     def fit(self, problem: Problem) -> CountsHead:
-        complement = self.name == "complement"
-        return CountsHead(*_count(problem), self.alpha, complement, not problem.exclusive)
+        return CountsSolver(self, problem).head_of(*_count(problem))
+
+    def solvers(self, problem: Problem, totals: LabelTotals | None = None) -> list[CountsSolver]:
+        return [CountsSolver(self, problem)]
 
 
 @dataclass(frozen=True)
 class Complement(Multinomial):
-    """Judges a label by how badly all the others fit, which suits unequal labels."""
+    """This learner judges a label by how badly all the others fit, which suits unequal labels."""
 
     name: ClassVar[str] = "complement"
 
 
+class CountsSolver(Solver):
+    """This solver's table is counts, then rows. A row's dual is the weight counted for it."""
+
+    def __init__(self, settings: Multinomial, problem: Problem) -> None:
+        columns = len(problem.targets.labels) + (not problem.exclusive)
+        super().__init__(problem.matrix.width, (0, columns), columns, most_passes=1)
+        self.duals_a_row = 1
+        self._form = settings.alpha, settings.name == "complement", not problem.exclusive
+
+    def load(self, problem: Problem, table: Floats) -> Batch:
+        counted, sums = np.zeros((len(problem.matrix), 1), np.float32), self.weights(table)
+
+        def run(order: Offsets) -> Doubles:
+            counts, rows = _count(replace(problem, weights=problem.row_weights() - counted[:, 0]))
+            sums[:-1] += counts
+            sums[-1] += rows
+            counted[:, 0] = problem.row_weights()
+            return np.zeros(1)
+
+        return Batch(run, counted, len(counted))
+
+    def end_pass(self, totals: Doubles) -> float:
+        return 0.0
+
+    def head(self, out: Floats) -> CountsHead:
+        return self.head_of(out[:-1], out[-1])
+
+    def head_of(self, counts: Floats, rows: Floats) -> CountsHead:
+        return CountsHead(counts, rows, *self._form)
+
+
 @dataclass(frozen=True, eq=False)
 class CountsHead:
-    """Keeps the counts themselves, so that adding more rows later is exact."""
+    """This head keeps the counts themselves, so that adding more rows later is exact."""
 
     counts: Floats  # features by labels
     rows: Floats
@@ -58,7 +93,7 @@ class CountsHead:
         return self._linear
 
     def plus(self, problem: Problem) -> CountsHead:
-        """With more rows, on the same features. Any new labels come after the old."""
+        """Returns the head with more rows, on the same features. New labels come after the old."""
         counts, rows = _count(problem)
         old = len(self.rows) - self.one_vs_rest
         places = [*range(old), *[-1] * self.one_vs_rest]
@@ -96,7 +131,7 @@ class CountsHead:
 
 
 def _count(problem: Problem) -> tuple[Floats, Floats]:
-    """Features by labels, and the rows of each label."""
+    """Returns the counts, features by labels, and the rows of each label."""
     targets, matrix = problem.targets, problem.matrix
     if not problem.exclusive:  # the last column is all rows, from which each label's rest follows
         weights = problem.row_weights()[:, None]
@@ -113,16 +148,26 @@ def row_sums(table: Floats) -> Floats:
 
 
 def log_shares(counts: Floats, alpha: float) -> Floats:
-    """Each feature's smoothed share of its column."""
+    """Returns each feature's smoothed share of its column."""
     shares = np.maximum(counts, 0) + np.float32(alpha)
     shares /= np.einsum("ij->j", shares, dtype=np.float64).astype(np.float32)
     return np.log(shares, out=shares)
 
 
-def log_ratios(counts: Floats, totals: Floats, alpha: float) -> Floats:
-    """How much likelier each feature is with a label than without it. It overwrites `counts`."""
-    own, smoothing = np.einsum("ij->j", counts, dtype=np.float64), alpha * max(len(counts), 1)
-    rest = np.maximum(totals.sum(dtype=np.float64) - own, 0)
+def log_ratios(
+    counts: Floats, totals: Floats, alpha: float, sums: tuple[Doubles, float, int] | None = None
+) -> Floats:
+    """Returns how much likelier each feature is with a label than without it, in `counts`.
+
+    If these are only some of the features, `sums` has the sums of `counts` and of `totals` over
+    all of them, and their number.
+    """
+    own, total, width = sums or (
+        np.einsum("ij->j", counts, dtype=np.float64),
+        totals.sum(dtype=np.float64),
+        len(counts),
+    )
+    rest, smoothing = np.maximum(total - own, 0), alpha * max(width, 1)
     scale = ((rest + smoothing) / (own + smoothing)).astype(np.float32)
     step = _CELLS_A_PIECE // counts.shape[1] + 1
     for start in range(0, len(counts), step):

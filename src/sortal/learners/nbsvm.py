@@ -10,7 +10,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.naive_bayes import log_ratios
-from sortal.learners.svm import Svm, solve
+from sortal.learners.svm import Svm
 from sortal.runtime.arrays import Floats
 
 
@@ -18,6 +18,7 @@ from sortal.runtime.arrays import Floats
 class NbSvm(Svm):
     name: ClassVar[str] = "nbsvm"
     needs_counts: ClassVar[bool] = True
+    streams: ClassVar[bool] = False  # the ratios need every row's counts before the first pass
 
     c: float = 1.0
     alpha: float = 1.0  # added to every count
@@ -42,7 +43,7 @@ class NbSvm(Svm):
             own = ratios(start, stop)
             return np.square(own, out=own)
 
-        head = solve(problem, self.c, self.tolerance, gains)
+        head = self.fit_scaled(problem, gains)
         if self.beta == 1 or not problem.matrix.width:
             return head
         ratio = ratios(0, problem.outputs)

@@ -13,7 +13,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.matrix import gather, padded, scatter
 from sortal.learners.base import LinearHead, Problem
-from sortal.learners.passes import LabelBlock, by_blocks, pieces, prefetch_ahead
+from sortal.learners.passes import LabelBlock, by_blocks, pieces, prefetch_ahead, shuffles
 from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
@@ -28,12 +28,11 @@ from sortal.runtime.lanes import (
     width_of,
     zeros,
 )
-from sortal.runtime.progress import report
 
 _SPARSE_BIAS_GAIN = 0.01  # the bias is in every row, so it would swing far more than a term
 
 
-class Fit(NamedTuple):
+class SgdState(NamedTuple):
     offsets: Offsets
     columns: Ids
     values: Floats
@@ -65,25 +64,24 @@ class Sgd:
     def fit(self, problem: Problem) -> LinearHead:
         return by_blocks(problem, WIDE, self._solve)
 
-    def _solve(self, problem: Problem, span: LabelBlock) -> Floats:
+    def _solve(self, problem: Problem, block: LabelBlock) -> Floats:
         """With the rate at 1 / (alpha × t), the weights are a plain sum of rows divided by t."""
-        matrix, lanes = problem.matrix, span[1] - span[0]
+        matrix, lanes = problem.matrix, block[1] - block[0]
         pulls = np.zeros((len(matrix), 1 if lanes == 1 else WIDE), np.float32)
-        pulls[:, :lanes] = np.where(problem.positives(*span), 1, -1) * problem.costs(*span)
+        pulls[:, :lanes] = np.where(problem.positives(*block), 1, -1) * problem.costs(*block)
         memory, bias = padded(matrix.width * lanes), padded(0)
         sums = memory[:-WIDE].reshape(-1, lanes)
         table = np.zeros((matrix.width + 1, lanes), np.float32)
         dense = len(matrix.columns) == len(matrix) * matrix.width
         data = matrix.offsets, matrix.columns, matrix.values, pulls, memory, bias, lanes
-        fit = Fit(*data, self.alpha, 1.0 if dense else _SPARSE_BIAS_GAIN)
+        state = SgdState(*data, self.alpha, 1.0 if dense else _SPARSE_BIAS_GAIN)
         clock = self.alpha**-0.75  # Bottou's start, at which the first rate suits a typical weight
         best, stalled = np.full(lanes, np.inf), np.zeros(lanes, np.int64)
-        running, random = np.ones(lanes, np.bool_), np.random.default_rng(problem.seed)
-        for epoch in range(self.epochs):
-            report(f"Fitting labels {span[0] + 1} to {span[1]}, epoch {epoch + 1}")
+        running = np.ones(lanes, np.bool_)
+        for epoch, order in enumerate(shuffles(len(matrix), self.epochs, problem, block)):
             losses = padded(0)
-            for rows in pieces(random.permutation(len(matrix)), matrix):
-                _run(fit, rows, clock, losses)
+            for rows in pieces(order, matrix):
+                _run(state, rows, clock, losses)
                 clock += len(rows)
             scale = np.float32(1 / (self.alpha * (clock - 1)))
             penalty = self.alpha / 2 * scale**2 * np.einsum("ij,ij->j", sums, sums)
@@ -101,8 +99,8 @@ class Sgd:
 
 
 @subroutine
-def _descend(fit: Fit, order: Offsets, clock: Scalar, losses: Floats, zero: Lanes) -> None:
-    offsets, columns, values, pulls, sums, bias, lanes, alpha, bias_gain = fit
+def _descend(state: SgdState, order: Offsets, clock: Scalar, losses: Floats, zero: Lanes) -> None:
+    offsets, columns, values, pulls, sums, bias, lanes, alpha, bias_gain = state
     one, loss, offset = spread(1, zero), zero, load(bias, 0, zero)
     for place in range(len(order)):
         prefetch_ahead(offsets, columns, values, order, place)
@@ -124,8 +122,8 @@ def _descend(fit: Fit, order: Offsets, clock: Scalar, losses: Floats, zero: Lane
 
 
 @kernel
-def _run(fit: Fit, order: Offsets, clock: float, losses: Floats) -> None:
-    if fit.lanes == 1:
-        _descend(fit, order, clock, losses, zeros(1))
+def _run(state: SgdState, order: Offsets, clock: float, losses: Floats) -> None:
+    if state.lanes == 1:
+        _descend(state, order, clock, losses, zeros(1))
     else:
-        _descend(fit, order, clock, losses, zeros(WIDE))
+        _descend(state, order, clock, losses, zeros(WIDE))

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.features.matrix import Matrix, gather, padded
+from sortal.features.matrix import gather, padded
 from sortal.learners.base import LinearHead, Problem
 from sortal.learners.passes import LabelBlock, label_blocks, pieces, prefetch_ahead
-from sortal.runtime.arrays import Bools, Floats, Ids, Offsets
+from sortal.learners.solver import Batch, Solver, StreamingLearner, solve
+from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import (
     NARROW,
@@ -31,17 +32,19 @@ from sortal.runtime.lanes import (
     width_of,
     zeros,
 )
-from sortal.runtime.progress import report
-from sortal.runtime.threads import parallel_map
+from sortal.tables.dataset import LabelTotals
 
 # What is kept for each row, a vector each.
 _ALPHA, _SIGN, _SLACK, _CURVATURE, _FIELDS = range(5)
-MOST_PASSES = 300
+_MOST_PASSES = 300
 _MEDIUM = 8
+
+Gains = Callable[[int, int], Floats]  # from a range of outputs to features by those outputs
+_Csr = tuple[Offsets, Ids, Floats]  # numba dispatches on a plain tuple faster than on a named one
 
 
 @dataclass(frozen=True)
-class Svm:
+class Svm(StreamingLearner):
     name: ClassVar[str] = "svm"
     needs_counts: ClassVar[bool] = False
 
@@ -53,112 +56,88 @@ class Svm:
             raise SortalError("The SVM's c and tolerance must be above 0.")
 
     def fit(self, problem: Problem) -> LinearHead:
-        return solve(problem, self.c, self.tolerance)
+        return solve(problem, self.solvers(problem))
 
+    def fit_scaled(
+        self, problem: Problem, gains: Gains, warm: WarmStart | None = None
+    ) -> LinearHead:
+        """Fits features times the roots of `gains`. The head includes those factors."""
+        blocks = label_blocks(problem.outputs)
+        return solve(problem, [SvmSolver(self, problem, block, gains, warm) for block in blocks])
 
-def solve(
-    problem: Problem,
-    c: float,
-    tolerance: float,
-    gains: Callable[[int, int], Floats] | None = None,
-) -> LinearHead:
-    """`gains` gives, for a range of outputs, a squared factor for each feature and output.
-
-    The fit is then on features times those factors, and the head includes them.
-    """
-    weights = np.empty((problem.matrix.width + 1, problem.outputs), np.float32)
-
-    def solve_block(block: LabelBlock) -> None:
-        costs = problem.costs(*block) * np.float32(c)
-        own = gains(*block) if gains else None
-        descent = Descent(problem.matrix, problem.positives(*block), costs, own)
-        del own  # the descent has its own copy
-        descent.finish(tolerance, problem.seed, weights, block)
-
-    parallel_map(solve_block, label_blocks(problem.outputs))
-    return LinearHead.of(weights[:-1], weights[-1])
+    def solvers(self, problem: Problem, totals: LabelTotals | None = None) -> list[SvmSolver]:
+        return [SvmSolver(self, problem, block) for block in label_blocks(problem.outputs)]
 
 
 def lanes_for(outputs: int) -> int:
-    """The narrowest vector that holds a block, since the passes wait on memory."""
+    """Returns the narrowest vector that holds a block, since the passes wait on memory."""
     return next(lanes for lanes in (1, NARROW, _MEDIUM, WIDE) if lanes >= outputs)
 
 
-class Descent:
-    """The state of a fit for one block of labels. Passes resume from any `weights`."""
+class WarmStart(NamedTuple):
+    """A warm start is an earlier fit, on whose weights the penalty is centred."""
+
+    weights: Floats  # features, then the bias, by outputs
+    fitted: Bools  # rows by outputs: those that it has learnt already, which only resist a change
+
+
+class SvmSolver(Solver):
+    """This solver's totals are the gap, the dual's rise, the rows' weight and the bias."""
 
     def __init__(
-        self, matrix: Matrix, positives: Bools, costs: Floats, gains: Floats | None = None
+        self,
+        settings: Svm,
+        problem: Problem,
+        block: LabelBlock,
+        gains: Gains | None = None,
+        warm: WarmStart | None = None,
     ) -> None:
-        self._matrix, self._arrays = matrix, (matrix.offsets, matrix.columns, matrix.values)
-        self._lanes = lanes = lanes_for(positives.shape[1])
-        self._gains = np.empty(0, np.float32)
-        if gains is not None:
-            self._gains = padded(matrix.width * lanes)
-            self._gains[:-WIDE].reshape(-1, lanes)[:, : positives.shape[1]] = gains
-        self._table = padded((matrix.width + 1) * lanes)
-        self.weights = self._table[:-WIDE].reshape(-1, lanes)  # the last row is the bias
-        self._state = padded(len(matrix) * _FIELDS * lanes)
-        # Every row moves the bias, so its last value is mostly noise from the last few rows.
-        self.mean_bias = np.zeros(lanes)
-        self._dual = 0.0
-        positives = np.ascontiguousarray(positives)
-        _start(*self._arrays, positives, costs, self._gains, lanes, self._state)
+        super().__init__(problem.matrix.width, block, lanes_for(block[1] - block[0]), _MOST_PASSES)
+        self._settings, self._gains, self._warm, self._dual = settings, gains, warm, 0.0
 
-    @property
-    def alphas(self) -> Floats:
-        """A view of the dual values: rows by lanes."""
-        return self._state[:-WIDE].reshape(-1, _FIELDS, self._lanes)[:, _ALPHA]
+    def load(self, problem: Problem, table: Floats) -> Batch:
+        matrix, lanes, used = problem.matrix, self.lanes, self.block[1] - self.block[0]
+        csr, weights = (matrix.offsets, matrix.columns, matrix.values), self.weights(table)
+        gains, state = np.empty(0, np.float32), padded(len(matrix) * _FIELDS * lanes)
+        if self._gains:
+            gains = padded(matrix.width * lanes)
+            self.weights(gains)[:, :used] = self._gains(*self.block)
+        positives = np.ascontiguousarray(problem.positives(*self.block))
+        costs = problem.costs(*self.block) * np.float32(self._settings.c)
+        _start(csr, positives, costs, gains, lanes, state)
+        fields, weight = state[:-WIDE].reshape(-1, _FIELDS, lanes), problem.row_weights().sum()
+        if self._warm:
+            weights[:, :used], fitted = (part[:, slice(*self.block)] for part in self._warm)
+            scores, own = matrix @ weights[:-1] + weights[-1], fields[:, :, :used]
+            shortfall = np.maximum(1 - own[:, _SIGN] * scores[:, :used], 0)
+            own[:, _ALPHA] = fitted * shortfall / own[:, _SLACK]
 
-    def share(self, table: Floats) -> None:
-        """Works on a table that other chunks of rows work on too."""
-        self._table, self.weights = table, table[:-WIDE].reshape(-1, self._lanes)
+        def run(order: Offsets) -> Doubles:
+            gap, gained, mean_bias = 0.0, 0.0, np.zeros(lanes)
+            for rows in pieces(order, matrix):
+                sums = np.zeros((3, lanes), np.float32)
+                _run(csr, rows, (state, table, gains, sums.ravel()), lanes)
+                gap, gained = gap + float(sums[0].sum()), gained + float(sums[1].sum())
+                mean_bias += (weights[-1] * len(rows) + sums[2]) / max(len(order), 1)
+            return np.concatenate([(gap, gained, weight), mean_bias[:used] * weight])
 
-    def settle(self, scores: Floats, settled: Bools) -> None:
-        """Gives these rows the dual values they would have in a fit that ended at `scores`."""
-        state = self._state[:-WIDE].reshape(-1, _FIELDS, self._lanes)[:, :, : scores.shape[1]]
-        shortfall = np.maximum(1 - state[:, _SIGN] * scores, 0)
-        state[:, _ALPHA] = settled * shortfall / state[:, _SLACK]
+        return Batch(run, fields[:, _ALPHA], len(matrix))
 
-    def finish(self, tolerance: float, seed: int, out: Floats, block: LabelBlock) -> None:
-        """Runs passes until the gap is small, and writes the weights to the block's columns."""
-        (start, stop), random = block, np.random.default_rng(seed)
-        for number in range(MOST_PASSES):
-            report(f"Fitting labels {start + 1} to {stop} of {out.shape[1]}, pass {number + 1}")
-            if self.run_pass(random.permutation(len(self._matrix))) < tolerance:
-                break
-        _copy_columns(self.weights, out, start, stop)
-        out[-1, start:stop] = self.mean_bias[: stop - start]
+    def end_pass(self, totals: Doubles) -> float:
+        self._dual += totals[1]
+        return float(totals[0] - self._settings.tolerance * self._dual) if self._dual else 0.0
 
-    def run_pass(self, order: Offsets) -> float:
-        """Returns the duality gap that the pass met, as a share of the dual objective."""
-        gap, gained = self.measured_pass(order)
-        self._dual += gained
-        return gap / self._dual if self._dual else 0.0
-
-    def measured_pass(self, order: Offsets) -> tuple[float, float]:
-        """Returns the duality gap that the pass met, and what it added to the dual objective."""
-        gap, gained, self.mean_bias = 0.0, 0.0, np.zeros(self._lanes)
-        for rows in pieces(order, self._matrix):
-            totals = np.zeros((3, self._lanes), np.float32)
-            _run(*self._arrays, rows, self._state, self._table, self._gains, totals)
-            gap += float(totals[0].sum())
-            gained += float(totals[1].sum())
-            self.mean_bias += (self.weights[-1] * len(rows) + totals[2]) / max(len(order), 1)
-        return gap, gained
+    def write(self, table: Floats, totals: Doubles, out: Floats) -> None:
+        """Writes the pass's mean bias, since the last value is mostly noise from the last rows."""
+        super().write(table, totals, out)
+        out[-1, slice(*self.block)] = totals[3:] / max(totals[2], 1e-30)
 
 
 @kernel
 def _start(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    positives: Bools,
-    costs: Floats,
-    gains: Floats,
-    lanes: int,
-    state: Floats,
+    csr: _Csr, positives: Bools, costs: Floats, gains: Floats, lanes: int, state: Floats
 ) -> None:
+    offsets, columns, values = csr
     for row in range(len(positives)):
         base = row * _FIELDS * lanes
         start, end = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
@@ -180,28 +159,9 @@ def _start(
             state[base + _SLACK * lanes + lane] = 0.5 / cost if cost > 0 else 1
 
 
-@kernel
-def _copy_columns(weights: Floats, out: Floats, start: int, stop: int) -> None:
-    """Among many labels each row of `out` is a miss in the cache, which NumPy would wait for."""
-    for row in range(len(out)):
-        prefetch(out, (row + 24) * out.shape[1] + start)
-        prefetch(out, (row + 24) * out.shape[1] + stop - 1)
-        for lane in range(np.uint64(stop - start)):
-            out[row, np.uint64(start) + lane] = weights[row, lane]
-
-
 @subroutine
-def _descend(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    order: Offsets,
-    state: Floats,
-    weights: Floats,
-    gains: Floats,
-    totals: Floats,
-    zero: Lanes,
-) -> None:
+def _descend(csr: _Csr, order: Offsets, tables: tuple[Floats, ...], zero: Lanes) -> None:
+    (offsets, columns, values), (state, weights, gains, totals) = csr, tables
     lanes = width_of(zero)
     half = spread(0.5, zero)
     bias_at = len(weights) - WIDE - lanes
@@ -245,21 +205,12 @@ def _descend(
 
 
 @kernel
-def _run(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    order: Offsets,
-    state: Floats,
-    weights: Floats,
-    gains: Floats,
-    totals: Floats,
-) -> None:
-    if totals.shape[1] == 1:
-        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(1))
-    elif totals.shape[1] == NARROW:
-        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(NARROW))
-    elif totals.shape[1] == _MEDIUM:
-        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(_MEDIUM))
+def _run(csr: _Csr, order: Offsets, tables: tuple[Floats, ...], lanes: int) -> None:
+    if lanes == 1:
+        _descend(csr, order, tables, zeros(1))
+    elif lanes == NARROW:
+        _descend(csr, order, tables, zeros(NARROW))
+    elif lanes == _MEDIUM:
+        _descend(csr, order, tables, zeros(_MEDIUM))
     else:
-        _descend(offsets, columns, values, order, state, weights, gains, totals, zeros(WIDE))
+        _descend(csr, order, tables, zeros(WIDE))

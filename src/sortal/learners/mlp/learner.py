@@ -99,7 +99,7 @@ class Mlp:
 def split_off(
     targets: Targets, groups: Ids | None, share: float, seed: int
 ) -> tuple[Offsets, Offsets]:
-    """Rows to learn from and rows to validate on. Groups stay whole, and no label loses all."""
+    """Returns training rows and validation rows. Groups stay whole, and no label loses all."""
     groups = np.arange(len(targets), dtype=np.int32) if groups is None else groups
     _, firsts, group_of = np.unique(groups, return_index=True, return_inverse=True)
     strata = targets.values[firsts] if targets.task.exclusive else np.zeros(len(firsts))
@@ -116,7 +116,7 @@ def split_off(
 
 
 class Training:
-    """The state of a fit. Each epoch resumes from the network's weights, whatever they are."""
+    """This is the state of a fit. Each epoch resumes from the network's weights."""
 
     def __init__(self, settings: Mlp, problem: Problem, rows: Offsets) -> None:
         matrix, first = problem.matrix, settings.hidden[0]
@@ -180,7 +180,7 @@ class Training:
         return _mean(sum(parallel_map(loss_from, range(0, len(rows), ROWS_A_CALL))), data, rows)
 
     def _draw_weights(self) -> None:
-        """Uniform within 1 / sqrt(inputs), as PyTorch starts a linear layer."""
+        """Draws uniformly within 1 / sqrt(inputs), as PyTorch starts a linear layer."""
         blocks: list[_Block] = []
         for weights, bias in self.network.layers():
             views = [*np.array_split(weights, len(weights) // _ROWS_A_DRAW + 1), bias]

@@ -41,11 +41,11 @@ class Budget:
 
     @property
     def tasks(self) -> int:
-        """At once. The rest of the room is for the vocabulary and the held-out rows."""
+        """Returns how many run at once, leaving room for the vocabulary and held-out rows."""
         return max(1, self._room * 3 // 5 // self.task_bytes)
 
     def text_bytes(self, features: Features) -> int:
-        """As much text as one task can count."""
+        """Returns how much text one task can count."""
         terms_a_word = sum(
             (ngrams.longest - ngrams.shortest + 1) * (ngrams.unit == "words" or _LETTERS_A_WORD)
             for ngrams in features.ngrams()
@@ -53,7 +53,7 @@ class Budget:
         return self.task_bytes * 2 // (_WORK_A_TEXT_BYTE * max(terms_a_word, 2))
 
     def terms(self, outputs: int) -> int:
-        """The weights and the vocabulary stay in memory whole."""
+        """Returns how many terms fit, since the weights and the vocabulary stay in memory."""
         lanes = sum(lanes_for(stop - start) for start, stop in label_blocks(outputs))
         return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes)
 

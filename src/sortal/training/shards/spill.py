@@ -37,7 +37,7 @@ for _ in range(50):
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
-    """Only its owner can enter it. It is removed even if this process is killed."""
+    """Yields a folder for its owner alone, which is removed even if this process is killed."""
     folder = Path(tempfile.mkdtemp(prefix="sortal-")).resolve()
     sweep = [sys.executable, "-I", "-S", "-c", _SWEEPER, str(folder)]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
@@ -67,11 +67,11 @@ def load(path: Path) -> Any:
 
 
 shared = functools.lru_cache(maxsize=1)(load)
-"""For what every task of a step needs, and none changes."""
+"""This loads, once, what every task of a step needs and none changes."""
 
 
 def save_array(path: Path, array: Array) -> None:
-    """As bare bytes, so that any rows of it can be read."""
+    """Saves the array as bare bytes, so that any rows of it can be read."""
     with _writing(path) as file:
         file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
@@ -87,7 +87,7 @@ def read_into(out: Array, path: Path, first_row: int = 0) -> Array:
 
 @contextmanager
 def _writing(path: Path) -> Iterator[IO[bytes]]:
-    """Whole or not at all, so that a task can run again after its worker was killed."""
+    """Writes a file whole or not at all, so that a killed worker's task can run again."""
     partial = path.with_name(uuid.uuid4().hex)
     try:
         with partial.open("wb") as file:

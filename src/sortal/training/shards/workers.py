@@ -41,7 +41,7 @@ class Workers:
     machines: int = 0  # that fit side by side, each on its own rows; 0 without a cluster
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in order. Items are drawn only as they are needed."""
+        """Yields the results in order. Items are drawn only as they are needed."""
         pending: deque[Any] = deque()
         try:
             for item in items:
@@ -57,7 +57,7 @@ class Workers:
     def each(
         self, status: str, task: Callable[[Item], Result], items: list[Item]
     ) -> Iterator[Result]:
-        """As `map`, saying how far it is."""
+        """Does what `map` does, and reports progress."""
         for done, result in enumerate(self.map(task, items), 1):
             report(f"{status} ({done:,} of {len(items):,})")
             yield result

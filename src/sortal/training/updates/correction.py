@@ -21,8 +21,9 @@ _MOST_ROUNDS = 20
 def apply_corrections(
     model: FittedModel, examples: Examples, ease: dict[int, Floats]
 ) -> FittedModel:
-    """`ease` is by feature, for the members that may move. Their tables change in place.
+    """Returns the model with every row right. The tables of the members in `ease` change in place.
 
+    `ease` says how freely each feature of those members moves.
     Each step is the smallest that gives a row its lead. Rows can undo each other, hence rounds.
     """
     members, blend = list(model.members), model.blend
@@ -35,7 +36,7 @@ def apply_corrections(
                 weight * _scores(member.linear(), *own)
                 for member, weight, own in zip(members, blend, entries, strict=True)
             )
-            lack = _lack(logits, model.rule, truth)
+            lack = _shortfall(logits, model.rule, truth)
             ways = {at: blend[at] * ease[at][entries[at][0]] * entries[at][1] for at in ease}
             reach = sum(blend[at] * way @ entries[at][1] for at, way in ways.items())
             if np.abs(lack).max() < _LEAD / 10 or not reach:
@@ -62,8 +63,8 @@ def _scores(head: LinearHead | None, columns: Offsets, values: Floats) -> Floats
     return scores
 
 
-def _lack(logits: Floats, rule: DecisionRule, truth: Array) -> Array:
-    """What to add to each logit."""
+def _shortfall(logits: Floats, rule: DecisionRule, truth: Array) -> Array:
+    """Returns what to add to each logit for the true answer to lead."""
     standing = rule.shifted(logits)
     if not rule.task.exclusive:
         signs = np.where(truth, 1, -1)

@@ -23,14 +23,14 @@ class Growth:
     places: Offsets  # of the old columns among the new
 
     def moved(self, table: Array, extra_columns: int = 0) -> Array:
-        """A table with a row for each old feature, given rows of zeros for the new ones."""
+        """Returns a table of the old features with rows of zeros added for the new ones."""
         grown = np.zeros((self.after.width, table.shape[1] + extra_columns), table.dtype)
         grown[self.places, : table.shape[1]] = table
         return grown
 
 
 def grow(member: Member, rows: Rows, label_growth: float) -> Growth:
-    """Parts that members shared are shared afterwards too.
+    """Returns the member's grown features. Parts that members shared stay shared.
 
     Features that were cut to a size grow only as the labels do: by the share `label_growth`.
     """

@@ -1,22 +1,21 @@
 """Moves a linear head towards new rows, and holds it to the old ones.
 
-The SVM's descent resumes from the old weights. Rehearsed rows take the place of the old support
+The SVM's solver resumes from the old weights. Rehearsed rows take the place of the old support
 vectors, and each weight is as hard to move as the evidence that set it.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from sortal.features.matrix import Matrix
 from sortal.learners.base import Learner, LinearHead, Problem
+from sortal.learners.naive_bayes import log_ratios
 from sortal.learners.nbsvm import NbSvm
-from sortal.learners.passes import LabelBlock, label_blocks
-from sortal.learners.svm import Descent, Svm
-from sortal.runtime.arrays import Bools, Doubles, Floats, Offsets
-from sortal.runtime.threads import parallel_map
+from sortal.learners.svm import Svm, WarmStart
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
 from sortal.training.updates.growth import Growth
 from sortal.training.updates.rehearsal import TrainingStatistics
 
@@ -33,18 +32,10 @@ _YES, _NO = 0.5, -1.0  # about what an SVM scores a rehearsed row, for its label
 _HEADROOM = 1.25  # when whole-number weights outgrow their step, so that it seldom happens
 
 
-@dataclass(frozen=True, eq=False)
-class _Rehearsal:
-    matrix: Matrix
-    positives: Bools
-    weight: float  # of each row
-    outputs: int  # that the old rows have had their say in
-
-
-def move(
+def update_head(
     head: LinearHead, learner: Learner, growth: Growth, problem: Problem, label_rows: Doubles
 ) -> tuple[LinearHead, Floats]:
-    """The new head, and how freely each feature moves.
+    """Returns the new head, and how freely each feature moves.
 
     `head` has a column for each old label, or one for two labels that stay two.
     """
@@ -55,14 +46,14 @@ def move(
     )
     counts = whole.draw_counts(texts, random)
     columns, problem = _narrowed(counts > 0, problem)
-    past = whole.take(columns)
+    narrow = whole.take(columns)
 
     stored = growth.moved(head.weights, added)
     steps, bias = np.pad(head.steps, (0, added), "maximum"), np.pad(head.bias, (0, added))
     weights = stored.take(columns, axis=0) * steps
     paired = old < len(label_rows)
-    shares = past.term_shares(np.hstack([-weights, weights]) if paired else weights[:, :old])
-    drawn, labels = past.rehearse(texts, counts[columns], shares, random)
+    shares = narrow.term_shares(np.hstack([-weights, weights]) if paired else weights[:, :old])
+    drawn, labels = narrow.rehearse(texts, counts[columns], shares, random)
     said = labels[:, None] == np.arange(paired, paired + problem.outputs)
 
     masses = whole.frequencies * whole.values**2
@@ -78,14 +69,19 @@ def move(
     evidence = np.float32(2 * c * firmness * near_the_margin) * masses
     gains = np.ones((len(columns), 1), np.float32)
     if isinstance(learner, NbSvm) and learner.beta == 1:
-        old_counts = (shares * past.frequencies[:, None])[:, paired:]
-        gains = _ratios(problem, whole, past.frequencies, old_counts, learner.alpha) ** 2
-    gains = np.broadcast_to(gains / (1 + gains * evidence[columns, None]), weights.shape)
+        gains = _log_count_ratios(problem, whole, columns, shares[:, paired:], learner.alpha) ** 2
+    # The solver's bias has a gain of 1, so the costs and the other gains are scaled to suit.
+    gains = gains / (1 + gains * evidence[columns, None]) / _BIAS_GAIN
+    gains, svm = np.broadcast_to(gains, weights.shape), Svm(c * _BIAS_GAIN, _TOLERANCE)
 
     start = np.vstack([weights, bias - zero], dtype=np.float32) / np.float32(unit)
-    rehearsal = _Rehearsal(drawn, said, (held / texts) ** _HEAVIER / past.pieces, old)
-    change = (_resume(problem, rehearsal, c, start, gains) - start) * np.float32(unit)
-    moved = with_change(LinearHead(stored, steps, bias + change[-1]), columns, change[:-1])
+    weight = (held / texts) ** _HEAVIER / narrow.pieces
+    problem = _with_rehearsed(problem, drawn, labels if problem.exclusive else said, weight)
+    # A rehearsed row only resists a change in its old scores. For a new label it is a plain no.
+    fitted = np.outer(np.arange(len(problem.matrix)) >= rows, np.arange(problem.outputs) < old)
+    end = svm.fit_scaled(problem, lambda a, b: gains[:, a:b], WarmStart(start, fitted))
+    change, shift = (end.weights - start[:-1]) * np.float32(unit), (end.bias - start[-1]) * unit
+    moved = with_change(LinearHead(stored, steps, bias + shift), columns, change)
     return moved, 1 / (1 + evidence)
 
 
@@ -104,32 +100,8 @@ def with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHea
     return LinearHead(weights, steps, head.bias)
 
 
-def _resume(problem: Problem, old: _Rehearsal, c: float, start: Floats, gains: Floats) -> Floats:
-    """The SVM's penalty is centred on `start`, whose last row is the bias, and divided by `gains`.
-
-    A rehearsed row only resists a change in its old scores. For a new label it is a plain no.
-    """
-    matrix = _stacked(problem.matrix, old.matrix)
-    positives = np.vstack([problem.positives(), old.positives])
-    rehearsed = np.arange(len(matrix))[:, None] >= len(problem.matrix)
-    # The kernel's bias has a gain of 1, so the costs and the other gains are scaled to suit.
-    costs = (np.where(rehearsed, old.weight, 1) * c * _BIAS_GAIN).astype(np.float32)
-    fitted = np.empty_like(start)
-
-    def solve_block(block: LabelBlock) -> None:
-        own, size = slice(*block), block[1] - block[0]
-        descent = Descent(matrix, positives[:, own], costs, gains[:, own] / _BIAS_GAIN)
-        descent.weights[:, :size] = start[:, own]
-        settled = rehearsed & (np.arange(*block) < old.outputs)
-        descent.settle(matrix @ start[:-1, own] + start[-1, own], settled)
-        descent.finish(_TOLERANCE, problem.seed, fitted, block)
-
-    parallel_map(solve_block, label_blocks(problem.outputs))
-    return fitted
-
-
 def _narrowed(used: Bools, problem: Problem) -> tuple[Offsets, Problem]:
-    """Only columns that are `used` or in the problem can move: those, and the problem on them."""
+    """Returns the columns that are `used` or in the problem, and the problem on those alone."""
     matrix = problem.matrix
     used[matrix.columns] = True
     columns, numbers = np.flatnonzero(used), np.empty(matrix.width, np.int32)
@@ -139,34 +111,34 @@ def _narrowed(used: Bools, problem: Problem) -> tuple[Offsets, Problem]:
 
 
 def _as_margins(scores: Floats, said: Bools) -> tuple[float, float]:
-    """The unit and the zero on which another learner's scores look like an SVM's."""
+    """Returns the unit and the zero on which another learner's scores look like an SVM's."""
     yes, no = float(scores[said].mean()), float(scores[~said].mean()) if not said.all() else 0.0
     unit = max((yes - no) / (_YES - _NO), 0.1)
     return unit, 0.0 if scores.shape[1] == 1 else no - _NO * unit
 
 
-def _ratios(
-    problem: Problem,
-    whole: TrainingStatistics,
-    frequencies: Floats,
-    old_counts: Floats,
-    alpha: float,
+def _log_count_ratios(
+    problem: Problem, whole: TrainingStatistics, columns: Offsets, shares: Floats, alpha: float
 ) -> Floats:
-    """NB-SVM's log-count ratios over old and new rows, for the narrowed columns."""
+    """Returns NB-SVM's log-count ratios over old and new rows, for the narrowed columns."""
     matrix, positives = problem.matrix, problem.positives().astype(np.float32)
-    old, old_total = old_counts.shape[1], whole.frequencies.sum()
+    old, old_total, totals = shares.shape[1], whole.frequencies.sum(), whole.frequencies[columns]
     counts = matrix.with_values(np.ones_like(matrix.values)).label_totals(positives)
-    counts[:, :old] += old_counts
-    totals = frequencies + np.bincount(matrix.columns, minlength=matrix.width).astype(np.float32)
-    sums = np.einsum("r,ro->o", np.diff(matrix.offsets), positives)
-    sums[:old] += old_total * whole.label_shares[-old:]
-    rest, smoothing = old_total + len(matrix.columns) - sums, alpha * len(whole.frequencies) + 1
-    odds = (counts + alpha) / (np.maximum(totals[:, None] - counts, 0) + alpha)
-    ratios: Floats = np.log(odds * ((rest + smoothing) / (sums + smoothing)).astype(np.float32))
-    return ratios
+    counts[:, :old] += shares * totals[:, None]
+    totals += np.bincount(matrix.columns, minlength=matrix.width)
+    own = np.einsum("r,ro->o", np.diff(matrix.offsets), positives)
+    own[:old] += old_total * whole.label_shares[-old:]
+    sums = own, old_total + len(matrix.columns), len(whole.frequencies)
+    return log_ratios(counts, totals, alpha, sums)
 
 
-def _stacked(top: Matrix, bottom: Matrix) -> Matrix:
-    offsets = np.append(top.offsets, bottom.offsets[1:] + top.offsets[-1])
-    columns, values = np.append(top.columns, bottom.columns), np.append(top.values, bottom.values)
-    return Matrix(offsets, columns, values, top.width)
+def _with_rehearsed(problem: Problem, rows: Matrix, answers: Array, weight: float) -> Problem:
+    """Returns the problem with the rehearsed rows after the new ones, each of this weight."""
+    new, targets = problem.matrix, problem.targets
+    offsets = np.append(new.offsets, rows.offsets[1:] + new.offsets[-1])
+    columns, values = np.append(new.columns, rows.columns), np.append(new.values, rows.values)
+    answers = np.concatenate([targets.values, answers], dtype=targets.values.dtype)
+    weights = np.repeat(np.array([1, weight], np.float32), [len(new), len(rows)])
+    matrix = Matrix(offsets, columns, values, new.width)
+    targets = replace(targets, values=answers)
+    return replace(problem, matrix=matrix, targets=targets, weights=weights)

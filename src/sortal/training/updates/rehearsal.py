@@ -29,7 +29,7 @@ _MOST_SPREAD = 0.7  # of a common term's rows, the share that is spread over all
 
 @dataclass(frozen=True, eq=False)
 class TrainingStatistics:
-    """What is known of the old rows, by the columns of the grown features."""
+    """These statistics are what is known of the old rows, by the columns of the grown features."""
 
     rows: int
     pieces: float  # rehearsed rows for each text
@@ -58,7 +58,7 @@ class TrainingStatistics:
         return cls(rows, pieces, label_rows / label_rows.sum(), frequencies, values)
 
     def draw_counts(self, texts: int, random: np.random.Generator) -> Offsets:
-        """For each column, how many of so many old texts would hold it."""
+        """Returns, for each column, how many of so many old texts would hold it."""
         reached = self.frequencies.cumsum(dtype=np.float64) * (texts / self.rows) + random.random()
         counts: Offsets = np.diff(reached.astype(np.int64), prepend=0)
         return counts
@@ -67,7 +67,7 @@ class TrainingStatistics:
         return replace(self, frequencies=self.frequencies[columns], values=self.values[columns])
 
     def term_shares(self, weights: Floats) -> Floats:
-        """How each term's rows were divided among the labels. `weights` has a column for each.
+        """Returns how each term's rows were divided among the labels, the columns of `weights`.
 
         A rare term had only the labels that it speaks for. A common one turned up under all.
         """
@@ -81,7 +81,7 @@ class TrainingStatistics:
     def rehearse(
         self, texts: int, counts: Offsets, shares: Floats, random: np.random.Generator
     ) -> tuple[Matrix, Offsets]:
-        """Rows and their labels: a term's count goes to labels by `shares`, then to their rows."""
+        """Returns rows and their labels. A term's count is dealt to the labels by `shares`."""
         sizes = np.ceil(texts * self.pieces * self.label_shares).astype(np.int64)
         plan = counts, shares, np.append(0, sizes.cumsum()), int(random.integers(1 << 62))
         offsets = np.zeros(sizes.sum() + 1, np.int64)
@@ -93,7 +93,7 @@ class TrainingStatistics:
 
 
 def _words(block: TermBlock) -> float:
-    """About how many the old texts had in all, counting each word once in a text."""
+    """Returns about how many words the old texts had, counting each word once in a text."""
     vocabulary, ngrams = block.vocabulary, block.ngrams
     shortest = float(vocabulary.frequencies[vocabulary.lengths == ngrams.shortest].sum())
     return shortest if ngrams.unit == "words" else shortest / _CHARACTERS_A_WORD
@@ -101,7 +101,7 @@ def _words(block: TermBlock) -> float:
 
 @subroutine
 def _chance(ticket: Scalar) -> Scalar:
-    """From 0 up to 1, and always the same for one ticket."""
+    """Returns a number from 0 up to 1, always the same for one ticket."""
     return np.int64(finish(finish(np.uint64(ticket))) >> np.uint64(40)) / (1 << 24)
 
 

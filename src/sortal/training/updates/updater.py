@@ -1,4 +1,4 @@
-"""From a model and new rows to the next model. The old one stays as it was."""
+"""Makes the next model from a model and new rows. The old one stays as it was."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
-from sortal.learners.base import LinearHead
+from sortal.learners.base import LinearHead, balancing_weights
 from sortal.learners.naive_bayes import CountsHead
 from sortal.metrics import baseline
 from sortal.model.card import Card
@@ -20,7 +20,7 @@ from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset, LabelTotals, Targets
 from sortal.training.updates.correction import apply_corrections
 from sortal.training.updates.growth import grow, grown_vocabulary
-from sortal.training.updates.linear import move
+from sortal.training.updates.linear import update_head
 
 
 def check_updatable(model: FittedModel) -> None:
@@ -33,29 +33,38 @@ def check_updatable(model: FittedModel) -> None:
 
 
 def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: int) -> FittedModel:
-    """`dataset` lists the model's labels first. A promise's threshold is then out of date."""
+    """Returns the updated model, in which a promise's threshold is out of date.
+
+    `dataset` must list the model's labels first.
+    """
     check_updatable(model)
     examples, targets = Examples.of(dataset, seed=seed), dataset.targets
     added = len(targets.labels) - len(model.labels)
     old_rows = _label_rows(model)
+    label_rows = np.pad(old_rows, (0, added)) + targets.support()
+    label_weights = balancing_weights(label_rows) if model.card.balance else None
     # Two exclusive labels have one score, which a third splits into one for each.
     splits = added > 0 and len(model.bias) < len(model.labels)
 
     def step(member: Member) -> tuple[Member, Floats | None]:
         report(f"Updating {member.recipe}")
         growth = grow(member, examples.rows, added / len(model.labels))
-        head, problem = member.head, examples.problem(growth.after)
+        head = member.head
+        problem = replace(examples.problem(growth.after), label_weights=label_weights)
         if isinstance(head, CountsHead):
-            head = replace(head, counts=growth.moved(head.counts)).plus(problem)
+            head = replace(head, counts=growth.moved(head.counts))
+            if label_weights is not None and problem.exclusive:  # the old rows are weighed anew
+                ratio = label_weights[: len(old_rows)] / balancing_weights(np.maximum(old_rows, 1))
+                head = replace(head, counts=head.counts * ratio, rows=head.rows * ratio)
+            head = head.plus(problem)
             return replace(member, featurizer=growth.after, head=head), None
         assert isinstance(head, LinearHead)
         start = _split(head) if splits else head
-        head, ease = move(start, member.recipe.learner, growth, problem, old_rows)
+        head, ease = update_head(start, member.recipe.learner, growth, problem, old_rows)
         return replace(member, featurizer=growth.after, head=head), ease
 
     steps = parallel_map(step, model.members)
     ease = {at: own for at, (_, own) in enumerate(steps) if own is not None}
-    label_rows = np.pad(old_rows, (0, added)) + targets.support()
     blend, bias = model.blend.copy(), model.bias
     if splits:  # the gap between the two is then twice the old score
         blend[list(ease)] /= 2
