@@ -13,7 +13,8 @@ from support import arrays_in, topical, write_csv
 import sortal
 from sortal.api import large
 from sortal.model.recipe_names import recipe_named
-from sortal.training.shards import budget, holdout, trainer
+from sortal.training.shards import budget, trainer
+from sortal.training.splitting import holdout
 
 pytestmark = pytest.mark.usefixtures("scratch")
 NEW_TEXTS, NEW_LABELS = topical(1_000, signal=0.2, seed=1)
@@ -72,6 +73,8 @@ def test_one_round_on_a_sorted_file_forgets_no_label(sorted_file, monkeypatch):
 def test_among_very_many_rows_the_held_out_get_no_round_of_their_own(sorted_file, monkeypatch):
     assert "then learned from them too" in sortal.train(sorted_file, memory="1GB").summary()
     monkeypatch.setattr(trainer, "_ENOUGH_VISITS", 3_000)
+    assert "then learned from them too" in sortal.train(sorted_file, memory="1GB").summary()
+    monkeypatch.setattr(trainer, "_FEW_WITHHELD", 0.15)
     model = sortal.train(sorted_file, memory="1GB")
     assert model.sharded_run.rounds == 1 and "rows for the estimate.\n" in model.summary()
     assert model.estimate.low < model.evaluate(NEW_TEXTS, NEW_LABELS).accuracy < model.estimate.high

@@ -3,7 +3,8 @@ import pytest
 from support import corpus_of, made_up_words, topical
 
 from sortal.tables.loading import Reading, load_training
-from sortal.training.splitting.duplicates import find_duplicates
+from sortal.tables.texts import Texts
+from sortal.training.splitting.duplicates import find_duplicates, seen_before
 from sortal.training.splitting.folds import split
 
 
@@ -73,6 +74,14 @@ def test_a_split_keeps_a_reply_with_the_text_that_it_quotes():
     groups = find_duplicates(corpus_of(texts))
     assert groups[:150].tolist() == [*range(50)] * 3
     assert len(set(groups[150:])) == 100
+
+
+@pytest.mark.parametrize("replies", [1, 200])
+def test_a_few_quoting_replies_are_known_beside_many_plain_rows(replies):
+    training, own = topical(5_000)[0], topical(replies, length=30, seed=1)[0]
+    test = [*map("{}\n> {}".format, own, training), *topical(50, seed=2)[0]]
+    seen = seen_before(Texts.from_strings(training), Texts.from_strings(test))
+    assert seen.tolist() == [True] * replies + [False] * 50
 
 
 def test_folds_are_stratified_shuffled_and_cover_each_row_once():

@@ -1,4 +1,4 @@
-"""The parts as weighted rows on disk, dealt into chunks that each draw on the whole input.
+"""Writes the parts as weighted rows, and deals them into chunks that each draw on the whole input.
 
 So a file that is sorted by label looks shuffled, and a pass neither parses nor counts.
 """
@@ -21,8 +21,8 @@ from sortal.tables.dataset import Targets
 from sortal.task import Task
 from sortal.training.settings import Settings
 from sortal.training.shards import spill
-from sortal.training.shards.intake import Intake, Part
-from sortal.training.shards.terms import Wanted, merged_vocabulary, saved_counts
+from sortal.training.shards.intake import Part, ShardedDataset
+from sortal.training.shards.terms import TermLimits, merged_vocabulary, saved_counts
 from sortal.training.shards.workers import Workers
 
 _MOST_PARTS_A_CHUNK = 128  # or the reads would be too small
@@ -33,7 +33,7 @@ _BYTES_AN_ENTRY, _BYTES_A_ROW, _BYTES_AN_OUTPUT = 8, 100, 24
 
 @dataclass(frozen=True)
 class Chunk:
-    """One of `among` slices from each of `parts`.
+    """A chunk is one of `among` slices from each of `parts`.
 
     Which slices go together changes with the round. If it did not, each chunk would fit the bias
     to itself, and the rounds would be slow to agree.
@@ -50,7 +50,7 @@ class Chunk:
         return sum(part.rows for part in self.parts) / self.among
 
     def problem(self, shape: Shape, with_held: bool, round: int = 0) -> Problem:
-        """Held-out rows weigh nothing, unless they are wanted."""
+        """Returns the chunk's rows. Withheld rows weigh nothing, unless `with_held` is set."""
         firsts, lasts = self._rows(self.place + self._turns(round))
         bounds = [
             spill.read_into(np.empty(size, np.int64), part.file("offsets", self.folder), first)
@@ -73,7 +73,7 @@ class Chunk:
         return Problem(matrix, Targets(labels, values, shape.task), weights, shape.label_weights)
 
     def earlier(self, round: int) -> Iterator[tuple[int, int, int]]:
-        """Each slice's chunk in the round before, its first row there, and its number of rows."""
+        """Yields each slice's chunk in the round before, its first row there, and its size."""
         before = self._turns(round - 1)
         places = (self.place + self._turns(round) - before) % self.among
         firsts, lasts = self._rows(places[:, None] + before)
@@ -85,7 +85,7 @@ class Chunk:
         return np.random.default_rng(round).integers(self.among, size=len(self.parts))
 
     def _rows(self, slices: Array) -> tuple[Array, Array]:
-        """Where a slice of each part starts and ends."""
+        """Returns where a slice of each part starts and ends."""
         rows, slices = np.array([part.rows for part in self.parts]), slices % self.among
         return rows * slices // self.among, rows * (slices + 1) // self.among
 
@@ -99,7 +99,7 @@ class Chunk:
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """What all chunks have in common."""
+    """A shape is what all chunks have in common."""
 
     width: int
     labels: int
@@ -113,7 +113,7 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Chunked:
-    """All the rows, as one choice of features has them."""
+    """It holds all the rows, as one choice of features has them."""
 
     featurizer: Featurizer
     shape: Shape
@@ -122,25 +122,27 @@ class Chunked:
 
 
 def write_chunks(
-    workers: Workers, intake: Intake, features: Features, folder: Path, settings: Settings
+    workers: Workers, data: ShardedDataset, features: Features, folder: Path, settings: Settings
 ) -> Chunked:
-    """Fits the features to the rows that are not held out, and writes all rows to `folder`."""
-    labelling, parts, kinds = intake.labelling, intake.parts, features.ngrams()
-    room = workers.budget.terms(intake.outputs) // len(kinds)
+    """Fits the features to the rows that are not withheld, and writes all rows to `folder`."""
+    labelling, parts, kinds = data.labelling, data.parts, features.ngrams()
+    room = workers.budget.terms(data.outputs) // len(kinds)
     most = min(features.top_k or room, room)
     weighting = Weighting(features.tf, features.idf, features.l2)
-    row_bytes = _BYTES_A_ROW + _BYTES_AN_OUTPUT * intake.outputs
+    row_bytes = _BYTES_A_ROW + _BYTES_AN_OUTPUT * data.outputs
     blocks, cut, sizes = [], 0, np.array([part.rows for part in parts]) * row_bytes
     for ngrams in kinds:
-        wanted = Wanted(folder / ngrams.unit, ngrams, features.min_df, features.min_word_df, most)
-        vocabulary, eligible, entries = merged_vocabulary(workers, intake, wanted)
+        limits = TermLimits(
+            folder / ngrams.unit, ngrams, features.min_df, features.min_word_df, most
+        )
+        vocabulary, eligible, entries = merged_vocabulary(workers, data, limits)
         blocks.append(TermBlock(ngrams, weighting, vocabulary))
         cut += min(features.top_k or eligible, eligible) - len(vocabulary)
         sizes += _BYTES_AN_ENTRY * np.array(entries)
         vocabulary.index  # noqa: B018  (built once, and not by every thread that asks first)
     spill.save(folder / "blocks", (blocks, labelling))
     del blocks, vocabulary  # the tasks load their own
-    weigh = partial(_weigh, folder, intake.held_below, settings.seed)
+    weigh = partial(_weigh, folder, data.held is not None, settings.seed)
     weighed = workers.each("Weighing terms", weigh, list(enumerate(parts)))
     for _, part in zip(weighed, parts, strict=True):
         for ngrams in kinds:  # at once, so that the disk never holds both forms of all rows
@@ -151,7 +153,7 @@ def write_chunks(
     return Chunked(featurizer, shape, _deal(workers, parts, sizes, folder), cut)
 
 
-def _weigh(folder: Path, held_below: int, seed: int, numbered: tuple[int, Part]) -> None:
+def _weigh(folder: Path, holding_out: bool, seed: int, numbered: tuple[int, Part]) -> None:
     number, part = numbered
     blocks, labelling = spill.shared(folder / "blocks")
     # Short runs of rows stay together, which is quicker to read. A visit shuffles them again.
@@ -164,14 +166,14 @@ def _weigh(folder: Path, held_below: int, seed: int, numbered: tuple[int, Part])
         return block.weighting.weigh(counts, order, block.vocabulary, block.curve)
 
     matrix = Matrix.side_by_side(list(map(weighed, blocks)))
-    label_column, weights, keys = part.labels()
+    label_column, weights = part.labels()
     arrays = {
         "offsets": matrix.offsets,
         "columns": matrix.columns,
         "values": matrix.values,
         "targets": labelling.targets(label_column).values[order],
         "weights": (weights[order] / labelling.mean_weight).astype(np.float32),
-        "held": keys[order] < np.uint64(held_below),
+        "held": part.withheld(holding_out)[order],
     }
     for kind, array in arrays.items():
         spill.save_array(part.file(kind, folder), array)

@@ -26,7 +26,7 @@ def workable(lineup: Lineup) -> Lineup:
 
 
 def compare(job: Job, lineup: Lineup, started: float) -> tuple[Standings, int]:
-    """Its data set is the held-out rows. Also gives the most terms that a recipe had to drop."""
+    """Returns the standings on the held-out rows, and the most terms that a recipe had to drop."""
     intake, metric = job.intake, metric_named(job.settings.metric, METRIC)
     if (held := intake.held) is None:
         raise SortalError(
@@ -56,7 +56,7 @@ def compare(job: Job, lineup: Lineup, started: float) -> tuple[Standings, int]:
 
 
 def _result(job: Job, recipe: Recipe, rows: Chunked, metric: str, shared_seconds: float) -> Result:
-    """One label is the learner's own choice. Several need cut-offs, as in training."""
+    """Fits and scores a recipe. Several labels a row need cut-offs, as in training."""
     report(f"Trying {recipe}")
     start, truth = time.monotonic(), job.held.targets
     head = job.rounds(recipe, rows).fit(with_held=False)

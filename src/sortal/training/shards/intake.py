@@ -1,9 +1,10 @@
-"""The one reading of the files: each shard is tokenised and put on disk in parts."""
+"""Reads the files once, puts each shard on disk in tokenised parts, and holds some rows out."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
-from sortal.runtime.arrays import Doubles, Hashes, chunks
+from sortal.runtime.arrays import Array, Bools, Doubles, chunks
 from sortal.runtime.progress import report
 from sortal.tables.columns.extraction import draft_from
 from sortal.tables.columns.labels import LabelColumn
@@ -26,17 +27,18 @@ from sortal.tables.wording import counted
 from sortal.text.preparation import Preparation
 from sortal.text.tokens import Tokens
 from sortal.training.shards import spill
-from sortal.training.shards.holdout import Holdout, Keyed
 from sortal.training.shards.workers import Workers
-from sortal.training.splitting.copies import copy_keys
+from sortal.training.splitting.copies import copy_keys, without_quotes
+from sortal.training.splitting.holdout import HashedRows, HashSample, Holdout
 
 _MOST_ROWS = 2**31 - 1  # that a vocabulary can count
+_MOST_PASSES = 4  # to find a holdout that withholds few enough rows
 _ROW_BYTES = 8  # of text, that cost as much room as a row does by itself
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some consecutive rows, on disk."""
+    """A part is some consecutive rows on disk."""
 
     folder: Path
     name: str
@@ -49,10 +51,15 @@ class Part:
     def corpus(self) -> Corpus:
         return _Tokenised(self)
 
-    def labels(self) -> tuple[LabelColumn, Doubles, Hashes]:
-        """With the rows' weights, and the keys by which they are held out."""
-        found: tuple[LabelColumn, Doubles, Hashes] = spill.load(self.file("labels"))
+    def labels(self) -> tuple[LabelColumn, Doubles]:
+        """Returns the rows' labels and weights."""
+        found: tuple[LabelColumn, Doubles] = spill.load(self.file("labels"))
         return found
+
+    def withheld(self, holding_out: bool) -> Bools:
+        """Returns which rows are held out, or are duplicates of a row that is."""
+        mask = np.zeros(self.rows, np.bool_)
+        return spill.read_into(mask, self.file("withheld")) if holding_out else mask
 
 
 class _Tokenised(Corpus):
@@ -67,14 +74,17 @@ class _Tokenised(Corpus):
 
 
 @dataclass(frozen=True, eq=False)
-class Intake:
+class ShardedDataset:
+    """It is the parts on disk, with what is known of all their rows."""
+
     parts: list[Part]
     rows: int
     schema: Schema
     labelling: Labelling
-    held: Dataset | None
-    held_below: int  # the limit on the keys of held-out rows
     notices: list[str]
+    held: Dataset | None = None  # the rows to score
+    withheld: int = 0  # rows that the first fit must not see: those, and their duplicates
+    withheld_support: Array | int = 0  # how many of them have each label
 
     @property
     def outputs(self) -> int:
@@ -88,10 +98,12 @@ class _Tokeniser:
     preparations: tuple[Preparation, ...]
     part_bytes: int
     seed: int
-    holdout: Holdout  # only for its limit, which may have fallen since the task was made
+    sample: HashSample  # only for its limit, which may have fallen since the task was made
 
-    def __call__(self, number: int, table: Table) -> tuple[ShardCounts, list[Part], list[Keyed]]:
-        tallied, usable = ShardCounts.take(table, self.reading)
+    def __call__(
+        self, number: int, table: Table
+    ) -> tuple[ShardCounts, list[Part], list[HashedRows]]:
+        counts, usable = ShardCounts.take(table, self.reading)
         parts: list[Part] = []
         held = []
         for rows in self._cut(usable) if usable else ():
@@ -99,11 +111,14 @@ class _Tokeniser:
             corpus = Corpus(Inputs(rows.texts))
             for place, preparation in enumerate(self.preparations):
                 spill.save(part.file(f"tokens{place}"), corpus.tokens(preparation))
-            keys = copy_keys(corpus.tokens(Preparation()), self.seed)
-            spill.save(part.file("labels"), (rows.label_column, rows.weights, keys))
+            spill.save(part.file("labels"), (rows.label_column, rows.weights))
             parts.append(part)
-            held.append(Keyed(rows, keys).below(self.holdout.limit))
-        return tallied, parts, held
+            if self.sample.limit:
+                keys = copy_keys(corpus.tokens(Preparation()), self.seed)
+                spill.save(part.file("keys"), (keys, without_quotes(rows.texts) is not None))
+                spill.save(part.file("texts"), Texts.joined([rows.texts]))
+                held.append(HashedRows(rows, keys).below(self.sample.limit))
+        return counts, parts, held
 
     def _cut(self, usable: Usable) -> Iterator[Usable]:
         texts, places = usable.texts, np.arange(len(usable.texts) + 1)
@@ -119,12 +134,13 @@ def take_in(
     features: Sequence[Features],
     hold_out: bool,
     seed: int,
-) -> Intake:
+) -> ShardedDataset:
+    """Reads the files into parts that have the tokens which the `features` need."""
     first, shards = first_filled(chain.from_iterable(shards_of(path, reading) for path in paths))
     schema = draft_from(first, None, reading, None).schema  # all shards take the same columns
     del first
-    tallied, parts, holdout = ShardCounts(), [], Holdout() if hold_out else Holdout(0)
-    limit = Holdout(holdout.limit)
+    totals, parts, sample = ShardCounts(), [], HashSample() if hold_out else HashSample(0)
+    limit = HashSample(sample.limit)
     task = _Tokeniser(
         workers.folder,
         replace(reading, text=schema.text, label=schema.label),
@@ -134,14 +150,46 @@ def take_in(
         limit,
     )
     for counts, own, held in map_shards(workers.map, task, shards):
-        tallied.add(counts, schema)
+        totals.add(counts, schema)
         parts += own
         for rows in held:
-            holdout.add(rows)
-        limit.limit = holdout.limit
-        report(f"Read {counted(tallied.read, 'row')}")
-        if tallied.rows > _MOST_ROWS:
+            sample.add(rows)
+        limit.limit = sample.limit
+        report(f"Read {counted(totals.read, 'row')}")
+        if totals.rows > _MOST_ROWS:
             raise SortalError(f"There are over {_MOST_ROWS:,} rows, which is the limit.")
-    labelling, notices = tallied.finish(schema)
-    dataset = holdout.finish(labelling, schema, tallied.rows)
-    return Intake(parts, tallied.rows, schema, labelling, dataset, holdout.limit, notices)
+    labelling, notices = totals.finish(schema)
+    data = ShardedDataset(parts, totals.rows, schema, labelling, notices)
+    data = _held_out(workers, data, sample.finish(labelling, schema))
+    for part in parts:
+        part.file("texts").unlink(missing_ok=True)
+    return data
+
+
+def _held_out(workers: Workers, data: ShardedDataset, holdout: Holdout | None) -> ShardedDataset:
+    """Withholds the holdout's duplicates. If they are too many, it tries a smaller holdout."""
+    for left in reversed(range(_MOST_PASSES)):
+        if holdout is None:
+            break
+        spill.save(path := workers.folder / f"holdout{left}", (holdout, data.labelling))
+        withheld, support = np.zeros(len(holdout.keys), np.int64), 0
+        for own in workers.each("Looking for duplicates", partial(_withhold, path), data.parts):
+            withheld, support = withheld + own[0], support + own[1]
+        kept, total = holdout.affordable(withheld, data.rows), int(withheld.sum())
+        if len(kept) == len(withheld) or (not left and 2 * total <= data.rows):
+            return replace(data, held=holdout.dataset, withheld=total, withheld_support=support)
+        holdout = Holdout.of(holdout.dataset, holdout.keys, kept)
+    return data
+
+
+def _withhold(path: Path, part: Part) -> tuple[Array, Array]:
+    """Marks a part's rows to withhold. Returns their counts by held-out row and by label."""
+    holdout, labelling = spill.shared(path)
+    keys, has_quotes = spill.load(part.file("keys"))
+    texts = partial(spill.load, part.file("texts"))
+    corpus = part.corpus() if Preparation() in part.preparations else Corpus(Inputs(texts()))
+    quoting = texts() if has_quotes or holdout.has_quotes else None
+    firsts = holdout.first_duplicate(corpus, keys, quoting)
+    spill.save_array(part.file("withheld"), withheld := firsts < len(holdout.keys))
+    targets = labelling.targets(part.labels()[0]).take(np.flatnonzero(withheld))
+    return np.bincount(firsts[withheld], minlength=len(holdout.keys)), targets.support()

@@ -1,4 +1,4 @@
-"""What training in shards can do, and the steps that a model and a comparison share."""
+"""Says what shards can fit, and holds the steps that a model and a comparison share."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from sortal.training.held_out import HeldOut, learnable
 from sortal.training.search import Trial
 from sortal.training.settings import Settings
 from sortal.training.shards.chunks import Chunked, write_chunks
-from sortal.training.shards.intake import Intake
+from sortal.training.shards.intake import ShardedDataset
 from sortal.training.shards.rounds import Rounds, learner_obstacle
 from sortal.training.shards.workers import Workers
 
@@ -33,7 +33,7 @@ _FEATURE_SETTINGS = (
 
 
 def obstacle(recipe: Recipe) -> str | None:
-    """Why the recipe cannot be fitted in shards."""
+    """Returns why the recipe cannot be fitted in shards, if it cannot."""
     if reason := learner_obstacle(recipe.learner):
         return reason
     plain = Features()
@@ -45,7 +45,7 @@ def obstacle(recipe: Recipe) -> str | None:
 @dataclass(frozen=True, eq=False)
 class Job:
     workers: Workers
-    intake: Intake
+    intake: ShardedDataset
     settings: Settings
 
     @property
@@ -69,7 +69,7 @@ class Job:
         return Rounds(self.workers, rows, recipe.learner, totals, seed)
 
     def trial(self, member: Member) -> Trial:
-        """On the held-out rows."""
+        """Scores the held-out rows with the member."""
         report("Scoring the held-out rows")
         inputs, size = self.held.inputs, self.workers.budget.text_bytes(member.recipe.features)
         every = (Corpus(inputs.slice(*own)).rows() for own in chunks(inputs.texts.offsets, size))
@@ -79,6 +79,6 @@ class Job:
 
     def calibration(self, trial: Trial, metric: str) -> Calibration:
         labelling, targets = self.intake.labelling, self.held.targets
-        usable = learnable(targets, np.array(labelling.rows) - targets.support())
+        usable = learnable(targets, np.array(labelling.rows) - self.intake.withheld_support)
         held = self.held_out.with_scores([trial.scores], np.zeros(len(targets), np.int32), usable)
         return Calibration(held, labelling.totals.shares, metric, self.settings.balance)

@@ -1,4 +1,4 @@
-"""A vocabulary of all the parts, with exact frequencies, in bounded memory.
+"""Builds a vocabulary of all the parts, with exact frequencies, in bounded memory.
 
 Each part writes a tally of its terms, sorted by the top bits of their hashes. The tallies merge
 one range of hashes at a time, and only the terms that will be kept come back.
@@ -23,7 +23,7 @@ from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 from sortal.text.ngrams import Counts, Terms
 from sortal.training.shards import spill
-from sortal.training.shards.intake import Intake, Part
+from sortal.training.shards.intake import Part, ShardedDataset
 from sortal.training.shards.workers import Workers
 
 # A tally's columns. The witness is a hash of the one text that holds a term, or `_SEVERAL`: counts
@@ -35,8 +35,8 @@ _BYTES_TO_MERGE_ONE = 130
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """Which terms to keep, as `fit_vocabulary` takes it. Their files go in `folder`."""
+class TermLimits:
+    """Says which terms to keep, as for `fit_vocabulary`. Their files go in `folder`."""
 
     folder: Path
     ngrams: Ngrams
@@ -46,15 +46,15 @@ class Wanted:
 
 
 @dataclass(frozen=True, eq=False)
-class _Chosen:
+class _TopTerms:
     hashes: Hashes
     tally: Ids
     homes: Ids  # the part that each place is in
     eligible: int
 
     @classmethod
-    def best(cls, pieces: Sequence[_Chosen], most: int) -> _Chosen:
-        """The commonest, with ties settled by hash."""
+    def best(cls, pieces: Sequence[_TopTerms], most: int) -> _TopTerms:
+        """Returns the commonest terms, with ties settled by hash."""
         hashes, tally, homes = (
             np.concatenate([getattr(piece, name) for piece in pieces])
             for name in ("hashes", "tally", "homes")
@@ -69,45 +69,45 @@ class _Chosen:
 
 
 def merged_vocabulary(
-    workers: Workers, intake: Intake, wanted: Wanted
+    workers: Workers, data: ShardedDataset, limits: TermLimits
 ) -> tuple[Vocabulary, int, list[int]]:
-    """Of the rows that are not held out.
+    """Returns the vocabulary of the rows that are not withheld.
 
-    Also gives how many terms there were before `top_k`, and each part's number of counts.
+    It also returns how many terms there were before `top_k`, and each part's number of counts.
     """
-    wanted.folder.mkdir()
-    parts, count = intake.parts, partial(_count, wanted, intake.held_below)
+    limits.folder.mkdir()
+    parts, count = data.parts, partial(_count, limits, data.held is not None)
     terms, entries = zip(*workers.each("Counting terms", count, parts), strict=True)
     ranges = min(
         sum(terms) * _BYTES_TO_MERGE_ONE // workers.budget.task_bytes + 1, 1 << _BUCKET_BITS
     )
     cuts = np.linspace(0, 1 << _BUCKET_BITS, ranges + 1).astype(int).tolist()
-    merge, pieces = partial(_merge, wanted, parts), []
+    merge, pieces = partial(_merge, limits, parts), []
     for piece in workers.each("Merging vocabularies", merge, list(itertools.pairwise(cuts))):
         pieces.append(piece)
-        if sum(len(one.hashes) for one in pieces) > 1.5 * wanted.top_k:
-            pieces = [_Chosen.best(pieces, wanted.top_k)]
-    chosen = _Chosen.best(pieces, wanted.top_k)
+        if sum(len(one.hashes) for one in pieces) > 1.5 * limits.top_k:
+            pieces = [_TopTerms.best(pieces, limits.top_k)]
+    chosen = _TopTerms.best(pieces, limits.top_k)
     del pieces
     for part, kind in itertools.product(parts, ("hashes", "tally", "buckets")):
-        part.file(kind, wanted.folder).unlink()
-    rows = intake.rows - len(intake.held or ())
-    return _spelled(workers, parts, wanted, chosen, rows), chosen.eligible, list(entries)
+        part.file(kind, limits.folder).unlink()
+    rows = data.rows - data.withheld
+    return _spelled(workers, parts, limits, chosen, rows), chosen.eligible, list(entries)
 
 
 def saved_counts(part: Part, folder: Path) -> Counts:
-    """Their terms have only hashes."""
+    """Returns a part's counts, whose terms have only hashes."""
     offsets, ids, repeated, repeats, hashes = spill.load(part.file("counts", folder))
     counts = np.ones(len(ids), np.uint16)
     counts[repeated] = repeats
     return Counts(offsets, ids, counts, Terms(hashes, offsets[:0], None))  # type: ignore[arg-type]
 
 
-def _count(wanted: Wanted, held_below: int, part: Part) -> tuple[int, int]:
-    corpus, folder = part.corpus(), wanted.folder
-    counts = corpus.counts(wanted.ngrams)
-    terms, rows = counts.terms, np.flatnonzero(part.labels()[2] >= np.uint64(held_below))
-    witnesses = corpus.tokens(wanted.ngrams.preparation).fingerprints.astype(np.int32) | 1
+def _count(limits: TermLimits, holding_out: bool, part: Part) -> tuple[int, int]:
+    corpus, folder = part.corpus(), limits.folder
+    counts = corpus.counts(limits.ngrams)
+    terms, rows = counts.terms, np.flatnonzero(~part.withheld(holding_out))
+    witnesses = corpus.tokens(limits.ngrams.preparation).fingerprints.astype(np.int32) | 1
     tally = np.zeros((len(terms), _COLUMNS), np.int32)
     _tally(counts.offsets, counts.ids, counts.counts, rows, witnesses, tally)
     ends, hashes = np.zeros((1 << _BUCKET_BITS) + 2, np.int64), np.empty(len(terms), np.uint64)
@@ -116,7 +116,7 @@ def _count(wanted: Wanted, held_below: int, part: Part) -> tuple[int, int]:
     size = int(ends[-1])
     for kind, array in ("hashes", hashes[:size]), ("tally", ordered[:size]), ("buckets", ends):
         spill.save_array(part.file(kind, folder), array)
-    if wanted.ngrams.unit != "words":
+    if limits.ngrams.unit != "words":
         spill.save(part.file("units", folder), terms.tokens)
     repeated = np.flatnonzero(counts.counts > 1).astype(np.int32)  # few, so the disk is spared
     saved = counts.offsets, counts.ids, repeated, counts.counts[repeated], terms.hashes
@@ -124,8 +124,8 @@ def _count(wanted: Wanted, held_below: int, part: Part) -> tuple[int, int]:
     return size, len(counts.ids)
 
 
-def _merge(wanted: Wanted, parts: list[Part], buckets: tuple[int, int]) -> _Chosen:
-    folder, bounds = wanted.folder, np.empty(buckets[1] - buckets[0] + 1, np.int64)
+def _merge(limits: TermLimits, parts: list[Part], buckets: tuple[int, int]) -> _TopTerms:
+    folder, bounds = limits.folder, np.empty(buckets[1] - buckets[0] + 1, np.int64)
     spans = np.array(
         [spill.read_into(bounds, p.file("buckets", folder), buckets[0])[[0, -1]] for p in parts]
     )
@@ -138,15 +138,15 @@ def _merge(wanted: Wanted, parts: list[Part], buckets: tuple[int, int]) -> _Chos
     numbers, firsts = index.add(hashes)
     merged = np.zeros((len(firsts), _COLUMNS), np.int32)
     _add_up(numbers, tally, merged)
-    single = (merged[:, _PLACE] & 15 == 1) & (wanted.ngrams.unit == "words")
-    kept = np.flatnonzero(merged[:, _ROWS] >= np.where(single, wanted.min_word_df, wanted.min_df))
+    single = (merged[:, _PLACE] & 15 == 1) & (limits.ngrams.unit == "words")
+    kept = np.flatnonzero(merged[:, _ROWS] >= np.where(single, limits.min_word_df, limits.min_df))
     homes = (np.searchsorted(ends, firsts[kept], "right") - 1).astype(np.int32)
-    found = _Chosen(index.hashes[kept], merged.take(kept, axis=0), homes, len(kept))
-    return _Chosen.best([found], wanted.top_k)
+    found = _TopTerms(index.hashes[kept], merged.take(kept, axis=0), homes, len(kept))
+    return _TopTerms.best([found], limits.top_k)
 
 
 def _spelled(
-    workers: Workers, parts: list[Part], wanted: Wanted, chosen: _Chosen, rows: int
+    workers: Workers, parts: list[Part], limits: TermLimits, chosen: _TopTerms, rows: int
 ) -> Vocabulary:
     """A term that two different texts hold is spelled by the part where it was first seen."""
     places, spelled = chosen.tally[:, _PLACE], chosen.tally[:, _WITNESS] == _SEVERAL
@@ -158,7 +158,7 @@ def _spelled(
     asked = [(parts[home], where[own]) for home, own in zip(used, terms, strict=True)]
     spellings = np.full((len(order), lengths[spelled].max(initial=1)), -1, np.int32)
     index, units = Index(), [Texts.from_strings([])]
-    answers = workers.each("Spelling terms", partial(_spell, wanted), asked)
+    answers = workers.each("Spelling terms", partial(_spell, limits), asked)
     for own, (found, words) in zip(terms, answers, strict=True):
         numbers, firsts = index.add(hash_whole(words))
         units.append(words.take(firsts))
@@ -171,12 +171,12 @@ def _spelled(
     return unordered.merge(nothing)  # which puts the terms in their order
 
 
-def _spell(wanted: Wanted, asked: tuple[Part, Ids]) -> tuple[Array, Texts]:
+def _spell(limits: TermLimits, asked: tuple[Part, Ids]) -> tuple[Array, Texts]:
     part, places = asked
-    if wanted.ngrams.unit == "words":
-        tokens = part.corpus().tokens(wanted.ngrams.preparation)
+    if limits.ngrams.unit == "words":
+        tokens = part.corpus().tokens(limits.ngrams.preparation)
     else:
-        tokens = spill.load(part.file("units", wanted.folder))
+        tokens = spill.load(part.file("units", limits.folder))
     terms = Terms(np.empty(0, np.uint64), places.astype(np.int64), tokens)
     found = terms.parts(np.arange(len(places)))
     used = np.zeros(len(tokens.units) + 1, np.bool_)
@@ -204,7 +204,7 @@ def _tally(
 
 @kernel
 def _add_up(numbers: Ids, tally: Ids, merged: Ids) -> None:
-    """Backwards, so that each term is left with its first place."""
+    """Adds the tallies backwards, so that each term is left with its first place."""
     for at in range(len(numbers) - 1, -1, -1):
         term = np.uint32(numbers[at])
         _note(merged, term, tally[at, _ROWS], tally[at, _TOTAL], tally[at, _WITNESS])
@@ -215,7 +215,7 @@ def _add_up(numbers: Ids, tally: Ids, merged: Ids) -> None:
 def _into_buckets(
     hashes: Hashes, places: Offsets, tally: Ids, ends: Offsets, new_hashes: Hashes, new_tally: Ids
 ) -> None:
-    """A counting sort of the terms that some row holds. Bucket `b` then starts at `ends[b]`."""
+    """Sorts the terms that some row holds into buckets. Bucket `b` then starts at `ends[b]`."""
     shift = np.uint64(64 - _BUCKET_BITS)
     for term in range(len(hashes)):
         ends[np.int64(hashes[term] >> shift) + 2] += tally[term, _ROWS] > 0

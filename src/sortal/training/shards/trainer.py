@@ -1,4 +1,4 @@
-"""From parts on disk to a model: fit, estimate, then learn the held-out rows as well."""
+"""Trains on parts on disk: it fits, estimates, then learns the withheld rows as well."""
 
 from __future__ import annotations
 
@@ -13,15 +13,17 @@ from sortal.training.candidates import quick_recipe
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.promise import novelty_of
 from sortal.training.shards.job import Job
-from sortal.training.shards.terms import Wanted, merged_vocabulary
+from sortal.training.shards.terms import TermLimits, merged_vocabulary
 
 _ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
+_FEW_WITHHELD = 0.03  # of the rows: among millions, they are not worth a round through the others
+_MANY_WITHHELD = 0.15  # of the rows: their terms are worth a new vocabulary
 _LEXICON_SHARE = 4  # it gets a quarter as many terms as the member may have
 
 
 @dataclass(frozen=True)
 class ShardedRun:
-    """What the training did."""
+    """It records what the training did."""
 
     seconds: float
     rounds: int
@@ -37,15 +39,22 @@ def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
     intake, given = job.intake, job.settings.recipe
     recipe, held = given or quick_recipe(len(intake.labelling.labels)), len(intake.held or ())
     model, visits = _draft(job), None if given else _ENOUGH_VISITS
-    # Among so many rows, the few that are held out are not worth a round through all the others.
-    learn_held = not held or visits is None or intake.rows < visits
+    share = intake.withheld / intake.rows
+    learn_held = not held or visits is None or intake.rows < visits or share > _FEW_WITHHELD
     with job.chunked(recipe.features) as rows:
         rounds = job.rounds(recipe, rows)
         if held:
             head = rounds.fit(False, visits)
             model = _measured(job, model, Member(recipe, rows.featurizer, head))
-        if learn_held:
-            head = rounds.fit(True, visits)
+        if learn_held and share <= _MANY_WITHHELD:
+            # The fit is nearly there if it lacks only a few rows, so one round will do.
+            head = rounds.fit(True, 1 if held and visits and share <= _FEW_WITHHELD else visits)
+    if share > _MANY_WITHHELD:
+        whole = replace(job, intake=replace(intake, held=None, withheld=0, withheld_support=0))
+        del rows, rounds, head  # there is room for only one vocabulary
+        with whole.chunked(recipe.features) as rows:
+            head = (rounds := whole.rounds(recipe, rows)).fit(True, visits)
+        model = replace(model, lexicon=_draft(whole).lexicon)
     member = Member(recipe, rows.featurizer, head).for_saving()
     seconds, too_few = time.monotonic() - started, not held and job.settings.effort != "quick"
     done = rounds.done, job.workers.machines, held, learn_held, rows.cut_terms, too_few
@@ -53,16 +62,16 @@ def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
 
 
 def _draft(job: Job) -> FittedModel:
-    """Without a member yet, and uncalibrated."""
+    """Returns the model without a member or a calibration."""
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     rows = intake.rows, labelling.rows
     model = draft_model(labelling.labels, intake.schema, *rows, labelling.totals, settings)
     if model.promise is None:
         return model
     most = job.workers.budget.terms(intake.outputs) // _LEXICON_SHARE
-    wanted = Wanted(job.workers.folder / "lexicon", Ngrams(), 1, 1, most)
-    words = merged_vocabulary(job.workers, intake, wanted)
-    shutil.rmtree(wanted.folder)
+    limits = TermLimits(job.workers.folder / "lexicon", Ngrams(), 1, 1, most)
+    words = merged_vocabulary(job.workers, intake, limits)
+    shutil.rmtree(limits.folder)
     return replace(model, lexicon=words[0])
 
 

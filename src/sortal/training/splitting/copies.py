@@ -7,7 +7,7 @@ import numpy as np
 from sortal.runtime.arrays import Bools, Hashes, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.tables.texts import Texts
-from sortal.text.cleaners import CLEANERS, common_cleaners
+from sortal.text.cleaners import CLEANERS
 from sortal.text.hashing import absorb, chain, finish
 from sortal.text.index import Index
 from sortal.text.rewriting import BLANK
@@ -20,7 +20,7 @@ _LEAST_QUOTED = 0.7  # of a text; to quote a few lines of it is only to share it
 
 
 def copy_keys(tokens: Tokens, seed: int = 0) -> Hashes:
-    """Blind to case, spacing and punctuation, and to words with digits where most have none."""
+    """Hashes each text without case, spacing, punctuation or a minority of words with digits."""
     units, keys = tokens.units, np.empty(len(tokens), np.uint64)
     digits = np.append(0, ((units.data >= ord("0")) & (units.data <= ord("9"))).cumsum())
     words, salt = ~is_punctuation(units), np.uint64(seed % (1 << 63) + 1)
@@ -29,11 +29,18 @@ def copy_keys(tokens: Tokens, seed: int = 0) -> Hashes:
     return keys
 
 
+def without_quotes(texts: Texts) -> Texts | None:
+    """Returns the texts with their quoted lines blanked, or None if they quote nothing."""
+    own = CLEANERS["quotes"](texts)
+    before, after = (one.data[one.offsets[0] : one.offsets[-1]] for one in (texts, own))
+    return None if np.array_equal(before, after) else own
+
+
 def quotations(texts: Texts) -> tuple[Offsets, Offsets]:
-    """Pairs of rows: a text, and a reply that quotes most of it."""
-    if not common_cleaners(texts, ["quotes"]):
+    """Returns pairs of rows: a text, and a reply that quotes most of it."""
+    if (unquoted := without_quotes(texts)) is None:
         return np.empty(0, np.int64), np.empty(0, np.int64)
-    lines, own = texts.lines(), CLEANERS["quotes"](texts).lines()
+    lines, own = texts.lines(), unquoted.lines()
     quoted = np.maximum.reduceat(own.data[: own.offsets[-1]], own.offsets[:-1]) <= BLANK
     tokens, rows = tokenise(lines), np.searchsorted(texts.offsets, lines.offsets[:-1], "right") - 1
     sizes, numbers = np.diff(tokens.offsets), Index(len(lines)).add(copy_keys(tokens))[0]

@@ -15,6 +15,7 @@ from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
 from sortal.text.hashing import absorb, finish
 from sortal.text.index import Index
+from sortal.text.ngrams import Counts
 from sortal.text.tokens import Tokens, is_punctuation
 from sortal.training.splitting.copies import copy_keys, quotations
 
@@ -28,6 +29,7 @@ _BANDS, _BAND = 21, 3  # a pair at 0.8 shares some band all but always, and at 0
 _SIGNATURE = 64
 _LOOK_BACK = 4  # rows in the same bucket
 _SMALL_GROUP = 12
+_BLOCK_ROWS = 8_192  # whose signatures stay in the cache
 
 
 def find_duplicates(corpus: Corpus) -> Ids:
@@ -38,13 +40,8 @@ def find_duplicates(corpus: Corpus) -> Ids:
     words = corpus.counts(Ngrams())
     tokens = words.terms.tokens
     copy_of, rows = Index(len(corpus)).add(_copies(tokens))
-    counted = ~is_punctuation(tokens.units)
     rare = term_totals(words, rows) <= _RARE_ROWS
-
-    offsets, ids = np.zeros(len(rows) + 1, np.int64), np.empty(len(words.ids) + 1, np.int32)
-    signatures = np.full((len(rows), _SIGNATURE), 0xFFFFFFFF, np.uint32)
-    mixers = np.random.default_rng(0).integers(1 << 31, size=_SIGNATURE, dtype=np.uint32) * 2 + 1
-    _sign(words.offsets, words.ids, rows, counted, tokens.hashes, mixers, offsets, ids, signatures)
+    offsets, ids, signatures = _signed(words, rows, ~is_punctuation(tokens.units))
 
     texts = offsets, ids, rare, np.full(len(rare), -1, np.int32)
     parents, sizes = np.arange(len(rows), dtype=np.int32), np.ones(len(rows), np.int32)
@@ -67,6 +64,68 @@ def seen_before(training: Texts, test: Texts) -> Bools:
     """Returns which test texts are duplicates of a training text."""
     groups = find_duplicates(Corpus(Inputs(Texts.joined([training, test]))))
     return np.isin(groups[len(training) :], groups[: len(training)])
+
+
+class DuplicateIndex:
+    """Finds the near copies of a few texts among any number of others, a part at a time."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        words, rows = corpus.counts(Ngrams()), np.arange(len(corpus))
+        tokens, keys = words.terms.tokens, np.empty(len(rows), np.uint64)
+        self._offsets, ids, signatures = _signed(words, rows, ~is_punctuation(tokens.units))
+        self._ids, self._hashes = ids[: self._offsets[-1]], tokens.hashes
+        self._rare, self._sketches = _rare_words(words), signatures.astype(np.uint8)
+        self._bands = []
+        for band in range(_BANDS):
+            _band_keys(signatures, band, keys)
+            index = Index(len(rows))
+            self._bands.append((index, index.add(keys)[1]))
+
+    def first_alike(self, words: Counts) -> Ids:
+        """Returns, for each row, the first indexed text that it is a near copy of, or their count.
+
+        A word is rare unless these rows or the indexed texts show otherwise, which errs to safety.
+        """
+        tokens, known = words.terms.tokens, len(self._sketches)
+        numbers, counted = (
+            Index.of(tokens.hashes).add(self._hashes)[0],
+            ~is_punctuation(tokens.units),
+        )
+        rare = np.append(_rare_words(words), np.ones(len(numbers), np.bool_))
+        rare[numbers] &= self._rare
+        own, marks = numbers[self._ids], np.full(len(rare), -1, np.int32)
+        firsts = np.full(len(tokens), known, np.int32)
+        for start in range(0, len(firsts), _BLOCK_ROWS):
+            rows = np.arange(start, min(start + _BLOCK_ROWS, len(firsts)))
+            offsets, ids, signatures = _signed(words, rows, counted)
+            texts = (
+                np.append(self._offsets, len(own) + offsets[1:]),
+                np.append(own, ids),
+                rare,
+                marks,
+            )
+            sketches = np.concatenate([self._sketches, signatures.astype(np.uint8)])
+            keys = np.empty(len(rows), np.uint64)
+            for band, (index, holders) in enumerate(self._bands):
+                _band_keys(signatures, band, keys)
+                _match(index.find(keys), holders, sketches, texts, firsts[start:])
+        return firsts
+
+
+def _rare_words(words: Counts) -> Bools:
+    fingerprints = words.terms.tokens.fingerprints
+    return term_totals(words, Index(len(fingerprints)).add(fingerprints)[1]) <= _RARE_ROWS
+
+
+def _signed(words: Counts, rows: Offsets, counted: Bools) -> tuple[Offsets, Ids, Array]:
+    """Returns the `counted` words of the rows, as offsets and ids, and their MinHash signatures."""
+    size = np.sum(words.offsets[rows + 1] - words.offsets[rows])
+    offsets, ids = np.zeros(len(rows) + 1, np.int64), np.empty(size + 1, np.int32)
+    signatures = np.full((len(rows), _SIGNATURE), 0xFFFFFFFF, np.uint32)
+    mixers = np.random.default_rng(0).integers(1 << 31, size=_SIGNATURE, dtype=np.uint32) * 2 + 1
+    hashes = words.terms.tokens.hashes
+    _sign(words.offsets, words.ids, rows, counted, hashes, mixers, offsets, ids, signatures)
+    return offsets, ids, signatures
 
 
 def _copies(tokens: Tokens) -> Hashes:
@@ -118,7 +177,7 @@ def _band_keys(signatures: Array, band: int, keys: Hashes) -> None:
 
 @subroutine
 def _overlap(texts: Scalar, left: Scalar, right: Scalar) -> tuple[Scalar, Scalar]:
-    """The Jaccard index of two rows, and the share of their common words that are rare."""
+    """Returns the Jaccard index of two rows, and the share of their common words that are rare."""
     offsets, ids, rare, marks = texts
     for at in range(offsets[left], offsets[left + 1]):
         marks[ids[at]] = left
@@ -129,6 +188,29 @@ def _overlap(texts: Scalar, left: Scalar, right: Scalar) -> tuple[Scalar, Scalar
             shared_rare += rare[ids[at]]
     union = offsets[left + 1] - offsets[left] + offsets[right + 1] - offsets[right] - shared
     return shared / max(union, 1), shared_rare / max(shared, 1)
+
+
+@subroutine
+def _likeness(texts: Scalar, sketches: Array, left: Scalar, right: Scalar) -> Scalar:
+    """Returns the Jaccard index of two rows that are alike or related, and else 0."""
+    agree = np.uint8(0)
+    for at in range(sketches.shape[1]):
+        agree = np.uint8(agree + (sketches[left, at] == sketches[right, at]))
+    if agree <= _SIGNATURE // 3:
+        return 0.0
+    jaccard, rare = _overlap(texts, left, right)
+    return jaccard * (jaccard >= ALIKE or (jaccard >= RELATED and rare >= _RARE_SHARE))
+
+
+@kernel
+def _match(buckets: Ids, holders: Offsets, sketches: Array, texts: Scalar, firsts: Ids) -> None:
+    """Compares each row with the first indexed text in its bucket. Those texts precede the rows."""
+    known = len(sketches) - len(buckets)
+    for row in range(len(buckets)):
+        if buckets[row] >= 0:
+            other = holders[buckets[row]]
+            if other < firsts[row] and _likeness(texts, sketches, other, known + row):
+                firsts[row] = other
 
 
 @subroutine
@@ -164,22 +246,21 @@ def _link_alike(
     partners: Ids,
     likeness: Floats,
 ) -> None:
-    """Also notes each row's closest related one. `chains` is each row's forerunner in its bucket,
-    then each bucket's latest row."""
+    """Joins the rows that are alike, and notes each row's closest related one.
+
+    `chains` holds each row's forerunner in its bucket, then each bucket's latest row.
+    """
     for row in range(len(buckets)):
         other = np.int64(chains[len(buckets) + buckets[row]])
         chains[row], chains[len(buckets) + buckets[row]] = other, row
         for _ in range(_LOOK_BACK):
             if other < 0:
                 break
-            agree = np.uint8(0)
-            for at in range(sketches.shape[1]):
-                agree = np.uint8(agree + (sketches[row, at] == sketches[other, at]))
-            if agree > _SIGNATURE // 3 and _root(parents, row) != _root(parents, other):
-                jaccard, rare = _overlap(texts, row, other)
+            if _root(parents, row) != _root(parents, other):
+                jaccard = _likeness(texts, sketches, row, other)
                 if jaccard >= ALIKE:
                     _join(texts, parents, sizes, row, other, largest)
-                elif jaccard >= RELATED and rare >= _RARE_SHARE:
+                elif jaccard:
                     for one, another in (row, other), (other, row):
                         if jaccard > likeness[one]:
                             likeness[one], partners[one] = jaccard, another
