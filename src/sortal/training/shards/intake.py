@@ -172,7 +172,8 @@ def _held_out(workers: Workers, data: ShardedDataset, holdout: Holdout | None) -
         if holdout is None:
             break
         spill.save(path := workers.folder / f"holdout{left}", (holdout, data.labelling))
-        withheld, support = np.zeros(len(holdout.keys), np.int64), 0
+        withheld = np.zeros(len(holdout.keys), np.int64)
+        support = np.zeros(len(data.labelling.labels))
         for own in workers.each("Looking for duplicates", partial(_withhold, path), data.parts):
             withheld, support = withheld + own[0], support + own[1]
         kept, total = holdout.affordable(withheld, data.rows), int(withheld.sum())

@@ -16,7 +16,7 @@ from sortal.training.shards.job import Job
 from sortal.training.shards.terms import TermLimits, merged_vocabulary
 
 _ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
-_FEW_WITHHELD = 0.03  # of the rows: among millions, they are not worth a round through the others
+_FEW_WITHHELD = 0.03  # of the rows: they are worth one more round, or none among millions
 _MANY_WITHHELD = 0.15  # of the rows: their terms are worth a new vocabulary
 _LEXICON_SHARE = 4  # it gets a quarter as many terms as the member may have
 

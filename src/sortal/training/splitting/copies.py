@@ -10,7 +10,7 @@ from sortal.tables.texts import Texts
 from sortal.text.cleaners import CLEANERS
 from sortal.text.hashing import absorb, chain, finish
 from sortal.text.index import Index
-from sortal.text.rewriting import BLANK
+from sortal.text.rewriting import BLANK, NEWLINE
 from sortal.text.tokens import Tokens, is_punctuation, tokenise
 
 _FEWEST_PLAIN_WORDS = 3
@@ -31,9 +31,11 @@ def copy_keys(tokens: Tokens, seed: int = 0) -> Hashes:
 
 def without_quotes(texts: Texts) -> Texts | None:
     """Returns the texts with their quoted lines blanked, or None if they quote nothing."""
+    before = texts.data[texts.offsets[0] : texts.offsets[-1]]
+    if NEWLINE not in before:
+        return None
     own = CLEANERS["quotes"](texts)
-    before, after = (one.data[one.offsets[0] : one.offsets[-1]] for one in (texts, own))
-    return None if np.array_equal(before, after) else own
+    return None if np.array_equal(before, own.data[own.offsets[0] : own.offsets[-1]]) else own
 
 
 def quotations(texts: Texts) -> tuple[Offsets, Offsets]:

@@ -14,7 +14,7 @@ from sortal.runtime.kernels import kernel, subroutine
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
 from sortal.text.hashing import absorb, finish
-from sortal.text.index import Index
+from sortal.text.index import Index, number_of
 from sortal.text.ngrams import Counts
 from sortal.text.tokens import Tokens, is_punctuation
 from sortal.training.splitting.copies import copy_keys, quotations
@@ -29,6 +29,8 @@ _BANDS, _BAND = 21, 3  # a pair at 0.8 shares some band all but always, and at 0
 _SIGNATURE = 64
 _LOOK_BACK = 4  # rows in the same bucket
 _SMALL_GROUP = 12
+_FILTER_BITS = 17
+_FILTER_SHIFT = np.uint64(64 - _FILTER_BITS)
 _BLOCK_ROWS = 8_192  # whose signatures stay in the cache
 
 
@@ -78,8 +80,10 @@ class DuplicateIndex:
         self._bands = []
         for band in range(_BANDS):
             _band_keys(signatures, band, keys)
-            index = Index(len(rows))
-            self._bands.append((index, index.add(keys)[1]))
+            index, present = Index(len(rows)), np.zeros(1 << _FILTER_BITS, np.bool_)
+            present[keys >> _FILTER_SHIFT] = True
+            holders = index.add(keys)[1]
+            self._bands.append((present, index.slots, holders))
 
     def first_alike(self, words: Counts) -> Ids:
         """Returns, for each row, the first indexed text that it is a near copy of, or their count.
@@ -106,9 +110,9 @@ class DuplicateIndex:
             )
             sketches = np.concatenate([self._sketches, signatures.astype(np.uint8)])
             keys = np.empty(len(rows), np.uint64)
-            for band, (index, holders) in enumerate(self._bands):
+            for band, buckets in enumerate(self._bands):
                 _band_keys(signatures, band, keys)
-                _match(index.find(keys), holders, sketches, texts, firsts[start:])
+                _match(keys, buckets, sketches, texts, firsts[start:])
         return firsts
 
 
@@ -203,12 +207,14 @@ def _likeness(texts: Scalar, sketches: Array, left: Scalar, right: Scalar) -> Sc
 
 
 @kernel
-def _match(buckets: Ids, holders: Offsets, sketches: Array, texts: Scalar, firsts: Ids) -> None:
+def _match(keys: Hashes, buckets: Scalar, sketches: Array, texts: Scalar, firsts: Ids) -> None:
     """Compares each row with the first indexed text in its bucket. Those texts precede the rows."""
-    known = len(sketches) - len(buckets)
-    for row in range(len(buckets)):
-        if buckets[row] >= 0:
-            other = holders[buckets[row]]
+    present, slots, holders = buckets  # a small filter spares most rows the look-up
+    known = len(sketches) - len(keys)
+    for row in range(len(keys)):
+        bucket = number_of(slots, keys[row]) if present[keys[row] >> _FILTER_SHIFT] else -1
+        if bucket >= 0:
+            other = holders[bucket]
             if other < firsts[row] and _likeness(texts, sketches, other, known + row):
                 firsts[row] = other
 

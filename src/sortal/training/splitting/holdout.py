@@ -16,7 +16,7 @@ from sortal.training.splitting.copies import quotations, without_quotes
 from sortal.training.splitting.duplicates import DuplicateIndex, find_duplicates
 
 _A_TENTH = (1 << 64) // 10
-_FEWEST_ROWS, _MOST_ROWS = 20, 20_000
+_FEWEST_ROWS, _MOST_ROWS = 20, 10_000
 _MOST_BYTES = 12_000_000
 _MOST_SCORES = 1 << 20  # rows times labels
 _MOST_WITHHELD = 0.25  # of the rows; a fit on fewer of the rest would understate the model
