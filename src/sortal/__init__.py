@@ -14,54 +14,34 @@ from sortal.version import __version__
 
 if TYPE_CHECKING:
     from sortal.api.audit import Audit, audit
-    from sortal.api.comparison import Comparison, compare
+    from sortal.api.comparison import Comparison
     from sortal.api.evaluation import Evaluation
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
     from sortal.api.model import Model, Prediction, load
-    from sortal.api.training import train
+    from sortal.api.training import compare, train
     from sortal.api.updating import Update
+    from sortal.cautions import Caution
     from sortal.estimators import TextClassifier, TextVectorizer
 
 __all__ = [
-    "Audit",
-    "Comparison",
-    "Errors",
-    "Evaluation",
-    "Explanation",
-    "LabelExplanation",
-    "Model",
-    "Patterns",
-    "Prediction",
-    "SortalError",
-    "TextClassifier",
-    "TextVectorizer",
-    "Update",
-    "__version__",
-    "audit",
-    "compare",
-    "load",
-    "train",
-]
+    "Audit", "Caution", "Comparison", "Errors", "Evaluation", "Explanation", "LabelExplanation",
+    "Model", "Patterns", "Prediction", "SortalError", "TextClassifier", "TextVectorizer", "Update",
+    "__version__", "audit", "compare", "load", "train",
+]  # fmt: skip
 
 # Imported on first use, so that `import sortal` and `sortal --help` stay quick.
-_MODULES = {
-    "Audit": "api.audit",
-    "Comparison": "api.comparison",
-    "Errors": "api.explanation",
-    "Evaluation": "api.evaluation",
-    "Explanation": "api.explanation",
-    "LabelExplanation": "api.explanation",
-    "Model": "api.model",
-    "Patterns": "api.explanation",
-    "Prediction": "api.model",
-    "TextClassifier": "estimators",
-    "TextVectorizer": "estimators",
-    "Update": "api.updating",
-    "audit": "api.audit",
-    "compare": "api.comparison",
-    "load": "api.model",
-    "train": "api.training",
+_NAMES = {
+    "api.audit": "Audit audit",
+    "api.comparison": "Comparison",
+    "api.evaluation": "Evaluation",
+    "api.explanation": "Errors Explanation LabelExplanation Patterns",
+    "api.model": "Model Prediction load",
+    "api.training": "compare train",
+    "api.updating": "Update",
+    "cautions": "Caution",
+    "estimators": "TextClassifier TextVectorizer",
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if not TYPE_CHECKING:
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, Self
 
@@ -12,12 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from sortal.api.keywords import check_types
 from sortal.api.training import train
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features
 from sortal.features.term_names import TermNames
+from sortal.model.recipe_settings import check_tf_applies
+from sortal.options import options_of, takes
 from sortal.runtime.arrays import Array, Doubles
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Schema
@@ -50,36 +50,9 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
     [1]
     """
 
-    def __init__(
-        self,
-        *,
-        effort: str = "auto",
-        recipe: Any = None,
-        vectors: Any = None,
-        encoder: Any = None,
-        bundle: bool = False,
-        metric: str | None = None,
-        balance: bool = False,
-        text: str | Sequence[str] | None = None,
-        extra: str | Sequence[str] | None = None,
-        time_limit: float | None = None,
-        max_size: int | str | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        self.effort = effort
-        self.recipe = recipe
-        self.vectors = vectors
-        self.encoder = encoder
-        self.bundle = bundle
-        self.metric = metric
-        self.balance = balance
-        self.text = text
-        self.extra = extra
-        self.time_limit = time_limit
-        self.max_size = max_size
-        self.seed = seed
-        self.threads = threads
+    @takes("classifier", check=False)  # scikit-learn leaves checks to `fit`
+    def __init__(self, **options: Any) -> None:
+        vars(self).update(options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = y.toarray() if issparse(y) else y
@@ -132,51 +105,20 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
     ['a good', 'good cast', 'good film', 'not a']
     """
 
-    def __init__(
-        self,
-        *,
-        words: Sequence[int] | None = (1, 1),
-        chars: Sequence[int] | None = (),
-        subwords: Sequence[int] | None = (),
-        tf: str = "sublinear",
-        idf: bool = True,
-        l2: bool = True,
-        min_df: int = 1,
-        top_k: int = 0,
-        svd: int = 0,
-        cleaners: Sequence[str] | None = (),
-        lemmas: str = "",
-        language: str = "en",
-        drop_stop_words: bool = False,
-        drop_punctuation: bool = False,
-        threads: int | None = None,
-    ) -> None:
-        self.words = words
-        self.chars = chars
-        self.subwords = subwords
-        self.tf = tf
-        self.idf = idf
-        self.l2 = l2
-        self.min_df = min_df
-        self.top_k = top_k
-        self.svd = svd
-        self.cleaners = cleaners
-        self.lemmas = lemmas
-        self.language = language
-        self.drop_stop_words = drop_stop_words
-        self.drop_punctuation = drop_punctuation
-        self.threads = threads
+    @takes("vectorizer", check=False)
+    def __init__(self, **options: Any) -> None:
+        vars(self).update(options)
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        check_types(self.get_params(), TextVectorizer.__init__)
+        features = self._features()
         with limit_threads(self.threads):
-            self._fit(X)
+            self._fit(X, features)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        check_types(self.get_params(), TextVectorizer.__init__)
+        features = self._features()
         with limit_threads(self.threads):
-            return self._transform(self._fit(X))
+            return self._transform(self._fit(X, features))
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -196,8 +138,7 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
             ]
         )
 
-    def _fit(self, X: Any) -> Rows:
-        features = self._features()
+    def _fit(self, X: Any, features: Features) -> Rows:
         schema = Schema(text=tuple(map(str, _column_names(X))) if is_frame(X) else ())
         rows = Corpus(load_inputs(X, schema)).rows()
         featurizer = features.fit(rows)
@@ -220,13 +161,18 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
 
     def _features(self) -> Features:
         given = self.get_params(deep=False)
+        for name, option in options_of("vectorizer").items():
+            option.check(given[name])
         del given["threads"]
         for name, example in _SEQUENCES.items():
             if not isinstance(given[name], tuple | list | None):
                 raise SortalError(f"{name} = {given[name]!r} should be a tuple, such as {example}.")
             given[name] = tuple(given[name] or ())
         preparation = Preparation(**{f.name: given.pop(f.name) for f in fields(Preparation)})
-        return Features(**given, min_word_df=self.min_df, preparation=preparation)
+        features = Features(**given, min_word_df=self.min_df, preparation=preparation)
+        if features.tf != Features.tf:
+            check_tf_applies(features, "tf")
+        return features
 
 
 def _column_names(frame: Any) -> list[Any]:

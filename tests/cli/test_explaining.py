@@ -99,7 +99,7 @@ def test_compare_and_audit_write_reports(cli, command):
         ("train tickets.csv -o m.csv --errors m.csv", "would overwrite"),
         ("train tickets.csv --test model.csv --errors model.csv", "also an input"),
         ("train tickets.csv --errors nowhere/e.csv", "no folder"),
-        ("train tickets.csv --effort quick --errors e.csv", "quick holds none out"),
+        ("train tickets.csv --effort quick --errors e.csv", "quick takes no --errors"),
         ("compare tickets.csv -o m.html --report m.html", "would overwrite"),
         ("audit tickets.csv --report tickets.csv", "also an input"),
     ],

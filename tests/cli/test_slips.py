@@ -8,7 +8,7 @@ import pytest
 from support import made_up_words, topical, write_csv
 
 import sortal
-from sortal.api.updating import editing
+from sortal.api.saving import editing
 
 
 def with_rare_words(rows, seed=0):

@@ -6,7 +6,7 @@ import pytest
 from support import topical, write_csv
 
 import sortal
-from sortal.api.updating import editing
+from sortal.api.saving import editing
 
 
 @pytest.fixture

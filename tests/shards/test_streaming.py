@@ -11,7 +11,7 @@ import pytest
 from support import arrays_in, topical, write_csv
 
 import sortal
-from sortal.api import large
+from sortal.api import paths
 from sortal.model.recipe_names import recipe_named
 from sortal.training.shards import budget, holdout, trainer
 
@@ -156,7 +156,7 @@ def test_a_small_memory_keeps_the_commonest_terms(sorted_file, monkeypatch, capl
 
 
 def test_a_file_too_large_is_sharded_unasked(sorted_file, monkeypatch, cli):
-    monkeypatch.setattr(large, "usable_bytes", lambda: 1_000_000)
+    monkeypatch.setattr(paths, "usable_bytes", lambda: 1_000_000)
     done = cli("train", sorted_file)
     assert "so it is read in shards" in done.err and "In shards there is no search" in done.out
     refused = cli("train", sorted_file, "--max-size", "1MB")

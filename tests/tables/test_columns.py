@@ -97,8 +97,8 @@ def test_file_labels_meet_the_models(save):
 
 
 def test_labels_that_look_like_a_slip_are_pointed_out(save):
-    notices = load_training(save("text,label\np q,a\nq r,b\nr s,a|b\ns t,a.\n")).notices
-    assert notices[1:] == (
+    cautions = load_training(save("text,label\np q,a\nq r,b\nr s,a|b\ns t,a.\n")).cautions
+    assert tuple(caution.message for caution in cautions) == (
         "Kept apart, though only a full stop differs: 'a.'",
         "Took 'a|b' as one label. If it is several, pass --label-separator '|'",
     )
@@ -200,7 +200,7 @@ def test_a_column_can_be_named_a_category():
 
 def test_whole_number_labels_are_not_taken_for_lists(save):
     path = save("text,label\na,0\nb,1\n")
-    assert len(load_labelled(path, None, Reading(), Schema(), (0, 1), SINGLE_LABEL).notices) == 1
+    assert len(load_labelled(path, None, Reading(), Schema(), (0, 1), SINGLE_LABEL).cautions) == 0
 
 
 def test_pandas_holds_lists_of_labels_as_arrays(tmp_path):

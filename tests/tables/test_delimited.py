@@ -43,10 +43,8 @@ def test_encodings(rows, save, pairs, encoding):
 def test_named_encoding_and_notice(rows, save):
     content = written([("Description", "Queue"), *rows, ("żółć", "")], delimiter=";")
     dataset = load_training(save(content.encode("cp1250")), reading=Reading(encoding="cp1250"))
-    assert dataset.notices == (
-        "Read 13 rows (cp1250, semicolons). Text: Description. Label: Queue.",
-        "Left out 1: 1 without a label (line 14)",
-    )
+    assert dataset.summary == "Read 13 rows (cp1250, semicolons). Text: Description. Label: Queue."
+    assert dataset.cautions[0].message == "Left out 1: 1 without a label (line 14)"
 
 
 @pytest.mark.parametrize(
@@ -90,8 +88,8 @@ def test_two_stray_quotes_do_not_merge_tsv_rows(rows, save, pairs, copies):
 
 def test_csv_cell_that_spans_likely_rows_is_reported(rows, save):
     dataset = load_training(save(written([HEADER, *rows]) + '"opens,login\ncloses",login\n'))
-    assert "unclosed quote mark" in dataset.notices[1]
-    assert "line 14" in dataset.notices[1]
+    assert "unclosed quote mark" in dataset.cautions[0].message
+    assert "line 14" in dataset.cautions[0].message
 
 
 def test_spaces_and_backslashes(save):
@@ -125,7 +123,7 @@ def test_one_column(save, content, name, texts):
 def test_pasted_files_repeat_their_header(rows, save, pairs):
     dataset = load_training(save(written([HEADER, *rows] * 2)))
     assert pairs(dataset) == rows * 2
-    assert dataset.notices[1] == "Left out 1: 1 repeating the header (line 14)"
+    assert dataset.cautions[0].message == "Left out 1: 1 repeating the header (line 14)"
 
 
 def test_a_text_of_twenty_megabytes(save):

@@ -105,7 +105,10 @@ def test_whole_numbers_meet_however_they_are_written(save):
     assert codes(("1", "1.0", "2"), path, None) == [1, 2, 0, 3]
     assert codes(("1", "2"), ["p", "q"], [2.0, 1.0]) == [1, 0]
     assert codes(("false", "true"), ["p", "q"], [True, False]) == [1, 0]
-    assert load_training(path).notices[1] == "Kept apart, though only a final .0 differs: '1.0'"
+    assert (
+        load_training(path).cautions[0].message
+        == "Kept apart, though only a final .0 differs: '1.0'"
+    )
 
 
 def test_a_repeated_heading_is_not_chosen_silently(save, rows):

@@ -85,7 +85,7 @@ def test_parquet_labels_are_text(tmp_path, pairs):
 def test_fasttext(save, pairs):
     single = load_training(save("__label__a one, two\n\nthree __label__b\nbare\n", "a.txt"))
     assert pairs(single) == [("one, two", "a"), ("three", "b")]
-    assert single.notices[1] == "Left out 1: 1 without a label (line 4)"
+    assert single.cautions[0].message == "Left out 1: 1 without a label (line 4)"
     multi = load_training(save("__label__a __label__b one\n__label__b\ttwo\n", "a.txt"))
     assert multi.targets.values.tolist() == [[True, True], [False, True]]
 
@@ -127,7 +127,7 @@ def test_folder_of_texts(save, tmp_path, pairs):
     save("hidden", "b/.DS_Store")
     dataset = load_training(tmp_path)
     assert pairs(dataset) == [("first", "a"), ("déjà vu", "b")]
-    assert dataset.notices[1] == f"Left out 1: 1 without text ({tmp_path / 'b/photo.png'})"
+    assert dataset.cautions[0].message == f"Left out 1: 1 without text ({tmp_path / 'b/photo.png'})"
 
 
 def test_folder_of_mail(save, tmp_path, pairs):
@@ -150,7 +150,7 @@ def test_several_files(save, pairs):
     dataset = load_training([first, second])
     assert pairs(dataset) == [("a", "1"), ("b", "2")]
     assert dataset.origins.rows.tolist() == [0, 2]
-    assert dataset.notices[1] == f"Left out 1: 1 without text ({first} line 3)"
+    assert dataset.cautions[0].message == f"Left out 1: 1 without text ({first} line 3)"
     with pytest.raises(SortalError, match=r"no column 'text' in .*c\.csv"):
         load_training([first, save("body,label\nc,2\n", "c.csv")])
     with pytest.raises(SortalError, match="no file"):
@@ -197,7 +197,7 @@ def test_both_json_parsers_agree(save, monkeypatch, usual):
 def test_a_folder_of_splits_is_pointed_out(save, tmp_path):
     for name in ("train/a", "train/b", "test/a"):
         save("some text", f"{name}/1.txt")
-    assert load_training(tmp_path).notices[1].endswith(f"pass {tmp_path / 'train'}")
+    assert load_training(tmp_path).cautions[0].message.endswith(f"pass {tmp_path / 'train'}")
 
 
 ALTERNATIVES = "Content-Type: multipart/alternative; boundary=x\n\n"

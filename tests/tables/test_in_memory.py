@@ -74,7 +74,7 @@ def test_unusable_rows_are_counted(pairs):
     dataset = load_training(texts, ["x", "only", "x", pd.NA, float("nan"), " ", "y"])
     assert pairs(dataset) == [("a", "x"), ("g", "y")]
     assert dataset.targets.labels == ("x", "y")
-    assert dataset.notices == (
+    assert tuple(caution.message for caution in dataset.cautions) == (
         "Left out 5: 3 without a label, 2 without text (rows 1, 2, 3, 4, 5, counting from 0)",
     )
 

@@ -142,7 +142,7 @@ def test_hopeless_data_still_gives_a_sound_model(effort, texts, labels, tmp_path
         ({"effort": "hard"}, "'hard'"),
         ({"metric": "auc"}, "'auc'"),
         ({"accept_precision": 95}, "such as 0.95"),
-        ({"accept_precision": 0.9, "effort": "quick"}, "held-out"),
+        ({"accept_precision": 0.9, "effort": "quick"}, "holds no rows out"),
         ({"time_limit": 0}, "above 0"),
         ({"max_size": "big"}, "like 1MB"),
         ({"max_size": 100, "effort": "quick"}, "100 bytes"),

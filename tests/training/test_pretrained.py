@@ -108,7 +108,7 @@ def test_a_time_limit_leaves_the_encoder_out(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"effort": "quick", "vectors": "v.txt"}, "quick takes no vectors"),
+        ({"effort": "quick", "vectors": "v.txt"}, "quick takes no --vectors"),
         ({"recipe": "tfidf:svm", "vectors": "v.txt"}, "No recipe here uses the vectors"),
         ({"recipe": "tfidf:svm", "encoder": "a/b"}, "No recipe here uses the encoder"),
         ({"recipe": "vectors:svm"}, "Give them with --vectors"),

@@ -1,22 +1,23 @@
-"""`sortal.audit`, and its result."""
+"""Holds `sortal.audit` and its result."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from sortal.api.description import plain
-from sortal.api.keywords import checks_keywords
-from sortal.api.options import ReadOptions, announce, reading_from
-from sortal.api.outputs import FileName, Outputs
+from sortal.api.options import announce, reading_from
+from sortal.api.outputs import Outputs
+from sortal.cautions import Caution, cautions_in, collecting
 from sortal.diagnosis.audit.checks import check_data
 from sortal.diagnosis.audit.findings import Findings
 from sortal.errors import SortalError
-from sortal.report.audit_text import describe_audit
+from sortal.options import FileName, takes
+from sortal.report.audit_text import describe_audit, weakness
 from sortal.runtime.threads import limit_threads
 from sortal.tables.assembly import for_training
 from sortal.tables.atomic import check_output
@@ -38,9 +39,10 @@ class Audit(Findings):
     """`doubtful` holds the worst tenth of the rows or more, worst first; `flagged` the surest."""
 
     _rows: Callable[[], pl.DataFrame]
+    cautions: tuple[Caution, ...]
 
     def sheet(self) -> pl.DataFrame:
-        """Every original row and column, worst first, and beside them what was found."""
+        """Returns every original row and column, worst first, and beside them what was found."""
         from sortal.diagnosis.audit.sheet import marked_sheet
 
         return marked_sheet(self, self._rows())
@@ -62,7 +64,7 @@ class Audit(Findings):
         from sortal.report import html
 
         Outputs(report=path).checked(self.dataset.origins.files)
-        html.write_page(path, html.audit_page(self))
+        html.write_page(path, html.audit_page(self, self.cautions))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -73,10 +75,11 @@ class Audit(Findings):
             **{name: list(map(plain, getattr(self, name))) for name in _LISTS},
             "overlap": self.overlap and plain(self.overlap),
             "seconds": self.seconds,
+            "cautions": list(map(plain, self.cautions)),
         }
 
     def _was_corrected(self, path: Path) -> bool:
-        """Unless the data has changed since, and so may have overtaken the sheet."""
+        """Tells whether a sheet holds corrections that the data has not overtaken since."""
         own, files = self.dataset, map(Path, self.dataset.origins.files)
         if not path.is_file() or any(f.is_file() and _changed(f) > _changed(path) for f in files):
             return False
@@ -94,37 +97,26 @@ class Audit(Findings):
     def _repr_html_(self) -> str:
         from sortal.report import html
 
-        return html.audit_fragment(self)
+        return html.audit_fragment(self, self.cautions)
 
 
-@checks_keywords
-def audit(
-    data: Any,
-    labels: Any = None,
-    *,
-    test: Any = None,
-    extra: str | Sequence[str] | None = None,
-    group: str | None = None,
-    vectors: FileName | None = None,
-    encoder: FileName | None = None,
-    report: FileName | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    **options: Unpack[ReadOptions],
-) -> Audit:
+@takes("audit")
+def audit(data: Any, labels: Any = None, **options: Any) -> Audit:
     """Finds doubtful labels, duplicates, conflicts, rare labels and shortcuts.
 
     The data is given as to `sortal.train`, and the keywords are the flags of `sortal audit`.
     `test` is checked for repeats of the data's texts, and needs no labels.
     """
-    settings = Settings(seed=seed, vectors=vectors, encoder=encoder)
-    reading = reading_from(options, extra=extra, group=group)
-    outputs = Outputs(report=report).checked(data, labels, test)
-    with limit_threads(threads):
+    settings = Settings(**{name: options[name] for name in ("seed", "vectors", "encoder")})
+    reading, test = reading_from(options), options["test"]
+    outputs = Outputs(report=options["report"]).checked(data, labels, test)
+    with limit_threads(options["threads"]), collecting() as raised:
         dataset, rows = _load(data, labels, reading)
-        announce(dataset.notices)
+        announce(dataset.summary, *dataset.cautions)
         texts = None if test is None else _test_texts(test, dataset, reading)
-        return outputs.write(Audit(**vars(check_data(dataset, texts, settings)), _rows=rows))
+        found = check_data(dataset, texts, settings)
+        cautions = *raised, *cautions_in([weakness(found)])
+        return outputs.write(Audit(**vars(found), _rows=rows, cautions=cautions))
 
 
 def _changed(path: Path) -> float:
@@ -139,7 +131,7 @@ def _labels_by_text(dataset: Dataset) -> dict[str, set[str]]:
 
 
 def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[], pl.DataFrame]]:
-    """With a way to the original rows. Files are read once, since a pipe allows no more."""
+    """Returns the data and a way to its original rows. A pipe can be read only once."""
     if labels is not None or not (paths := _paths(data)):
         return load_training(data, labels, reading), partial(_given_rows, data, labels, reading)
     from sortal.tables.columns.extraction import draft_from
@@ -150,7 +142,7 @@ def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[
 
 
 def _paths(data: Any) -> list[str]:
-    """Empty unless the data names files."""
+    """Returns the files that the data names, if any."""
     names = [data] if is_path(data) else data if isinstance(data, list | tuple) else []
     if not names or not all(map(is_path, names)):
         return []

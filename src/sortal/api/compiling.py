@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from sortal.api.audit import audit
-from sortal.api.comparison import compare
 from sortal.api.model import load
-from sortal.api.training import train
+from sortal.api.training import compare, train
 from sortal.diagnosis.words import merged, read_words
 from sortal.errors import SortalError
 from sortal.learners import LEARNERS

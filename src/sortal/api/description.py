@@ -1,4 +1,4 @@
-"""Models and results as plain data, for `--json` and the service's `/info`."""
+"""Turns models and results into plain data, for `--json` and the service's `/info`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def description(model: FittedModel) -> dict[str, Any]:
 
 
 def plain(result: Any) -> dict[str, Any]:
-    """A dataclass as JSON would give it back: with lists for tuples."""
+    """Returns a dataclass as JSON would give it back, with lists for tuples."""
     return asdict(
         result, dict_factory=lambda pairs: {k: list(v) if type(v) is tuple else v for k, v in pairs}
     )

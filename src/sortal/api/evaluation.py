@@ -1,25 +1,26 @@
-"""The result of `Model.evaluate`, and the like for the rows that training held out."""
+"""Holds the result of `Model.evaluate`, and the like for the rows that training held out."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sortal.api.description import plain
-from sortal.api.outputs import FileName, Outputs, nothing_held_out
+from sortal.api.outputs import Outputs, nothing_held_out
+from sortal.cautions import Caution, cautions_in
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.errors import SortalError
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
-from sortal.report.scores_text import describe_scores
+from sortal.options import FileName
+from sortal.report.scores_text import describe_scores, headlines
 from sortal.runtime.threads import limit_threads, thread_count
 from sortal.training.run import Run
 
 if TYPE_CHECKING:
     from sortal.api.explanation import Errors, Patterns
-    from sortal.diagnosis.outcomes import Outcomes
-    from sortal.model.fitted import FittedModel
     from sortal.tables.dataset import Dataset
 
 
@@ -28,21 +29,24 @@ class Evaluation(Scores):
     # It holds the model and the texts, so it is neither in `to_dict` nor pickled.
     outcomes: Outcomes | None = field(default=None, compare=False)
     threads: int | None = field(default=None, compare=False)  # for what is worked out later
+    raised: tuple[Caution, ...] = field(default=(), compare=False)  # during the work
 
     @classmethod
-    def on(cls, model: FittedModel, dataset: Dataset) -> Evaluation:
-        from sortal.diagnosis.outcomes import Outcomes
-
-        return cls.of_outcomes(Outcomes.on_new_rows(model, dataset))
+    def on(cls, model: FittedModel, dataset: Dataset, raised: Iterable[Caution] = ()) -> Evaluation:
+        return replace(cls.of_outcomes(Outcomes.on_new_rows(model, dataset)), raised=(*raised,))
 
     @classmethod
     def of_outcomes(cls, outcomes: Outcomes) -> Evaluation:
         scores = cls.of(outcomes.truth, outcomes.chosen, outcomes.model)
         return replace(scores, outcomes=outcomes, threads=thread_count())
 
+    @property
+    def cautions(self) -> tuple[Caution, ...]:
+        return self.raised + cautions_in(headlines(self))
+
     @cached_property
     def errors(self) -> Errors:
-        """The mistakes, surest first, with the words that misled."""
+        """Returns the mistakes, surest first, with the words that misled."""
         from sortal.api.explanation import Errors
 
         with limit_threads(self.threads):
@@ -50,7 +54,7 @@ class Evaluation(Scores):
 
     @cached_property
     def patterns(self) -> Patterns:
-        """What the mistakes have in common."""
+        """Returns what the mistakes have in common."""
         from sortal.api.explanation import Patterns
 
         with limit_threads(self.threads):
@@ -62,11 +66,14 @@ class Evaluation(Scores):
 
         Outputs(report=path).checked(self._rows().dataset.origins.files)
         with limit_threads(self.threads):
-            html.write_page(path, html.evaluation_page(self._rows(), self, patterns=self.patterns))
+            rows, patterns = self._rows(), self.patterns
+            page = html.evaluation_page(rows, self, patterns=patterns, cautions=self.cautions)
+        html.write_page(path, page)
 
     def to_dict(self) -> dict[str, Any]:
         scores = plain(replace(self, outcomes=None))
-        del scores["outcomes"], scores["threads"]
+        del scores["outcomes"], scores["threads"], scores["raised"]
+        scores["cautions"] = list(map(plain, self.cautions))
         return scores | (self.patterns.to_dict() if self.outcomes else {})
 
     def failed_gates(
@@ -76,7 +83,7 @@ class Evaluation(Scores):
         min_accept_precision: float | None = None,
         min_micro_f1: float | None = None,
     ) -> list[str]:
-        """A sentence for each minimum that is not met."""
+        """Returns a sentence for each minimum that is not met."""
         gates = [
             ("Accuracy", self.accuracy, min_accuracy),
             ("Macro F1", self.macro_f1, min_macro_f1),
@@ -102,7 +109,7 @@ class Evaluation(Scores):
     def _repr_html_(self) -> str:
         from sortal.report import html
 
-        return html.evaluation_fragment(self)
+        return html.evaluation_fragment(self, self.cautions)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, outcomes=None))
@@ -129,12 +136,16 @@ class HeldOutFindings:
         with limit_threads(self.threads):
             return Evaluation.of_outcomes(outcomes)
 
-    def save_report(self, path: FileName, test: Evaluation | None) -> None:
+    def save_report(
+        self, path: FileName, test: Evaluation | None, cautions: tuple[Caution, ...]
+    ) -> None:
         from sortal.report import html
 
         Outputs(report=path).checked(self.run.dataset.origins.files)
         patterns = self.evaluation.patterns if self.run.held_out else None
         tested = test.outcomes if test else None
         with limit_threads(self.threads):
-            page = html.training_page(self.model, self.run, tested, test, patterns=patterns)
+            page = html.training_page(
+                self.model, self.run, tested, test, patterns=patterns, cautions=cautions
+            )
         html.write_page(path, page)

@@ -7,7 +7,7 @@ from math import isnan
 from typing import Any, Self
 
 from sortal.api.description import plain
-from sortal.api.outputs import FileName, Outputs
+from sortal.api.outputs import Outputs
 from sortal.diagnosis.explain.label_terms import telling_terms
 from sortal.diagnosis.explain.mistakes import find_mistakes
 from sortal.diagnosis.explain.predictions import explain_text
@@ -17,6 +17,7 @@ from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.patterns.search import find_patterns
 from sortal.errors import SortalError
 from sortal.model.fitted import FittedModel
+from sortal.options import FileName
 from sortal.report import explanation_text
 from sortal.report.explanation_text import describe_patterns
 from sortal.tables.dataset import Inputs

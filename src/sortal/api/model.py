@@ -1,19 +1,21 @@
-"""`Model`, the public face of a fitted model."""
+"""`Model` is the public face of a fitted model."""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from sortal.api.columns import prediction_columns
-from sortal.api.description import description
-from sortal.api.keywords import checks_keywords
-from sortal.api.options import ReadOptions, labelled_for, reading_from, warn_if_learned
-from sortal.api.outputs import FileName, Outputs
+from sortal.api.description import description, plain
+from sortal.api.options import labelled_for, reading_from, warn_if_learned
+from sortal.api.outputs import Outputs
+from sortal.cautions import Caution, cautions_in, collecting
 from sortal.errors import SortalError
 from sortal.model import file
 from sortal.model.fitted import FittedModel
+from sortal.options import FileName, Options, takes
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.threads import limit_threads, thread_count
 from sortal.tables.dataset import Inputs
@@ -37,17 +39,22 @@ class Prediction(NamedTuple):
 
 
 class Model:
-    """A classifier, from `sortal.train` or `sortal.load`. Several threads may share one.
+    """A model is a classifier from `sortal.train` or `sortal.load`. Several threads may share one.
 
     `data` is a list, array or series of texts, or a frame or `Path` with the model's columns.
     """
 
     def __init__(
-        self, fitted: FittedModel, run: Run | None = None, test: Evaluation | None = None
+        self,
+        fitted: FittedModel,
+        run: Run | None = None,
+        test: Evaluation | None = None,
+        raised: Iterable[Caution] = (),
     ) -> None:
         self.fitted = fitted
         self.run = run  # holds the training rows; never saved or pickled
         self.test = test
+        self._raised = tuple(raised)  # during training
         self._updating = threading.Lock()
         self._threads = thread_count()  # for what is worked out later from the run
         self._findings: HeldOutFindings | None = None
@@ -66,55 +73,48 @@ class Model:
         return promise.threshold if promise else None
 
     @property
+    def cautions(self) -> tuple[Caution, ...]:
+        """Returns the warnings about it. Saving keeps only those that need no training rows."""
+        return self._raised + cautions_in([*self._training_lines(), *self._tested_lines()])
+
+    @property
     def errors(self) -> Errors:
-        """The training rows that went wrong when held out. It takes about one more training."""
+        """Returns the rows that went wrong when held out. It takes about one more training."""
         return self._training_run().evaluation.errors
 
     @property
     def patterns(self) -> Patterns:
-        """What the mistakes on held-out training rows have in common."""
+        """Returns what the mistakes on held-out training rows have in common."""
         return self._training_run().evaluation.patterns
 
-    @checks_keywords
-    def predict(
-        self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
-    ) -> list[Any]:
-        """A label for each row or, from a multi-label model, a list of labels."""
+    @takes("predict")
+    def predict(self, data: Any, **options: Any) -> list[Any]:
+        """Returns a label for each row or, from a multi-label model, a list of labels."""
         fitted = self.fitted  # once, since an update may replace it
-        with limit_threads(threads):
+        with limit_threads(options["threads"]):
             return fitted.names(fitted.predict(self._inputs(data, options)).values)
 
-    @checks_keywords
-    def predict_proba(
-        self, data: Any, *, threads: int | None = None, **options: Unpack[ReadOptions]
-    ) -> Doubles:
-        """Rows by `labels`."""
-        with limit_threads(threads):
+    @takes("predict")
+    def predict_proba(self, data: Any, **options: Any) -> Doubles:
+        """Returns the probabilities, with a column for each of `labels`."""
+        with limit_threads(options["threads"]):
             return self.fitted.probabilities(self._inputs(data, options))
 
-    @checks_keywords
-    def predict_columns(
-        self,
-        data: Any,
-        *,
-        top: int = 1,
-        explain: bool = False,
-        threads: int | None = None,
-        **options: Unpack[ReadOptions],
-    ) -> dict[str, Any]:
-        """The columns of `sortal predict`, ready for a frame.
+    @takes("predict_columns")
+    def predict_columns(self, data: Any, **options: Any) -> dict[str, Any]:
+        """Returns the columns of `sortal predict`, ready for a frame.
 
-        `predicted`, `confidence` and `accepted`; then `predicted_2`, `confidence_2` and so on up
-        to `top`, for the likeliest labels that were not predicted; then, with `explain`,
-        `explanation`: the words that spoke most for the prediction.
+        They are `predicted`, `confidence` and `accepted`; then `predicted_2`, `confidence_2` and
+        so on up to `top`; then, with `explain`, `explanation`.
         """
+        top, explain = options["top"], options["explain"]
         if top < 1:
             raise SortalError(f"top must be 1 or more, not {top}.")
-        with limit_threads(threads):
+        with limit_threads(options["threads"]):
             return prediction_columns(self.fitted, self._inputs(data, options), top, explain)
 
     def classify(self, text: Any) -> Prediction:
-        """One text or, for a model with several columns, one row as a dict."""
+        """Labels one text or, for a model with several columns, one row as a dict."""
         fitted = self.fitted
         if quick := fitted.predict_one(text):
             return tuple.__new__(Prediction, quick)  # quicker than `_make`
@@ -127,53 +127,30 @@ class Model:
     @overload
     def explain(self, text: str | dict[str, Any]) -> Explanation: ...
 
-    @checks_keywords
-    def explain(self, text: Any = None, *, top: int = 10) -> Explanation | LabelExplanation:
-        """The words for and against one prediction or, without a text, each label's `top` terms."""
+    @takes("explain")
+    def explain(self, text: Any = None, **options: Any) -> Explanation | LabelExplanation:
+        """Returns the words for and against one prediction or, without a text, each label's."""
         from sortal.api.explanation import Explanation, LabelExplanation
 
         if text is None:
-            return LabelExplanation.of(self.fitted, top)
+            return LabelExplanation.of(self.fitted, options["top"])
         many = "predict_columns(texts, explain=True)"
         return Explanation.of(self.fitted, self._one_row(text, "explain", many))
 
-    @checks_keywords
-    def evaluate(
-        self,
-        data: Any,
-        labels: Any = None,
-        *,
-        errors: FileName | None = None,
-        report: FileName | None = None,
-        threads: int | None = None,
-        **options: Unpack[ReadOptions],
-    ) -> Evaluation:
-        """Scores on labelled rows, given as they are to `sortal.train`.
-
-        `errors` names a table to write the mistakes to, and `report` an HTML page.
-        """
+    @takes("evaluate")
+    def evaluate(self, data: Any, labels: Any = None, **options: Any) -> Evaluation:
+        """Scores the model on labelled rows, given as they are to `sortal.train`."""
         from sortal.api.evaluation import Evaluation
 
-        outputs = Outputs(errors, report).checked(data, labels)
+        outputs = Outputs(options["errors"], options["report"]).checked(data, labels)
         fitted = self.fitted
-        dataset = labelled_for(fitted, fitted.labels, data, labels, options)
-        with limit_threads(threads):
+        with limit_threads(options["threads"]), collecting() as raised:
+            dataset = labelled_for(fitted, fitted.labels, data, labels, options)
             warn_if_learned(fitted, dataset)
-            return outputs.write(Evaluation.on(fitted, dataset))
+            return outputs.write(Evaluation.on(fitted, dataset, raised))
 
-    @checks_keywords
-    def update(
-        self,
-        data: Any,
-        labels: Any = None,
-        *,
-        holdout: Any = None,
-        drop_promise: bool = False,
-        corrections: bool | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-        **options: Unpack[ReadOptions],
-    ) -> Update:
+    @takes("update")
+    def update(self, data: Any, labels: Any = None, **options: Any) -> Update:
         """Learns from new rows, in place and without the old ones. Predictions go on meanwhile.
 
         `holdout` is a table, or a pair of texts and labels, to measure the model again on. With
@@ -182,12 +159,9 @@ class Model:
         from sortal.api.updating import next_model
 
         with self._updating:
-            fitted, result = next_model(
-                self.fitted, data, labels, holdout=holdout, drop_promise=drop_promise,
-                corrections=corrections, seed=seed, threads=threads, **options,
-            )  # fmt: skip
+            fitted, result = next_model(self.fitted, data, labels, **options)
             self.run = self.test = self._findings = None  # they were about the old model
-            self.fitted = fitted
+            self.fitted, self._raised = fitted, ()
         return result
 
     def save(self, path: FileName) -> None:
@@ -196,17 +170,16 @@ class Model:
 
     def save_report(self, path: FileName) -> None:
         """Writes one HTML page on the training run. It holds samples of the texts."""
-        self._training_run().save_report(path, self.test)
+        self._training_run().save_report(path, self.test, self.cautions)
 
     def summary(self) -> str:
-        """What `sortal train` prints: what was tried, what to expect and where it is weak."""
-        from sortal.report.model_text import describe_test
-
-        text = self._describe_training()
-        return f"{text}\n{describe_test(self.fitted.card, self.test)}" if self.test else text
+        """Returns what `sortal train` prints: what was tried, what to expect and what is weak."""
+        tested = ["Test: " + "\n  ".join(self._tested_lines())] if self.test else []
+        return "\n".join([*self._training_lines(), *tested])
 
     def to_dict(self) -> dict[str, Any]:
-        return description(self.fitted) | {"test": self.test and self.test.to_dict()}
+        test, cautions = self.test and self.test.to_dict(), list(map(plain, self.cautions))
+        return description(self.fitted) | {"test": test, "cautions": cautions}
 
     def __repr__(self) -> str:
         from sortal.report.model_text import describe_model
@@ -216,17 +189,22 @@ class Model:
     def _repr_html_(self) -> str:
         from sortal.report import html
 
-        return html.model_fragment(self.fitted, self.run, self.test)
+        return html.model_fragment(self.fitted, self.run, self.test, self.cautions)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fitted = self.fitted
         numbered = replace(fitted, labels=tuple(range(len(fitted.labels))))
         return _unpickle, (file.to_bytes(numbered), fitted.labels)
 
-    def _describe_training(self) -> str:
-        from sortal.report.model_text import describe_run, verdict
+    def _training_lines(self) -> list[str]:
+        from sortal.report.model_text import run_lines, verdict
 
-        return describe_run(self.fitted, self.run) if self.run else "\n".join(verdict(self.fitted))
+        return run_lines(self.fitted, self.run) if self.run else verdict(self.fitted)
+
+    def _tested_lines(self) -> list[str]:
+        from sortal.report.model_text import tested_lines
+
+        return tested_lines(self.fitted.card, self.test) if self.test else []
 
     def _training_run(self) -> HeldOutFindings:
         from sortal.api.evaluation import HeldOutFindings
@@ -247,7 +225,7 @@ class Model:
             )
         return self._inputs([text], {})
 
-    def _inputs(self, data: Any, options: ReadOptions) -> Inputs:
+    def _inputs(self, data: Any, options: Options) -> Inputs:
         if isinstance(data, Inputs):
             return data
         return load_inputs(data, self.fitted.schema, reading_from(options))

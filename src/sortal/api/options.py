@@ -1,17 +1,19 @@
-"""Keywords that several functions share, and what they tell the user on the way."""
+"""Turns the options that several functions share into the types that the work takes."""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 from numbers import Integral, Real
-from typing import Any, TypedDict
+from typing import Any
 
+from sortal.cautions import Caution, warn
 from sortal.errors import SortalError
 from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
+from sortal.options import Options
 from sortal.tables.dataset import Dataset, Label, Schema
 from sortal.tables.loading import load_labelled
 from sortal.tables.reading import Reading
@@ -22,29 +24,17 @@ _CATEGORY = ":category"
 _SIZE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmg])(i?))?b?", re.IGNORECASE)
 
 
-class ReadOptions(TypedDict, total=False):
-    """How to read a table. Whatever is left out is worked out from the data."""
-
-    text: str | Sequence[str] | None
-    label: str | Sequence[str] | None
-    label_separator: str | None
-    sheet: str | None
-    encoding: str | None
-    header: bool | None
-    day_first: bool | None
-    decimal_comma: bool | None
+_READING = [field.name for field in fields(Reading)]
 
 
-def reading_from(options: ReadOptions, **roles: Any) -> Reading:
-    """`roles` are the columns that only training takes."""
-    for name in options.keys() - ReadOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}")
-    given = {name: value for name, value in {**options, **roles}.items() if value is not None}
+def reading_from(options: Options) -> Reading:
+    """Returns those of the options that say how to read a table."""
+    given = {name: options[name] for name in _READING if options.get(name) is not None}
     for name, value in given.items():
         if name in ("text", "label", "extra"):
             is_one = isinstance(value, str | Integral) or not isinstance(value, Iterable)
             given[name] = tuple(_column(name, each) for each in ([value] if is_one else value))
-        elif name in roles:
+        elif name in ("weight", "group", "date"):
             given[name] = _column(name, value)
     if extra := given.get("extra"):
         given["extra"] = tuple(name.removesuffix(_CATEGORY) for name in extra)
@@ -64,7 +54,7 @@ def _column(keyword: str, name: object) -> str:
 
 
 def data_and_labels(rows: Any) -> tuple[Any, Any]:
-    """For a keyword that takes a table, or a pair of texts and labels."""
+    """Splits an option that is a table, or a pair of texts and labels."""
     if isinstance(rows, Real):
         raise SortalError(
             f"Rows to test on are a table, or a pair of texts and labels, not a share ({rows}). "
@@ -76,7 +66,7 @@ def data_and_labels(rows: Any) -> tuple[Any, Any]:
 
 
 def bytes_in(size: int | str) -> int:
-    """Takes 1000000, "1MB", "1.5 mb" or "512KiB"."""
+    """Returns the bytes in a size such as 1000000, "1MB", "1.5 mb" or "512KiB"."""
     match = _SIZE.fullmatch(str(size).strip())
     if not match:
         raise SortalError(f"Cannot read the size {size!r}. Write it like 1MB or 500kB.")
@@ -85,14 +75,14 @@ def bytes_in(size: int | str) -> int:
 
 
 def labelled_for(
-    model: FittedModel, known: tuple[Label, ...], data: Any, labels: Any, options: ReadOptions
+    model: FittedModel, known: tuple[Label, ...], data: Any, labels: Any, options: Options
 ) -> Dataset:
-    """Rows with the model's columns. Their labels are `known`, then any others."""
+    """Loads rows with the model's columns. Their labels are `known`, then any others."""
     if isinstance(data, Dataset):
         return data
     reading = reading_from(options)
     dataset = load_labelled(data, labels, reading, model.schema, known, model.task)
-    announce(dataset.notices)
+    announce(dataset.summary, *dataset.cautions)
     return dataset
 
 
@@ -101,18 +91,19 @@ def load_test(
 ) -> Dataset:
     own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
     dataset = load_labelled(*data_and_labels(test), own, schema, labels, task)
-    announce(dataset.notices)
+    announce(dataset.summary, *dataset.cautions)
     return dataset
 
 
 def warn_if_learned(model: FittedModel, test: Dataset) -> None:
     if look_learned(model, test.inputs.texts):
-        announce(["These seem to be rows that the model learned from, so the scores flatter it"])
+        message = "These seem to be rows that the model learned from, so the scores flatter it"
+        warn("training_rows", message)
 
 
-def announce(notices: Iterable[str]) -> None:
-    """How the data was read is information. That rows were left out or changed is a warning."""
-    for notice in notices:
-        routine = notice.startswith("Read ")
-        level, indent = (logging.INFO, "") if routine else (logging.WARNING, "  ")
-        logging.getLogger("sortal").log(level, "%s%s", indent, printable(notice.strip()))
+def announce(summary: str, *cautions: Caution) -> None:
+    """Logs how a table was read, and raises its cautions, which another table may share."""
+    if summary:
+        logging.getLogger("sortal").info("%s", printable(summary))
+    for caution in cautions:
+        warn(caution.kind, printable(caution.message), again=True)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from sortal.errors import SortalError
+from sortal.options import FileName
 from sortal.tables.atomic import check_output
 from sortal.tables.values import is_path
 
-FileName = str | os.PathLike[str]
 Result = TypeVar("Result", bound=Any)
 
 
@@ -26,7 +26,7 @@ class Outputs:
     report: FileName | None = None
 
     def checked(self, data: Any = (), labels: Any = None, *others: Any) -> Self:
-        """`data` and `labels` are as the user gave them. `others` are more files to spare."""
+        """Refuses a name that cannot be written, or that would overwrite the data or `others`."""
         named = {flag: path for flag, path in vars(self).items() if path is not None}
         if not named:
             return self
@@ -45,13 +45,8 @@ class Outputs:
             raise SortalError(f"A report is a web page. End the name {self.report} with .html.")
         return self
 
-    def for_effort(self, effort: str | None) -> Self:
-        if self.errors is not None and effort == "quick":
-            raise nothing_held_out(quick=True)
-        return self
-
     def write(self, result: Result) -> Result:
-        """A model is not thrown away for having no errors to list."""
+        """Writes the files. A model is not thrown away for having no errors to list."""
         if self.errors is not None:
             try:
                 result.errors.save(self.errors)
@@ -86,7 +81,7 @@ def paths_in(*given: Any) -> list[FileName]:
 
 
 def _check_apart(path: FileName, spared: list[FileName]) -> None:
-    """Also from a model that is yet to be saved, and from the files in a folder of data."""
+    """Refuses to overwrite a model that is yet to be saved, or a file in a folder of data."""
     target = Path(os.path.realpath(path))
     for other in spared:
         place = Path(os.path.realpath(other))

@@ -1,24 +1,25 @@
-"""`train`, `compare` and `predict` on files that are read in shards."""
+"""Runs `train`, `compare` and `predict` on files that are read in shards."""
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sortal.api.comparison import Comparison
 from sortal.api.evaluation import Evaluation
-from sortal.api.large import Sharding
 from sortal.api.model import Model
 from sortal.api.options import announce, load_test, warn_if_learned
-from sortal.api.outputs import FileName
+from sortal.api.paths import Sharding
+from sortal.cautions import collecting, warn
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
 from sortal.model.recipe import Recipe
+from sortal.options import FileName, takes
 from sortal.report.comparison_text import describe_comparison
 from sortal.report.layout import shown
 from sortal.report.model_text import verdict
@@ -29,7 +30,6 @@ from sortal.tables.shards import Mapper
 from sortal.tables.wording import counted
 from sortal.training.candidates import quick_recipe
 from sortal.training.comparing.lineup import Lineup
-from sortal.training.comparing.standings import Standings
 from sortal.training.settings import Settings
 from sortal.training.shards import comparison, spill, trainer
 from sortal.training.shards.budget import Budget
@@ -41,13 +41,13 @@ Columns = Callable[[Model, Inputs], Mapping[str, Any]]
 
 
 class ShardedModel(Model):
-    """It differs only in what it tells of its training."""
+    """A sharded model differs only in what it tells of its training."""
 
     sharded_run: trainer.ShardedRun
 
-    def _describe_training(self) -> str:
+    def _training_lines(self) -> list[str]:
         if self.fitted.card.updates:
-            return super()._describe_training()
+            return super()._training_lines()
         run, recipe = self.sharded_run, shown(self.fitted.members[0].recipe, 80)
         where = f" on {counted(run.machines, 'worker')}" if run.machines else ""
         lines = [
@@ -59,7 +59,7 @@ class ShardedModel(Model):
             then = ", then learned from them too" * run.learned_held
             lines.append(f"  Held out {held} for the estimate{then}.")
             lines.append("  Copies stay on one side, but reworded ones would flatter the estimate.")
-        return "\n".join([*lines, "", *verdict(self.fitted, tried_to=run.too_few)])
+        return [*lines, "", *verdict(self.fitted, tried_to=run.too_few)]
 
     def _training_run(self) -> Any:
         raise SortalError(
@@ -68,20 +68,22 @@ class ShardedModel(Model):
         )
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ShardedComparison(Comparison):
-    """Its `dataset` is the held-out rows."""
+    """A sharded comparison's `dataset` is the held-out rows."""
 
-    def __init__(self, standings: Standings, rows: int, plan: Sharding, reading: Reading) -> None:
-        super().__init__(**vars(standings))
-        self._rows, self._plan, self._reading = rows, plan, reading
+    _rows: int
+    _plan: Sharding
+    _reading: Reading
 
-    def refit(self, *, threads: int | None = None) -> Model:
-        """Reads the files again."""
-        with limit_threads(threads):
+    @takes("refit")
+    def refit(self, **options: Any) -> Model:
+        """Reads the files again, and fits the best recipe on them."""
+        with limit_threads(options["threads"]):
             return train(self._plan, self._reading, self.settings)
 
     def save_report(self, path: FileName) -> None:
-        self._plan.refuse(report=path)
+        self._plan.refuse("--report")
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "rows": self._rows, "folds": 1, "held_rows": len(self.dataset)}
@@ -101,15 +103,16 @@ def train(plan: Sharding, reading: Reading, settings: Settings, test: Any = None
     started, recipe = time.monotonic(), settings.recipe
     if recipe and (problem := obstacle(recipe)):
         raise plan.error(problem)
-    with _job(plan, reading, settings, [recipe or quick_recipe(2)]) as job:
+    with collecting() as raised, _job(plan, reading, settings, [recipe or quick_recipe(2)]) as job:
         schema, labelling = job.intake.schema, job.intake.labelling
         known = labelling.labels, labelling.task
         held = None if test is None else load_test(test, reading, schema, *known)
         fitted, sharded_run = trainer.train(job, started)
-    _tell_of_cut(sharded_run.cut_terms)
-    if held is not None:
-        warn_if_learned(fitted, held)
-    model = ShardedModel(fitted, None, None if held is None else Evaluation.on(fitted, held))
+        _warn_of_cut(sharded_run.cut_terms)
+        if held is not None:
+            warn_if_learned(fitted, held)
+    scores = None if held is None else Evaluation.on(fitted, held, held.cautions)
+    model = ShardedModel(fitted, None, scores, raised)
     model.sharded_run = sharded_run
     return model
 
@@ -120,17 +123,20 @@ def compare(plan: Sharding, reading: Reading, settings: Settings, lineup: Lineup
         lineup = comparison.workable(lineup)
     except SortalError as error:
         raise plan.error(str(error)) from None
-    with _job(plan, reading, settings, [entry.recipe for entry in lineup.entries]) as job:
+    recipes = [entry.recipe for entry in lineup.entries]
+    with collecting() as raised, _job(plan, reading, settings, recipes) as job:
         standings, cut_terms = comparison.compare(job, lineup, started)
-    _tell_of_cut(cut_terms)
-    return ShardedComparison(standings, job.intake.rows, plan, reading)
+        _warn_of_cut(cut_terms)
+    return ShardedComparison(
+        **vars(standings), raised=(*raised,), _rows=job.intake.rows, _plan=plan, _reading=reading
+    )
 
 
 @contextmanager
 def predicting(
     model: Model, columns: Columns, cluster: str
 ) -> Iterator[tuple[Callable[[Inputs], Mapping[str, Any]], Mapper]]:
-    """What `rewrite` needs to have the workers add `columns`."""
+    """Yields what `rewrite` needs to have the workers add `columns`."""
     with start_workers(Budget.unasked(), cluster) as workers:
         spill.save(path := workers.folder / "model", model)
         yield partial(_with_shared_model, columns, path), workers.map
@@ -144,25 +150,18 @@ def _with_shared_model(columns: Columns, path: Path, inputs: Inputs) -> Mapping[
 def _job(
     plan: Sharding, reading: Reading, settings: Settings, recipes: Sequence[Recipe]
 ) -> Iterator[Job]:
-    plan.refuse(
-        **{name: getattr(reading, name) for name in ("extra", "group", "date")},
-        **{name: getattr(settings, name) for name in ("vectors", "encoder", "bundle")},
-        **{"effort best": settings.effort == "best"},
-        time_limit=settings.time_limit,
-        max_size=settings.max_size is not None,
-    )
     budget = Budget.unasked() if plan.memory is None else Budget(plan.memory)
     if plan.cause:
-        logging.getLogger("sortal").warning("%s", plan.cause)
+        warn("read_in_shards", plan.cause, indent="")
     features, hold_out = [recipe.features for recipe in recipes], settings.effort != "quick"
     if settings.accept_precision is not None:
         features.append(Features())  # the plain words, which tell what is off topic
     with start_workers(budget, plan.cluster) as workers:
         intake = take_in(workers, plan.paths, reading, features, hold_out, settings.seed)
-        announce(intake.notices)
+        announce(*intake.notices)
         yield Job(workers, intake, settings)
 
 
-def _tell_of_cut(terms: int) -> None:
+def _warn_of_cut(terms: int) -> None:
     if terms:
-        announce([f"Left out the {counted(terms, 'rarest term')} to stay within --memory"])
+        warn("terms_cut", f"Left out the {counted(terms, 'rarest term')} to stay within --memory")

@@ -1,20 +1,21 @@
-"""`sortal.train`."""
+"""Holds `sortal.train` and `sortal.compare`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Unpack
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any
 
 from sortal.api.evaluation import Evaluation
-from sortal.api.keywords import checks_keywords
-from sortal.api.large import sharding
 from sortal.api.model import Model
-from sortal.api.options import ReadOptions, announce, bytes_in, load_test, reading_from
-from sortal.api.outputs import FileName, Outputs
+from sortal.api.options import announce, bytes_in, load_test, reading_from
+from sortal.api.outputs import Outputs
+from sortal.api.paths import choose_path
+from sortal.cautions import collecting
+from sortal.metrics import metric_named
 from sortal.model.evaluation import Overlap, share_of
 from sortal.model.fitted import FittedModel
-from sortal.model.recipe_names import Spec, recipe_named
+from sortal.model.recipe_names import TEXTBOOK_FOLDS, is_textbook, recipe_named
+from sortal.options import Options, takes
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Dataset
 from sortal.tables.loading import load_training
@@ -22,69 +23,86 @@ from sortal.training import trainer
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import seen_before
 
+if TYPE_CHECKING:
+    from sortal.api.comparison import Comparison
 
-@checks_keywords
-def train(
-    data: Any,
-    labels: Any = None,
-    *,
-    effort: str = "auto",
-    recipe: Spec | None = None,
-    vectors: FileName | None = None,
-    encoder: FileName | None = None,
-    bundle: bool = False,
-    test: Any = None,
-    accept_precision: float | None = None,
-    metric: str | None = None,
-    balance: bool = False,
-    extra: str | Sequence[str] | None = None,
-    weight: str | None = None,
-    group: str | None = None,
-    date: str | None = None,
-    time_limit: float | None = None,
-    max_size: int | str | None = None,
-    errors: FileName | None = None,
-    report: FileName | None = None,
-    memory: int | str | None = None,
-    cluster: str | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    **options: Unpack[ReadOptions],
-) -> Model:
+_FOLDS = 5
+
+
+@takes("train")
+def train(data: Any, labels: Any = None, **options: Any) -> Model:
     """Chooses, fits and measures a classifier.
 
     `data` is texts beside their `labels`, or a frame, a path or a list of paths. `test` is one of
     the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
     """
-    size = None if max_size is None else bytes_in(max_size)
-    precision = None if accept_precision is None else float(str(accept_precision))  # NumPy's too
-    fixed = None if recipe is None else recipe_named(recipe)
-    settings = Settings(
-        effort=effort, recipe=fixed, metric=metric, balance=balance, seed=seed,
-        accept_precision=precision, time_limit=time_limit, max_size=size,
-        vectors=vectors, encoder=encoder, bundle=bundle,
-    )  # fmt: skip
-    reading = reading_from(options, extra=extra, weight=weight, group=group, date=date)
-    outputs = Outputs(errors, report).for_effort(effort)
-    outputs.checked(data, labels, test, recipe, vectors, encoder)
-    with limit_threads(threads):
-        if plan := sharding(data, labels, memory, cluster):
+    recipe, test = options["recipe"], options["test"]
+    settings = _settings_from(options, recipe=None if recipe is None else recipe_named(recipe))
+    plan, reading = choose_path("train", data, labels, options), reading_from(options)
+    settings.check_used_by(None if settings.recipe is None else [settings.recipe])
+    outputs = Outputs(options["errors"], options["report"])
+    outputs.checked(data, labels, test, recipe, settings.vectors, settings.encoder)
+    with limit_threads(options["threads"]), collecting() as raised:
+        if plan:
             from sortal.api import sharded
 
-            plan.refuse(errors=errors, report=report)
             return sharded.train(plan, reading, settings, test)
         dataset = load_training(data, labels, reading)
-        announce(dataset.notices)
+        announce(dataset.summary, *dataset.cautions)
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
         known = dataset.schema, dataset.targets.labels, dataset.targets.task
         held = None if test is None else load_test(test, reading, *known)
         fitted, run = trainer.train(dataset, settings)
         scores = None if held is None else _score_test(fitted, dataset, held)
-        return outputs.write(Model(fitted, run, scores))
+        return outputs.write(Model(fitted, run, scores, raised))
+
+
+@takes("compare")
+def compare(data: Any, labels: Any = None, **options: Any) -> Comparison:
+    """Cross-validates recipes, and a grid of `features` by `learner`, on the same folds.
+
+    With none of those it runs a quick grid. `vary` is "c=0.1,1,10" or `{"c": [0.1, 1, 10]}`.
+    The data is given as to `sortal.train`, and the keywords are the flags of `sortal compare`.
+    """
+    from sortal.api.comparison import Comparison
+    from sortal.training.comparing import comparer
+    from sortal.training.comparing.lineup import as_list, line_up
+
+    specs, features, learners = (as_list(options[n]) for n in ("recipe", "features", "learner"))
+    metric, folds = options["metric"], options["folds"]
+    metric = None if metric is None else metric_named(metric, comparer.METRIC)
+    settings = _settings_from(options, recipe=None, metric=metric)
+    lineup = line_up(specs, features, learners, options["vary"], settings.embeddings)
+    settings.check_used_by(entry.recipe for entry in lineup.entries)
+    plan, reading = choose_path("compare", data, labels, options), reading_from(options)
+    if folds is None:
+        folds = TEXTBOOK_FOLDS if any(map(is_textbook, specs)) else _FOLDS
+    comparer.check_folds(folds)
+    outputs = Outputs(report=options["report"])
+    outputs.checked(data, labels, specs, settings.vectors, settings.encoder)
+    with limit_threads(options["threads"]), collecting() as raised:
+        if plan:
+            from sortal.api import sharded
+
+            return sharded.compare(plan, reading, settings, lineup)
+        dataset = load_training(data, labels, reading)
+        announce(dataset.summary, *dataset.cautions)
+        standings = comparer.compare(dataset, lineup, folds, settings)
+        return outputs.write(Comparison(**vars(standings), raised=tuple(raised)))
+
+
+def _settings_from(options: Options, **parsed: Any) -> Settings:
+    """Returns the options that are named like a field of `Settings`."""
+    given = {f.name: options[f.name] for f in fields(Settings) if options.get(f.name) is not None}
+    if "max_size" in given:
+        given["max_size"] = bytes_in(given["max_size"])
+    if "accept_precision" in given:
+        given["accept_precision"] = float(str(given["accept_precision"]))  # NumPy's too
+    return Settings(**given | parsed)
 
 
 def _score_test(fitted: FittedModel, training: Dataset, test: Dataset) -> Evaluation:
-    scores = Evaluation.on(fitted, test)
+    scores = Evaluation.on(fitted, test, test.cautions)
     assert scores.outcomes is not None
     right, seen = scores.outcomes.right, seen_before(training.inputs.texts, test.inputs.texts)
     overlap = Overlap(int(seen.sum()), share_of(right[seen]), share_of(right[~seen]))

@@ -5,15 +5,20 @@ from __future__ import annotations
 import atexit
 import gc
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
 from sortal.cli import audit, compare, evaluate, explain, predict, serve, train, update, utilities
 from sortal.cli.console import complain, show_notices
-from sortal.cli.signals import ending_on_signals
 from sortal.errors import SortalError
 from sortal.version import __version__
+
+_SECONDS_TO_TIDY = 3
 
 
 class _InOrder(click.Group):
@@ -39,13 +44,13 @@ def app() -> None:
 
 
 def main() -> None:
-    """Exit status: 0, 1 for a failed quality gate, 2 for bad input or usage."""
+    """Runs a command. It exits with 0, 1 for a failed quality gate, or 2 for bad input."""
     # Looking for garbage among what imports create is a quarter of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     show_notices()
     try:
-        with ending_on_signals():
+        with _ending_on_signals():
             app(prog_name="sortal")
     except SortalError as error:
         complain(f"Error: {error}")
@@ -62,3 +67,37 @@ def _flush_output() -> None:
         sys.stdout.flush()
     except BrokenPipeError:  # or Python would complain of it again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Stop(SystemExit):
+    """Unwinds the work, so that temporary files go and old outputs stay."""
+
+    code: int
+    arrived = False
+
+    def __del__(self) -> None:
+        if not self.arrived:  # a finaliser or a library swallowed it
+            os._exit(self.code)
+
+
+def _stop(number: int, frame: object) -> None:
+    # If it strikes inside numba, that may keep a lock which another thread then waits for.
+    watchdog = threading.Timer(_SECONDS_TO_TIDY, os._exit, [128 + number])
+    watchdog.daemon = True
+    watchdog.start()
+    raise _Stop(128 + number)
+
+
+@contextmanager
+def _ending_on_signals() -> Iterator[None]:
+    """Makes Ctrl-C and SIGTERM always end a command, and tidily where they can."""
+    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    usual = {number: signal.signal(number, _stop) for number in heeded}
+    try:
+        yield
+    except _Stop as stop:
+        stop.arrived = True
+        raise
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)

@@ -5,17 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import sortal
-from sortal.cli import flags
-from sortal.cli.command import Flag, command
+from sortal.cli.command import DATA, JSON, Flag, command, flags
 from sortal.cli.console import print_result, working
 
 
 @command(
-    flags.DATA,
+    DATA,
     Flag("-o --output FILE", "Write the rows as a table to correct, worst first.", type=Path),
-    Flag("--test DATA", "Also look for texts of DATA among these rows.", type=Path, multiple=True),
-    *(flags.REPORT, flags.SEED, flags.THREADS, flags.JSON),
-    *(*flags.COLUMNS, flags.EXTRA, flags.GROUP, flags.VECTORS, flags.ENCODER, *flags.FILE_FORM),
+    *flags("audit"),
+    JSON,
 )
 def audit(
     data: list[str],
@@ -32,6 +30,8 @@ def audit(
     from sortal.tables.atomic import check_output
     from sortal.tables.output.writing import writer_for
 
+    if "test" in options:  # or a name with a slip in it would be taken for a text
+        options["test"] = list(map(Path, options["test"]))
     inputs = paths_in(data, options.get("test"), options.get("vectors"))
     if output:
         check_output(output, inputs)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from sortal.options import options_of
+
 
 class Flag(click.Option):
-    """`spec` reads as the help does: "-o --output FILE" takes a value, "--json" is a switch."""
+    """A flag's `spec` reads as the help does: "-o --output FILE" takes a value, "--json" none."""
 
     def __init__(self, spec: str, purpose: str, section: str = "Options", **more: Any) -> None:
         names = spec.split()
@@ -23,6 +26,26 @@ class Flag(click.Option):
 
     def get_help_extra(self, ctx: click.Context) -> Any:
         return {}  # no notes such as [x>=1]
+
+
+MODEL = click.Argument(["model"], type=Path)
+DATA = click.Argument(["data"], nargs=-1, required=True)
+JSON = Flag("as_json --json", "Print one JSON object.")
+
+
+def flags(function: str, *only: str, without: tuple[str, ...] = ()) -> list[Flag]:
+    """Returns a flag for each option of a Python function, or for `only` some of them."""
+    return [
+        Flag(
+            option.flag,
+            option.help + " Repeatable." * (option.repeatable and name != "vary"),
+            option.section,
+            multiple=option.repeatable,
+            type=option.type if option.type in (int, float) else None,
+        )
+        for name, option in options_of(function).items()
+        if name in (only or [name]) and name not in without
+    ]
 
 
 class Command(click.Command):

@@ -5,20 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import sortal
-from sortal.cli import flags
-from sortal.cli.command import Flag, command
+from sortal.cli.command import DATA, JSON, MODEL, Flag, command, flags
 from sortal.cli.console import complain, print_result, working
 
 _GATES = "Exit with status 1 if a score is lower"
 
 
 @command(
-    *(flags.MODEL, flags.DATA, flags.ERRORS, flags.REPORT, flags.THREADS, flags.JSON),
+    *(MODEL, DATA, *flags("evaluate"), JSON),
     Flag("--min-accuracy P", "Such as 0.9.", _GATES, type=float),
     Flag("--min-macro-f1 P", "The mean of the labels' F1 scores.", _GATES, type=float),
     Flag("--min-micro-f1 P", "For texts with several labels.", _GATES, type=float),
     Flag("--min-accept-precision P", "How often accepted answers are right.", _GATES, type=float),
-    *(*flags.COLUMNS, *flags.FILE_FORM),
 )
 def evaluate(
     model: Path,

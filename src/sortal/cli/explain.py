@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from click import Argument
 
 import sortal
-from sortal.cli import flags
-from sortal.cli.command import Flag, command
+from sortal.cli.command import JSON, MODEL, Flag, command, flags
 from sortal.cli.console import print_result, working
 
 if TYPE_CHECKING:
@@ -17,12 +16,12 @@ if TYPE_CHECKING:
 
 
 @command(
-    flags.MODEL,
+    MODEL,
     Argument(["text"], required=False),
     Flag("--extra COLUMN=VALUE", "A column that goes with TEXT. Repeatable.", multiple=True),
-    Flag("--top K", "Without TEXT, the words to list for each label. Default: 10.", type=int),
-    flags.THREADS,
-    flags.JSON,
+    *flags("explain"),
+    *flags("predict", "threads"),
+    JSON,
 )
 def explain(
     model: Path,

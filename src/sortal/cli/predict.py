@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 from click import Argument, IntRange
 
 import sortal
-from sortal.cli import flags
-from sortal.cli.command import Flag, command
+from sortal.cli.command import JSON, MODEL, Flag, command, flags
 from sortal.cli.console import complain, print_result, working
+from sortal.options import options_of
 
 if TYPE_CHECKING:
     from sortal.tables.dataset import Inputs
 
 
 @command(
-    flags.MODEL,
+    MODEL,
     Argument(["data"], nargs=-1),
     Flag("-o --output FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx to write.", type=Path),
-    Flag("--top K", "Give the K likeliest labels.", type=IntRange(1)),
-    Flag("--explain", "Add the words that spoke most for each prediction."),
-    *(flags.THREADS, flags.JSON, flags.TEXT, flags.CLUSTER, *flags.FILE_FORM),
+    Flag("--top K", options_of("predict_columns")["top"].help, type=IntRange(1)),
+    *flags("predict_columns", without=("top", "label", "label_separator")),
+    *(*flags("train", "cluster"), JSON),
 )
 def predict(
     model: Path,
@@ -57,7 +57,7 @@ def predict(
 
     status = "Predicting" if data and (output or not sys.stdout.isatty()) else ""
     with working(status), limit_threads(threads), ExitStack() as stack:
-        schema, reading = classifier.fitted.schema, reading_from(options)  # type: ignore[arg-type]
+        schema, reading = classifier.fitted.schema, reading_from(options)
         add: Any = partial(columns, classifier)
         mapper = None
         if cluster is not None:

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from click import IntRange
 
-from sortal.cli import flags
-from sortal.cli.command import Flag, command
+from sortal.cli.command import MODEL, Flag, command, flags
 from sortal.errors import SortalError, import_extra
 
 _PACKAGES = "fastapi", "msgspec", "prometheus_client", "uvicorn"
 
 
 @command(
-    flags.MODEL,
+    MODEL,
     Flag("--host ADDRESS", "Default: 127.0.0.1. 0.0.0.0 lets other machines in."),
     Flag("--port N", "Default: 8000. 0 takes any free one.", type=IntRange(0, 65535)),
     Flag("--token-file FILE", "Read the token from a file, instead of SORTAL_TOKEN.", type=Path),
@@ -24,7 +23,7 @@ _PACKAGES = "fastapi", "msgspec", "prometheus_client", "uvicorn"
         multiple=True,
     ),
     Flag("--max-body SIZE", "The largest request. Default: 4MB."),
-    flags.THREADS,
+    *flags("predict", "threads"),
 )
 def serve(
     model: Path,

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sortal
-from sortal.cli import flags
-from sortal.cli.command import Flag, command
+from sortal.cli.command import DATA, JSON, Flag, command, flags
 from sortal.cli.console import complain, print_result, working
 
 if TYPE_CHECKING:
@@ -14,47 +13,26 @@ if TYPE_CHECKING:
 
 
 @command(
-    flags.DATA,
+    DATA,
     Flag("-o --output MODEL", "Where to save. Default: DATA's name, ending .sortal.", type=Path),
-    Flag(
-        "--effort quick|auto|best",
-        "quick fits one model and does not measure it. auto, the default, tries several. "
-        "best also downloads a sentence encoder and tries that.",
-    ),
-    Flag("--recipe RECIPE", f"Fit only this: {flags.RECIPE_FORMS}."),
-    Flag("--test DATA", "Also score the finished model on these rows.", multiple=True),
-    Flag(
-        "--accept-precision P",
-        "Mark as accepted only the answers that are right this often, such as 0.95.",
-        type=float,
-    ),
-    Flag("--metric NAME", "The score to aim at, such as accuracy or macro_f1."),
-    flags.BALANCE,
-    Flag("--time-limit SECONDS", "Try fewer models, so as to end in about this time.", type=float),
-    Flag("--max-size SIZE", "Shrink the model's file to this size, such as 1MB."),
-    *(flags.ERRORS, flags.REPORT, flags.SEED, flags.THREADS, flags.JSON),
-    *(*flags.TRAINING_COLUMNS, *flags.PRETRAINED, *flags.LARGE, *flags.FILE_FORM),
+    *flags("train"),
+    JSON,
 )
 def train(
-    data: list[str],
-    output: Path | None = None,
-    errors: str | None = None,
-    report: str | None = None,
-    as_json: bool = False,
-    **options: Any,
+    data: list[str], output: Path | None = None, as_json: bool = False, **options: Any
 ) -> None:
     """Choose, fit, measure and save a classifier.
 
     DATA is a table of texts and labels (CSV, Excel, JSON Lines, Parquet and others), or a folder
     with a subfolder for each label. - reads standard input.
     """
+    from sortal.api.saving import refuse_to_replace_updated, save_trained
     from sortal.api.serving.journal import FEEDBACK_ENDING
-    from sortal.api.updating import refuse_to_replace_updated, save_trained
 
     named, output = output is not None, output or _default_output(data[0])
     if not named:
         refuse_to_replace_updated(output)
-    outputs = checked_outputs(data, output, errors, report, options)
+    outputs = checked_outputs("train", data, output, options)
     with working("Reading"):
         model = sortal.train(data, **options)
         save_trained(model, output, named=named)
@@ -73,25 +51,19 @@ def _default_output(source: str) -> Path:
 
 
 def checked_outputs(
-    data: list[str],
-    model: Path | None,
-    errors: str | None,
-    report: str | None,
-    options: dict[str, Any],
+    function: str, data: list[str], model: Path | None, options: dict[str, Any]
 ) -> Outputs:
-    """Refuses, before the work of `train` or `compare`, a file that it could not write."""
-    from sortal.api.large import sharding
+    """Takes the files to write out of `options`, and refuses any that could not be written."""
     from sortal.api.outputs import Outputs, paths_in
+    from sortal.api.paths import choose_path
     from sortal.model.file import check_destination
 
     inputs = data, *map(options.get, ("test", "recipe", "vectors", "encoder"))
     if model is not None:
         check_destination(model, paths_in(*inputs))
-    outputs = Outputs(errors, report).for_effort(options.get("effort"))
-    outputs.checked(paths_in(*inputs, model))
-    if plan := sharding(data, None, options.get("memory"), options.get("cluster")):
-        plan.refuse(errors=errors, report=report)
-    return outputs
+    choose_path(function, data, None, options)
+    outputs = Outputs(options.pop("errors", None), options.pop("report", None))
+    return outputs.checked(paths_in(*inputs, model))
 
 
 def saved_line(output: Path) -> str:

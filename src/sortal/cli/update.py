@@ -3,8 +3,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from sortal.cli import flags
-from sortal.cli.command import Flag, command
+from sortal.cli.command import DATA, JSON, MODEL, Flag, command, flags
 from sortal.cli.console import print_result, working
 from sortal.cli.train import saved_line
 
@@ -12,13 +11,11 @@ _FEW_ROWS = 100  # so few are often mistakes, which the user expects to see mend
 
 
 @command(
-    flags.MODEL,
-    flags.DATA,
+    MODEL,
+    DATA,
     Flag("-o --output MODEL", "Save a new file, and leave the old one as it is.", type=Path),
-    Flag("--corrections", "The rows are mistakes: make sure that each now gets its label."),
-    Flag("--holdout DATA", "Other labelled rows, to measure the model again.", multiple=True),
-    Flag("--drop-promise", "Give up the --accept-precision that the model was trained with."),
-    *(flags.SEED, flags.THREADS, flags.JSON, *flags.COLUMNS, *flags.FILE_FORM),
+    *flags("update"),
+    JSON,
 )
 def update(
     model: Path, data: list[str], output: Path | None = None, as_json: bool = False, **options: Any
@@ -27,7 +24,7 @@ def update(
 
     DATA has the model's columns, and may bring new words and labels. MODEL is changed in place.
     """
-    from sortal.api.updating import editing
+    from sortal.api.saving import editing
     from sortal.model.file import check_destination
 
     if output:

@@ -7,18 +7,17 @@ from pathlib import Path
 from click import Argument
 
 import sortal
-from sortal.cli import flags
-from sortal.cli.command import command
+from sortal.cli.command import JSON, MODEL, command
 from sortal.cli.console import complain, print_result, working
 
 
-@command(flags.MODEL, flags.JSON)
+@command(MODEL, JSON)
 def info(model: Path, as_json: bool = False) -> None:
     """Show a model's recipe, labels, estimate and build date."""
     print_result(sortal.load(model), as_json)
 
 
-@command(Argument(["recipe"], required=False), flags.JSON)
+@command(Argument(["recipe"], required=False), JSON)
 def recipes(recipe: str | None = None, as_json: bool = False) -> None:
     """List the recipes, or print one as TOML to edit.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
-from sortal.model.recipe_settings import features_with, unknown
+from sortal.model.recipe_settings import check_tf_applies, features_with, unknown
 from sortal.tables.wording import quoted
 
 _SVD_COMPONENTS = 300
@@ -81,7 +81,10 @@ def features_named(text: str) -> Features:
         values.setdefault("words", ())
     # Unless a count is damped, the dashes and quote marks of a long text outweigh its words.
     values.setdefault("drop_punctuation", True)
-    return features_with(Features(tf="counts", idf=False, l2=False), values)
+    features = features_with(Features(tf="counts", idf=False, l2=False), values)
+    if "tf" in said_by:
+        check_tf_applies(features, said_by["tf"])
+    return features
 
 
 def _settings_of(word: str) -> dict[str, Any]:

@@ -66,6 +66,15 @@ def features_with(features: Features, values: Mapping[str, Any]) -> Features:
     return replace(features, **own, preparation=replace(features.preparation, **preparing))
 
 
+def check_tf_applies(features: Features, given: str) -> None:
+    """Refuses a term frequency for subwords alone, which count each distinct word once."""
+    if features.subwords and not (features.words or features.chars):
+        raise SortalError(
+            f"{given} does not apply to subwords, which count each distinct word once. "
+            "Use chars, or leave it out; the settings idf and l2 do apply."
+        )
+
+
 def learner_with(learner: AnyLearner, values: Mapping[str, Any]) -> Any:
     own = _checked(f"setting of {learner.name} called", learner_settings(learner), values)
     return replace(learner, **own)  # type: ignore[type-var]
@@ -89,11 +98,11 @@ def with_settings(recipe: Recipe, changes: Iterable[tuple[str, str]]) -> Recipe:
         fitting = [place for place in places if _fits(place[2], _parsed(place[2], text))]
         part, key, hint = (fitting or places)[0]
         values[part][key] = text.strip() if key == "encoder" else _parsed(hint, text)
-    return replace(
-        recipe,
-        features=features_with(recipe.features, values["features"]),
-        learner=learner_with(recipe.learner, values["learner"]),
-    )
+    features = features_with(recipe.features, values["features"])
+    if "tf" in values["features"]:
+        check_tf_applies(features, "tf")
+    learner = learner_with(recipe.learner, values["learner"])
+    return replace(recipe, features=features, learner=learner)
 
 
 def choices(hint: Any) -> tuple[Any, ...]:

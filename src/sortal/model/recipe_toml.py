@@ -19,6 +19,7 @@ from sortal.text.cleaners import CLEANERS
 _MOST_BYTES = 1_000_000
 _NOTES = {
     "words": "the shortest and longest n-gram, or [] for none; so too chars and subwords",
+    "tf": '"binary", "counts", "sublinear"; for words and chars, not subwords',
     "min_df": "rows that must hold a term, other than a single word",
     "min_word_df": "rows that must hold a single word",
     "top_k": "keep only this many of the commonest terms; 0 keeps all",
@@ -99,11 +100,11 @@ def _recipe(table: Any, name: str) -> Recipe:
         raise settings.unknown("learner", kind, EVERY_LEARNER)
     if not isinstance(name, str):
         raise SortalError("The recipe's name should be in quotes.")
-    return recipe_of(
-        settings.features_with(Features(), _table(table.get("features", {}), "features")),
-        settings.learner_with(EVERY_LEARNER[kind](), learner),
-        name,
-    )
+    values = _table(table.get("features", {}), "features")
+    features = settings.features_with(Features(), values)
+    if "tf" in values and values.keys() != settings.FEATURE_SETTINGS.keys():
+        settings.check_tf_applies(features, "tf")  # `to_toml` spells out all, even where idle
+    return recipe_of(features, settings.learner_with(EVERY_LEARNER[kind](), learner), name)
 
 
 def _table(value: Any, name: str) -> Mapping[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from sortal.cautions import caution_line
 from sortal.diagnosis.audit.findings import Findings, Repeat
 from sortal.diagnosis.outcomes import Answer
 from sortal.report.layout import one_line, percent, shown, table
@@ -62,7 +63,8 @@ def weakness(findings: Findings) -> str:
     """A warning where the models err too often for their silence to mean much."""
     if findings.agreement is None or findings.agreement >= _WEAK_BELOW:
         return ""
-    return "With so little agreement, wrong labels can hide and right ones be doubted."
+    line = "With so little agreement, wrong labels can hide and right ones be doubted."
+    return caution_line("low_agreement", line)
 
 
 def sheet_suffix(findings: Findings) -> str:

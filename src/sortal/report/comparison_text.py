@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sortal.cautions import caution_line
 from sortal.report.layout import metric_words, percent, shown, table
 from sortal.tables.wording import counted
 from sortal.training.comparing.standings import Curve, Spread, Standings
@@ -16,7 +17,7 @@ _KEPT_APART = {
 
 def describe_comparison(standings: Standings, heading: str = "") -> str:
     curves = [_curve(curve, standings.metric) for curve in standings.curves]
-    notes = "\n".join([*_verdict(standings), *_skips(standings)])
+    notes = "\n".join([*_verdict(standings), *skip_lines(standings)])
     return "\n\n".join([heading or _heading(standings), _results(standings), notes, *curves])
 
 
@@ -83,11 +84,12 @@ def describe_spread(spread: Spread, metric: str) -> str:
     )
 
 
-def _skips(standings: Standings) -> list[str]:
+def skip_lines(standings: Standings) -> list[str]:
     names: dict[str, list[str]] = {}
     for skip in standings.skipped:
         names.setdefault(skip.reason, []).append(shown(skip.recipe, _NAME_WIDTH))
-    return [f"Skipped {', '.join(own)}: {shown(reason, 600)}" for reason, own in names.items()]
+    lines = (f"Skipped {', '.join(own)}: {shown(reason, 600)}" for reason, own in names.items())
+    return [caution_line("recipe_skipped", line) for line in lines]
 
 
 def _curve(curve: Curve, metric: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from sortal.cautions import caution_line
 from sortal.learners.naive_bayes import CountsHead
 from sortal.metrics import LabelScores, Tally, confusions, label_scores
 from sortal.model.card import Card
@@ -55,24 +56,25 @@ def describe_model(model: FittedModel) -> str:
     return "\n".join([table([fact for fact in facts if fact[1]], 2), "", *verdict(model)])
 
 
-def describe_run(model: FittedModel, run: Run) -> str:
+def run_lines(model: FittedModel, run: Run) -> list[str]:
     lines = verdict(model, tried_to=run.split is not None)
     if run.split and run.split.kind == "random" and run.held_out:
         lines.insert(
             1, "  Rows were held out at random; texts from a later time often score lower."
         )
     lines[1:1] = _late_fall(model.card, run)
-    return "\n".join([*_search(model, run), "", *lines, *_weak_spots(run, model.card.metric)])
+    return [*_search(model, run), "", *lines, *_weak_spots(run, model.card.metric)]
 
 
-def describe_test(card: Card, test: Scores) -> str:
+def tested_lines(card: Card, test: Scores) -> list[str]:
     lines = headlines(test)
     if falls_short(card, test.score(card.metric), test.rows):
-        lines.append(
-            "That is clearly below the estimate. The test rows may be from another time or source, "
+        rest = (
+            "is clearly below the estimate. The test rows may be from another time or source, "
             "or the training rows may come in groups: see --date and --group."
         )
-    return "Test: " + "\n  ".join(lines)
+        lines.append(caution_line("below_estimate", f"That {rest}", f"The test score {rest}"))
+    return lines
 
 
 def falls_short(card: Card, score: float, rows: int) -> bool:
@@ -91,8 +93,9 @@ def _late_fall(card: Card, run: Run) -> list[str]:
     score = Tally.of(truth, held.predicted[rows]).score(card.metric)
     if not falls_short(card, score, len(truth)):
         return []
-    newest = f"the newest {counted(len(truth), 'row')} alone score {figure(score, card.metric)}"
-    return [f"  But {newest}: the texts or their labels have changed, so expect nearer that."]
+    newest = f"newest {counted(len(truth), 'row')} alone score {figure(score, card.metric)}"
+    rest = f"{newest}: the texts or their labels have changed, so expect nearer that."
+    return [caution_line("late_fall", f"  But the {rest}", f"The {rest}")]
 
 
 def _search(model: FittedModel, run: Run) -> list[str]:
@@ -111,7 +114,7 @@ def _search(model: FittedModel, run: Run) -> list[str]:
         kept = f"a blend of {len(names)}, on {in_words(kinds)}" if len(names) > 1 else names[0]
         lines.append(f"Tried {len(run.tried)} recipes in {run.seconds:.1f} s. Kept {kept}.")
     if run.out_of_time:
-        lines.append("  The time limit cut the search short.")
+        lines.append(caution_line("time_limit", "  The time limit cut the search short."))
     if keep := model.members[0].recipe.keep:
         lines.append(f"  Pruned to {keep:,} terms with 8-bit weights, to fit the size limit.")
     return lines
@@ -126,14 +129,16 @@ def verdict(model: FittedModel, tried_to: bool = False) -> list[str]:
 def _expectation(card: Card, tried_to: bool) -> str:
     estimate = card.estimate
     if estimate is None and card.updates:
-        return "An update withdrew the estimate. To measure it again, update with --holdout DATA."
+        line = "An update withdrew the estimate. To measure it again, update with --holdout DATA."
+        return caution_line("no_estimate", line)
     if estimate is None:
         way = (
             "The rows are too few, or too alike, to hold any out."
             if tried_to
             else "For both, train with the default effort, auto."
         )
-        return f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
+        line = f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
+        return caution_line("no_estimate", line)
     digits, low, high = rounded(estimate)
     value, baseline = (figure(x, card.metric, digits) for x in (estimate.value, card.baseline))
     if card.metric == "accuracy":
@@ -145,7 +150,8 @@ def _expectation(card: Card, tried_to: bool) -> str:
         f"Expect {value} ({bounds}) {_SCOPES[estimate.split]}. "
         f"Always guessing the commonest label: {baseline}."
     )
-    return line + (" The model may be no better than that." if low <= card.baseline else "")
+    doubt = f"{line} The model may be no better than that."
+    return caution_line("no_skill", doubt) if low <= card.baseline else line
 
 
 def describe_promise(promise: Promise, card: Card) -> str:
@@ -158,9 +164,10 @@ def describe_promise(promise: Promise, card: Card) -> str:
     needed = rows_needed(promise.precision)
     too_few = card.estimate is None or card.estimate.rows < needed
     cause = f" Showing it takes at least {needed:,} distinct rows." if too_few else ""
-    return (
+    return caution_line(
+        "accepts_nothing",
         f"No threshold can be shown to keep {precision} precision, so it accepts nothing.{cause} "
-        "Ask for less, or label more rows."
+        "Ask for less, or label more rows.",
     )
 
 
@@ -190,10 +197,9 @@ def _weak_spots(run: Run, metric: str) -> list[str]:
         )
     lines = [" ".join(parts)] if parts else []
     if rare := neglected_label(scores, metric):
-        lines.append(
-            f"It misses most texts of rare labels, such as {shown(rare.label)}. "
-            "If they matter, add rows of them, or pass --metric macro_f1."
-        )
+        missed = f"It misses most texts of rare labels, such as {shown(rare.label)}."
+        advice = "If they matter, add rows of them, or pass --metric macro_f1."
+        lines.append(caution_line("neglected_label", f"{missed} {advice}"))
     return lines
 
 
@@ -203,7 +209,7 @@ def new_features(old: FittedModel, new: FittedModel) -> int:
     return max(after.featurizer.width - before.featurizer.width for before, after in pairs)
 
 
-def describe_update(old: FittedModel, new: FittedModel, missed: int | None, held: int) -> str:
+def update_lines(old: FittedModel, new: FittedModel, missed: int | None, held: int) -> list[str]:
     """`held` is the number of rows that were given as a holdout."""
     rows, labels = new.card.rows - old.card.rows, new.labels[len(old.labels) :]
     learned = f"Learned from {counted(rows, 'row')}, {new.card.rows:,} in all"
@@ -216,14 +222,17 @@ def describe_update(old: FittedModel, new: FittedModel, missed: int | None, held
         lines.append(_correction(new, rows, missed))
     if estimate := new.card.estimate:
         if repeats := held - estimate.rows:
-            lines.append(f"  Left out of the holdout: {counted(repeats, 'repeat')} of the new rows")
+            line = f"  Left out of the holdout: {counted(repeats, 'repeat')} of the new rows"
+            lines.append(caution_line("rows_left_out", line))
         lines += [f"Measured again, on {counted(estimate.rows, 'held-out row')}.", *verdict(new)]
     else:
         state = "The old estimate is withdrawn" if old.card.estimate else "There is no estimate"
-        lines.append(f"{state}. To measure the model, pass --holdout DATA.")
+        line = f"{state}. To measure the model, pass --holdout DATA."
+        lines.append(caution_line("no_estimate", line))
     if old.promise and not new.promise:
-        lines.append(f"The promise of {old.promise.precision * 100:g}% precision is dropped.")
-    return "\n".join(lines)
+        line = f"The promise of {old.promise.precision * 100:g}% precision is dropped."
+        lines.append(caution_line("promise_dropped", line))
+    return lines
 
 
 def _correction(model: FittedModel, rows: int, missed: int) -> str:
@@ -234,4 +243,5 @@ def _correction(model: FittedModel, rows: int, missed: int) -> str:
     else:
         cause = "the model has no term that tells it apart"
     subject = "The text" if rows == 1 else f"Of these, {counted(missed, 'text')}"
-    return f"{subject} still get{'s' * (missed == 1)} another label: {cause}."
+    line = f"{subject} still get{'s' * (missed == 1)} another label: {cause}."
+    return caution_line("correction_missed", line)

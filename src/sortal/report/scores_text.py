@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sortal.cautions import caution_line
 from sortal.model.evaluation import Overlap, Scores
 from sortal.report.layout import percent, shown, table
 from sortal.tables.wording import counted, listed
@@ -50,7 +51,8 @@ def headlines(scores: Scores) -> list[str]:
         verdict = f"{percent(scores.accuracy)} right on {rows}. Macro F1 {scores.macro_f1:.3f}."
     lines = [f"{verdict} Calibration error {scores.calibration_error:.3f}."]
     if scores.accepted.precision is None:
-        lines.append("It accepts none of them.")
+        message = f"The model accepts none of the {rows}."
+        lines.append(caution_line("accepts_nothing", "It accepts none of them.", message))
     elif scores.accepted.share < 1 or scores.promised_precision:
         lines.append(
             f"It accepts {percent(scores.accepted.share)} of them, "
@@ -58,13 +60,15 @@ def headlines(scores: Scores) -> list[str]:
         )
     promised, precision = scores.promised_precision, scores.accepted.precision
     if promised and precision is not None and precision < promised:
-        lines.append(
-            f"That is below the promised {promised * 100:g}%: by chance if the rows are few, "
+        rest = (
+            f"is below the promised {promised * 100:g}%: by chance if the rows are few, "
             "or because they differ from the training rows."
         )
+        lines.append(caution_line("below_promise", f"That {rest}", f"Its precision {rest}"))
     if scores.unknown_labels:
         names = listed([shown(label) for label in scores.unknown_labels])
-        lines.append(f"Labels that the model has never seen count as errors: {names}.")
+        line = f"Labels that the model has never seen count as errors: {names}."
+        lines.append(caution_line("unknown_labels", line))
     return lines + ([_overlap(scores.overlap)] if scores.overlap else [])
 
 
@@ -72,9 +76,8 @@ def _overlap(overlap: Overlap) -> str:
     if overlap.accuracy is None:
         return "None of them repeats a training text."
     start = f"Repeats or near repeats of a training text: {counted(overlap.rows, 'row')}"
-    if overlap.accuracy_on_the_rest is None:
-        return f"{start}, which is all of them. This score measures memory."
-    return (
-        f"{start}, {percent(overlap.accuracy)} right. "
-        f"On the rest: {percent(overlap.accuracy_on_the_rest)}."
-    )
+    if (rest := overlap.accuracy_on_the_rest) is None:
+        line = f"{start}, which is all of them. This score measures memory."
+    else:
+        line = f"{start}, {percent(overlap.accuracy)} right. On the rest: {percent(rest)}."
+    return caution_line("test_repeats", line)

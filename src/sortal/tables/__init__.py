@@ -3,5 +3,5 @@
 In:   formats/ -> table.Table -> columns/ -> assembly.py -> dataset.Dataset
 Out:  output/, through atomic.py
 
-`shards.py` and `tallied.py` do the same a part at a time, for files too large to hold.
+`shards.py` and `counting.py` do the same a part at a time, for files too large to hold.
 """

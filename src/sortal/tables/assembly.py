@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
 from sortal.tables import limits
@@ -30,7 +31,8 @@ class Draft:
     weights: Doubles | None = None
     groups: Ids | None = None
     times: Doubles | None = None
-    notices: tuple[str, ...] = ()
+    summary: str = ""
+    cautions: tuple[Caution, ...] = ()
     unusable: Mapping[str, Bools] = field(default_factory=dict)  # by reason
 
     def keep(self, kept: Bools) -> Draft:
@@ -99,8 +101,8 @@ def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
         return (
             replace(draft, label_column=match_types(draft.label_column, known)) if known else draft
         )
-    label_column, notices = merge_spellings(draft.label_column, known)
-    return replace(draft, label_column=label_column, notices=(*draft.notices, *notices))
+    label_column, cautions = merge_spellings(draft.label_column, known)
+    return replace(draft, label_column=label_column, cautions=(*draft.cautions, *cautions))
 
 
 def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:
@@ -119,19 +121,19 @@ def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:
     return kept, counts
 
 
-def left_out(counts: Mapping[str, int], where: str) -> str:
+def left_out(counts: Mapping[str, int], where: str) -> Caution:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
-    return f"Left out {sum(counts.values()):,}: {reasons} ({where})"
+    return Caution("rows_left_out", f"Left out {sum(counts.values()):,}: {reasons} ({where})")
 
 
 def _leave_out(draft: Draft) -> Draft:
     kept, counts = usable_rows(draft)
     if not counts:
         return draft
-    notice = left_out(counts, places(draft.origins, np.flatnonzero(~kept)))
+    gone = left_out(counts, places(draft.origins, np.flatnonzero(~kept)))
     if not kept.any():
-        raise SortalError(" ".join(["There are no usable rows.", *draft.notices[:1], notice]))
-    return replace(draft.keep(kept), notices=(*draft.notices, notice))
+        raise SortalError(f"There are no usable rows. {draft.summary}".strip() + f" {gone.message}")
+    return replace(draft.keep(kept), summary=draft.summary, cautions=(*draft.cautions, gone))
 
 
 def _shows_nothing(inputs: Inputs) -> Bools:
@@ -208,8 +210,9 @@ def check_weight(total: float) -> None:
         raise SortalError("Every weight is 0. Give some rows a weight above 0.")
 
 
-def kept_bare(rows: int) -> list[str]:
-    return [f"Kept {counted(rows, 'row')} to which no label applies"] if rows else []
+def kept_bare(rows: int) -> list[Caution]:
+    message = f"Kept {counted(rows, 'row')} to which no label applies"
+    return [Caution("rows_without_labels", message)] if rows else []
 
 
 def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
@@ -228,7 +231,8 @@ def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
         None if weights is None else (weights / weights.mean()).astype(np.float32),
         None if draft.groups is None else _ranks(draft.groups).astype(np.int32),
         None if draft.times is None else _ranks(draft.times),
-        (*draft.notices, *kept_bare(bare)),
+        draft.summary,
+        (*draft.cautions, *kept_bare(bare)),
         blank,
     )
 

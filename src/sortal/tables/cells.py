@@ -13,8 +13,7 @@ import polars as pl
 
 from sortal.runtime.arrays import Ids
 from sortal.runtime.threads import parallel_map
-from sortal.tables.texts import Texts
-from sortal.tables.values import is_missing
+from sortal.tables.texts import Texts, is_missing
 
 _LABEL_JOINT = "|"
 # A cell that already starts with apostrophes gains one too, so that undoing is exact.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Doubles
 from sortal.tables import limits
@@ -25,7 +26,6 @@ from sortal.tables.columns.labels import LabelColumn
 from sortal.tables.columns.spellings import merge_spellings
 from sortal.tables.dataset import Label, LabelTotals, Origins, Schema, Targets
 from sortal.tables.reading import Reading
-from sortal.tables.shards import notice_kind
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import places
@@ -75,7 +75,7 @@ class ShardCounts:
     reasons: Counter[str] = field(default_factory=Counter)
     gone: list[Origins] = field(default_factory=list)  # each shard's first left-out rows
     details: dict[str, None] = field(default_factory=dict)
-    notices: dict[str, str] = field(default_factory=dict)  # the first of each kind
+    cautions: dict[tuple[str, str], Caution] = field(default_factory=dict)  # by file and kind
 
     @classmethod
     def take(cls, table: Table, reading: Reading) -> tuple[ShardCounts, Usable | None]:
@@ -84,7 +84,7 @@ class ShardCounts:
             return tallied, None
         draft = draft_from(table, None, reading, None)
         check_text_sizes(draft.inputs.texts, draft.origins)
-        tallied.notices = {notice_kind(notice): notice for notice in draft.notices[1:]}
+        tallied.cautions = {(table.name, caution.kind): caution for caution in draft.cautions}
         kept, reasons = usable_rows(draft)
         tallied.reasons.update(reasons)
         tallied.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
@@ -106,17 +106,16 @@ class ShardCounts:
         self.reasons += other.reasons
         self.gone += other.gone
         self.details |= other.details
-        for kind, notice in other.notices.items():
-            self.notices.setdefault(kind, notice)
+        self.cautions |= other.cautions | self.cautions  # the first of each stays
 
-    def finish(self, schema: Schema) -> tuple[Labelling, list[str]]:
-        """With the notices. Refuses what cannot be learned."""
-        notices = [summary(self.read, list(self.details), schema), *self.notices.values()]
+    def finish(self, schema: Schema) -> tuple[Labelling, list[Any]]:
+        """Returns the labels, and a summary followed by cautions. Refuses what is unlearnable."""
+        read, cautions = summary(self.read, list(self.details), schema), [*self.cautions.values()]
         if self.reasons:
             gone = Origins.joined(self.gone)
-            notices.append(left_out(self.reasons, places(gone, range(len(gone.rows)))))
+            cautions.append(left_out(self.reasons, places(gone, range(len(gone.rows)))))
         if not self.rows:
-            raise SortalError(" ".join(["There are no usable rows.", notices[0], notices[-1]]))
+            raise SortalError(f"There are no usable rows. {read} {cautions[-1].message}")
         check_weight(self.weight)
         names, totals = list(self.names), np.reshape(list(self.names.values()), (-1, 3))
         each = LabelColumn(names, np.arange(len(names), dtype=np.int32), np.zeros(len(names), bool))
@@ -128,10 +127,10 @@ class ShardCounts:
         uses, support, alone = (np.bincount(codes, column) for column in totals.T)
         meant = {name: labels[code] for name, code in zip(names, codes.tolist(), strict=True)}
         rows = tuple(uses.astype(int).tolist())
-        notices += [*respelled, *kept_bare(self.bare)]
+        cautions += [*respelled, *kept_bare(self.bare)]
         task = MULTI_LABEL if self.has_lists else SINGLE_LABEL
         shared = LabelTotals(task, self.rows, support / mean, alone / mean)
-        return Labelling(labels, meant, rows, shared, mean), notices
+        return Labelling(labels, meant, rows, shared, mean), [read, *cautions]
 
     def _count_labels(self, label_column: LabelColumn, weights: Doubles) -> None:
         self.rows, self.weight = len(weights), float(weights.sum())

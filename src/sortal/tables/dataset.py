@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sortal.cautions import Caution
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.texts import Texts
 from sortal.task import SINGLE_LABEL, Task
@@ -139,7 +140,8 @@ class Dataset:
     weights: Floats | None = None  # with a mean of 1
     groups: Ids | None = None  # numbered from 0
     times: Offsets | None = None  # only their order matters
-    notices: tuple[str, ...] = ()  # how the data was read and what was left out, a line each
+    summary: str = ""  # how a table was read
+    cautions: tuple[Caution, ...] = ()
     blank_labels: int = 0  # multi-label rows whose cell is empty, rather than an empty list
 
     def __len__(self) -> int:

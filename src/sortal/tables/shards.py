@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -83,11 +82,6 @@ def first_filled(shards: Iterator[Shard]) -> tuple[Table, Iterator[Shard]]:
     return table, chain(seen, shards)
 
 
-def notice_kind(notice: str) -> str:
-    """Equal for notices that shards give for the same thing, with their own lines and counts."""
-    return re.sub(r"[\d,]+ rows?|,? ?\(?lines? [\d, .]+", "", notice)
-
-
 def map_shards(
     mapper: Mapper, task: Callable[[int, Table], Result], shards: Iterable[Shard]
 ) -> Iterator[Result]:
@@ -123,7 +117,7 @@ def _attempt(
 def _read(shard: Shard) -> tuple[Table, int]:
     if isinstance(shard, Table):
         return shard, 0
-    source = replace(shard.source, notices=[*shard.source.notices])
+    source = replace(shard.source, cautions=[*shard.source.cautions])
     try:
         with shard.path.open("rb") as stream:
             if isinstance(shard, Slice):

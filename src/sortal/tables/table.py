@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sortal.cautions import Caution
 from sortal.errors import NoColumnError, SortalError
 from sortal.tables.cells import as_text, series_from
 from sortal.tables.dataset import Origins
@@ -22,7 +23,7 @@ class Table:
     origins: Origins
     name: str = "the data"
     details: tuple[str, ...] = ()  # such as the encoding and the separator
-    notices: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
     text: tuple[str, ...] = ()  # where the format itself says which columns are the text
     absent: Mapping[str, str] = field(default_factory=dict)  # a column, and a file that lacks it
 
@@ -114,7 +115,7 @@ def joined(tables: Sequence[Table]) -> Table:
         replace(Origins.joined([table.origins for table in tables]), rows=np.arange(frame.height)),
         listed(list({table.name: None for table in tables}), 3),
         tuple({detail: None for table in tables for detail in table.details}),
-        tuple({notice: None for table in tables for notice in table.notices}),
+        tuple({caution: None for table in tables for caution in table.cautions}),
         tables[0].text,
         absent,
     )

@@ -120,3 +120,9 @@ def _encode(strings: Sequence[str]) -> list[bytes]:
         return list(map(str.encode, strings))
     except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
         return [str.encode(text, errors="replace") for text in strings]
+
+
+def is_missing(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.tables.texts import Texts
+from sortal.tables.texts import Texts, is_missing
 from sortal.tables.wording import quoted
 
 _first_to_use_polars = cache(os.getpid)
@@ -40,12 +40,6 @@ def is_frame(value: object) -> bool:
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
-
-
-def is_missing(value: object) -> bool:
-    if isinstance(value, float | np.floating):
-        return bool(value != value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def as_column(values: Any, role: str) -> Any:

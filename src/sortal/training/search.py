@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from sortal.cautions import warn
 from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.memory import fits_at_once
 from sortal.model.recipe import Examples, Losses, Member, Recipe
@@ -163,7 +164,5 @@ def _announce_one_fit(train: Examples, held: Examples) -> None:
     log.info("  Fitting once, on %s; %s held out stop and measure it", learnt, f"{len(held):,}")
     unseen = [str(train.targets.labels[at]) for at in np.flatnonzero(train.targets.support() == 0)]
     if unseen:
-        log.warning(
-            "  Every row of %s is among those held out, so the model cannot learn it.",
-            printable(listed(unseen)),
-        )
+        held_out = f"Every row of {printable(listed(unseen))} is among those held out"
+        warn("label_not_learned", f"{held_out}, so the model cannot learn it.")

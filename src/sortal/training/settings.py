@@ -31,17 +31,11 @@ class Settings:
     def __post_init__(self) -> None:
         if self.effort not in EFFORTS:
             raise SortalError(f"There is no effort {self.effort!r}. Use quick, auto or best.")
-        if self.recipe is not None and self.effort != "auto":
-            raise SortalError("Give either an effort or a recipe, not both.")
+        metric_named(self.metric, "accuracy")  # refuses an unknown name before the data is read
         if self.accept_precision is not None and not 0 < self.accept_precision < 1:
             raise SortalError(
                 f"The precision to accept at must lie between 0 and 1, such as 0.95, "
                 f"not {self.accept_precision:g}."
-            )
-        if self.accept_precision is not None and self.effort == "quick":
-            raise SortalError(
-                "A promised precision needs held-out rows, and effort quick holds none out. "
-                "Leave the effort at auto."
             )
         if self.time_limit is not None and not self.time_limit > 0:
             raise SortalError(f"The time limit must be above 0 seconds, not {self.time_limit:g}.")
@@ -52,8 +46,6 @@ class Settings:
         for name, given in ("vectors", self.vectors), ("encoder", self.encoder):
             if given is not None and not (isinstance(given, str | os.PathLike) and given):
                 raise SortalError(f"{name} should be a name or a path, not {given!r:.40}.")
-            if given is not None and self.effort == "quick":
-                raise SortalError(f"Effort quick takes no {name}. Leave the effort at auto.")
 
     @property
     def embeddings(self) -> set[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sortal.cautions import warn
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
@@ -62,9 +63,8 @@ class Sources:
         seconds = (time.monotonic() - start) * len(texts) / len(sample)
         if time.monotonic() + 2 * seconds < deadline:
             return recipes
-        logging.getLogger("sortal").warning(
-            "  The encoder is left out: it needs about %.0f s, too much of the time limit", seconds
-        )
+        cause = f"it needs about {seconds:.0f} s, too much of the time limit"
+        warn("encoder_left_out", f"The encoder is left out: {cause}")
         return [recipe for recipe in recipes if recipe.features.source is not encoder]
 
     def _source(self, features: Features) -> Pretrained:

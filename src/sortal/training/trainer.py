@@ -31,7 +31,6 @@ from sortal.training.splitting.folds import Fold, Split
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
-    settings.check_used_by(None if settings.recipe is None else [settings.recipe])
     return _Trainer(dataset, settings).train()
 
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
-from sortal.api.updating import locked
+from sortal.api.saving import locked
 
 Record = dict[str, Any]
 

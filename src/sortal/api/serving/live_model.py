@@ -8,10 +8,10 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
+from sortal.api.saving import locked
 from sortal.api.serving.corrections import obstacle, taught
 from sortal.api.serving.journal import Journal
 from sortal.api.serving.served import Served
-from sortal.api.updating import locked
 from sortal.errors import SortalError
 from sortal.model import file
 from sortal.tables.atomic import atomic_path

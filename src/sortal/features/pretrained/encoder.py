@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import logging
 import re
 import time
 import weakref
@@ -16,6 +15,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sortal.cautions import warn
 from sortal.errors import SortalError, require
 from sortal.features.pretrained import hub
 from sortal.features.pretrained.tokenizer import Tokenizer
@@ -166,11 +166,9 @@ class SentenceEncoder:
             embedder.tokenizer.warn_of_unknown(self.name, list(numbers))
         distinct, cut = embedder.embed(list(numbers))
         if announce and cut.any():
-            logging.getLogger("sortal").warning(
-                "  %s of %s texts are longer than %d tokens, and the encoder reads only that far",
-                *(f"{count:,}" for count in (cut[rows].sum(), len(rows))),
-                self.config.longest,
-            )
+            some, most = f"{cut[rows].sum():,} of {len(rows):,} texts", self.config.longest
+            message = f"{some} are longer than {most} tokens, and the encoder reads only that far"
+            warn("texts_cut", message)
         return Embedded(distinct.vectors[rows], distinct.known[rows])
 
     def _fetch(self) -> Bundle:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from sortal.cautions import warn
 from sortal.errors import SortalError
 from sortal.features.pretrained import hub
 from sortal.features.pretrained.encoder import (
@@ -111,9 +111,8 @@ def _read_config(source: hub.ModelFiles) -> EncoderConfig:
         pooling = _pooling(described.read_json(f"{modules['Pooling']}/{CONFIG}"), source.name)
     else:
         pooling = "mean"
-        logging.getLogger("sortal").warning(
-            "%s does not say how to pool its tokens, so their mean is taken.", source.name
-        )
+        message = f"{source.name} does not say how to pool its tokens, so their mean is taken."
+        warn("pooling_guessed", message, indent="")
     own = described.read_json("sentence_bert_config.json") or {}
     limits = described.read_json("tokenizer_config.json") or {}
     longest = int(own.get("max_seq_length") or limits.get("model_max_length") or MOST_TOKENS)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sortal.cautions import warn
 from sortal.errors import require
 from sortal.features.pretrained.hub import explained, import_pretrained
 
@@ -56,12 +56,8 @@ class Tokenizer:
         sample = texts[:: len(texts) // _SAMPLED_TEXTS + 1]
         ids = [i for text in sample for i in self.cut(text[:_SAMPLED_CHARACTERS], marked=False)[0]]
         if (share := ids.count(self.unknown) / max(len(ids), 1)) > _MOST_UNKNOWN:
-            logging.getLogger("sortal").warning(
-                "  %s does not know %.0f%% of the texts' words. Give --encoder one for their "
-                "language, or a multilingual one.",
-                name,
-                100 * share,
-            )
+            advice = "Give --encoder one for their language, or a multilingual one."
+            warn("unknown_words", f"{name} does not know {share:.0%} of the texts' words. {advice}")
 
 
 def _check_steps(stage: Any) -> None:

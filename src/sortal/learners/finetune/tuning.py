@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sortal.cautions import warn
 from sortal.errors import DamagedModelError, SortalError
 from sortal.learners.finetune.architecture import used_weights
 from sortal.learners.finetune.device import Device, own_threads, torch
@@ -211,7 +212,7 @@ class _Tuning:
         published, rows = self.published, self.learnt.rows
         if cut := int(self.learnt.pieces.cut[rows].sum()):
             start = f"{cut:,} of the {len(rows):,} texts to learn from are cut short"
-            _log.warning("  %s, at %s word pieces (the setting length).", start, published.length)
+            warn("texts_cut", f"{start}, at {published.length} word pieces (the setting length).")
         texts = [self.problem.texts[row] for row in rows.tolist()]
         published.tokenizer.warn_of_unknown(self.settings.encoder, texts)
 

@@ -8,6 +8,7 @@ from sortal.report.html.fragments import (
     evaluation_fragment,
     explanation_fragment,
     model_fragment,
+    update_fragment,
 )
 from sortal.report.html.model_pages import evaluation_page, training_page
 from sortal.report.html.rendering import write_page
@@ -22,5 +23,6 @@ __all__ = [
     "explanation_fragment",
     "model_fragment",
     "training_page",
+    "update_fragment",
     "write_page",
 ]

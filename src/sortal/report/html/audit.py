@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
+from sortal.cautions import Caution
 from sortal.diagnosis.audit.findings import Findings
-from sortal.report.audit_text import sheet_suffix, weakness
+from sortal.report.audit_text import sheet_suffix
 from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import Step, Tile, Verdict
@@ -20,7 +21,7 @@ _DOUBT_BYTES = 1_200_000
 _FRAME = " " * 250  # stands for the markup around a text
 
 
-def audit_page(findings: Findings) -> str:
+def audit_page(findings: Findings, cautions: Sequence[Caution] = ()) -> str:
     values = audit_values(findings)
     sizes = (
         _FRAME + str(excerpt(findings.text(own.row)) + named(own.label) + named(own.predicted))
@@ -29,7 +30,8 @@ def audit_page(findings: Findings) -> str:
     return render_page(
         "audit.html",
         "Audit of labelled data",
-        findings.dataset,
+        findings.dataset.origins.files,
+        cautions,
         verdict=audit_verdict(findings),
         steps=list(_steps(findings)),
         room=how_many_fit(sizes, _DOUBT_BYTES),
@@ -58,7 +60,8 @@ def audit_verdict(findings: Findings) -> Verdict:
         lead = (
             "Each text was judged by a model that had seen neither it nor its copies. That model "
             f"agrees with {percent(findings.agreement, 0)} of the labels. "
-        ) + (weakness(findings) or "It errs too, so a person should have the last word.")
+            "It errs too, so a person should have the last word."
+        )
     copies = sum(len(repeat.rows) - 1 for repeat in findings.duplicates)
     tiles = [
         Tile(f"{len(findings.conflicts):,}", "texts under conflicting labels"),

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from markupsafe import Markup
 
+from sortal.cautions import Caution
 from sortal.report.comparison_text import describe_spread
 from sortal.report.html import charts
 from sortal.report.html.rendering import named, render_page
@@ -16,12 +19,13 @@ _MOST_CHARTS = 12
 _MUCH_FASTER = 2
 
 
-def comparison_page(standings: Standings) -> str:
+def comparison_page(standings: Standings, cautions: Sequence[Caution] = ()) -> str:
     with_losses = [result for result in standings.results if result.losses][:_MOST_CHARTS]
     return render_page(
         "comparison.html",
         "Comparison of recipes",
-        standings.dataset,
+        standings.dataset.origins.files,
+        cautions,
         verdict=comparison_verdict(standings),
         steps=_steps(standings),
         standings=standings,

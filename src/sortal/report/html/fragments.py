@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sortal.cautions import Caution, CautionLine
 from sortal.diagnosis.audit.findings import Findings
 from sortal.diagnosis.explain.reasons import LabelTerms, TextReasons
 from sortal.model.evaluation import Scores
@@ -17,25 +18,39 @@ from sortal.report.scores_text import headlines
 from sortal.training.comparing.standings import Standings
 from sortal.training.run import Run
 
+Cautions = Sequence[Caution]
 _EXPLAINED_WIDTH = 5_000
 
 
-def model_fragment(model: FittedModel, run: Run | None = None, test: Scores | None = None) -> str:
-    lines = verdict(model, tried_to=bool(run and run.split))
-    lines += ["Test: " + " ".join(headlines(test))] if test else []
-    return render_fragment("model", model=model, run=run, lines=lines)
+def model_fragment(
+    model: FittedModel, run: Run | None = None, test: Scores | None = None, cautions: Cautions = ()
+) -> str:
+    lines = _plain(verdict(model, tried_to=bool(run and run.split)))
+    lines += ["Test: " + " ".join(_plain(headlines(test)))] if test else []
+    return render_fragment("model", cautions, model=model, run=run, lines=lines)
 
 
-def evaluation_fragment(scores: Scores) -> str:
-    return render_fragment("evaluation", scores=scores, lines=headlines(scores))
+def evaluation_fragment(scores: Scores, cautions: Cautions = ()) -> str:
+    return render_fragment("evaluation", cautions, scores=scores, lines=_plain(headlines(scores)))
 
 
-def comparison_fragment(standings: Standings) -> str:
-    return render_fragment("comparison", standings=standings, verdict=comparison_verdict(standings))
+def comparison_fragment(standings: Standings, cautions: Cautions = ()) -> str:
+    found = comparison_verdict(standings)
+    return render_fragment("comparison", cautions, standings=standings, verdict=found)
 
 
-def audit_fragment(findings: Findings) -> str:
-    return render_fragment("audit", verdict=audit_verdict(findings), **audit_values(findings))
+def audit_fragment(findings: Findings, cautions: Cautions = ()) -> str:
+    values = audit_values(findings)
+    return render_fragment("audit", cautions, verdict=audit_verdict(findings), **values)
+
+
+def update_fragment(lines: Sequence[str], cautions: Cautions) -> str:
+    return render_fragment("summary", cautions, lines=_plain(lines))
+
+
+def _plain(lines: Sequence[str]) -> list[str]:
+    """Returns the lines that the list of cautions will not show."""
+    return [line for line in lines if not isinstance(line, CautionLine)]
 
 
 def explanation_fragment(explanation: TextReasons | Sequence[LabelTerms]) -> str:

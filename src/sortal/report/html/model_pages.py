@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from sortal.cautions import Caution
 from sortal.diagnosis.curves import recipe_scores
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
@@ -14,7 +15,7 @@ from sortal.model.fitted import FittedModel
 from sortal.report.html import charts
 from sortal.report.html.excerpts import WIDTH
 from sortal.report.html.heat_map import HeatMap
-from sortal.report.html.rendering import render_page
+from sortal.report.html.rendering import render_page, without_folders
 from sortal.report.html.review import Review
 from sortal.report.html.samples import Sampler
 from sortal.report.html.steps import measure_it, more_rows, next_steps
@@ -33,6 +34,7 @@ def training_page(
     test_scores: Scores | None = None,
     *,
     patterns: Sequence[Pattern] | None = None,
+    cautions: Sequence[Caution] = (),
 ) -> str:
     """Draws the held-out rows, so that the test rows stay unread; failing those, the test rows."""
     outcomes = Outcomes.out_of_fold(model, run) or test
@@ -41,7 +43,8 @@ def training_page(
     return render_page(
         "model.html",
         "Training report",
-        run.dataset,
+        run.dataset.origins.files,
+        without_folders(cautions, test.dataset.origins.files if test else ()),
         verdict=training_verdict(model, review, test_scores),
         steps=next_steps(review, test_scores) if review else [measure_it(run.split is not None)],
         model=model,
@@ -54,13 +57,18 @@ def training_page(
 
 
 def evaluation_page(
-    outcomes: Outcomes, scores: Scores, *, patterns: Sequence[Pattern] | None = None
+    outcomes: Outcomes,
+    scores: Scores,
+    *,
+    patterns: Sequence[Pattern] | None = None,
+    cautions: Sequence[Caution] = (),
 ) -> str:
     review = _review(outcomes, patterns)
     return render_page(
         "model.html",
         "Evaluation report",
-        outcomes.dataset,
+        outcomes.dataset.origins.files,
+        cautions,
         verdict=evaluation_verdict(review),
         steps=next_steps(review, scores),
         model=outcomes.model,

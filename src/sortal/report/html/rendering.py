@@ -6,16 +6,18 @@ import base64
 import datetime
 import functools
 import hashlib
+import os
 import re
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from sortal.cautions import Caution
 from sortal.report.layout import figure, metric_words, percent, shown
 from sortal.tables.atomic import PathLike, atomic_path
-from sortal.tables.dataset import Dataset
 from sortal.tables.wording import counted, listed, printable
 from sortal.version import __version__
 
@@ -26,22 +28,34 @@ _JOINT, _MOST_JOINTS = re.compile(r"[_./]"), 6  # where a long name may break
 _FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]*")
 
 
-def render_page(template: str, kind: str, dataset: Dataset, **values: Any) -> str:
+def render_page(
+    template: str, kind: str, paths: Sequence[str], cautions: Sequence[Caution], **values: Any
+) -> str:
     style, script = _asset("shared.css") + _asset("page.css"), _asset("page.js")
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     # Names only: the folders above a file are nobody else's business.
-    names = [shown(PurePath(file).name) for file in dataset.origins.files]
+    names = [shown(PurePath(file).name) for file in paths]
     files = listed(names) if len(names) <= 3 else counted(len(names), "file")
     frame = {"kind": kind, "source": files, "version": __version__, "day": datetime.date.today()}
+    values["cautions"] = without_folders(cautions, paths)
     page = _environment().get_template(template)
     return page.render(values, **frame, policy=policy, style=style, script=script)
 
 
-def render_fragment(macro: str, **values: Any) -> str:
-    body = getattr(_environment().get_template("fragments.html").module, macro)(**values)
+def without_folders(cautions: Sequence[Caution], paths: Sequence[str]) -> Sequence[Caution]:
+    """Returns the cautions with only the names of these files, since a page may be sent on."""
+    parents = {PurePath(path).parent for path in paths} if cautions else ()
+    folders = {f"{up}{os.sep}" for parent in parents for up in (parent, *parent.parents) if up.name}
+    pattern = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+    return [Caution(own.kind, re.sub(pattern, "", own.message)) for own in cautions]
+
+
+def render_fragment(macro: str, cautions: Sequence[Caution] = (), **values: Any) -> str:
+    macros: Any = _environment().get_template("fragments.html").module
+    body = getattr(macros, macro)(**values) + macros.caution_list(cautions)
     classes = "sortal compact tex2jax_ignore mathjax_ignore"  # or "$5 to $10" is set as a formula
     return f'<div class="{classes}"><style>{_asset("shared.css")}</style>{body}</div>'
 

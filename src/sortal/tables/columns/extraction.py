@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
@@ -46,10 +47,10 @@ def draft_from(
     unusable = {why: np.isnan(values) for why, values in optional.items() if values is not None}
     unusable = {"repeating the header": repeated, **unusable}
     groups = _groups(table.frame[table.require(reading.group)]) if reading.group else None
-    notices = summary(len(repeated), table.details, schema), *table.notices, *_spills(table, schema)
+    told = summary(len(repeated), table.details, schema), (*table.cautions, *_spills(table, schema))
     inputs = _inputs(table, schema, reading)
     return Draft(
-        inputs, label_column, table.origins, schema, weights, groups, times, notices, unusable
+        inputs, label_column, table.origins, schema, weights, groups, times, *told, unusable
     )
 
 
@@ -152,7 +153,7 @@ def summary(rows: int, details: Sequence[str], schema: Schema) -> str:
     return f"Read {counted(rows, 'row')}{aside}.{taken}"
 
 
-def _spills(table: Table, schema: Schema) -> list[str]:
+def _spills(table: Table, schema: Schema) -> list[Caution]:
     """A few cells in a nameless column beside the text are usually the rest of that text."""
     columns = table.frame.columns
     text = schema.text[-1]
@@ -162,7 +163,8 @@ def _spills(table: Table, schema: Schema) -> list[str]:
     rows = np.flatnonzero((as_text(table.frame[beside[0]]).fill_null("") != "").to_numpy())
     if not 0 < len(rows) < table.frame.height / 2:
         return []
-    return [
+    message = (
         f"In {counted(len(rows), 'row')} the text may run on into {beside[0]}, which has no name "
         f"and is not used ({places(table.origins, rows)}). To use it, name both with --text"
-    ]
+    )
+    return [Caution("text_runs_on", message)]

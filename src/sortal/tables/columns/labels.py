@@ -12,7 +12,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Ids, Offsets
 from sortal.tables.dataset import Label, Targets
-from sortal.tables.values import is_missing
+from sortal.tables.texts import is_missing
 from sortal.task import MULTI_LABEL
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 
+from sortal.cautions import Caution
 from sortal.tables.columns.labels import LabelColumn
 from sortal.tables.dataset import Label
 from sortal.tables.names import folded
@@ -18,7 +19,7 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)([.,]0)?")
 
 def merge_spellings(
     label_column: LabelColumn, known: Sequence[Label], tallied: Sequence[int] = ()
-) -> tuple[LabelColumn, list[str]]:
+) -> tuple[LabelColumn, list[Caution]]:
     """Give each label of a file the model's spelling or, failing that, its commonest.
 
     `tallied` is each name's uses, where the label_column do not list them all.
@@ -41,16 +42,17 @@ def merge_spellings(
         for old, new in zip(label_column.names, names, strict=True)
         if old != new and isinstance(new, str)
     ]
-    notices = [f"Merged spellings of labels: read {listed(changes, 5)}"] if changes else []
+    merged = f"Merged spellings of labels: read {listed(changes, 5)}"
+    cautions = [Caution("labels_merged", merged)] if changes else []
     for ending, words in (".", "a full stop"), (".0", "a final .0"), (",0", "a final ,0"):
         stems = {key: key.removesuffix(ending) for key in uses}
         twins = [chosen[k] for k, stem in stems.items() if chosen.get(stem, chosen[k]) != chosen[k]]
         if twins:
-            shown = listed(list(map(quoted, twins)), 5)
-            notices.append(f"Kept apart, though only {words} differs: {shown}")
+            kept = f"Kept apart, though only {words} differs: {listed([*map(quoted, twins)], 5)}"
+            cautions.append(Caution("similar_labels", kept))
     if label_column.rows is None:
-        notices += _lists_in_disguise({key: chosen[key] for key in uses})
-    return label_column.renamed(names), notices
+        cautions += _lists_in_disguise({key: chosen[key] for key in uses})
+    return label_column.renamed(names), cautions
 
 
 def split_joined(label_column: LabelColumn, known: Sequence[Label]) -> LabelColumn:
@@ -81,12 +83,12 @@ def match_types(label_column: LabelColumn, known: Sequence[Label]) -> LabelColum
     return label_column.renamed(list(map(meant, label_column.names)))
 
 
-def _lists_in_disguise(labels: Mapping[str, Label]) -> list[str]:
+def _lists_in_disguise(labels: Mapping[str, Label]) -> list[Caution]:
     """`labels` are keyed by their folded spelling."""
     for separator, (key, label) in product(_SEPARATORS, labels.items()):
         if separator in key and all(part.strip() in labels for part in key.split(separator)):
             advice = f"If it is several, pass --label-separator '{separator}'"
-            return [f"Took {quoted(label)} as one label. {advice}"]
+            return [Caution("joined_labels", f"Took {quoted(label)} as one label. {advice}")]
     return []
 
 

@@ -111,8 +111,9 @@ class _Blocks:
             if self.stream.tell() >= stop or len(rows) * width > BATCH_BYTES // 8:
                 break
         self.line = records.line
-        self._note("Kept unpaired quote marks as text", strays)
-        self._note("Check for an unclosed quote mark: one cell spans what look like rows", doubtful)
+        self._note("stray_quotes", "Kept unpaired quote marks as text", strays)
+        finding = "Check for an unclosed quote mark: one cell spans what look like rows"
+        self._note("unclosed_quote", finding, doubtful)
         return pl.DataFrame(rows, self.schema, orient="row"), np.array(lines, np.int64)
 
     def _regular_block(self, start: int) -> _Block | None:
@@ -158,10 +159,9 @@ class _Blocks:
         self.stream.seek(position)
         return block
 
-    def _note(self, finding: str, lines: list[int]) -> None:
-        notices = self.source.notices
-        if lines and not any(notice.startswith(finding) for notice in notices):
-            notices.append(f"{finding} ({self.source.name}, {numbered('line', lines)})")
+    def _note(self, kind: str, finding: str, lines: list[int]) -> None:
+        if lines:
+            self.source.caution(kind, f"{finding} ({self.source.name}, {numbered('line', lines)})")
 
 
 def _line_ends_and_quotes(data: Bytes, dialect: Dialect) -> tuple[Offsets, Offsets]:

@@ -106,7 +106,8 @@ def _choose_sheet(workbook: fastexcel.ExcelReader, source: Source) -> tuple[str,
     if len(best) > 1:
         raise source.error(f"several sheets hold a table. Pass {flags('--sheet', best, ' or ')}")
     if others := [quoted(name) for name in filled if name != best[0]]:
-        source.notices.append(f"Other sheets were not read: {listed(others)}. Choose with --sheet")
+        message = f"Other sheets were not read: {listed(others)}. Choose with --sheet"
+        source.caution("sheets_not_read", message)
     return best[0], filled[best[0]]
 
 

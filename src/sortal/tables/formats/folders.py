@@ -42,8 +42,9 @@ def read_folder(folder: Path, source: Source) -> Iterator[Table]:
         )
     places = [path.parts[len(folder.parts) : -1] for path in paths]
     if split := next((p[0] for p in places if len(p) > 1 and p[0].lower().endswith("train")), None):
-        source.notices.append(
-            f"Took {split!r} as a label. If its subfolders are the labels, pass {folder / split}"
+        source.caution(
+            "folder_as_label",
+            f"Took {split!r} as a label. If its subfolders are the labels, pass {folder / split}",
         )
     names: tuple[str, ...] = _MAIL_COLUMNS if any(map(_is_mail, paths)) else _TEXT_COLUMNS
     names = names if any(places) else names[:-1]

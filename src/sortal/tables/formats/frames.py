@@ -14,7 +14,8 @@ from sortal.tables.cells import series_from
 from sortal.tables.dataset import Origins
 from sortal.tables.names import column_names
 from sortal.tables.table import Table
-from sortal.tables.values import as_column, check_polars_usable, is_missing, library_of, unwrapped
+from sortal.tables.texts import is_missing
+from sortal.tables.values import as_column, check_polars_usable, library_of, unwrapped
 from sortal.tables.wording import listed, quoted
 
 _LISTS = (np.ndarray, tuple, set, frozenset)

@@ -153,9 +153,8 @@ def note_titles(head: Rows, header: int | None, source: Source) -> None:
     if header is None:
         source.details.append("no header")
     elif titles := sum(any(map(str.strip, row)) for row in head[:header]):
-        source.notices.append(
-            f"Skipped {counted(titles, 'line')} above the header of {source.name}"
-        )
+        lines = counted(titles, "line")
+        source.caution("titles_skipped", f"Skipped {lines} above the header of {source.name}")
 
 
 def _unlike_data(row: Sequence[str], body: Rows) -> bool:

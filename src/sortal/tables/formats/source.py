@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
+from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array
 from sortal.tables import limits
@@ -27,7 +28,7 @@ class Source:
     expected: frozenset[str] = frozenset()  # folded names that the user or the model gave
     whole: bool = False  # whether all rows will be held at once, so that batches need not be small
     details: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
     rows_read: int = 0
 
     def batch(self, frame: pl.DataFrame, lines: Array | Sequence[int] | None = None) -> Table:
@@ -35,7 +36,12 @@ class Source:
         self.rows_read += frame.height
         line_numbers = None if lines is None else np.asarray(lines, np.int64)
         origins = Origins(rows, (self.name,), np.zeros(frame.height, np.int32), line_numbers)
-        return Table(frame, origins, self.name, tuple(self.details), tuple(self.notices))
+        return Table(frame, origins, self.name, tuple(self.details), tuple(self.cautions))
+
+    def caution(self, kind: str, message: str) -> None:
+        """Keeps the first caution of each kind, since later batches would repeat it."""
+        if all(caution.kind != kind for caution in self.cautions):
+            self.cautions.append(Caution(kind, message))
 
     def lines(self, stream: Any, size: int | None = None) -> Iterator[pl.DataFrame]:
         """Batches of `line` and `text`: whatever has arrived, up to about `size` bytes."""

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sortal.cautions import Caution
 from sortal.runtime.progress import report
 from sortal.tables.assembly import without_extras
 from sortal.tables.atomic import check_output
@@ -30,7 +31,6 @@ from sortal.tables.shards import (
     first_filled,
     first_rows,
     map_shards,
-    notice_kind,
     shards_of,
 )
 from sortal.tables.table import Table, aligned
@@ -117,11 +117,11 @@ def _file_rows(
         if mapper and not sharer:
             notify(f"Predicted {table.name} here: workers can share only Parquet and UTF-8 CSV.")
         task = partial(_batches_of, model, settled, common, extend)
-        for notices, rows in map_shards(sharer or map, task, chain([first], shards)):
-            for notice in notices:
-                if (kind := notice_kind(notice)) not in told:
-                    told.add(kind)
-                    notify(notice)
+        for cautions, rows in map_shards(sharer or map, task, chain([first], shards)):
+            for caution in cautions:
+                if caution.kind not in told:
+                    told.add(caution.kind)
+                    notify(caution.message)
             yield from rows
 
 
@@ -132,13 +132,13 @@ def _batches_of(
     extend: Extend,
     number: int,
     table: Table,
-) -> tuple[Sequence[str], list[pl.DataFrame]]:
+) -> tuple[Sequence[Caution], list[pl.DataFrame]]:
     frame = table.frame if common is None else aligned([common, table.frame])[1]
     inputs, frames = inputs_for(table, model, reading), []
     for start in range(0, frame.height or 1, BATCH_ROWS):  # scores take room for each row
         stop = start + BATCH_ROWS
         frames.append(extend(frame[start:stop], inputs.slice(start, stop)))
-    return table.notices, frames
+    return table.cautions, frames
 
 
 def _extended(add: Add, prefix: str, frame: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Decides whether data is read whole or in shards. Small data imports nothing more."""
+"""Chooses the path for some data and options: whole or in shards, quick or searched."""
 
 from __future__ import annotations
 
@@ -11,11 +11,18 @@ from typing import Any
 from sortal.api.options import bytes_in
 from sortal.errors import SortalError
 from sortal.model.memory import usable_bytes
+from sortal.options import Options, unsupported
 from sortal.tables.values import is_path
 
 WHOLE = "all"
 _MEMORY_A_BYTE = 25  # of text, at the peak of a search in memory
 _UNPACKED = 3  # times the size of a Parquet or gzip file
+_REFUSALS = {
+    "quick": "Effort quick takes no {}. It fits one fixed recipe, and holds no rows out. "
+    "Leave the effort at auto.",
+    "recipe": "A recipe takes no {}. Give one or the other, not both.",
+    "search": "The search for a recipe takes no {}. Name one with --recipe.",
+}
 
 
 @dataclass(frozen=True)
@@ -25,9 +32,8 @@ class Sharding:
     cluster: str | None
     cause: str = ""  # why it was chosen, if the user did not ask for it
 
-    def refuse(self, **given: object) -> None:
-        """`given` are flags that cannot work on shards, and their values."""
-        flags = [f"--{name.replace('_', '-')}" for name, value in given.items() if value]
+    def refuse(self, *flags: str) -> None:
+        """Raises for any flags, which are those that cannot work on shards."""
         if flags:
             needs = "needs" if len(flags) == 1 else "need"
             raise self.error(f"{' and '.join(flags)} {needs} all rows in memory.")
@@ -43,10 +49,25 @@ class Sharding:
         )
 
 
-def sharding(
+def choose_path(function: str, data: Any, labels: Any, options: Options) -> Sharding | None:
+    """Refuses the options that this way of running `train` or `compare` does not list.
+
+    Returns the plan for shards, or None for data that is to be read whole.
+    """
+    effort = options.get("effort")
+    way = "recipe" if options.get("recipe") is not None else "search"
+    way = "quick" if effort == "quick" else way
+    if function == "train" and (flags := unsupported(f"train:{way}", options)):
+        raise SortalError(_REFUSALS[way].format(" or ".join(flags)))
+    if plan := _sharding(data, labels, options.get("memory"), options.get("cluster")):
+        best = ["--effort best"] if effort == "best" else []
+        plan.refuse(*unsupported(f"{function}:shards", options), *best)
+    return plan
+
+
+def _sharding(
     data: Any, labels: Any, memory: int | str | None, cluster: str | None
 ) -> Sharding | None:
-    """None for data that is to be read whole."""
     if memory == WHOLE:
         if cluster is not None:
             raise SortalError(f"A cluster reads in shards, so --memory cannot be {WHOLE}.")
@@ -72,7 +93,7 @@ def sharding(
 
 
 def _text_bytes(path: str) -> int:
-    """Roughly. What is not a file counts for nothing; reading it will say what is wrong."""
+    """Estimates a file's text. Anything else counts as 0; reading it will say what is wrong."""
     with suppress(OSError, ValueError, RuntimeError):
         file = Path(path).expanduser()
         if file.is_file():

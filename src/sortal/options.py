@@ -1,0 +1,228 @@
+"""Every option is declared here once, and every path lists the options that it honours.
+
+The flags, the keywords with their checks and help, and the estimators' parameters all come from
+these tables. `sortal --help` reads them, so only the standard library is imported.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypeVar, cast
+
+from sortal.errors import SortalError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+FileName = str | os.PathLike[str]
+Names = str | Sequence[str]
+Options = Mapping[str, Any]
+
+_CHECKS: dict[Any, tuple[type, str]] = {
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    str: (str, "a string"),
+    bool: (bool, "True or False"),
+}
+
+
+class Option(NamedTuple):
+    """An option is a keyword and a flag. `flag` reads as the help does, as in "--seed N"."""
+
+    flag: str
+    type: Any
+    help: str
+    default: Any = None
+    section: str = "Options"
+    repeatable: bool = False
+    only: str = ""  # the one function for which this replaces an earlier option of the same name
+
+    @property
+    def name(self) -> str:
+        return self.flag.split()[0].split("/")[0].removeprefix("--").replace("-", "_")
+
+    def is_default(self, value: Any) -> bool:
+        is_scalar = isinstance(value, Real | str) or getattr(value, "ndim", None) == 0
+        return value is self.default or (is_scalar and value == self.default)
+
+    def check(self, value: Any) -> None:
+        """Refuses a wrong type, for which Python would raise late, or take "no" for yes."""
+        if self.type in _CHECKS and value is not self.default:
+            kind, words = _CHECKS[self.type]
+            is_numpy = getattr(value, "ndim", None) == 0
+            if not isinstance(value.item() if is_numpy else value, kind):
+                raise SortalError(f"{self.name}= takes {words}, not {value!r:.40}.")
+
+
+def _section(title: str, *options: Option) -> list[Option]:
+    return [option._replace(section=title) for option in options]
+
+
+_RECIPE = "a name from `sortal recipes`, a TOML file, or FEATURES:LEARNER such as ngrams:svm"
+# fmt: off
+DECLARED = [
+    Option("--effort quick|auto|best", str,
+           "quick fits one model and does not measure it. auto, the default, tries several. "
+           "best also downloads a sentence encoder and tries that.", "auto"),
+    Option("--recipe RECIPE", FileName, f"Fit only this: {_RECIPE}."),
+    Option("--recipe RECIPE", FileName | Sequence[FileName], f"One to try: {_RECIPE}.",
+           repeatable=True, only="compare"),
+    Option("--features NAME", Names, "Features to try with each learner, such as tfidf or chars.",
+           repeatable=True),
+    Option("--learner NAME", Names, "A learner to try, such as svm or logistic.", repeatable=True),
+    Option("--vary SETTING=A,B,C", str | Mapping[str, Sequence[Any]],
+           "Try each value of a setting, as in c=0.1,1,10.", repeatable=True),
+    Option("--folds K", int, "How many folds to use. Default: 5, or 12 for the recipe textbook."),
+    Option("--test DATA", Any, "Also score the finished model on these rows.", repeatable=True),
+    Option("--test DATA", Any, "Also look for the data's texts among these rows.",
+           repeatable=True, only="audit"),
+    Option("--accept-precision P", float,
+           "Mark as accepted only the answers that are right this often, such as 0.95."),
+    Option("--metric NAME", str, "The score to aim at, such as accuracy or macro_f1."),
+    Option("--metric NAME", str, "The score to sort by. Default: weighted_f1.", only="compare"),
+    Option("--balance", bool, "Make rare labels count as much as common ones.", False),
+    Option("--time-limit SECONDS", float, "Try fewer models, so as to end in about this time."),
+    Option("--max-size SIZE", int | str, "Shrink the model's file to this size, such as 1MB."),
+    Option("--corrections", bool, "The rows are mistakes: make sure that each now gets its label."),
+    Option("--holdout DATA", Any, "Other labelled rows, to measure the model again.",
+           repeatable=True),
+    Option("--drop-promise", bool,
+           "Give up the --accept-precision that the model was trained with.", False),
+    Option("--top K", int, "Give this many of the likeliest labels.", 1),
+    Option("--top K", int, "Without a text, the words to list for each label. Default: 10.", 10,
+           only="explain"),
+    Option("--explain", bool, "Add the words that spoke most for each prediction.", False),
+    Option("--errors FILE", FileName, "Write a table of the mistakes, with the words that misled."),
+    Option("--report FILE.html", FileName,
+           "Write a page to read or send. It holds samples of the texts."),
+    Option("--seed N", int, "Seed for shuffling. Default: 0.", 0),
+    Option("--threads N", int, "Threads to use. Default: one for each core."),
+    *_section(
+        "Columns",
+        Option("--text COLUMN", Names, "The text, if the wrong column is taken.", repeatable=True),
+        Option("--label COLUMN", Names, "The label, or each column of 0 and 1.", repeatable=True),
+        Option("--label-separator MARK", str, "What separates several labels in one cell."),
+        Option("--extra COLUMN", Names,
+               "Also learn from this category or number, such as the sender. "
+               "COLUMN:category keeps digits from being read as a number.", repeatable=True),
+        Option("--weight COLUMN", str | int, "How much each row counts."),
+        Option("--group COLUMN", str | int, "Hold out whole groups, such as customers or threads."),
+        Option("--date COLUMN", str | int, "Hold out the newest rows, instead of random ones."),
+    ),
+    *_section(
+        "Pretrained models",
+        Option("--vectors FILE", FileName,
+               "Word vectors to try: GloVe, word2vec, fastText or Model2Vec."),
+        Option("--encoder NAME|FOLDER", FileName,
+               "A sentence encoder to try. A name is downloaded."),
+        Option("--bundle", bool, "Save the encoder inside the model.", False),
+    ),
+    *_section(
+        "Large data",
+        Option("--memory SIZE|all", int | str,
+               "Read the data in parts, to stay under a size such as 2GB. `all` reads it whole."),
+        Option("--cluster local|ADDRESS", str, "Share the work among Dask workers."),
+    ),
+    *_section(
+        "If a file is misread",
+        Option("--sheet NAME", str, "The sheet of a workbook."),
+        Option("--encoding NAME", str, "The encoding, such as utf-8 or cp1252."),
+        Option("--header/--no-header", bool, "Whether the first row names the columns."),
+        Option("--day-first/--month-first", bool, "How to read the date 01/02/2024."),
+        Option("--decimal-comma/--decimal-point", bool, "How to read the number 1,234."),
+    ),
+    *_section(
+        "Features",
+        Option("words", Sequence[int] | None, "The shortest and longest word n-gram.", (1, 1)),
+        Option("chars", Sequence[int] | None, "The shortest and longest character n-gram.", ()),
+        Option("subwords", Sequence[int] | None, "As chars, but from each distinct word once.", ()),
+        Option("tf", str, "How a count is weighted: binary, counts or sublinear.", "sublinear"),
+        Option("idf", bool, "Multiply by the inverse document frequency.", True),
+        Option("l2", bool, "Scale each text to length 1.", True),
+        Option("min_df", int, "How many rows must hold a term.", 1),
+        Option("top_k", int, "Keep only this many of the commonest terms; 0 keeps all.", 0),
+        Option("svd", int, "Replace the terms by this many components; 0 keeps the terms.", 0),
+        Option("cleaners", Sequence[str] | None, "The cleaners to run first, such as html.", ()),
+        Option("lemmas", str | None, "Where lemmas come from: dictionary, spacy or wordnet.", ""),
+        Option("language", str, "The language of the texts.", "en"),
+        Option("drop_stop_words", bool, "Leave out stop words.", False),
+        Option("drop_punctuation", bool, "Leave out punctuation marks.", False),
+    ),
+]
+# fmt: on
+
+_FILE = "sheet encoding header day_first decimal_comma"
+_READ = f"text label label_separator {_FILE} threads"
+_FIT = f"{_READ} metric balance weight seed memory cluster"
+_PRETRAINED = "vectors encoder bundle"
+_HELD_OUT = "accept_precision errors group date time_limit"
+
+# A path is a function or, after a colon, one way of running it. It refuses what it does not list.
+PATHS = {
+    "train:quick": f"{_FIT} effort test extra max_size report",
+    "train:search": f"{_FIT} effort test extra max_size report {_HELD_OUT} {_PRETRAINED}",
+    "train:recipe": f"{_FIT} recipe test extra max_size report {_HELD_OUT} {_PRETRAINED}",
+    "train:shards": f"{_FIT} effort recipe test accept_precision",
+    "compare": f"{_FIT} recipe features learner vary folds extra group date report {_PRETRAINED}",
+    "compare:shards": f"{_FIT} recipe features learner vary",
+    "audit": f"{_READ} test extra group vectors encoder report seed",
+    "update": f"{_READ} corrections holdout drop_promise seed",
+    "evaluate": f"{_READ} errors report",
+    "predict": _READ,
+    "predict_columns": f"{_READ} top explain",
+    "explain": "top",
+    "refit": "threads",
+    "classifier": f"effort recipe metric balance text extra time_limit max_size seed threads "
+    f"{_PRETRAINED}",
+    "vectorizer": " ".join(o.name for o in DECLARED if o.section == "Features") + " threads",
+}
+
+
+def options_of(function: str) -> dict[str, Option]:
+    """Returns, by name, the options that any path of a function lists."""
+    own = " ".join(names for path, names in PATHS.items() if path.split(":")[0] == function)
+    return {o.name: o for o in DECLARED if o.name in own.split() and o.only in ("", function)}
+
+
+def unsupported(path: str, options: Options) -> list[str]:
+    """Returns the flags that were given a value, but that the path does not list."""
+    return [
+        option.flag.split()[0]
+        for name, option in options_of(path.split(":")[0]).items()
+        if name not in PATHS[path].split() and not option.is_default(options.get(name))
+        if name in options
+    ]
+
+
+def takes(function: str, *, check: bool = True) -> Callable[[Function], Function]:
+    """Gives `**options` a signature, help and checks. It then holds every option, given or not."""
+    options = options_of(function)
+    defaults = {name: option.default for name, option in options.items()}
+
+    def decorate(run: Any) -> Any:
+        signature = inspect.signature(run)
+        *own, _ = signature.parameters.values()
+
+        @functools.wraps(run)
+        def checked(*arguments: Any, **given: Any) -> Any:
+            for name, value in given.items():
+                if name not in options and name not in [parameter.name for parameter in own]:
+                    raise TypeError(f"{run.__qualname__}() got an unexpected keyword {name!r}")
+                if check and name in options:
+                    options[name].check(value)
+            return run(*arguments, **defaults | given)
+
+        keywords, lines = [], [inspect.cleandoc(run.__doc__ or ""), "", "Keywords:"]
+        for name, option in options.items():
+            hint = option.type | None if option.default is None else option.type
+            keyword = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=hint)
+            keywords.append(keyword.replace(default=option.default))
+            lines += textwrap.wrap(f"    {name}: {option.help}", 92, subsequent_indent=" " * 8)
+        cast(Any, checked).__signature__ = signature.replace(parameters=[*own, *keywords])
+        checked.__doc__ = "\n".join(lines)
+        return checked
+
+    return decorate
