@@ -58,7 +58,6 @@ class ShardedModel(Model):
             held = counted(run.held_rows, "row")
             then = ", then learned from them too" * run.learned_held
             lines.append(f"  Held out {held} for the estimate{then}.")
-            lines.append("  Copies stay on one side, but reworded ones would flatter the estimate.")
         return [*lines, "", *verdict(self.fitted, tried_to=run.too_few)]
 
     def _training_run(self) -> Any:
@@ -91,7 +90,7 @@ class ShardedComparison(Comparison):
     def __repr__(self) -> str:
         heading = (
             f"Tried {counted(len(self.results), 'recipe')} in {self.seconds:.1f} s on "
-            f"{counted(self._rows, 'row')}: {len(self.dataset):,} held out, with their copies."
+            f"{counted(self._rows, 'row')}: {len(self.dataset):,} held out, with their duplicates."
         )
         return describe_comparison(self, heading)
 
