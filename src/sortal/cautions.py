@@ -38,7 +38,8 @@ _raised: contextvars.ContextVar[list[Caution]] = contextvars.ContextVar("caution
 @contextmanager
 def collecting() -> Iterator[list[Caution]]:
     """Yields a list that gains each caution raised in the block, or in the threads it starts."""
-    token = _raised.set(raised := [])
+    raised: list[Caution] = []
+    token = _raised.set(raised)
     try:
         yield raised
     finally:

@@ -52,7 +52,7 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
 
     @takes("classifier", check=False)  # scikit-learn leaves checks to `fit`
     def __init__(self, **options: Any) -> None:
-        vars(self).update(options)
+        self.__dict__.update(options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = y.toarray() if issparse(y) else y
@@ -107,7 +107,7 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
 
     @takes("vectorizer", check=False)
     def __init__(self, **options: Any) -> None:
-        vars(self).update(options)
+        self.__dict__.update(options)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         features = self._features()

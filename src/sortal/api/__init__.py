@@ -1,1 +1,1 @@
-"""The public functions, and `Model`."""
+"""Holds the public functions, and `Model`."""

@@ -67,7 +67,7 @@ def _exercise(folder: Path) -> None:
 
 
 def _made_up_rows() -> tuple[list[str], list[str]]:
-    """With something for every cleaner to do, and some wrong labels to find."""
+    """Returns rows with something for every cleaner to do, and some wrong labels to find."""
     generator = random.Random(0)
     words = [f"word{number}" for number in range(200)]
     labels = [_LABELS[row % len(_LABELS)] for row in range(_ROWS)]

@@ -1,4 +1,4 @@
-"""The results of `Model.explain`, and of `errors` and `patterns`."""
+"""Holds the results of `Model.explain`, and of `errors` and `patterns`."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Explanation(TextReasons):
 
 
 class LabelExplanation(tuple[LabelTerms, ...]):
-    """In the order of the model's labels."""
+    """This holds each label's terms, in the order of the model's labels."""
 
     @classmethod
     def of(cls, model: FittedModel, top: int) -> Self:
@@ -77,7 +77,7 @@ class Errors(tuple[Mistake, ...]):
         return found
 
     def to_columns(self) -> dict[str, list[Any]]:
-        """The table that `save` writes, ready for a frame."""
+        """Returns the table that `save` writes, ready for a frame."""
         names = "file", "line", "row", "text", "label", "predicted"
         columns = {
             **{name: [getattr(mistake, name) for mistake in self] for name in names},
@@ -87,7 +87,7 @@ class Errors(tuple[Mistake, ...]):
         return columns | {name: own for name, own in self._extras.items() if name not in columns}
 
     def save(self, path: FileName) -> None:
-        """As .csv, .tsv, .jsonl, .json, .parquet or .xlsx. A workbook gets long texts cut short."""
+        """Writes .csv, .tsv, .jsonl, .json, .parquet or .xlsx. A workbook cuts long texts."""
         from sortal.tables.output.writing import write_table
 
         Outputs(errors=path).checked(self._sources)

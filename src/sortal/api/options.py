@@ -101,7 +101,7 @@ def warn_if_learned(model: FittedModel, test: Dataset) -> None:
         warn("training_rows", message)
 
 
-def announce(summary: str, *cautions: Caution) -> None:
+def announce(summary: str, *cautions: Any) -> None:
     """Logs how a table was read, and raises its cautions, which another table may share."""
     if summary:
         logging.getLogger("sortal").info("%s", printable(summary))

@@ -1,4 +1,4 @@
-"""The files that `errors=` and `report=` name: checked before the work, written after it."""
+"""Checks the files of `errors=` and `report=` before the work, and writes them after it."""
 
 from __future__ import annotations
 

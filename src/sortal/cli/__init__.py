@@ -1,4 +1,4 @@
-"""The command line. Each command imports its work when it runs, so that `--help` is quick."""
+"""Runs the command line. A command imports its work when it runs, so `--help` is quick."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The commands that read no data."""
+"""Holds the commands that read no data."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""What a running service needs apart from HTTP: a watched model, corrections and counts."""
+"""Holds what a service needs apart from HTTP: a watched model, corrections and counts."""

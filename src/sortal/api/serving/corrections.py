@@ -33,7 +33,7 @@ def obstacle(fitted: FittedModel) -> str | None:
 
 
 def record_of(served: Served, item: str | Row, label: Any, *, new_label: bool) -> Record:
-    """A row in the model's own columns. No message quotes the item or the label."""
+    """Returns a row in the model's own columns. No message quotes the item or the label."""
     row = served.columns.row_of(item)
     if not served.columns.text_of(row).strip():
         raise UnusableError("The text is blank, so there is nothing to learn from it.")
@@ -81,7 +81,7 @@ def _label_column(served: Served) -> str:
 
 
 def _matched(fitted: FittedModel, label: Any, may_be_new: bool, known: list[Any]) -> Any:
-    """In the model's spelling. New labels are added to `known`."""
+    """Returns the label in the model's spelling. New labels are added to `known`."""
     if not fitted.task.exclusive:
         labels = label if isinstance(label, list) else [label]
         return list(dict.fromkeys(_one(each, known, may_be_new) for each in labels))

@@ -1,4 +1,4 @@
-"""A file of corrections, one JSON object a line, which `sortal update` can read as data."""
+"""A journal holds corrections, one JSON object a line, which `sortal update` can read."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A model that follows its file, and its journal of corrections."""
+"""A live model follows its file, and its journal of corrections."""
 
 from __future__ import annotations
 

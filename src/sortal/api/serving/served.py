@@ -1,4 +1,4 @@
-"""One version of a model, as a service uses it. It never changes, so a request can keep it."""
+"""Holds one version of a served model. It never changes, so a request can keep it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SAMPLES = "A first text, to warm up", "Un café 好"  # other scripts take othe
 
 
 class UnusableError(SortalError):
-    """A value of the right type that this model can make nothing of."""
+    """A value has the right type, but this model can make nothing of it."""
 
 
 class Columns(NamedTuple):
@@ -69,7 +69,7 @@ class Served:
         self.count_words(_SAMPLES)
 
     def is_quick(self, count: int) -> bool:
-        """Whether so many short texts take no more than a few milliseconds."""
+        """Tells whether so many short texts take no more than a few milliseconds."""
         fitted = self.fitted
         return fitted.scorer.all_in_tables and count * len(fitted.labels) <= _QUICK_CELLS
 
@@ -100,7 +100,7 @@ class Served:
             raise UnusableError(f"Expected a number, an ISO date or null in {names}.") from None
 
     def data(self, items: Items) -> tuple[Any, tuple[str, ...]]:
-        """The items as data to load, and the names of their text columns, if any."""
+        """Returns the items as data to load, and the names of their text columns, if any."""
         if not items or isinstance(items[0], str):
             return items, ()
         if not self.has_extras:

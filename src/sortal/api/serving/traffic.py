@@ -39,7 +39,7 @@ class Traffic:
 
     @property
     def recent(self) -> Totals:
-        """Of about the last `RECENT_SECONDS`."""
+        """Returns the counts of about the last `RECENT_SECONDS`."""
         earlier = self._history[0][1]
         return Totals(*(now - then for now, then in zip(self.totals, earlier, strict=True)))
 
