@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from numbers import Integral, Real
 from typing import Any
 
-from sortal.cautions import Caution, warn
+from sortal.cautions import warn
 from sortal.errors import SortalError
 from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
