@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
@@ -81,7 +82,7 @@ class ShardedDataset:
     rows: int
     schema: Schema
     labelling: Labelling
-    notices: list[str]
+    notices: list[str | Caution]  # how the data was read, then what was left out or changed
     held: Dataset | None = None  # the rows to score
     withheld: int = 0  # rows that the first fit must not see: those, and their duplicates
     withheld_support: Array | int = 0  # how many of them have each label
