@@ -15,7 +15,7 @@ from sortal.errors import SortalError
 from sortal.learners.finetune import tuning
 from sortal.learners.finetune.device import Device
 from sortal.learners.finetune.network import Classifier
-from sortal.learners.finetune.pace import Pace
+from sortal.learners.finetune.tuning import Pace
 from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
 

@@ -32,10 +32,6 @@ class Ngrams:
     longest: int = 1
     preparation: Preparation = field(default_factory=Preparation)
 
-    @property
-    def single_words(self) -> Ngrams:
-        return Ngrams(preparation=self.preparation)
-
 
 class Corpus:
     """Holds the inputs of a job, and tokenises and counts each at most once."""
@@ -59,7 +55,7 @@ class Corpus:
     def _count(self, ngrams: Ngrams) -> Counts:
         if ngrams.unit == "words":
             return count_ngrams(self.tokens(ngrams.preparation), ngrams.shortest, ngrams.longest)
-        words = self.counts(ngrams.single_words)
+        words = self.counts(Ngrams(preparation=ngrams.preparation))
         once = ngrams.unit == "subwords"
         return count_in_texts(words, ngrams.shortest, ngrams.longest, once=once)
 

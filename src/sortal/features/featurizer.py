@@ -84,14 +84,12 @@ class Features:
             )
             blocks.append(TermBlock(ngrams, Weighting(self.tf, self.idf, self.l2), vocabulary))
         extras = rows.memo.get(fit_extras, lambda: fit_extras(rows))
-        return Featurizer(tuple(blocks), extras, dense=self._fit_dense(rows))
-
-    def _fit_dense(self, rows: Rows) -> DenseBlock | None:
         if not self.embedding:
-            return None
+            return Featurizer(tuple(blocks), extras)
         if self.source is None:
             raise SortalError(f"Only train and compare can use the embedding {self.embedding}.")
-        return DenseBlock.fit(rows, self.source, self.preparation, self.embedding == "idf-vectors")
+        dense = DenseBlock.fit(rows, self.source, self.preparation, self.embedding == "idf-vectors")
+        return Featurizer(tuple(blocks), extras, dense=dense)
 
 
 @dataclass(frozen=True, eq=False)

@@ -200,7 +200,8 @@ def _label_totals(
         for label in range(shares.shape[1]):
             share = shares[row, label]
             if share != 0:
-                _add_row(offsets, columns, values, row, share, totals, label)
+                for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+                    totals[np.uint32(columns[at]), np.uint64(label)] += share * values[at]
 
 
 @kernel
@@ -208,18 +209,6 @@ def _group_totals(
     offsets: Offsets, columns: Ids, values: Floats, groups: Ids, weights: Floats, totals: Floats
 ) -> None:
     for row in range(len(groups)):
-        _add_row(offsets, columns, values, row, weights[row], totals, np.int64(groups[row]))
-
-
-@subroutine
-def _add_row(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    row: Scalar,
-    share: Scalar,
-    totals: Floats,
-    label: Scalar,
-) -> None:
-    for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-        totals[np.uint32(columns[at]), np.uint64(label)] += share * values[at]
+        group, weight = np.uint64(groups[row]), weights[row]
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            totals[np.uint32(columns[at]), group] += weight * values[at]

@@ -63,13 +63,12 @@ class Vocabulary:
         spelled, names = self.spelled[columns], np.full(len(columns), None, object)
         parts = self.parts[(self.spelled.cumsum() - 1)[columns[spelled]]]
         names[spelled] = joined_units(parts, self.units, joiner)
-        found: list[str | None] = names.tolist()
-        return found
+        return list(names)
 
     def take(self, columns: Offsets) -> Vocabulary:
         spelled = self.spelled[columns]
         parts = self.parts[(self.spelled.cumsum() - 1)[columns[spelled]]]
-        parts, units = _used_units(parts, self.units, hash_whole(self.units))
+        parts, units = used_units(parts, self.units, hash_whole(self.units))
         hidden = self.hashes[columns[~spelled]]
         lengths, frequencies = self.lengths[columns], self.frequencies[columns]
         return Vocabulary(self.rows, lengths, frequencies, spelled, parts, units, hidden)
@@ -92,7 +91,7 @@ class Vocabulary:
             parts[at[source.spelled], : shifted.shape[1]] = first_copy[shifted]
         order = _canonical_order(index.hashes, lengths, frequencies)
         spelled = parts[order, 0] >= 0
-        parts, units = _used_units(parts[order[spelled]], units, unit_hashes)
+        parts, units = used_units(parts[order[spelled]], units, unit_hashes)
         hidden = index.hashes[order[~spelled]]
         rows = self.rows + other.rows
         return Vocabulary(rows, lengths[order], frequencies[order], spelled, parts, units, hidden)
@@ -134,7 +133,7 @@ def _fit(rows: Rows, ngrams: Ngrams, min_df: int, min_word_df: int, top_k: int) 
     in_rows = frequencies[kept]
     copies = rows.copies(ngrams.preparation)
     spelled = (in_rows - term_totals(counts, copies)[kept] if len(copies) else in_rows) > 1
-    parts, units = _used_units(terms.parts(kept[spelled]), terms.tokens.units, terms.tokens.hashes)
+    parts, units = used_units(terms.parts(kept[spelled]), terms.tokens.units, terms.tokens.hashes)
     hidden = terms.hashes[kept[~spelled]]
     fitted = Vocabulary(len(rows), terms.lengths(kept), in_rows, spelled, parts, units, hidden)
 
@@ -170,7 +169,7 @@ def _canonical_order(hashes: Hashes, lengths: Bytes, frequencies: Ids) -> Offset
     return by_hash[np.argsort(rank[by_hash], kind="stable")]
 
 
-def _used_units(parts: Ids, units: Texts, hashes: Hashes) -> tuple[Ids, Texts]:
+def used_units(parts: Ids, units: Texts, hashes: Hashes) -> tuple[Ids, Texts]:
     """Keeps only the units that `parts` refers to, in the order of their hashes."""
     used = np.zeros(len(units) + 1, np.bool_)
     used[parts] = True

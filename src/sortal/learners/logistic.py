@@ -119,7 +119,8 @@ class LogisticSolver(Solver):
 
     def _set_priors(self, support: Array, typical: float) -> None:
         """Starts the bias at the priors. An output whose rows all agree gets no more than that."""
-        priors, softmax = _log_priors(support), support.ndim == 1
+        shares = support / np.maximum(support.max(axis=0), 1e-30)  # beside the commonest answer's
+        priors, softmax = np.log(np.maximum(shares, np.exp(-_UNSEEN))), support.ndim == 1
         self._centre = (priors if softmax else priors[1] - priors[0]).astype(np.float32)
         varied = self._varied = np.atleast_1d(np.count_nonzero(support, axis=0) > 1)
         self._weight = np.atleast_1d(support.sum(axis=0))[varied].min() if varied.any() else 1.0
@@ -133,10 +134,3 @@ def _total_support(problem: Problem, block: LabelBlock, totals: LabelTotals) -> 
     if problem.exclusive:
         return support if problem.softmax else support[:, None]
     return np.stack([totals.weight - totals.support, support])[:, slice(*block)]
-
-
-def _log_priors(support: Array) -> Array:
-    """Returns the log of each answer's share beside the commonest answer's."""
-    shares = support / np.maximum(support.max(axis=0), 1e-30)
-    logs: Array = np.log(np.maximum(shares, np.exp(-_UNSEEN)))
-    return logs

@@ -91,7 +91,7 @@ def recipes_named(spec: Spec) -> list[Recipe]:
         raise SortalError(
             f"A recipe is a name, a TOML file or features:learner, not a {type(spec).__name__}."
         )
-    if not isinstance(spec, str) or _is_toml(spec):
+    if not isinstance(spec, str) or spec.lower().endswith(".toml"):
         return read_toml(Path(spec))
     head, changes = _without_settings(spec)
     suffix = "".join(f",{name}={value}" for name, value in changes)
@@ -126,7 +126,7 @@ def joined(features: str, learner: str) -> str:
 
 def _plain(head: str) -> list[Recipe]:
     name = head.lower()
-    if _is_toml(head):
+    if name.endswith(".toml"):
         return read_toml(Path(head))
     if name in NAMED:
         return [replace(recipe_named(NAMED[name].spec), name=name)]
@@ -157,7 +157,3 @@ def _without_settings(spec: str) -> tuple[str, list[tuple[str, str]]]:
             )
         changes.append((name, value))
     return head, changes
-
-
-def _is_toml(spec: str) -> bool:
-    return spec.lower().endswith(".toml")

@@ -139,10 +139,7 @@ class RequestPool:
             raise HTTPException(503, "Too many requests are waiting.", {"retry-after": "1"})
         self._waiting += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._pool, self._do, work)
+            limited = limit_threads(self._threads)(work)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, limited)
         finally:
             self._waiting -= 1
-
-    def _do(self, work: Callable[[], bytes]) -> bytes:
-        with limit_threads(self._threads):
-            return work()

@@ -46,12 +46,6 @@ def hash_ngrams(units: Hashes, parts: Ids) -> Hashes:
     return hashes
 
 
-def hash_sequences(units: Hashes, ids: Ids, offsets: Offsets) -> Hashes:
-    hashes = np.empty(len(offsets) - 1, np.uint64)
-    _hash_sequences(units, ids, offsets, hashes)
-    return hashes
-
-
 def code_points(texts: Texts) -> tuple[Ids, Offsets]:
     """Returns the code points of all the texts, and where each text starts among them."""
     data: Bytes = texts.data[texts.offsets[0] : texts.offsets[-1]]
@@ -82,7 +76,7 @@ def _hash_ngrams(units: Hashes, parts: Ids, hashes: Hashes) -> None:
 
 
 @kernel
-def _hash_sequences(units: Hashes, ids: Ids, offsets: Offsets, hashes: Hashes) -> None:
+def hash_sequences(units: Hashes, ids: Ids, offsets: Offsets, hashes: Hashes) -> None:
     for row in range(len(hashes)):
         state = np.uint64(0)
         for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):

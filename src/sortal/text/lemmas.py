@@ -84,11 +84,9 @@ def tagged_lemmas(
         for (row, start, piece), document in zip(batch, documents, strict=True):
             before = len(ids)
             for token in document:
-                unit = unit_of(token.lemma_ or token.text)
-                dropped = (drop_punctuation and token.is_punct) or (
-                    drop_stop_words and token.is_stop
-                )
-                if unit and not dropped:
+                if (drop_punctuation and token.is_punct) or (drop_stop_words and token.is_stop):
+                    continue
+                if unit := unit_of(token.lemma_ or token.text):
                     at = token.idx
                     unit = NEGATED + unit if piece[at - 1 : at] == NEGATED else unit
                     ids.append(numbers.setdefault(unit, len(numbers)))

@@ -38,7 +38,9 @@ class Tokens:
     @cached_property
     def fingerprints(self) -> Hashes:
         """Returns a hash of each row, equal for rows with the same tokens in the same order."""
-        return hash_sequences(self.hashes, self.ids, self.offsets)
+        prints = np.empty(len(self), np.uint64)
+        hash_sequences(self.hashes, self.ids, self.offsets, prints)
+        return prints
 
 
 def tokenise(texts: Texts) -> Tokens:

@@ -40,12 +40,14 @@ def check_data(dataset: Dataset, test: Texts | None, settings: Settings) -> Find
         report("Comparing with the test rows")
         seen = np.flatnonzero(seen_before(dataset.inputs.texts, test))
         overlap = SeenBefore(len(test), tuple(seen.tolist()))
+    rows = targets.support()
+    rare = (at for at in np.argsort(texts, kind="stable").tolist() if texts[at] < _RARE_BELOW)
     return Findings(
         dataset,
         agreement,
         doubtful,
         *find_repeats(dataset, duplicates, corpus.tokens(Preparation()).fingerprints),
-        rare_labels(targets, texts),
+        tuple(RareLabel(targets.labels[at], int(rows[at]), int(texts[at])) for at in rare),
         shortcuts,
         overlap,
         time.perf_counter() - started,
@@ -89,12 +91,3 @@ def distinct_texts(targets: Targets, duplicates: Ids) -> Offsets:
     rows, labels = targets.task.pairs(targets.values)
     pairs = np.unique(duplicates[rows].astype(np.int64) * size + labels)
     return np.bincount(pairs % size, minlength=size)
-
-
-def rare_labels(targets: Targets, texts: Offsets) -> tuple[RareLabel, ...]:
-    rows, rarest_first = targets.support(), np.argsort(texts, kind="stable").tolist()
-    return tuple(
-        RareLabel(targets.labels[at], int(rows[at]), int(texts[at]))
-        for at in rarest_first
-        if texts[at] < _RARE_BELOW
-    )

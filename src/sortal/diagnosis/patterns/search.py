@@ -32,16 +32,13 @@ def find_patterns(outcomes: Outcomes) -> tuple[Pattern, ...]:
     found: list[Pattern] = []
     if sample.wrong.sum() >= _FEWEST_ERRORS:
         every = [*_slice_patterns(sample), *label_clusters(sample), *over_predicted(sample)]
-        for pattern in sorted(every, key=_excess_errors, reverse=True):
+        every.sort(key=lambda one: one.size * (one.rest_error_rate or 0) - one.errors)
+        for pattern in every:
             stands_out = _odds_ratio(pattern.error_rate, pattern.rest_error_rate) >= _LEAST_ODDS
             has_room = sum(other.kind == pattern.kind for other in found) < _MOST_OF_A_KIND
             if has_room and (stands_out or pattern.kind == "label_cluster"):
                 found.append(pattern)
     return tuple(with_cleaners_measured(sample, found))
-
-
-def _excess_errors(pattern: Pattern) -> float:
-    return pattern.errors - pattern.size * (pattern.rest_error_rate or 0)
 
 
 def _odds_ratio(rate: float, rest: float | None) -> float:

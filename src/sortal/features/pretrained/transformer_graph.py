@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sortal.features.pretrained.hub import import_pretrained
 from sortal.features.pretrained.transformer import Layer, Linear, Norm, Transformer
@@ -98,25 +99,21 @@ class _Graph:
             return self._add("MatMul", value, weights[np.arange(len(weights))].T)
         if value not in self._quantised:
             largest = self._add("ReduceMax", self._add("Abs", value), axes=[1])
-            step = self._add("Div", self._add("Max", largest, _number(1e-20)), _number(127))
+            step = self._add("Div", self._add("Max", largest, np.float32(1e-20)), np.float32(127))
             steps = self._add("Reshape", step, np.array([-1]))
             whole = self._add("QuantizeLinear", value, steps, "zeros", axis=0)
             self._quantised[value] = whole, step
         whole, step = self._quantised[value]
-        inputs = whole, weights.values.T, _number(1), weights.steps, _ZERO
+        inputs = whole, weights.values.T, np.float32(1), weights.steps, _ZERO
         return self._add("Mul", self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED), step)
 
-    def _add(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
+    def _add(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
         name = f"value{len(self._graph.node)}"
         self._graph.node.append(self._onnx.helper.make_node(operator, names, [name], **attributes))
         return name
 
-    def _constant(self, array: Array) -> str:
+    def _constant(self, array: ArrayLike) -> str:
         name = f"constant{len(self._graph.initializer)}"
-        self._graph.initializer.append(self._onnx.numpy_helper.from_array(array, name))
+        self._graph.initializer.append(self._onnx.numpy_helper.from_array(np.asarray(array), name))
         return name
-
-
-def _number(value: float) -> Array:
-    return np.array(value, np.float32)

@@ -60,8 +60,9 @@ def _unpacked(path: Path, stack: ExitStack) -> IO[bytes]:
     start = file.peek(8)
     if start.startswith(b"PK\x03\x04"):
         archive = stack.enter_context(zipfile.ZipFile(file))
-        largest = max(archive.infolist(), key=lambda one: (_is_text(one.filename), one.file_size))
-        if len(archive.infolist()) > 1:
+        files = archive.infolist()
+        largest = max(files, key=lambda one: (not one.filename.endswith(".bin"), one.file_size))
+        if len(files) > 1:
             logging.getLogger("sortal").info("Using %s from %s.", largest.filename, path.name)
         return stack.enter_context(archive.open(largest))
     for magic, opener in _OPENERS.items():
@@ -69,10 +70,6 @@ def _unpacked(path: Path, stack: ExitStack) -> IO[bytes]:
             unpacked: IO[bytes] = stack.enter_context(opener(file))
             return unpacked
     return file
-
-
-def _is_text(name: str) -> bool:
-    return not name.endswith(".bin")
 
 
 def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordVectors:
@@ -102,9 +99,8 @@ def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordV
             tables.append(QuantisedMatrix.of(numbers).in_int8())
     if not tables:
         raise SortalError(f"it holds no words. {_EXPECTED}")
-    table = QuantisedMatrix(
-        *map(np.concatenate, zip(*((t.values, t.steps) for t in tables), strict=True))
-    )
+    values, steps = np.vstack([t.values for t in tables]), np.hstack([t.steps for t in tables])
+    table = QuantisedMatrix(values, steps)
     return WordVectors(name, table, common, np.concatenate(hashes), Texts.from_strings([]))
 
 
@@ -166,12 +162,8 @@ def _read_model2vec(folder: Path) -> WordVectors:
         arrays = safetensors.numpy.load_file(folder / "model.safetensors")
         if (values := arrays.get("embeddings", arrays.get("embedding.weight"))) is None:
             raise SortalError(f"{folder} is not a Model2Vec model. Is it for --encoder?")
-        table = QuantisedMatrix.of(
-            values[arrays["mapping"]] if "mapping" in arrays else values
-        ).in_int8()
-        table = QuantisedMatrix(
-            table.values, (table.steps * arrays.get("weights", 1)).astype(np.float32)
-        )
+        table = QuantisedMatrix.of(values[arrays.get("mapping", slice(None))]).in_int8()
+        table.steps[:] *= arrays.get("weights", 1)
         tokenizer = Texts.from_strings([(folder / TOKENIZER).read_text("utf-8")])
         table.check()
     return WordVectors(folder.name, table, len(table), np.zeros(0, np.uint64), tokenizer)

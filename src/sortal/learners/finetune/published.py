@@ -11,7 +11,7 @@ from typing import Any
 from sortal.errors import SortalError
 from sortal.features.pretrained.hub import ModelFiles, locate, reading
 from sortal.features.pretrained.tokenizer import Tokenizer
-from sortal.learners.finetune.architecture import build, plain_config, quietly, transformers
+from sortal.learners.finetune.network import build, plain_config, quietly, transformers
 from sortal.learners.finetune.settings import FAMILIES
 from sortal.runtime.progress import report
 

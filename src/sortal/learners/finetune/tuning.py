@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 import logging
 import math
+import time
 from typing import Any
 
 import numpy as np
 
 from sortal.cautions import warn
 from sortal.errors import DamagedModelError, SortalError
-from sortal.learners.finetune.architecture import used_weights
 from sortal.learners.finetune.device import Device, own_threads, torch
 from sortal.learners.finetune.head import TransformerHead
-from sortal.learners.finetune.network import Classifier
-from sortal.learners.finetune.pace import Pace
+from sortal.learners.finetune.network import Classifier, used_weights
 from sortal.learners.finetune.pieces import Pieces, TextProblem
 from sortal.learners.finetune.published import Published
 from sortal.learners.finetune.settings import Finetune
 from sortal.runtime.arrays import Array, Offsets
+from sortal.runtime.progress import report
 
 _log = logging.getLogger("sortal")
 
@@ -27,6 +27,7 @@ _ENOUGH_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 500, 3, 20
 _BATCHES_SORTED = 16  # at a time; sorting all rows would make the same batches in every epoch
 _TOP_RATE, _EXTRAS_RATE = 10, 200  # times the encoder's: these weights start from nothing
 _SCALES = np.geomspace(0.25, 4, 17).tolist()
+_WARM_UP = 0.1  # of the fit
 
 
 def tune(
@@ -222,3 +223,48 @@ def _rounded(weight: Any) -> Array:
     half = weight.detach().half()
     array: Array = (half if half.isfinite().all() else weight.detach().clone()).cpu().numpy()
     return array
+
+
+class Pace:
+    def __init__(self, epochs: int, steps_an_epoch: int, deadline: float | None) -> None:
+        self.epochs, self.steps, self.done = epochs, epochs * steps_an_epoch, 0
+        self._steps_an_epoch, self._deadline = steps_an_epoch, deadline
+        self._started = time.monotonic()
+
+    @property
+    def out_of_time(self) -> bool:
+        return self._by_clock() >= 1
+
+    def rate(self) -> float:
+        """The share of the full rate for the next step. A deadline hurries the whole curve."""
+        along = max((self.done + 0.5) / self.steps, self._by_clock())
+        return max(min(along / _WARM_UP, (1 - along) / (1 - _WARM_UP)), 0)
+
+    def step(self, where: str) -> None:
+        epoch = self.done // self._steps_an_epoch + 1
+        self.done += 1
+        report(
+            f"Fine-tuning on {where}: epoch {epoch} of {self.epochs}, "
+            f"{self.done / self.steps:.0%}, {self.time_left()}"
+        )
+
+    def time_left(self) -> str:
+        """At the speed so far, if no early stop comes."""
+        now = time.monotonic()
+        left = (now - self._started) / self.done * (self.steps - self.done)
+        if self._deadline is not None:
+            left = min(left, max(self._deadline - now, 0))
+        return f"about {_duration(left)} left"
+
+    def _by_clock(self) -> float:
+        if self._deadline is None:
+            return 0
+        allowed = self._deadline - self._started
+        return (time.monotonic() - self._started) / allowed if allowed > 0 else 1
+
+
+def _duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"

@@ -45,7 +45,8 @@ def private_folder() -> Iterator[Path]:
         with subprocess.Popen(sweep, start_new_session=True, **pipes):
             yield folder
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not _is_inside(error, folder):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if not full or folder not in Path(error.filename or "").parents:
             raise
         raise SortalError(
             f"There is no room left in {folder.parent} for temporary files, which take up to "
@@ -96,7 +97,3 @@ def _writing(path: Path) -> Iterator[IO[bytes]]:
         raise OSError(error.errno, error.strerror, str(path)) from None
     path.unlink(missing_ok=True)  # or ext4 would first write the new file out to the disk
     partial.replace(path)
-
-
-def _is_inside(error: OSError, folder: Path) -> bool:
-    return error.filename is not None and folder in Path(error.filename).parents

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from sortal.features.corpus import Ngrams
-from sortal.features.vocabulary import Vocabulary
+from sortal.features.vocabulary import Vocabulary, used_units
 from sortal.runtime.arrays import Array, Hashes, Ids, Offsets, Scalar, Tallies
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.tables.texts import Texts
@@ -178,11 +178,7 @@ def _spell(limits: TermLimits, asked: tuple[Part, Ids]) -> tuple[Array, Texts]:
     else:
         tokens = spill.load(part.file("units", limits.folder))
     terms = Terms(np.empty(0, np.uint64), places.astype(np.int64), tokens)
-    found = terms.parts(np.arange(len(places)))
-    used = np.zeros(len(tokens.units) + 1, np.bool_)
-    used[found] = True
-    renumbered = np.append(used[:-1].cumsum() - 1, -1).astype(np.int32)
-    return renumbered[found], tokens.units.take(np.flatnonzero(used[:-1]))
+    return used_units(terms.parts(np.arange(len(places))), tokens.units, tokens.hashes)
 
 
 @subroutine

@@ -27,6 +27,7 @@ from sortal.version import __version__
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_NO_WORKERS = "The cluster has had no workers for {} s. Start some with: dask worker ADDRESS"
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS = 10, 60
 
@@ -138,7 +139,7 @@ def _checked_slots(client: Any, folder: Path) -> int:
     try:
         client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
     except TimeoutError:
-        raise _no_workers() from None
+        raise SortalError(_NO_WORKERS.format(_SECONDS_WITHOUT_WORKERS)) from None
     for worker, found in client.run(_look_around, folder, on_error="return").items():
         if isinstance(found, OSError):
             continue  # it has just died, and the scheduler will notice
@@ -175,7 +176,7 @@ def _wait(client: Any, future: Any) -> Any:
             if client.nthreads():
                 last_seen = time.monotonic()
             elif time.monotonic() - last_seen > _SECONDS_WITHOUT_WORKERS:
-                raise _no_workers()
+                raise SortalError(_NO_WORKERS.format(_SECONDS_WITHOUT_WORKERS))
     except KilledWorker:
         raise SortalError(
             "Several workers died on the same task, probably for lack of memory. "
@@ -185,10 +186,3 @@ def _wait(client: Any, future: Any) -> Any:
         if future.status == "error":
             raise
         raise SortalError("The connection to the Dask scheduler was lost.") from None
-
-
-def _no_workers() -> SortalError:
-    return SortalError(
-        f"The cluster has had no workers for {_SECONDS_WITHOUT_WORKERS} s. "
-        "Start some with: dask worker ADDRESS"
-    )
