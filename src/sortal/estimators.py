@@ -14,8 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from sortal.api.training import train
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Rows
-from sortal.features.featurizer import Features
-from sortal.features.term_names import TermNames
+from sortal.features.featurizer import Features, TermNames
 from sortal.model.recipe_settings import check_tf_applies
 from sortal.options import options_of, takes
 from sortal.runtime.arrays import Array, Doubles

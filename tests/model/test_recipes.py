@@ -11,8 +11,7 @@ from sortal import SortalError
 from sortal.features.featurizer import Features
 from sortal.learners import LEARNERS
 from sortal.learners.mlp.learner import Mlp
-from sortal.learners.nbsvm import NbSvm
-from sortal.learners.svm import Svm
+from sortal.learners.svm import NbSvm, Svm
 from sortal.model import memory
 from sortal.model.feature_words import WORDS, features_named
 from sortal.model.recipe import Examples, Recipe

@@ -16,7 +16,7 @@ from sortal.diagnosis.words import merged, read_words
 from sortal.errors import SortalError
 from sortal.learners import LEARNERS
 from sortal.model.linear_kernel import score_texts
-from sortal.runtime.kernel_cache import NOT_KEPT, is_kept
+from sortal.runtime.kernels import NOT_KEPT, is_kept
 from sortal.runtime.progress import listening, report
 from sortal.tables.texts import Texts
 from sortal.text.cleaners import CLEANERS

@@ -157,7 +157,7 @@ def _job(
         features.append(Features())  # the plain words, which tell what is off topic
     with start_workers(budget, plan.cluster) as workers:
         intake = take_in(workers, plan.paths, reading, features, hold_out, settings.seed)
-        announce(*intake.notices)
+        announce(intake.summary, *intake.cautions)
         yield Job(workers, intake, settings)
 
 

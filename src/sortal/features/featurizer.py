@@ -13,10 +13,11 @@ from sortal.features.extras import Categories, Numbers, fit_extras
 from sortal.features.matrix import Matrix
 from sortal.features.pretrained.block import DenseBlock, Embedding, Pretrained, read_rows
 from sortal.features.projection import Projection
-from sortal.features.vocabulary import Vocabulary, fit_vocabulary
+from sortal.features.vocabulary import Vocabulary, fit_vocabulary, joined_units
 from sortal.features.weighting import CURVES, TermFrequency, Weighting
-from sortal.runtime.arrays import Bools, Offsets
+from sortal.runtime.arrays import Array, Bools, Ids, Offsets
 from sortal.tables.dataset import Schema
+from sortal.tables.texts import Texts
 from sortal.text.ngrams import LONGEST_NGRAM
 from sortal.text.preparation import Preparation
 
@@ -185,3 +186,23 @@ class Featurizer:
         for extra in self.extras:
             names = schema.categories if isinstance(extra, Categories) else schema.numbers
             require(extra.name in names)
+
+
+@dataclass(frozen=True, eq=False)
+class TermNames:
+    """Names every column. Unlike a vocabulary, this spells rare terms, so it is never saved."""
+
+    unit: Unit
+    parts: Ids  # a row for each column: indices into `units`, padded with -1
+    units: Texts
+
+    @classmethod
+    def of(cls, block: TermBlock, corpus: Corpus) -> TermNames:
+        """Finds a block's terms in `corpus`, which must be the one that it was fitted to."""
+        terms = corpus.counts(block.ngrams).terms
+        term_of = np.empty(len(block) + 1, np.int64)  # the last takes the terms without a column
+        term_of[block.vocabulary.columns(terms)] = np.arange(len(terms))
+        return cls(block.ngrams.unit, terms.parts(term_of[:-1]), terms.tokens.units)
+
+    def spell(self) -> Array:
+        return joined_units(self.parts, self.units, " " if self.unit == "words" else "")

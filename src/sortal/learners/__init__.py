@@ -7,10 +7,9 @@ from sortal.learners.logistic import Logistic
 from sortal.learners.mlp.learner import Mlp
 from sortal.learners.mlp.network import MlpHead
 from sortal.learners.naive_bayes import Complement, CountsHead, Multinomial
-from sortal.learners.nbsvm import NbSvm
 from sortal.learners.perceptron import Perceptron
 from sortal.learners.sgd import Sgd
-from sortal.learners.svm import Svm
+from sortal.learners.svm import NbSvm, Svm
 
 _ALL: tuple[type[Learner], ...] = (
     Svm,

@@ -12,7 +12,7 @@ from typing import Any
 from sortal import task
 from sortal.features import corpus, extras, featurizer, projection, vocabulary, weighting
 from sortal.features.pretrained import block, encoder, quantisation, transformer, vectors
-from sortal.learners import base, gaussian, logistic, naive_bayes, nbsvm, perceptron, sgd, svm
+from sortal.learners import base, gaussian, logistic, naive_bayes, perceptron, sgd, svm
 from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.settings import Finetune
 from sortal.learners.mlp.learner import Mlp
@@ -60,7 +60,7 @@ TYPES: dict[str, type] = {
     "Linear": transformer.Linear,
     # Learners
     "Svm": svm.Svm,
-    "NbSvm": nbsvm.NbSvm,
+    "NbSvm": svm.NbSvm,
     "Multinomial": naive_bayes.Multinomial,
     "Complement": naive_bayes.Complement,
     "Gaussian": gaussian.Gaussian,

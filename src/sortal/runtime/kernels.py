@@ -1,14 +1,20 @@
-"""Compiles functions with numba, on first call."""
+"""Compiles functions with numba on first call, and keeps their machine code on disk."""
 
+import functools
+import logging
 import sys
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
-from sortal.runtime.kernel_cache import jit_with_cache
-
 Function = TypeVar("Function", bound=Callable[..., Any])
+NOT_KEPT = "No folder can keep the result: set NUMBA_CACHE_DIR to one that can be written."
+_TESTED_SERIES = ("0.68.",)  # add one here once the tests pass with `fast_cache` on it
+_kept: dict[Any, bool] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -32,3 +38,68 @@ def _options(**private: bool) -> dict[str, Any]:
     known = getattr(sys.modules.get("numba.core.cpu"), "CPUTargetOptions", None)
     wanted = {"no_cfunc_wrapper": True, **private}.items()
     return {"error_model": "numpy"} | {name: on for name, on in wanted if hasattr(known, name)}
+
+
+def jit_with_cache(function: Callable[..., Any], **options: Any) -> Any:
+    """Compiles lazily with the first that works: `fast_cache`, numba's own cache, or none."""
+    # numba names a cache file after the function and notices edits to its own file only.
+    name = function.__qualname__
+    if numba.__version__.startswith(_TESTED_SERIES):
+        with suppress(Exception):  # numba's internals differ, or there is no folder to use
+            from sortal.runtime import fast_cache
+
+            function.__qualname__ = f"{name}_{_module_checksum(function.__module__):08x}"
+            kernel = numba.njit(**options)(function)
+            _kept[kernel] = fast_cache.attach(kernel)
+            return kernel
+    function.__qualname__ = function.__name__ = f"{name}_{_package_checksum():08x}"
+    with suppress(Exception):  # no folder can be written
+        _kept[kernel := numba.njit(cache=True, **options)(function)] = True
+        return kernel
+    return numba.njit(**options)(function)
+
+
+def is_kept(kernel: Any) -> bool:
+    """Returns whether what is compiled for a kernel now will be there in the next run."""
+    return _kept.get(kernel, False)
+
+
+@functools.cache
+def _module_checksum(name: str) -> int:
+    """Returns a checksum of a module and of those whose compiled functions it imports."""
+    module: Any = sys.modules[name]
+    callees = {
+        value.__wrapped__.__module__
+        for value in vars(module).values()
+        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__")
+    }
+    sums = [_module_checksum(other) for other in sorted(callees - {name}) if "sortal." in other]
+    return zlib.crc32(module.__loader__.get_data(module.__file__) + repr(sums).encode())
+
+
+@functools.cache
+def _package_checksum() -> int:
+    """Returns a checksum of all of sortal's source, which needs no knowledge of numba's objects."""
+    sources = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
+    return zlib.crc32(b"".join(map(Path.read_bytes, sources)))
+
+
+with suppress(Exception):  # a numba without these events compiles in silence
+    from numba.core import event
+
+    class _CompileNotice(event.Listener):  # type: ignore[misc]
+        given = False
+
+        def on_start(self, started: Any) -> None:
+            with suppress(Exception):
+                kernel = started.data["dispatcher"]
+                if not self.given and kernel.__module__.startswith("sortal."):
+                    self.given = True
+                    when = ", the first time only." if is_kept(kernel) else f". {NOT_KEPT}"
+                    notice = "Compiling for this machine. It takes a few seconds%s"
+                    logging.getLogger("sortal").warning(notice, when)
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", _CompileNotice())

@@ -8,8 +8,7 @@ from dataclasses import replace
 from sortal.features.featurizer import Features
 from sortal.learners.logistic import Logistic
 from sortal.learners.naive_bayes import Multinomial
-from sortal.learners.nbsvm import NbSvm
-from sortal.learners.svm import Svm
+from sortal.learners.svm import NbSvm, Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation

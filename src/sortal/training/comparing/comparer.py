@@ -21,8 +21,7 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset, taken
 from sortal.training.comparing.lineup import Lineup, Skipped, nothing_ran
-from sortal.training.comparing.ranking import standings_of
-from sortal.training.comparing.standings import Result, Standings, mean_losses
+from sortal.training.comparing.standings import Result, Standings, mean_losses, standings_of
 from sortal.training.held_out import HeldOut
 from sortal.training.search import Search
 from sortal.training.settings import Settings

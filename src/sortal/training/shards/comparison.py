@@ -11,8 +11,7 @@ from sortal.model.recipe import Member, Recipe
 from sortal.runtime.progress import report
 from sortal.training.comparing.comparer import METRIC
 from sortal.training.comparing.lineup import Entry, Lineup, Skipped, nothing_ran
-from sortal.training.comparing.ranking import standings_of
-from sortal.training.comparing.standings import Result, Standings
+from sortal.training.comparing.standings import Result, Standings, standings_of
 from sortal.training.shards.chunks import Chunked
 from sortal.training.shards.job import Job, obstacle
 

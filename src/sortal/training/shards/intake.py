@@ -82,7 +82,8 @@ class ShardedDataset:
     rows: int
     schema: Schema
     labelling: Labelling
-    notices: list[str | Caution]  # how the data was read, then what was left out or changed
+    summary: str  # how the data was read
+    cautions: list[Caution]
     held: Dataset | None = None  # the rows to score
     withheld: int = 0  # rows that the first fit must not see: those, and their duplicates
     withheld_support: Array | int = 0  # how many of them have each label
@@ -159,8 +160,8 @@ def take_in(
         report(f"Read {counted(totals.read, 'row')}")
         if totals.rows > _MOST_ROWS:
             raise SortalError(f"There are over {_MOST_ROWS:,} rows, which is the limit.")
-    labelling, notices = totals.finish(schema)
-    data = ShardedDataset(parts, totals.rows, schema, labelling, notices)
+    labelling, (summary, *cautions) = totals.finish(schema)
+    data = ShardedDataset(parts, totals.rows, schema, labelling, summary, cautions)
     data = _held_out(workers, data, sample.finish(labelling, schema))
     for part in parts:
         part.file("texts").unlink(missing_ok=True)

@@ -13,8 +13,7 @@ import numpy as np
 from sortal.features.matrix import Matrix
 from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.naive_bayes import log_ratios
-from sortal.learners.nbsvm import NbSvm
-from sortal.learners.svm import Svm, WarmStart
+from sortal.learners.svm import NbSvm, Svm, WarmStart
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
 from sortal.training.updates.growth import Growth
 from sortal.training.updates.rehearsal import TrainingStatistics
