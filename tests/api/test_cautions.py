@@ -105,6 +105,7 @@ CASES = {
     "late_fall": lambda: dated(LABELS[:-15] + ROTATED[-15:]),
     "neglected_label": lambda: train(TEXTS, ["rare"] * 6 + LABELS[6:]),
     "accepts_nothing": lambda: train(accept_precision=0.999),
+    "labels_below_promise": lambda: train(TEXTS, ["rare"] * 6 + LABELS[6:], accept_precision=0.8),
     "training_rows": lambda: train(once := unique(), LABELS).evaluate(once, LABELS),
     "test_repeats": lambda: train(test=(TEXTS[:20], LABELS[:20])),
     "unknown_labels": lambda: train().evaluate(NEW[0], ["new", *NEW[1][1:]]),

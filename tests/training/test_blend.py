@@ -10,7 +10,7 @@ import sortal
 from sortal.training.blending.calibration import Calibration
 from sortal.training.blending.objective import BlendObjective
 
-EVEN = np.full(2, 0.5)
+EVEN = held_out(np.arange(2)).targets.totals()
 
 
 def scores_of(labels, members):
@@ -23,7 +23,7 @@ def scores_of(labels, members):
 def test_the_loss_and_its_derivatives_match_plain_arithmetic(members):
     random = np.random.default_rng(members)
     labels, scores = random.integers(2, size=200), random.normal(size=(members, 200))
-    objective = BlendObjective.of(scores_of(labels, scores), EVEN)
+    objective = BlendObjective.of(scores_of(labels, scores), EVEN.shares)
     point, gaps = random.normal(0, 0.2, objective.size), objective.gaps[:, 0].astype(float)
     loss, slope, curvature = objective.loss(point)
     wrong = 1 / (1 + np.exp(-gaps @ point))
@@ -59,7 +59,7 @@ def test_no_rows_label_reaches_its_own_prediction():
     own = held.folds == 0
     flipped = replace(held, targets=held.targets.with_values(np.where(own, 1 - labels, labels)))
     before, after = (
-        Calibration(each, np.array([0.8, 0.2]), "macro_f1").predictions().take(own)
+        Calibration(each, held.targets.totals(), "macro_f1").predictions().take(own)
         for each in (held, flipped)
     )
     assert after.logits == pytest.approx(before.logits, abs=0.05)

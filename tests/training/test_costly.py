@@ -74,7 +74,7 @@ def test_a_lone_fold_is_calibrated_on_its_other_rows():
     labels = (random.random(2000) < 1 / (1 + np.exp(-logits))).astype(int)
     alike = np.zeros(2000, np.int32), np.ones(2000, bool)
     scores = held_out(labels).with_scores([10 * logits[:, None]], *alike)
-    held = Calibration(scores, np.full(2, 0.5), "accuracy").predictions()
+    held = Calibration(scores, scores.targets.totals(), "accuracy").predictions()
     assert held.rows.tolist() == [*range(2000)]
     assert held.confidence.mean() == pytest.approx(held.right.mean(), abs=0.03)
 

@@ -30,7 +30,8 @@ def _columns(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> dic
     columns: dict[str, Any] = {"predicted": model.names(chosen.values)}
     columns["confidence"], columns["accepted"] = chosen.confidence, chosen.accepted
     if (count := min(top, len(model.labels)) - 1) > 0:
-        ranking = model.scorer.rank(model.task, logits, count, without=chosen.values)
+        moved = model.rule.with_repeats(logits.copy() if explain else logits, evidence)
+        ranking = model.scorer.rank(model.task, moved, count, without=chosen.values)
         for place, probabilities in enumerate(ranking.probabilities().T):
             columns[f"predicted_{place + 2}"] = model.names_or_none(ranking.labels[:, place])
             columns[f"confidence_{place + 2}"] = probabilities.copy()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
 
 
@@ -14,7 +15,7 @@ def description(model: FittedModel) -> dict[str, Any]:
         "labels": list(model.labels),
         "multi_label": not model.task.exclusive,
         "threshold": model.promise and model.promise.threshold,
-        "promise": model.promise and asdict(model.promise),
+        "promise": model.promise and _promise(model, model.promise),
         "columns": plain(model.schema),
         "members": [
             {"recipe": str(member.recipe), "weight": weight, "features": member.featurizer.width}
@@ -22,6 +23,11 @@ def description(model: FittedModel) -> dict[str, Any]:
         ],
         "pretrained": [source.to_dict() for source in model.sources],
     }
+
+
+def _promise(model: FittedModel, promise: Promise) -> dict[str, Any]:
+    short = [asdict(own) | {"label": model.labels[own.label]} for own in promise.shortfalls]
+    return asdict(promise) | {"shortfalls": short}
 
 
 def plain(result: Any) -> dict[str, Any]:

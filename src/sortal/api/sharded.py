@@ -153,7 +153,7 @@ def _job(
     if plan.cause:
         warn("read_in_shards", plan.cause, indent="")
     features, hold_out = [recipe.features for recipe in recipes], settings.effort != "quick"
-    if settings.accept_precision is not None:
+    if trainer.needs_lexicon(settings):
         features.append(Features())  # the plain words, which tell what is off topic
     with start_workers(budget, plan.cluster) as workers:
         intake = take_in(workers, plan.paths, reading, features, hold_out, settings.seed)

@@ -11,6 +11,19 @@ SplitKind = Literal["random", "groups", "newest"]
 
 
 @dataclass(frozen=True)
+class RepeatsEstimate:
+    """A score to expect on texts that repeat a training text, with its 95% interval."""
+
+    share: float  # of the training rows that repeat another
+    value: float
+    low: float
+    high: float
+
+    def check(self) -> None:
+        require(0 <= self.low <= self.value <= self.high <= 1 and 0 <= self.share <= 1)
+
+
+@dataclass(frozen=True)
 class Estimate:
     """An estimate is the score to expect on new texts, with its 95% interval."""
 
@@ -20,6 +33,7 @@ class Estimate:
     high: float
     split: SplitKind  # how rows were held out
     rows: int  # that were scored
+    repeats: RepeatsEstimate | None = None
 
     def check(self) -> None:
         require(0 <= self.low <= self.value <= self.high <= 1)

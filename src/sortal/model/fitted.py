@@ -16,7 +16,7 @@ from sortal.model.card import Card
 from sortal.model.decisions import DecisionRule, Predictions, Promise
 from sortal.model.one_text import OneTextScorer
 from sortal.model.recipe import Member
-from sortal.model.scorer import Scorer
+from sortal.model.scorer import Scorer, lists_words
 from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
@@ -37,7 +37,7 @@ class FittedModel:
     rule: DecisionRule
     schema: Schema
     card: Card
-    lexicon: Vocabulary | None = None  # the training words, where a promise needs them
+    lexicon: Vocabulary | None = None  # the training words, for a promise or if no member has them
 
     @property
     def task(self) -> Task:
@@ -48,17 +48,18 @@ class FittedModel:
         return self.rule.promise
 
     def with_promise(self, promise: Promise | None) -> FittedModel:
-        lexicon = self.lexicon if promise else None
+        lexicon = self.lexicon if promise or not lists_words(self.members) else None
         return replace(self, rule=replace(self.rule, promise=promise), lexicon=lexicon)
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.members, self.blend, self.bias, self.lexicon)
+        return Scorer(self.members, self.blend, self.bias, self.lexicon, self.rule.repeats)
 
     @cached_property
     def _one_text(self) -> OneTextScorer | None:
-        scorer = self.scorer
-        return OneTextScorer(scorer.weights, self.schema) if scorer.all_in_tables else None
+        scorer, schema = self.scorer, self.schema
+        salted = scorer.recognises and (schema.categories or schema.numbers)
+        return OneTextScorer(scorer, schema) if scorer.all_in_tables and not salted else None
 
     @property
     def sources(self) -> list[Pretrained]:
@@ -67,7 +68,7 @@ class FittedModel:
         return list(dict.fromkeys(block.source for block in blocks if block is not None))
 
     def probabilities(self, inputs: Inputs) -> Doubles:
-        return self.task.probabilities(self.scorer.score(inputs)[0])
+        return self.task.probabilities(self.rule.with_repeats(*self.scorer.score(inputs)))
 
     def batches(self, inputs: Inputs) -> Iterable[Inputs]:
         """Returns at least one run of rows, each short enough to be scored at once."""
@@ -99,7 +100,8 @@ class FittedModel:
 
     def warm_up(self) -> None:
         """Builds the tables and loads the kernels, so that no prediction has to."""
-        if self._one_text is not None:
+        if self.scorer.all_in_tables:
+            self._one_text  # noqa: B018
             self.predict(without_extras(Texts.from_strings([""]), self.schema))
 
     def check(self) -> None:
@@ -108,7 +110,11 @@ class FittedModel:
         require(len(self.members) > 0 and self.blend.shape == (len(self.members),))
         require(self.bias.shape == (outputs,) and self.rule.shifts.shape == (len(self.labels),))
         require(len(self.card.label_rows) in (0, len(self.labels)))
-        require((self.promise is None) == (self.lexicon is None))
+        require(self.promise is None or self.lexicon is not None)
+        short = [own.label for own in self.promise.shortfalls] if self.promise else []
+        require(all(0 <= label < len(self.labels) for label in short))
+        if repeats := self.rule.repeats:
+            self.task.check_answers(repeats.answers, len(self.labels))
         require(self.lexicon is None or self.lexicon.lengths.max(initial=1) == 1)
         for member in self.members:
             member.featurizer.check_columns(self.schema)

@@ -19,7 +19,7 @@ from sortal.features.weighting import CURVES, curves
 from sortal.model import linear_kernel as layout
 from sortal.model.linear_kernel import score_texts
 from sortal.model.recipe import Member
-from sortal.runtime.arrays import Array, Floats, Ids, Scalar, chunks
+from sortal.runtime.arrays import Array, Floats, Hashes, Ids, Scalar, chunks
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import prefetch
 from sortal.runtime.threads import parallel_map, thread_count
@@ -33,6 +33,7 @@ from sortal.text.ngrams import LONGEST_NGRAM
 from sortal.text.preparation import Preparation
 from sortal.text.tokens import is_punctuation
 
+NO_HASHES: Hashes = np.empty(0, np.uint64)
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 1 << 14, 1 << 20
 _WEIGHTS_A_PIECE = 1 << 17  # they stay in the cache
 
@@ -44,7 +45,11 @@ class FoldedWeights:
     """Holds the weighted sum of some linear members: a bias, and weights for terms and columns."""
 
     def __init__(
-        self, members: Iterable[tuple[Member, float]], bias: Floats, lexicon: Vocabulary | None
+        self,
+        members: Iterable[tuple[Member, float]],
+        bias: Floats,
+        lexicon: Vocabulary | None,
+        repeats: Hashes = NO_HASHES,
     ) -> None:
         self.bias = bias.copy()
         self._extras: list[tuple[Categories | Numbers, Floats]] = []
@@ -64,8 +69,18 @@ class FoldedWeights:
                     own.setdefault(part, []).append((weights, factors))
                 else:
                     self._extras.append((part, weights * factors))
+        # Repeats are recognised by the first table that reads a text as it came.
+        uncleaned = next((own for own in channels if not own.cleaners), plain)
+        if len(repeats):
+            channels.setdefault(uncleaned, {})
         self.tables = [
-            LinearTable(preparation, own, lexicon if preparation == plain else None, outputs)
+            LinearTable(
+                preparation,
+                own,
+                lexicon if preparation == plain else None,
+                repeats if preparation == uncleaned else NO_HASHES,
+                outputs,
+            )
             for preparation, own in channels.items()
         ]
 
@@ -129,6 +144,7 @@ class LinearTable:
         preparation: Preparation,
         channels: dict[TermBlock, Summands],
         lexicon: Vocabulary | None,
+        repeats: Hashes,
         outputs: int,
     ) -> None:
         self.preparation, self._outputs = preparation, outputs
@@ -157,15 +173,18 @@ class LinearTable:
             novelty = np.ones(numbers[lexicon].max(initial=-1) + 2, np.float32)
             novelty[numbers[lexicon]] = _word_novelty(lexicon)
         unwanted = preparation.unwanted
-        dropped = np.empty(0, np.uint64) if unwanted is None else unwanted.slots
+        dropped = NO_HASHES if unwanted is None else unwanted.slots
         slots = self._index.slots, self._gram_index.slots, dropped
-        self.arguments = character_table(), curves(), self._plan, *slots, self._table, novelty
+        recognised = Index.of(repeats).slots if len(repeats) else NO_HASHES
+        tables = self._table, novelty, recognised
+        self.arguments = character_table(), curves(), self._plan, *slots, *tables
 
-    def add_scores(self, texts: Texts, scores: Floats, evidence: Floats) -> None:
+    def add_scores(self, texts: Texts, salts: Hashes, scores: Floats, evidence: Floats) -> None:
         def score(bounds: tuple[int, int]) -> None:
             piece = normalise_unicode(self.preparation.clean(texts.slice(*bounds)))
             rows = slice(*bounds)
-            score_texts(piece.data, piece.offsets, *self.arguments, scores[rows], evidence[rows])
+            own = salts[rows], scores[rows], evidence[rows]
+            score_texts(piece.data, piece.offsets, *self.arguments, *own)
 
         size = min(max(texts.size // (4 * thread_count()) + 1, _SMALLEST_CHUNK), _LARGEST_CHUNK)
         parallel_map(score, chunks(texts.offsets, size))

@@ -8,12 +8,13 @@ from sortal.features.matrix import add_product
 from sortal.runtime.arrays import Bytes, Floats, Hashes, Ids, Offsets, Scalar, Tallies
 from sortal.runtime.kernels import allocating_kernel, subroutine
 from sortal.runtime.lanes import WIDE, prefetch
-from sortal.text.characters import CharacterTable
+from sortal.text.characters import CODE_MASK, CharacterTable, read_character
+from sortal.text.forms import keys_of_scan
 from sortal.text.hashing import absorb, finish
 from sortal.text.index import home_slot, number_of
 from sortal.text.ngrams import lengthen, seen_slots, tally
 from sortal.text.tokeniser import scan_row, spell_token
-from sortal.text.tokens import WORD_EDGE
+from sortal.text.tokens import ASCII_PUNCTUATION, WORD_EDGE
 
 # A channel is a table with a row for each term: a weight for each output, then the term's squared
 # scale. After TERMS rows comes one of zeros, for any other term. A channel of subwords has a second
@@ -21,8 +22,10 @@ from sortal.text.tokens import WORD_EDGE
 BASE, TERMS, LONGEST, CURVE, L2, GRAM_BASE, GRAMS, CHANNEL_FIELDS = range(8)
 # The plan's first row is about all channels.
 OUTPUTS, LONGEST_OF_ALL, WORDS_SPELLED, SHORTEST_GRAM, LONGEST_GRAM = range(5)
-# What is learned of each text beside its scores.
-KNOWN, NOVELTY = range(2)
+# What is learned of each text beside its scores: whether it has a known term; whether it has a
+# known word (1), only others (0) or no word at all (-1); how unfamiliar its words are; and its
+# entry among the model's repeats, plus 1.
+KNOWN, KNOWN_WORD, NOVELTY, REPEAT, EVIDENCE_FIELDS = range(5)
 
 
 @subroutine
@@ -89,6 +92,16 @@ def _drop(slots: Hashes, tokens: Scalar, hashes: Hashes, starts: Offsets, ends: 
     return kept
 
 
+@subroutine
+def _is_word(data: Bytes, start: Scalar, characters: CharacterTable) -> Scalar:
+    """Returns whether a token is more than a punctuation mark, Western or East Asian."""
+    if data[start] < 0x80:
+        return not ASCII_PUNCTUATION[data[start]]
+    code = read_character(data, start, characters)[0] & CODE_MASK
+    full_width = 0xFF01 <= code <= 0xFF5E and ASCII_PUNCTUATION[code - 0xFEE0]
+    return not (code < 0xC0 or 0x2000 <= code < 0x2070 or 0x3000 <= code < 0x3020 or full_width)
+
+
 @allocating_kernel
 def score_texts(
     data: Bytes,
@@ -101,10 +114,16 @@ def score_texts(
     unwanted: Hashes,
     table: Floats,
     novelty: Floats,
+    repeats: Hashes,
+    salts: Hashes,
     scores: Floats,
     evidence: Floats,
 ) -> None:
-    """Adds to `scores` and `evidence`. `novelty` is by word number; below 0 is not counted."""
+    """Adds to `scores` and `evidence`.
+
+    `novelty` is by word number, and below 0 is not counted. `salts`, if any, are added to the
+    rows' exact keys before those are looked up in the index `repeats`.
+    """
     outputs = plan[0, OUTPUTS]
     longest, longest_gram = plan[0, LONGEST_OF_ALL], plan[0, LONGEST_GRAM]
     channels, room = len(plan), outputs + WIDE
@@ -133,6 +152,10 @@ def score_texts(
             tokens = scan_row(
                 data, rows[row], rows[row + 1], characters, hashes, starts, ends, none
             )
+            if len(repeats):
+                exact, form = keys_of_scan(data, hashes, starts, ends, tokens)
+                repeat = number_of(repeats, exact + salts[row] if len(salts) else exact)
+                evidence[row, REPEAT] = 1 + (repeat if repeat >= 0 else number_of(repeats, form))
             if len(unwanted):
                 tokens = _drop(unwanted, tokens, hashes, starts, ends)
             needed = tokens
@@ -150,6 +173,15 @@ def score_texts(
                 entries_upto[length] = total
             for entry in range(np.uint64(total)):
                 numbers[entry] = number_of(slots, keys[entry])
+
+            known: Scalar = -1
+            for entry in range(entries_upto[1]):
+                if _is_word(data, starts[firsts[entry]], characters):
+                    known = np.int64(numbers[entry] >= 0)
+                    if known:
+                        break
+            if evidence[row, KNOWN_WORD] < 1:
+                evidence[row, KNOWN_WORD] = known
 
             for at in range(np.uint64(len(sums))):
                 sums[at] = 0

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from sortal.model.folded_weights import FoldedWeights
+from sortal.model.folded_weights import NO_HASHES
 from sortal.model.linear_kernel import score_texts
+from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
@@ -19,7 +20,6 @@ from sortal.text.characters import fold
 from sortal.text.cleaners import MOST_GROWTH, Cleaner
 
 _LONGEST = 1 << 16  # characters; the batch checks longer texts, and its wrapping is nothing to them
-_NO_EVIDENCE = np.zeros((1, 2), np.float32)
 _MOST_REMEMBERED = 10_000  # values of categories
 _BYTE = np.dtype(np.uint8)
 
@@ -27,9 +27,12 @@ _BYTE = np.dtype(np.uint8)
 class OneTextScorer:
     """Scores one text or row quickly, for a model whose members are all folded."""
 
-    def __init__(self, weights: FoldedWeights, schema: Schema) -> None:
+    def __init__(self, scorer: Scorer, schema: Schema) -> None:
+        weights, self._no_evidence = scorer.weights, scorer.no_evidence
         self._weights, self._schema = weights, schema
-        self._passes = [(table.preparation.steps, table.arguments) for table in weights.tables]
+        self._passes = [
+            (table.preparation.steps, (*table.arguments, NO_HASHES)) for table in weights.tables
+        ]
         self._bias, self._blank = weights.bias[None], Texts.from_strings([""])
         self._text_alone = self._bias + self._column_logits(without_extras(self._blank, schema))
         self._categories: dict[tuple[str, str], Floats] = {}
@@ -44,7 +47,7 @@ class OneTextScorer:
             text = self._read_row(text, logits) if type(text) is dict else None
         if text is None or len(text) > _LONGEST:
             return None
-        evidence, plain = _NO_EVIDENCE.copy(), text.isascii()
+        evidence, plain = self._no_evidence.copy(), text.isascii()
         content = text.encode() if plain else text.encode("utf-8", "replace")
         for cleaners, arguments in self._passes:
             data = _cleaned(content, cleaners) if cleaners else content

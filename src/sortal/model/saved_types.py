@@ -17,7 +17,7 @@ from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.settings import Finetune
 from sortal.learners.mlp.learner import Mlp
 from sortal.learners.mlp.network import MlpHead
-from sortal.model import card, decisions, finetuning, fitted, recipe
+from sortal.model import card, decisions, finetuning, fitted, recipe, repeats
 from sortal.tables.dataset import Schema
 from sortal.text.preparation import Preparation
 
@@ -27,10 +27,13 @@ TYPES: dict[str, type] = {
     "FittedModel": fitted.FittedModel,
     "DecisionRule": decisions.DecisionRule,
     "Promise": decisions.Promise,
+    "Shortfall": decisions.Shortfall,
+    "Repeats": repeats.Repeats,
     "SingleLabel": task.SingleLabel,
     "MultiLabel": task.MultiLabel,
     "Card": card.Card,
     "Estimate": card.Estimate,
+    "RepeatsEstimate": card.RepeatsEstimate,
     "Schema": Schema,
     "Member": recipe.Member,
     "Recipe": recipe.Recipe,

@@ -9,9 +9,10 @@ import numpy as np
 
 from sortal.features.corpus import Corpus
 from sortal.features.vocabulary import Vocabulary
-from sortal.model.folded_weights import FoldedWeights
-from sortal.model.linear_kernel import KNOWN
+from sortal.model.folded_weights import NO_HASHES, FoldedWeights
+from sortal.model.linear_kernel import EVIDENCE_FIELDS, KNOWN, KNOWN_WORD
 from sortal.model.recipe import Member
+from sortal.model.repeats import Repeats, salts_of
 from sortal.runtime.arrays import Array, Doubles, Floats, Ids
 from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Inputs
@@ -22,21 +23,31 @@ class Scorer:
     """Linear members on words and subwords are folded into `weights`; the rest score themselves."""
 
     def __init__(
-        self, members: Sequence[Member], blend: Floats, bias: Floats, lexicon: Vocabulary | None
+        self,
+        members: Sequence[Member],
+        blend: Floats,
+        bias: Floats,
+        lexicon: Vocabulary | None,
+        repeats: Repeats | None = None,
     ) -> None:
         folded: list[tuple[Member, float]] = []
         self.others: list[tuple[Member, float]] = []
         for member, weight in zip(members, blend, strict=True):
-            foldable = member.featurizer.foldable and member.linear() is not None
-            (folded if foldable else self.others).append((member, weight))
-        self.weights, self.all_in_tables = FoldedWeights(folded, bias, lexicon), not self.others
+            (folded if is_foldable(member) else self.others).append((member, weight))
+        self.weights = FoldedWeights(folded, bias, lexicon, repeats.keys if repeats else NO_HASHES)
+        self.all_in_tables, self.recognises = not self.others, bool(repeats)
+        self.no_evidence = np.zeros((1, EVIDENCE_FIELDS), np.float32)
+        # Only a model of format 1 can lack a list of words. Any known term must do for it.
+        self.no_evidence[0, KNOWN_WORD] = lexicon is None and not lists_words(members)
 
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Returns the logits, rows by outputs, and the evidence that `linear_kernel` describes."""
         logits = np.tile(self.weights.bias, (len(inputs), 1))
-        evidence = np.zeros((len(inputs), 2), np.float32)
+        evidence = np.tile(self.no_evidence, (len(inputs), 1))
+        salted = self.recognises and (inputs.categories or inputs.numbers)
+        salts = salts_of(inputs) if salted else NO_HASHES
         for table in self.weights.tables:
-            table.add_scores(inputs.texts, logits, evidence)
+            table.add_scores(inputs.texts, salts, logits, evidence)
         if (inputs.categories or inputs.numbers) and len(inputs):
             for _, added in self.weights.column_logits(inputs):
                 logits += added
@@ -44,7 +55,9 @@ class Scorer:
             rows = Corpus(inputs).rows()
             for member, weight in self.others:
                 logits += weight * member.scores(rows)
-                evidence[member.knows(rows), KNOWN] = 1
+                evidence[known := member.knows(rows), KNOWN] = 1
+                if member.recipe.features.embedding.endswith("vectors"):  # those are whole words
+                    evidence[known & (evidence[:, KNOWN_WORD] == 0), KNOWN_WORD] = 1
         return logits, evidence
 
     def rank(
@@ -59,6 +72,16 @@ class Scorer:
         labels = np.full((len(logits), k), -1, np.int32)
         _top_k(scores, labels)
         return Ranking(labels, task, logits)
+
+
+def is_foldable(member: Member) -> bool:
+    return member.featurizer.foldable and member.linear() is not None
+
+
+def lists_words(members: Sequence[Member]) -> bool:
+    """Returns whether the scoring kernel can tell known words by the members' own terms."""
+    blocks = (block for own in members if is_foldable(own) for block in own.featurizer.blocks)
+    return any(block.ngrams.unit == "words" and block.ngrams.shortest == 1 for block in blocks)
 
 
 @dataclass(frozen=True, eq=False)

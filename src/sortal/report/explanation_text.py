@@ -26,9 +26,16 @@ _PLAIN_MARKS = ("[+", "+]"), ("[-", "-]")
 _COLOUR_MARKS = ("\x1b[1;32m", "\x1b[0m"), ("\x1b[4;31m", "\x1b[0m")
 
 
+RECOGNISED = (
+    "The model has met this text before, and answers from the labels that it had. "
+    "Its words alone would say the following."
+)
+
+
 def describe_reasons(found: TextReasons, colour: bool = False) -> str:
     doubt = "" if found.accepted else " Not accepted."
     verdict = f"Predicted {_answer(found.predicted)}, {percent(found.confidence, 0)} sure.{doubt}"
+    verdict += f"\n{RECOGNISED}" * found.recognised
     marks = _COLOUR_MARKS if colour else _PLAIN_MARKS
     return "\n\n".join([verdict, *(_account(found.text, one, marks) for one in found.reasons)])
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from sortal.cautions import caution_line
 from sortal.learners.naive_bayes import CountsHead
 from sortal.metrics import LabelScores, Tally, confusions, label_scores
-from sortal.model.card import Card
+from sortal.model.card import Card, Estimate
 from sortal.model.decisions import Promise
 from sortal.model.evaluation import Scores
 from sortal.model.finetuning import FinetunedMember
@@ -26,6 +27,7 @@ _SCOPES = {
     "newest": "on the newest rows, learning from those before",
 }
 _ROWS_TO_JUDGE = 5  # a label
+_SHARE_TO_TELL, _GAP_TO_TELL = 0.02, 0.01  # of repeats, and between their score and new texts'
 _RARE = 5  # times fewer rows than the commonest label
 
 
@@ -58,11 +60,12 @@ def describe_model(model: FittedModel) -> str:
 
 def run_lines(model: FittedModel, run: Run) -> list[str]:
     lines = verdict(model, tried_to=run.split is not None)
+    after = 1 + len(repeats_lines(model.card))
     if run.split and run.split.kind == "random" and run.held_out:
         lines.insert(
-            1, "  Rows were held out at random; texts from a later time often score lower."
+            after, "  Rows were held out at random; texts from a later time often score lower."
         )
-    lines[1:1] = _late_fall(model.card, run)
+    lines[after:after] = _late_fall(model.card, run)
     return [*_search(model, run), "", *lines, *_weak_spots(run, model.card.metric)]
 
 
@@ -122,8 +125,42 @@ def _search(model: FittedModel, run: Run) -> list[str]:
 
 def verdict(model: FittedModel, tried_to: bool = False) -> list[str]:
     """`tried_to` is whether training set out to make an estimate."""
-    lines = [_expectation(model.card, tried_to)]
-    return lines + ([describe_promise(model.promise, model.card)] if model.promise else [])
+    lines = [_expectation(model.card, tried_to), *repeats_lines(model.card)]
+    if promise := model.promise:
+        lines += [describe_promise(promise, model.card), *_shortfall_lines(model, promise)]
+    return lines
+
+
+def repeats_lines(card: Card) -> list[str]:
+    """Returns a sentence on the repeats, if there are enough of them and they score otherwise."""
+    if card.estimate is None or (repeats := card.estimate.repeats) is None:
+        return []
+    if repeats.share < _SHARE_TO_TELL or abs(repeats.value - card.estimate.value) < _GAP_TO_TELL:
+        return []
+    own = replace(card.estimate, value=repeats.value, low=repeats.low, high=repeats.high)
+    return [
+        f"  But {percent(repeats.share, 0)} of the rows repeat another, ids or small edits apart. "
+        f"On such repeats, expect {_with_interval(own)}."
+    ]
+
+
+def _with_interval(estimate: Estimate) -> str:
+    digits, low, high = rounded(estimate)
+    value = figure(estimate.value, estimate.metric, digits)
+    if estimate.metric == "accuracy":
+        return f"{value} right ({low * 100:.{digits}f}-{high * 100:.{digits}f})"
+    bounds = "-".join(figure(end, estimate.metric, digits) for end in (low, high))
+    return f"a {metric_words(estimate.metric)} of {value} ({bounds})"
+
+
+def _shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
+    each = [
+        f"{shown(model.labels[own.label])} "
+        + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else "(none accepted)")
+        for own in promise.shortfalls
+    ]
+    line = f"The promise is for all accepted texts together. It falls short for {listed(each)}."
+    return [caution_line("labels_below_promise", f"  {line}")] if each else []
 
 
 def _expectation(card: Card, tried_to: bool) -> str:
@@ -139,36 +176,41 @@ def _expectation(card: Card, tried_to: bool) -> str:
         )
         line = f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
         return caution_line("no_estimate", line)
-    digits, low, high = rounded(estimate)
-    value, baseline = (figure(x, card.metric, digits) for x in (estimate.value, card.baseline))
-    if card.metric == "accuracy":
-        value, bounds = f"{value} right", f"{low * 100:.{digits}f}-{high * 100:.{digits}f}"
-    else:
-        value = f"a {metric_words(card.metric)} of {value}"
-        bounds = "-".join(figure(end, card.metric, digits) for end in (low, high))
+    digits, low, _ = rounded(estimate)
+    scope = _SCOPES[estimate.split]
+    if repeats_lines(card):
+        scope = "on new texts like these" if estimate.split == "random" else f"{scope}, if new"
     line = (
-        f"Expect {value} ({bounds}) {_SCOPES[estimate.split]}. "
-        f"Always guessing the commonest label: {baseline}."
+        f"Expect {_with_interval(estimate)} {scope}. "
+        f"Always guessing the commonest label: {figure(card.baseline, card.metric, digits)}."
     )
-    doubt = f"{line} The model may be no better than that."
+    doubt = f"{line} The model may be no better than that{' on them' * bool(repeats_lines(card))}."
     return caution_line("no_skill", doubt) if low <= card.baseline else line
 
 
 def describe_promise(promise: Promise, card: Card) -> str:
     precision = f"{promise.precision * 100:g}%"
-    if promise.threshold is not None:
+    kinds = (
+        []
+        if promise.threshold is None
+        else [f"confidence {promise.threshold:.3f} or more, and on topic"]
+    )
+    if promise.repeat_threshold is not None:
+        kinds.append(f"for repeats, confidence {promise.repeat_threshold:.3f} or more")
+    if kinds:
+        only = "" if promise.threshold is not None else ", and no new text"
         return (
             f"At {precision} precision it accepts {percent(promise.share, 0)} of texts "
-            f"(confidence {promise.threshold:.3f} or more, and on topic); the rest need a person."
+            f"({'; '.join(kinds)}){only}; the rest need a person."
         )
     needed = rows_needed(promise.precision)
     too_few = card.estimate is None or card.estimate.rows < needed
     cause = f" Showing it takes at least {needed:,} distinct rows." if too_few else ""
-    return caution_line(
-        "accepts_nothing",
-        f"No threshold can be shown to keep {precision} precision, so it accepts nothing.{cause} "
-        "Ask for less, or label more rows.",
-    )
+    way = "Label more rows."
+    if best := promise.reachable:
+        way = f"It can keep {best:.0%}: pass --accept-precision {best:g}, or label more rows."
+    line = f"No threshold can be shown to keep {precision} precision, so it accepts nothing."
+    return caution_line("accepts_nothing", f"{line}{cause} {way}")
 
 
 def weakest_label(scores: Iterable[LabelScores]) -> LabelScores | None:
@@ -187,7 +229,10 @@ def neglected_label(scores: Sequence[LabelScores], metric: str) -> LabelScores |
 def _weak_spots(run: Run, metric: str) -> list[str]:
     if run.held_out is None:
         return []
-    truth, predicted = run.dataset.targets.take(run.held_out.rows), run.held_out.predicted
+    held = replace(run.held_out, logits=run.held_out.logits[:, :0])
+    if run.repeats:  # as the traffic comes
+        held = held.take(~np.isin(held.rows, run.repeats.rows)).joined(run.repeats)
+    truth, predicted = held.targets, held.predicted
     parts, scores = [], label_scores(Tally.of(truth, predicted), truth.labels)
     if weakest := weakest_label(scores):
         parts.append(f"Weakest label: {shown(weakest.label)} ({percent(weakest.recall, 0)} found).")

@@ -129,7 +129,7 @@ class ShardCounts:
         rows = tuple(uses.astype(int).tolist())
         cautions += [*respelled, *kept_bare(self.bare)]
         task = MULTI_LABEL if self.has_lists else SINGLE_LABEL
-        shared = LabelTotals(task, self.rows, support / mean, alone / mean)
+        shared = LabelTotals(task, self.rows, support / mean, alone / mean, self.bare > 0)
         return Labelling(labels, meant, rows, shared, mean), [read, *cautions]
 
     def _count_labels(self, label_column: LabelColumn, weights: Doubles) -> None:

@@ -90,7 +90,8 @@ class Targets:
     def totals(self, weights: Array | None = None) -> LabelTotals:
         weights = np.ones(len(self)) if weights is None else weights.astype(np.float64)
         alone = np.bincount(self.task.sole_labels(self.values) + 1, weights, len(self.labels) + 1)
-        return LabelTotals(self.task, float(weights.sum()), self.support(weights), alone[1:])
+        bare = not (self.task.exclusive or self.values.any(axis=1).all())
+        return LabelTotals(self.task, float(weights.sum()), self.support(weights), alone[1:], bare)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,7 @@ class LabelTotals:
     weight: float
     support: Doubles
     alone: Array  # the part of `support` from rows that have no other label
+    bare: bool = False  # whether some row has no label
 
     @property
     def shares(self) -> Doubles:

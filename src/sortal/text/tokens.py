@@ -17,7 +17,7 @@ from sortal.text.tokeniser import Scan, scan
 
 _CHUNK_BYTES = 1 << 18
 WORD_EDGE = ord(" ")
-_ASCII_PUNCTUATION = np.array([code < 128 and not chr(code).isalnum() for code in range(256)])
+ASCII_PUNCTUATION = np.array([code < 128 and not chr(code).isalnum() for code in range(256)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,4 +78,4 @@ def characters_of(words: Texts) -> Tokens:
 
 def is_punctuation(units: Texts) -> Bools:
     """Flags ASCII punctuation and symbols, which say little about what a text is about."""
-    return _ASCII_PUNCTUATION[units.data[units.offsets[:-1]]]
+    return ASCII_PUNCTUATION[units.data[units.offsets[:-1]]]

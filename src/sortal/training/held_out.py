@@ -58,6 +58,13 @@ class HeldOut:
 
         return replace(self, **{name: taken(value) for name, value in vars(self).items()})
 
+    def joined(self, other: Self) -> Self:
+        """Appends other rows. It is for rows that have no list of scores."""
+        both = zip(vars(self).items(), vars(other).values(), strict=True)
+        arrays = {k: np.concatenate([a, b]) for (k, a), b in both if isinstance(a, np.ndarray)}
+        values = np.concatenate([self.targets.values, other.targets.values])
+        return replace(self, **arrays, targets=self.targets.with_values(values))  # type: ignore[arg-type]
+
     def bare(self) -> HeldOut:
         """Returns the rows alone, without whatever was made of them."""
         return HeldOut(*(getattr(self, field.name) for field in fields(HeldOut)))
@@ -93,7 +100,7 @@ class HeldOutPredictions(HeldOut):
     logits: Floats
     predicted: Array
     confidence: Doubles
-    novelty: Floats  # of the text's words to the fit; infinite where it knew none of its features
+    novelty: Floats  # of the text's words to the fit; infinite where it knew none of them
 
     @property
     def right(self) -> Bools:

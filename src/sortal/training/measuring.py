@@ -12,18 +12,19 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.metrics import baseline
-from sortal.model.card import Card
+from sortal.model.card import Card, RepeatsEstimate
 from sortal.model.decisions import DecisionRule, Promise
 from sortal.model.evaluation import widened
 from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
-from sortal.model.linear_kernel import KNOWN, NOVELTY
+from sortal.model.linear_kernel import KNOWN_WORD, NOVELTY, REPEAT
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Label, LabelTotals, Schema
-from sortal.training.blending.calibration import Calibration
+from sortal.training.blending.calibration import Calibration, uncalibrated_task
 from sortal.training.estimate import estimate
 from sortal.training.held_out import HeldOut, HeldOutPredictions
-from sortal.training.promise import fit_promise
+from sortal.training.promise import with_thresholds
+from sortal.training.repeats import Recurrence
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import find_duplicates, seen_before
 from sortal.version import __version__
@@ -40,7 +41,7 @@ def draft_model(
     settings: Settings,
 ) -> FittedModel:
     """Returns a model that lacks its one member, whose scores it scales as an SVM's margins."""
-    task, metric, balance = totals.task, settings.aim(totals.task), settings.balance
+    task, metric, balance = uncalibrated_task(totals), settings.aim(totals.task), settings.balance
     outputs = task.outputs(len(labels))
     scale = 1 + 1.5 * math.log(len(labels)) if task.exclusive and outputs > 1 else 3.5
     built = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
@@ -66,15 +67,39 @@ def calibrated(model: FittedModel, found: Calibration) -> FittedModel:
     )
 
 
-def measured(model: FittedModel, held: HeldOutPredictions) -> FittedModel:
-    """Gives the model its estimate and, if it makes a promise, its threshold."""
-    if not len(held := held.take(held.weights > 0)):
+def measured(
+    model: FittedModel,
+    new: HeldOutPredictions,
+    recurrence: Recurrence | None = None,
+    edited: HeldOutPredictions | None = None,
+) -> FittedModel:
+    """Gives the model its estimate, its repeats and, if it makes a promise, its thresholds.
+
+    `new` rows were scored with all their duplicates held out. `edited` ones were scored with some
+    of their near copies learned, and are half of those that have any.
+    """
+    repeated = np.isin(new.rows, recurrence.repeated if recurrence else [])[new.weights > 0]
+    if not len(new := new.take(new.weights > 0)):
         raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
-    model = replace(model, card=replace(model.card, estimate=estimate(model.card.metric, held)))
-    if model.promise is None:
-        return model
-    report("Setting the threshold")
-    return model.with_promise(fit_promise(model.promise.precision, held))
+    new = replace(new, logits=new.logits[:, :0])
+    repeats = recurrence.held if recurrence else new.take(new.rows[:0])
+    share = recurrence.share if recurrence else 0.0
+    if edited is not None:
+        edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
+        edited = replace(edited, logits=edited.logits[:, :0])
+    expected = estimate(model.card.metric, new)
+    again = (
+        repeats if edited is None else repeats.joined(replace(edited, weights=2 * edited.weights))
+    )
+    if len(again):
+        own = estimate(model.card.metric, again)
+        whole = min(share + 2 * (len(again) - len(repeats)) / model.card.rows, 1)
+        expected = replace(expected, repeats=RepeatsEstimate(whole, own.value, own.low, own.high))
+    rule = replace(model.rule, repeats=recurrence.table) if recurrence else model.rule
+    if rule.promise is not None:
+        report("Setting the threshold")
+        rule = with_thresholds(rule, new, repeated, repeats, share, edited)
+    return replace(model, rule=rule, card=replace(model.card, estimate=expected))
 
 
 def measured_again(
@@ -94,9 +119,14 @@ def measured_again(
         )
     logits, evidence = model.scorer.score(holdout.inputs)
     chosen = model.rule.decide(logits, evidence)
-    novelty = np.where(evidence[:, KNOWN] > 0, evidence[:, NOVELTY], np.inf)
+    novelty = np.where(evidence[:, KNOWN_WORD] > 0, evidence[:, NOVELTY], np.inf)
     rows = HeldOut.of(holdout, find_duplicates(Corpus(holdout.inputs)), seed=seed)
     predicted = widened(chosen, holdout.targets)
-    held = rows.with_predictions(logits, predicted, chosen.confidence, novelty).take(fair)
+    held = rows.with_predictions(logits, predicted, chosen.confidence, novelty)
+    if not len(held := held.take(fair & (evidence[:, REPEAT] == 0))):
+        raise SortalError(
+            "The model recognises every text of the holdout, so that cannot say how it does on new "
+            "ones. Hold out some texts that it has never learned from."
+        )
     guessing = baseline(model.card.metric, held.targets.totals(held.weights))
     return measured(replace(model, card=replace(model.card, baseline=guessing)), held)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from sortal.features.vocabulary import Vocabulary
-from sortal.model.decisions import Promise
-from sortal.model.linear_kernel import NOVELTY
+from sortal.metrics import Tally
+from sortal.model.decisions import DecisionRule, Promise, Shortfall
+from sortal.model.linear_kernel import KNOWN_WORD, NOVELTY
+from sortal.model.repeats import AMBIGUOUS_BELOW
 from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.tables.dataset import Inputs
@@ -14,59 +19,150 @@ from sortal.training.estimate import effective_rows
 from sortal.training.held_out import HeldOutPredictions
 
 _RISK = 0.05
+_RESTART_RISK = 0.001  # a threshold that passes at this level needs no stricter one to pass first
+_RISK_A_LOG = 0.0022  # what restarts add to the risk for each e-fold of the rows, by simulation
 _SUREST_SHARE = 0.2
 _STEPS = 100
 _OWN_TEXTS_DECLINED = 0.01  # as off topic
+_ORDINARY_SHARE = 0.9  # of a model's own texts; odd ones among the rest cannot switch the check off
+_ROWS_TO_SHOW = 3  # times the fewest rows that could show a precision: enough to bear some errors
+_ROWS_TO_MISS = 5  # of a label, before it is worth saying that none of them is accepted
+
+
+def with_thresholds(
+    rule: DecisionRule,
+    new: HeldOutPredictions,
+    repeated: Bools,
+    repeats: HeldOutPredictions,
+    share: float,
+    edited: HeldOutPredictions | None,
+) -> DecisionRule:
+    """Returns the rule with a promise that holds on new texts, on repeats and on edited copies.
+
+    `repeated` marks the `new` rows that will really come as repeats, and `share` is that of the
+    repeats among all rows. Without any, their threshold stays as it was.
+    """
+    assert rule.promise is not None
+    precision, table = rule.promise.precision, rule.repeats
+    promise = replace(fit_promise(precision, new), repeat_threshold=rule.promise.repeat_threshold)
+    new = new.take(~repeated)
+    if edited is not None and promise.threshold is not None:
+        promise = replace(promise, threshold=_with_edited(promise, new, edited))
+    if table and len(repeats):
+        promise = replace(promise, repeat_threshold=lowest_threshold(precision, repeats))
+    if table and promise.repeat_threshold is None:
+        # Where clear repeats are too few to show anything, they are left to the weights.
+        clear = repeats.confidence >= AMBIGUOUS_BELOW
+        if np.count_nonzero(clear) < _ROWS_TO_SHOW * rows_needed(precision):
+            table = table.take((table.confidence < AMBIGUOUS_BELOW) | table.corrected) or None
+            share, repeats = (
+                share * float(np.mean(~clear)) if len(clear) else 0,
+                repeats.take(~clear),
+            )
+    taken = promise.admits(new.confidence, new.novelty), promise.admits_repeats(repeats.confidence)
+    parts = zip((1 - share, share), taken, strict=True)
+    accepted = min(sum(part * float(own.mean()) for part, own in parts if len(own)), 1.0)
+    short = shortfalls(precision, new.joined(repeats), np.concatenate(taken))
+    return replace(rule, promise=replace(promise, share=accepted, shortfalls=short), repeats=table)
+
+
+def _with_edited(
+    promise: Promise, new: HeldOutPredictions, edited: HeldOutPredictions
+) -> float | None:
+    """Returns the threshold, raised if the weights are too sure of near copies."""
+    taken = promise.admits(edited.confidence, 0)
+    if edited.right[taken].sum() >= promise.precision * taken.sum():
+        return promise.threshold
+    # The traffic as it comes: half of the edited copies were scored, so half of the rest join them.
+    others = new.take(~np.isin(new.duplicates, edited.duplicates))
+    traffic = edited.joined(others.take(np.arange(0, len(others), 2)))
+    alone = np.arange(len(traffic), dtype=np.int32)
+    raised = lowest_threshold(promise.precision, replace(traffic, units=alone))
+    return None if raised is None else max(raised, promise.threshold or 0)
 
 
 def fit_promise(precision: float, held: HeldOutPredictions) -> Promise:
-    """Returns the promise with the lowest threshold that the rows can show.
-
-    Thresholds are tested from strict to lenient and the first failure ends the search, so that
-    all the tests together run one risk of 5%.
-    """
-    confidence, right, novelty = held.confidence, held.right, held.novelty
-    finite = novelty[np.isfinite(novelty)]
-    limit = 0.0
+    """Returns the promise with the lowest threshold that held-out new texts can show."""
+    finite, limit = held.novelty[np.isfinite(held.novelty)], 0.0
     if len(finite):
-        limit = float(np.quantile(finite, 1 - _OWN_TEXTS_DECLINED, method="higher"))
-    shuffled = np.random.default_rng(held.seed).permutation(len(right))
+        ordinary, most = np.quantile(
+            finite, [_ORDINARY_SHARE, 1 - _OWN_TEXTS_DECLINED], method="higher"
+        )
+        limit = float(min(most, (ordinary + 1) / 2))
+    shuffled = np.random.default_rng(held.seed).permutation(len(held))
     rows = shuffled[np.unique(held.duplicates[shuffled], return_index=True)[1]]
-    rows = rows[novelty[rows] <= limit]
-    rows = rows[np.argsort(-confidence[rows], kind="stable")]
+    distinct = held.take(rows[held.novelty[rows] <= limit])
+    threshold = lowest_threshold(precision, distinct)
+    best = None if threshold is not None else _highest_precision(precision, distinct)
+    return Promise(precision, threshold, limit, reachable=best)
+
+
+def lowest_threshold(precision: float, held: HeldOutPredictions) -> float | None:
+    """Returns the lowest confidence from which rows are right this often, with 95% confidence.
+
+    Thresholds are tested from strict to lenient and the first failure ends the search, so that the
+    tests share one risk. A few confident errors would end it at once. So it starts from the most
+    lenient threshold that passes at a far smaller risk, if that is past the usual start.
+    """
+    if not (rows := len(held)):
+        return None
+    order = np.argsort(-held.confidence, kind="stable")
+    confidence, errors = held.confidence[order], np.cumsum(~held.right[order])
     worth = 1.0  # of a row, where rows of one customer or thread err together
-    if len(np.unique(held.units[rows])) < len(rows):
-        worth = effective_rows(right[rows], np.ones(len(rows)), held.units[rows]) / len(rows)
+    if len(np.unique(held.units)) < rows:
+        worth = effective_rows(held.right, np.ones(rows), held.units) / rows
+    # A threshold cannot fall between rows of equal confidence.
+    sizes = np.searchsorted(-confidence, -confidence, side="right")
+    chances = _fluke(precision, sizes * worth, errors[sizes - 1] * worth)
+    restart = int(sizes[chances <= _RESTART_RISK].max(initial=0))
 
-    sizes = np.arange(1, len(rows) + 1)
-    tolerant = sizes[_holds(precision, sizes * worth, worth)]  # of one error
-    start = min(max(tolerant.min(initial=len(rows)), _SUREST_SHARE * len(rows)), len(rows))
-    threshold = None
-    if len(rows):
-        cuts = confidence[rows][np.linspace(start, len(rows), _STEPS).astype(int) - 1]
-        accepted = np.searchsorted(-confidence[rows], -cuts, side="right")
-        errors = np.cumsum(~right[rows])[accepted - 1]
-        passed = np.logical_and.accumulate(_holds(precision, accepted * worth, errors * worth))
-        threshold = float(cuts[passed][-1]) if passed[0] else None
-    admitted = Promise(precision, threshold, limit, 0).admits(confidence, novelty)
-    return Promise(precision, threshold, limit, float(admitted.mean()))
+    span = rows * worth / rows_needed(precision, _RESTART_RISK)
+    risk = _RISK - _RISK_A_LOG * np.log(max(span, 1))
+    counts = np.arange(1, rows + 1)
+    tolerant = counts[_fluke(precision, counts * worth, worth) <= risk]  # of one error
+    start = min(max(tolerant.min(initial=rows), _SUREST_SHARE * rows, restart), rows)
+    steps = np.linspace(start, rows, _STEPS).astype(int)
+    last = steps[np.logical_and.accumulate(chances[steps - 1] <= risk)].max(initial=restart)
+    return float(confidence[last - 1]) if last else None
 
 
-def novelty_of(held: Inputs, lexicon: Vocabulary, known: Bools) -> Floats:
-    """As `fit_promise` takes it. `known` says which texts have a feature that the model knows."""
+def shortfalls(
+    precision: float, held: HeldOutPredictions, accepted: Bools
+) -> tuple[Shortfall, ...]:
+    """Returns the labels for which a pooled promise is empty or clearly untrue, worst first."""
+    taken = held.take(accepted)
+    tally = Tally.of(taken.targets, taken.predicted)
+    given, right = tally.predicted, tally.hits
+    untrue = (given > right) & (_fluke(1 - precision, given, right) <= _RISK)
+    empty = (given == 0) & (held.targets.support() >= _ROWS_TO_MISS) & accepted.any()
+    labels = np.flatnonzero(untrue | empty)
+    labels = labels[
+        np.argsort(np.where(empty, 2, tally.per_label("precision"))[labels], kind="stable")
+    ]
+    return tuple(Shortfall(at, int(given[at]), int(right[at])) for at in labels.tolist())
+
+
+def novelty_of(held: Inputs, lexicon: Vocabulary) -> Floats:
+    """Returns how unfamiliar each text's words are: infinite if the lexicon has none of them."""
     none = np.zeros(1, np.float32)
     evidence = Scorer([], none[:0], none, lexicon).score(held)[1]
-    return np.where(known, evidence[:, NOVELTY], np.float32(np.inf))
+    return np.where(evidence[:, KNOWN_WORD] > 0, evidence[:, NOVELTY], np.float32(np.inf))
 
 
-def rows_needed(precision: float) -> int:
-    """The fewest held-out rows, all right, that could show this precision."""
-    return int(np.ceil(np.log(_RISK) / np.log(precision)))
+def rows_needed(precision: float, risk: float = _RISK) -> int:
+    """Returns the fewest held-out rows, all right, that could show this precision."""
+    return int(np.ceil(np.log(risk) / np.log(precision)))
 
 
-def _holds(precision: float, rows: Array, errors: Array | float) -> Bools:
-    """The exact binomial test: would so few errors be a fluke, were the precision no better?"""
+def _highest_precision(asked: float, held: HeldOutPredictions) -> float | None:
+    """Returns the highest whole per cent below `asked`, and from 50, that has a threshold."""
+    lower = (cents / 100 for cents in range(math.ceil(asked * 100 - 1e-9) - 1, 49, -1))
+    return next((own for own in lower if lowest_threshold(own, held) is not None), None)
+
+
+def _fluke(precision: float, rows: Array, errors: Array | float) -> Doubles:
+    """Returns the exact binomial chance of so few errors, were the precision no better."""
     from scipy.special import betainc
 
-    chance: Doubles = betainc(np.maximum(rows - errors, 1e-9), errors + 1, precision)
-    return chance <= _RISK
+    chances: Doubles = betainc(np.maximum(rows - errors, 1e-9), errors + 1, precision)
+    return chances

@@ -19,6 +19,7 @@ class Run:
     seconds: float
     split: Split | None = None  # None for `quick`
     held_out: HeldOutPredictions | None = None  # None too where no row could be held out
+    repeats: HeldOutPredictions | None = None  # rows answered by the labels of their repeats
     losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the members, by epoch
     out_of_time: bool = False
     choice: Calibration | None = None  # among `tried`; None if there was nothing to choose

@@ -15,7 +15,7 @@ from sortal.cautions import warn
 from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.memory import fits_at_once
 from sortal.model.recipe import Examples, Losses, Member, Recipe
-from sortal.runtime.arrays import Bools, Floats, Offsets
+from sortal.runtime.arrays import Floats, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import limit_threads, parallel_map
 from sortal.tables.dataset import Dataset
@@ -31,14 +31,12 @@ class Trial:
     """One recipe on one fold."""
 
     scores: Floats  # of the held-out rows
-    known: Bools
     seconds: float
     losses: Losses
 
     @classmethod
     def of(cls, member: Member, held: Examples, start: float, losses: Losses) -> Trial:
-        scores, known = member.scores(held.rows), member.knows(held.rows)
-        return cls(scores, known, time.perf_counter() - start, losses)
+        return cls(member.scores(held.rows), time.perf_counter() - start, losses)
 
 
 @dataclass(eq=False)
@@ -139,9 +137,13 @@ class Search:
         return HeldOut.of(self.dataset, split.duplicates, rows, split.kind, self.examples.seed)
 
     def calibration(
-        self, recipes: Sequence[Recipe], folds: Sequence[Fold], metric: str
+        self,
+        recipes: Sequence[Recipe],
+        folds: Sequence[Fold],
+        metric: str,
+        copies: Offsets | None = None,
     ) -> Calibration:
-        """Takes recipes that have been scored on all of these folds."""
+        """Takes recipes that were scored on all these folds. Given `copies`, a text counts once."""
         targets = self.examples.targets
         held = self.held_out(np.concatenate([fold.held for fold in folds])).with_scores(
             [np.concatenate([self.trials[r, fold].scores for fold in folds]) for r in recipes],
@@ -150,13 +152,10 @@ class Search:
                 [learnable(targets.take(f.held), targets.take(f.train).support()) for f in folds]
             ),
         )
-        shares = targets.support(self.examples.row_weights()) / len(targets)
-        return Calibration(held, shares, metric, self.examples.balance, partial(price, recipes))
-
-    def known(self, recipes: Sequence[Recipe], folds: Sequence[Fold]) -> Bools:
-        each = [[self.trials[recipe, fold].known for fold in folds] for recipe in recipes]
-        known: Bools = np.any([np.concatenate(parts) for parts in each], axis=0)
-        return known
+        if copies is not None:
+            held = replace(held, weights=held.weights / copies[held.rows])
+        totals = targets.totals(self.examples.weights)
+        return Calibration(held, totals, metric, self.examples.balance, partial(price, recipes))
 
 
 def _announce_one_fit(train: Examples, held: Examples) -> None:

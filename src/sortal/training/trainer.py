@@ -14,20 +14,28 @@ from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Losses, Member, Recipe
+from sortal.model.repeats import MOST
+from sortal.model.scorer import lists_words
 from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
+from sortal.text.preparation import Preparation
 from sortal.training.candidates import auto_recipes, quick_recipe
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.promise import novelty_of
+from sortal.training.repeats import copies_of
 from sortal.training.run import Run
 from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
 from sortal.training.settings import Settings
 from sortal.training.size import fit_within
 from sortal.training.sources import Sources
+from sortal.training.splitting.duplicates import copy_keys
 from sortal.training.splitting.folds import Fold, Split
+from sortal.training.traffic import as_new_texts, recurring
+
+_BYTES_A_REPEAT = 500  # of a size limit, which leaves nearly all of it to the weights
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
@@ -83,24 +91,30 @@ class _Trainer:
 
     def _validated(self, found: Shortlist, run: Run) -> tuple[FittedModel, Run]:
         search, recipes, folds = self.search, found.recipes, found.folds
-        choice = calibration = search.calibration(recipes, folds, self.metric)
+        # A stock sentence says no more about new texts than any other text does.
+        copies = copies_of(copy_keys(self.examples.rows.corpus.tokens(Preparation())))
+        choice = calibration = search.calibration(recipes, folds, self.metric, copies)
         recipes = [recipes[at] for at in calibration.kept]
         model = calibrated(self._draft(self._fit(recipes)), calibration)
         if (small := self._within_size(model)) is not model:  # measure it as it will be saved
             recipes = [member.recipe for member in small.members]
             search.run(recipes, folds, optional=False)
-            calibration = search.calibration(recipes, folds, self.metric)
+            calibration = search.calibration(recipes, folds, self.metric, copies)
             recipes = [recipes[at] for at in calibration.kept]
             members = tuple(small.members[at] for at in calibration.kept)
             model = calibrated(replace(small, members=members), calibration)
         held = calibration.predictions()
         if model.promise:
-            held = replace(held, novelty=self._novelty(recipes, folds)[held.rows])
+            held = replace(held, novelty=self._novelty(folds)[held.rows])
         screened = found.screening.held.rows if found.screening else held.rows[:0]
-        return measured(model, held.take(~np.isin(held.rows, screened))), replace(
+        repeats, edited = recurring(search, model, recipes, held, self._most_repeats())
+        fair = held.take(~np.isin(held.rows, screened))
+        new = as_new_texts(search, fair, repeats, edited is not None)
+        return measured(model, new, repeats, edited), replace(
             run,
             tried=tuple(found.tried),
             held_out=held,
+            repeats=repeats.held if repeats else None,
             # A fold's, since it has held-out rows to show a validation loss on.
             losses={recipe: search.trials[recipe, folds[0]].losses for recipe in recipes},
             out_of_time=found.out_of_time,
@@ -129,22 +143,27 @@ class _Trainer:
         targets, totals = self.targets, self.targets.totals(self.examples.weights)
         rows = len(targets), tuple(targets.support().tolist())
         model = draft_model(targets.labels, self.dataset.schema, *rows, totals, self.settings)
-        lexicon = self._lexicon(self.examples) if model.promise else None
+        lexicon = (
+            self._lexicon(self.examples) if model.promise or not lists_words(members) else None
+        )
         return replace(model, members=tuple(members), lexicon=lexicon)
 
     def _within_size(self, model: FittedModel) -> FittedModel:
-        limit = self.settings.max_size
-        return model if limit is None else fit_within(model, self.examples, limit)
+        if (limit := self.settings.max_size) is None:
+            return model
+        return fit_within(model, self.examples, limit, self._most_repeats() if self.parts else 0)
+
+    def _most_repeats(self) -> int:
+        return min((self.settings.max_size or MOST * _BYTES_A_REPEAT) // _BYTES_A_REPEAT, MOST)
 
     def _lexicon(self, examples: Examples) -> Vocabulary:
         most = self.settings.max_size // 100 + 1 if self.settings.max_size else 0
         return fit_vocabulary(examples.rows, Ngrams(), top_k=most)
 
-    def _novelty(self, recipes: list[Recipe], folds: list[Fold]) -> Floats:
+    def _novelty(self, folds: list[Fold]) -> Floats:
         """Returns how unfamiliar each held-out row's words are to its fold's training rows."""
         values = np.zeros(len(self.dataset), np.float32)
         for fold in folds:
             lexicon = self._lexicon(self.examples.take(fold.train))
-            held, known = self.dataset.inputs.take(fold.held), self.search.known(recipes, [fold])
-            values[fold.held] = novelty_of(held, lexicon, known)
+            values[fold.held] = novelty_of(self.dataset.inputs.take(fold.held), lexicon)
         return values

@@ -8,6 +8,7 @@ from sortal.diagnosis.explain.credit import ONE_TEXT_BUDGET, Credits, Explainer
 from sortal.diagnosis.explain.linear_credit import margin
 from sortal.diagnosis.explain.reasons import Reasons, TextReasons
 from sortal.model.fitted import FittedModel
+from sortal.model.linear_kernel import REPEAT
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
@@ -48,7 +49,7 @@ def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
             )
         )
     answer = model.names(chosen.values)[0], chosen.confidence.item(), chosen.accepted.item()
-    return TextReasons(inputs.texts[0], *answer, tuple(reasons))
+    return TextReasons(inputs.texts[0], *answer, tuple(reasons), bool(evidence[0, REPEAT]))
 
 
 def strongest_words(

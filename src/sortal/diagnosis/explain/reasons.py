@@ -58,6 +58,7 @@ class TextReasons:
     confidence: float
     accepted: bool
     reasons: tuple[Reasons, ...]
+    recognised: bool  # if so, the answer is from the labels of this very text, not from its words
 
 
 @dataclass(frozen=True)

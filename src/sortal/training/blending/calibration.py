@@ -11,9 +11,12 @@ from sortal.model.decisions import DecisionRule
 from sortal.runtime.arrays import Array, Doubles, Floats, Offsets
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
+from sortal.tables.dataset import LabelTotals
+from sortal.task import MultiLabel, Task
 from sortal.training.blending.blend import Blend, Price, fit_blend
 from sortal.training.blending.objective import BlendObjective
 from sortal.training.blending.shifts import fit_shifts
+from sortal.training.blending.whole_answers import INDEPENDENT, MOST_ROWS, fit_confidence
 from sortal.training.held_out import HeldOutPredictions, HeldOutScores
 from sortal.training.splitting.folds import stratified
 
@@ -25,7 +28,7 @@ class Calibration:
     """The blend and the decision rule that held-out scores call for."""
 
     held: HeldOutScores
-    shares: Doubles  # of each label among all rows, of which the held-out ones may be few
+    totals: LabelTotals  # of all rows, of which the held-out ones may be few
     metric: str
     balance: bool = False
     price: Price = lambda member, others: 0.0
@@ -72,7 +75,7 @@ class Calibration:
     @cached_property
     def _objective(self) -> BlendObjective:
         report("Blending")
-        return BlendObjective.of(self.held, self.shares)
+        return BlendObjective.of(self.held, self.totals.shares)
 
     def _outer_folds(self) -> Array:
         """Returns each row's part: its fold or, in a lone fold, its share of the units."""
@@ -84,5 +87,14 @@ class Calibration:
     def _rule(self, blend: Blend, rows: Offsets) -> DecisionRule:
         targets, weights = self.held.targets.take(rows), self.held.weights[rows]
         logits = blend.logits(self.held.scores, rows)
-        shifts = fit_shifts(logits, targets, weights, self.shares, self.metric, self.balance)
-        return DecisionRule(targets.task, shifts)
+        shifts = fit_shifts(logits, targets, weights, self.totals.shares, self.metric, self.balance)
+        task = uncalibrated_task(self.totals)
+        if isinstance(task, MultiLabel):
+            some = slice(None, None, len(rows) // MOST_ROWS + 1)
+            task = fit_confidence(task, logits[some], shifts, targets.values[some], weights[some])
+        return DecisionRule(task, shifts)
+
+
+def uncalibrated_task(totals: LabelTotals) -> Task:
+    """Returns the task for a model of these rows: no answer is empty unless one of theirs is."""
+    return totals.task if totals.task.exclusive else MultiLabel(not totals.bare, INDEPENDENT)

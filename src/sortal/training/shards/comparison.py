@@ -59,15 +59,15 @@ def _result(job: Job, recipe: Recipe, rows: Chunked, metric: str, shared_seconds
     report(f"Trying {recipe}")
     start, truth = time.monotonic(), job.held.targets
     head = job.rounds(recipe, rows).fit(with_held=False)
-    trial = job.trial(Member(recipe, rows.featurizer, head))
+    scores = job.held_scores(Member(recipe, rows.featurizer, head))
     seconds = shared_seconds + time.monotonic() - start
     sample = rows.chunks[0].problem(rows.shape, with_held=False)
     own = head.scores(sample.matrix)
     if not truth.task.exclusive:
-        found = job.calibration(trial, metric)
+        found = job.calibration(scores, metric)
         predicted, fitted = found.predictions().predicted, found.answers(own)[0]
     else:
-        predicted, fitted = highest(trial.scores), highest(own)
+        predicted, fitted = highest(scores), highest(own)
     return Result(
         recipe=str(recipe),
         **Tally.of(truth, predicted, job.held.weights).scores(),

@@ -25,12 +25,13 @@ from sortal.tables.shards import first_filled, map_shards, shards_of
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted
+from sortal.text.forms import text_keys
 from sortal.text.preparation import Preparation
 from sortal.text.tokens import Tokens
 from sortal.training.shards import spill
 from sortal.training.shards.workers import Workers
-from sortal.training.splitting.copies import copy_keys, without_quotes
-from sortal.training.splitting.holdout import HashedRows, HashSample, Holdout
+from sortal.training.splitting.holdout import HashedRows, HashSample, Holdout, shuffled
+from sortal.training.splitting.replies import without_quotes
 
 _MOST_ROWS = 2**31 - 1  # that a vocabulary can count
 _MOST_PASSES = 4  # to find a holdout that withholds few enough rows
@@ -116,7 +117,9 @@ class _Tokeniser:
             spill.save(part.file("labels"), (rows.label_column, rows.weights))
             parts.append(part)
             if self.sample.limit:
-                keys = copy_keys(corpus.tokens(Preparation()), self.seed)
+                exact, forms = text_keys(corpus.tokens(Preparation()))
+                keys = shuffled(forms, self.seed)
+                spill.save(part.file("forms"), (exact, forms))
                 spill.save(part.file("keys"), (keys, without_quotes(rows.texts) is not None))
                 spill.save(part.file("texts"), Texts.joined([rows.texts]))
                 held.append(HashedRows(rows, keys).below(self.sample.limit))

@@ -14,12 +14,11 @@ import numpy as np
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
 from sortal.model.recipe import Member, Recipe
-from sortal.runtime.arrays import chunks
+from sortal.runtime.arrays import Floats, chunks
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset
 from sortal.training.blending.calibration import Calibration
 from sortal.training.held_out import HeldOut, learnable
-from sortal.training.search import Trial
 from sortal.training.settings import Settings
 from sortal.training.shards.chunks import Chunked, write_chunks
 from sortal.training.shards.intake import ShardedDataset
@@ -68,17 +67,14 @@ class Job:
         totals, seed = self.intake.labelling.totals, self.settings.seed
         return Rounds(self.workers, rows, recipe.learner, totals, seed)
 
-    def trial(self, member: Member) -> Trial:
-        """Scores the held-out rows with the member."""
+    def held_scores(self, member: Member) -> Floats:
         report("Scoring the held-out rows")
         inputs, size = self.held.inputs, self.workers.budget.text_bytes(member.recipe.features)
         every = (Corpus(inputs.slice(*own)).rows() for own in chunks(inputs.texts.offsets, size))
-        found = [(member.scores(rows), member.knows(rows)) for rows in every]
-        scores, known = map(np.concatenate, zip(*found, strict=True))
-        return Trial(scores, known, 0, {})
+        return np.concatenate(list(map(member.scores, every)))
 
-    def calibration(self, trial: Trial, metric: str) -> Calibration:
+    def calibration(self, scores: Floats, metric: str) -> Calibration:
         labelling, targets = self.intake.labelling, self.held.targets
         usable = learnable(targets, np.array(labelling.rows) - self.intake.withheld_support)
-        held = self.held_out.with_scores([trial.scores], np.zeros(len(targets), np.int32), usable)
-        return Calibration(held, labelling.totals.shares, metric, self.settings.balance)
+        held = self.held_out.with_scores([scores], np.zeros(len(targets), np.int32), usable)
+        return Calibration(held, labelling.totals, metric, self.settings.balance)

@@ -6,18 +6,28 @@ import shutil
 import time
 from dataclasses import dataclass, replace
 
-from sortal.features.corpus import Ngrams
+import numpy as np
+
+from sortal.features.corpus import Corpus, Ngrams
+from sortal.features.featurizer import Features
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Member
+from sortal.model.repeats import keys_of
+from sortal.text.preparation import Preparation
 from sortal.training.candidates import quick_recipe
+from sortal.training.held_out import HeldOut
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.promise import novelty_of
+from sortal.training.repeats import Recurrence, copies_of, find_repeats
+from sortal.training.settings import Settings
+from sortal.training.shards import spill
 from sortal.training.shards.job import Job
 from sortal.training.shards.terms import TermLimits, merged_vocabulary
 
 _ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
 _FEW_WITHHELD = 0.03  # of the rows: they are worth one more round, or none among millions
 _MANY_WITHHELD = 0.15  # of the rows: their terms are worth a new vocabulary
+_ROWS_FOR_REPEATS, _CELLS_FOR_REPEATS = 200_000, 50_000_000
 _LEXICON_SHARE = 4  # it gets a quarter as many terms as the member may have
 
 
@@ -61,12 +71,19 @@ def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
     return replace(model, members=(member,)), ShardedRun(seconds, *done)
 
 
+def needs_lexicon(settings: Settings) -> bool:
+    """Returns whether the model must list its words: for a promise, or as its member does not."""
+    own = settings.recipe.features if settings.recipe else Features()
+    listed = own.words[:1] == (1,) and not own.chars and not own.preparation.lemmas
+    return settings.accept_precision is not None or not listed
+
+
 def _draft(job: Job) -> FittedModel:
     """Returns the model without a member or a calibration."""
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     rows = intake.rows, labelling.rows
     model = draft_model(labelling.labels, intake.schema, *rows, labelling.totals, settings)
-    if model.promise is None:
+    if not needs_lexicon(settings):
         return model
     most = job.workers.budget.terms(intake.outputs) // _LEXICON_SHARE
     limits = TermLimits(job.workers.folder / "lexicon", Ngrams(), 1, 1, most)
@@ -76,9 +93,30 @@ def _draft(job: Job) -> FittedModel:
 
 
 def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
-    trial = job.trial(member)
-    found = job.calibration(trial, model.card.metric)
+    found = job.calibration(job.held_scores(member), model.card.metric)
     held = found.predictions()
-    if model.lexicon is not None:
-        held = replace(held, novelty=novelty_of(job.held.inputs, model.lexicon, trial.known))
-    return measured(calibrated(model, found), held)
+    if model.promise and model.lexicon:
+        held = replace(held, novelty=novelty_of(job.held.inputs, model.lexicon))
+    if recurrence := _repeats(job, promised=model.promise is not None):
+        keys = keys_of(job.held.inputs, Corpus(job.held.inputs).tokens(Preparation()))
+        recurrence = replace(recurrence, repeated=held.rows[recurrence.table.find(*keys) >= 0])
+        held = replace(held, weights=held.weights / copies_of(keys[1]))
+    return measured(calibrated(model, found), held, recurrence)
+
+
+def _repeats(job: Job, promised: bool) -> Recurrence | None:
+    """Looks among all rows or, if they are many, a random sample, which has the common repeats."""
+    intake, random = job.intake, np.random.default_rng(job.settings.seed)
+    rate = min(_ROWS_FOR_REPEATS, _CELLS_FOR_REPEATS / intake.outputs) / intake.rows
+    pieces = []
+    for part in intake.parts:
+        (labels, weights), kept = part.labels(), random.random(part.rows) < rate
+        values = intake.labelling.targets(labels.keep(kept)).values
+        pieces.append(
+            (values, weights[kept], *(own[kept] for own in spill.load(part.file("forms"))))
+        )
+    values, weights, exact, forms = map(np.concatenate, zip(*pieces, strict=True))
+    rows = np.arange(len(values))
+    alone = rows.astype(np.int32)
+    sample = HeldOut(rows, job.held.targets.with_values(values), weights, alone, alone)
+    return find_repeats(sample, exact, forms, rival=np.full(len(rows), -1), promised=promised)

@@ -13,11 +13,12 @@ from sortal.runtime.arrays import Array, Bools, Floats, Hashes, Ids, Offsets, Sc
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
+from sortal.text.forms import text_keys
 from sortal.text.hashing import absorb, finish
 from sortal.text.index import Index, number_of
 from sortal.text.ngrams import Counts
 from sortal.text.tokens import Tokens, is_punctuation
-from sortal.training.splitting.copies import copy_keys, quotations
+from sortal.training.splitting.replies import quotations
 
 # Two texts are near duplicates if the Jaccard index of their words reaches ALIKE. In a short text
 # one edit takes it lower, so RELATED is enough where they share rare words, as paraphrases do not.
@@ -41,7 +42,7 @@ def find_duplicates(corpus: Corpus) -> Ids:
     """
     words = corpus.counts(Ngrams())
     tokens = words.terms.tokens
-    copy_of, rows = Index(len(corpus)).add(_copies(tokens))
+    copy_of, rows = Index(len(corpus)).add(copy_keys(tokens))
     rare = term_totals(words, rows) <= _RARE_ROWS
     offsets, ids, signatures = _signed(words, rows, ~is_punctuation(tokens.units))
 
@@ -132,9 +133,9 @@ def _signed(words: Counts, rows: Offsets, counted: Bools) -> tuple[Offsets, Ids,
     return offsets, ids, signatures
 
 
-def _copies(tokens: Tokens) -> Hashes:
+def copy_keys(tokens: Tokens) -> Hashes:
     """A form that is filled in very often is no copy: new texts will follow it too."""
-    keys, firsts = copy_keys(tokens), Index(len(tokens)).add(tokens.fingerprints)[1]
+    keys, firsts = text_keys(tokens)[1], Index(len(tokens)).add(tokens.fingerprints)[1]
     numbers, distinct = Index(len(keys)).add(keys)[0], len(firsts)
     is_common = np.bincount(numbers[firsts]) > min(_largest_group(distinct), distinct // 20)
     return np.where(is_common[numbers], tokens.fingerprints, keys)

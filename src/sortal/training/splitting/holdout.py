@@ -12,8 +12,8 @@ from sortal.runtime.arrays import Array, Hashes, Ids, Offsets
 from sortal.tables.counting import Labelling, Usable
 from sortal.tables.dataset import Dataset, Inputs, Origins, Schema, Targets
 from sortal.tables.texts import Texts
-from sortal.training.splitting.copies import quotations, without_quotes
 from sortal.training.splitting.duplicates import DuplicateIndex, find_duplicates
+from sortal.training.splitting.replies import quotations, without_quotes
 
 _A_TENTH = (1 << 64) // 10
 _FEWEST_ROWS, _MOST_ROWS = 20, 10_000
@@ -22,9 +22,14 @@ _MOST_SCORES = 1 << 20  # rows times labels
 _MOST_WITHHELD = 0.25  # of the rows; a fit on fewer of the rest would understate the model
 
 
+def shuffled(forms: Hashes, seed: int) -> Hashes:
+    """Returns keys that are equal where these are, in an order that depends on the seed."""
+    return forms * np.uint64((2 * seed * 0x9E3779B97F4A7C15 + 1) % (1 << 64))
+
+
 @dataclass(frozen=True, eq=False)
 class HashedRows:
-    """Some rows, with the `copy_keys` of their texts."""
+    """Some rows, with the `shuffled` keys of their forms."""
 
     rows: Usable
     keys: Hashes

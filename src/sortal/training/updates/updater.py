@@ -12,12 +12,16 @@ from sortal.learners.base import LinearHead, balancing_weights
 from sortal.learners.naive_bayes import CountsHead
 from sortal.metrics import baseline
 from sortal.model.card import Card
+from sortal.model.decisions import DecisionRule
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Member
+from sortal.model.repeats import after_update, keys_of
 from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset, LabelTotals, Targets
+from sortal.task import MultiLabel
+from sortal.text.preparation import Preparation
 from sortal.training.updates.correction import apply_corrections
 from sortal.training.updates.growth import grow, grown_vocabulary
 from sortal.training.updates.linear import update_head
@@ -77,11 +81,26 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
         members=tuple(member for member, _ in steps),
         blend=blend,
         bias=np.append(bias, bias[alike]),
-        rule=replace(model.rule, shifts=np.append(model.rule.shifts, model.rule.shifts[alike])),
+        rule=_next_rule(model.rule, examples, alike, corrections),
         card=_next_card(model.card, targets, label_rows),
         lexicon=lexicon and grown_vocabulary(lexicon, examples.rows, Ngrams(), None),
     )
     return apply_corrections(grown, examples, ease) if corrections else grown
+
+
+def _next_rule(
+    rule: DecisionRule, examples: Examples, alike: Array, corrections: bool
+) -> DecisionRule:
+    """A new label gets the shift of the old one that is most `alike` in size."""
+    corpus, task, repeats = examples.rows.corpus, rule.task, rule.repeats
+    if repeats or corrections:
+        keys = keys_of(corpus.inputs, corpus.tokens(Preparation()))
+        repeats = after_update(repeats, *keys, examples.targets, corrections)
+    if isinstance(task, MultiLabel) and examples.targets.totals().bare:
+        task = replace(task, at_least_one=False)
+    return replace(
+        rule, task=task, shifts=np.append(rule.shifts, rule.shifts[alike]), repeats=repeats
+    )
 
 
 def _obstacle(member: Member) -> str | None:

@@ -6,16 +6,23 @@ right. An array of answers is called `values`, and has an entry for each row.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
-from sortal.runtime.kernels import allocating_kernel, kernel
-from sortal.runtime.lanes import WIDE, exp, load, spread, total, zeros
+from sortal.errors import require
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
+from sortal.task.kernels import (
+    SIGNS,
+    choose_best,
+    choose_best_once,
+    choose_each,
+    choose_each_once,
+    confidences,
+)
 
 
 class Task(Protocol):
@@ -36,6 +43,9 @@ class Task(Protocol):
 
     def choose_one(self, logits: Floats, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
         """Does what `choose` and `names` do for a single row, without their overhead."""
+
+    def with_answers(self, logits: Floats, values: Array, chances: Array) -> Floats:
+        """Returns logits that give these answers these chances, and share the rest as before."""
 
     def correct(self, truth: Array, predicted: Array) -> Bools:
         """Returns which rows have the right answer."""
@@ -64,6 +74,9 @@ class Task(Protocol):
     def names(self, values: Array, names: Array) -> list[Any]:
         """Returns each answer as users see it. `names` is an array of objects."""
 
+    def check_answers(self, values: Array, labels: int) -> None:
+        """Calls `require` on the shape and the range of answers that come from a file."""
+
 
 @dataclass(frozen=True)
 class SingleLabel:
@@ -89,12 +102,18 @@ class SingleLabel:
 
     def choose(self, logits: Floats, shifts: Floats) -> tuple[Array, Doubles]:
         predicted, confidence = np.empty(len(logits), np.int32), np.empty(len(logits))
-        _choose_best(logits, shifts, predicted, confidence)
+        choose_best(logits, shifts, predicted, confidence)
         return predicted, confidence
 
     def choose_one(self, logits: Floats, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
-        label, confidence = _choose_best_once(logits, shifts)
+        label, confidence = choose_best_once(logits, shifts)
         return names[label], confidence
+
+    def with_answers(self, logits: Floats, values: Array, chances: Array) -> Floats:
+        wide, own = self.label_logits(logits).copy(), (np.arange(len(values)), values)
+        wide[own] = -np.inf
+        wide[own] = np.logaddexp.reduce(wide, axis=1) + np.log(chances / (1 - chances))
+        return np.diff(wide) if logits.shape[1] == 1 else wide
 
     def correct(self, truth: Array, predicted: Array) -> Bools:
         same: Bools = truth == predicted
@@ -127,6 +146,10 @@ class SingleLabel:
         chosen: list[Any] = names.take(values).tolist()
         return chosen
 
+    def check_answers(self, values: Array, labels: int) -> None:
+        require(values.ndim == 1 and values.dtype == np.int32)
+        require(np.all((values >= 0) & (values < labels)))
+
 
 @dataclass(frozen=True)
 class MultiLabel:
@@ -134,6 +157,27 @@ class MultiLabel:
 
     exclusive: ClassVar[bool] = False
     metric: ClassVar[str] = "micro_f1"
+
+    at_least_one: bool = False  # where no label passes its threshold, the nearest is given
+    # The log-odds that a whole answer is right are these weights times its `signs_of_success`.
+    weights: tuple[float, ...] = (0.0, 1.0, 0.0, 0.0)
+
+    def check(self) -> None:
+        require(len(self.weights) == SIGNS)
+
+    def signs_of_success(self, logits: Floats, shifts: Floats) -> tuple[Bools, Doubles]:
+        """Returns the answers, and for each what tells whether it is right.
+
+        Those are 1, the log-odds of its least sure yes or no, the log-odds of all of them together
+        were they independent, and whether it is empty.
+        """
+        chosen, signs = np.empty(logits.shape, np.bool_), np.empty((len(logits), SIGNS))
+        choose_each(logits, shifts, self.at_least_one, chosen, signs)
+        return chosen, signs
+
+    @cached_property
+    def _weights(self) -> Doubles:
+        return np.array(self.weights, np.float64)
 
     def outputs(self, labels: int) -> int:
         return labels
@@ -145,14 +189,22 @@ class MultiLabel:
         return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
 
     def choose(self, logits: Floats, shifts: Floats) -> tuple[Array, Doubles]:
-        chosen, confidence = np.empty(logits.shape, np.bool_), np.empty(len(logits))
-        _choose_each(logits, shifts, chosen, confidence)
+        (chosen, signs), confidence = self.signs_of_success(logits, shifts), np.empty(len(logits))
+        confidences(signs, self._weights, confidence)
         return chosen, confidence
 
     def choose_one(self, logits: Floats, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
         numbers = np.empty(len(shifts), np.int32)
-        count, confidence = _choose_each_once(logits, shifts, numbers)
+        count, confidence = choose_each_once(
+            logits, shifts, self.at_least_one, self._weights, numbers
+        )
         return [names[label] for label in numbers[:count].tolist()], confidence
+
+    def with_answers(self, logits: Floats, values: Array, chances: Array) -> Floats:
+        against = (1 - chances[:, None]) * self.probabilities(np.where(values, -logits, logits))
+        against = np.maximum(against, 1e-30)
+        moved: Floats = (np.log(against / (1 - against)) * (1 - 2 * values)).astype(np.float32)
+        return moved
 
     def correct(self, truth: Array, predicted: Array) -> Bools:
         same: Bools = np.all(truth == predicted, axis=1)
@@ -188,60 +240,9 @@ class MultiLabel:
         ends = values.sum(axis=1).cumsum().tolist()
         return list(map(flat.__getitem__, map(slice, [0, *ends], ends)))
 
+    def check_answers(self, values: Array, labels: int) -> None:
+        require(values.shape[1:] == (labels,) and values.dtype == np.bool_)
+
 
 SINGLE_LABEL: Task = SingleLabel()
 MULTI_LABEL: Task = MultiLabel()
-
-
-@kernel
-def _choose_best(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) -> None:
-    outputs = logits.shape[1]
-    for row in range(len(logits)):
-        if outputs == 1:
-            second = logits[row, 0] + shifts[1] > shifts[0]
-            predicted[row] = second
-            confidence[row] = 1 / (1 + np.exp(logits[row, 0] * (-1.0 if second else 1.0)))
-            continue
-        best, lead = 0, logits[row, 0] + shifts[0]
-        for label in range(1, outputs):
-            if logits[row, label] + shifts[label] > lead:
-                best, lead = label, logits[row, label] + shifts[label]
-        sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
-        for label in range(0, in_lanes, WIDE):
-            sums = sums + exp(
-                load(logits, row * outputs + label, sums) - spread(logits[row, best], sums)
-            )
-        whole = np.float64(total(sums))
-        for label in range(in_lanes, outputs):
-            whole += np.exp(logits[row, label] - logits[row, best])
-        predicted[row] = best
-        confidence[row] = 1 / whole
-
-
-@allocating_kernel
-def _choose_best_once(logits: Floats, shifts: Floats) -> tuple[int, float]:
-    predicted, confidence = np.empty(1, np.int32), np.empty(1)
-    _choose_best(logits, shifts, predicted, confidence)
-    return predicted[0], confidence[0]
-
-
-@kernel
-def _choose_each(logits: Floats, shifts: Floats, chosen: Bools, confidence: Doubles) -> None:
-    """A row's confidence is that of its least sure yes or no."""
-    for row in range(len(logits)):
-        doubt = math.inf
-        for label in range(len(shifts)):
-            chosen[row, label] = yes = logits[row, label] + shifts[label] > 0
-            doubt = min(doubt, logits[row, label] if yes else -logits[row, label])
-        confidence[row] = 1 / (1 + math.exp(-doubt))
-
-
-@allocating_kernel
-def _choose_each_once(logits: Floats, shifts: Floats, numbers: Ids) -> tuple[int, float]:
-    """Lists the chosen labels in `numbers`, and returns their count and the confidence."""
-    chosen, confidence, count = np.empty(logits.shape, np.bool_), np.empty(1), 0
-    _choose_each(logits, shifts, chosen, confidence)
-    for label in range(len(shifts)):
-        numbers[count] = label
-        count += chosen[0, label]
-    return count, confidence[0]

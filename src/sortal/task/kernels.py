@@ -1,0 +1,92 @@
+"""Kernels that choose answers from logits, for a batch and for a single row."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sortal.runtime.arrays import Bools, Doubles, Floats, Ids
+from sortal.runtime.kernels import allocating_kernel, kernel
+from sortal.runtime.lanes import WIDE, exp, load, spread, total, zeros
+
+SIGNS = 4  # that tell whether a multi-label answer is right
+
+
+@kernel
+def choose_best(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) -> None:
+    outputs = logits.shape[1]
+    for row in range(len(logits)):
+        if outputs == 1:
+            second = logits[row, 0] + shifts[1] > shifts[0]
+            predicted[row] = second
+            confidence[row] = 1 / (1 + np.exp(logits[row, 0] * (-1.0 if second else 1.0)))
+            continue
+        best, lead = 0, logits[row, 0] + shifts[0]
+        for label in range(1, outputs):
+            if logits[row, label] + shifts[label] > lead:
+                best, lead = label, logits[row, label] + shifts[label]
+        sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
+        for label in range(0, in_lanes, WIDE):
+            sums = sums + exp(
+                load(logits, row * outputs + label, sums) - spread(logits[row, best], sums)
+            )
+        whole = np.float64(total(sums))
+        for label in range(in_lanes, outputs):
+            whole += np.exp(logits[row, label] - logits[row, best])
+        predicted[row] = best
+        confidence[row] = 1 / whole
+
+
+@allocating_kernel
+def choose_best_once(logits: Floats, shifts: Floats) -> tuple[int, float]:
+    predicted, confidence = np.empty(1, np.int32), np.empty(1)
+    choose_best(logits, shifts, predicted, confidence)
+    return predicted[0], confidence[0]
+
+
+@kernel
+def choose_each(
+    logits: Floats, shifts: Floats, at_least_one: bool, chosen: Bools, signs: Doubles
+) -> None:
+    for row in range(len(logits)):
+        count, nearest = 0, 0
+        for label in range(len(shifts)):
+            chosen[row, label] = yes = logits[row, label] + shifts[label] > 0
+            count += yes
+        if at_least_one and not count:
+            for label in range(len(shifts)):
+                if logits[row, label] + shifts[label] > logits[row, nearest] + shifts[nearest]:
+                    nearest = label
+            chosen[row, nearest], count = True, 1
+        least, against = math.inf, 0.0  # the odds against the whole answer
+        for label in range(len(shifts)):
+            odds = logits[row, label] if chosen[row, label] else -logits[row, label]
+            least = min(least, odds)
+            against = min(against + (1 + against) * np.exp(-max(odds, np.float32(-60))), 1e30)
+        signs[row, 0], signs[row, 1], signs[row, 3] = 1, least, count == 0
+        signs[row, 2] = -math.log(max(against, 1e-30))
+
+
+@kernel
+def confidences(signs: Doubles, weights: Doubles, confidence: Doubles) -> None:
+    for row in range(len(signs)):
+        odds = 0.0
+        for sign in range(len(weights)):
+            odds += signs[row, sign] * weights[sign]
+        confidence[row] = 1 / (1 + math.exp(-odds))
+
+
+@allocating_kernel
+def choose_each_once(
+    logits: Floats, shifts: Floats, at_least_one: bool, weights: Doubles, numbers: Ids
+) -> tuple[int, float]:
+    """Lists the chosen labels in `numbers`, and returns their count and the confidence."""
+    chosen, signs, confidence = np.empty(logits.shape, np.bool_), np.empty((1, SIGNS)), np.empty(1)
+    choose_each(logits, shifts, at_least_one, chosen, signs)
+    confidences(signs, weights, confidence)
+    count = 0
+    for label in range(len(shifts)):
+        numbers[count] = label
+        count += chosen[0, label]
+    return count, confidence[0]

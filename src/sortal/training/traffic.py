@@ -1,0 +1,86 @@
+"""Scores the traffic that a split keeps apart: repeats of training texts, and near copies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sortal.model.fitted import FittedModel
+from sortal.model.recipe import Recipe
+from sortal.model.repeats import keys_of
+from sortal.runtime.arrays import Bools
+from sortal.text.preparation import Preparation
+from sortal.training.held_out import HeldOutPredictions
+from sortal.training.repeats import Recurrence, copies_of, find_repeats
+from sortal.training.search import Search
+from sortal.training.splitting.folds import Fold
+
+_SOME, _MANY = 0.02, 0.2  # shares of the rows, from which near copies are worth one more fit
+
+
+def recurring(
+    search: Search,
+    model: FittedModel,
+    recipes: Sequence[Recipe],
+    new: HeldOutPredictions,
+    most: int,
+) -> tuple[Recurrence | None, HeldOutPredictions | None]:
+    """Returns at most `most` repeats, and predictions for half of the near copies."""
+    split, promised = search.split, model.promise is not None
+    exact, forms = keys_of(search.dataset.inputs, search.examples.rows.corpus.tokens(Preparation()))
+    every = search.held_out(np.arange(len(exact)))
+    near = (np.bincount(split.duplicates)[split.duplicates] > 1) & (copies_of(exact) == 1)
+    matter = near.mean() >= (_SOME if promised else _MANY)
+    matter = matter or np.mean(near & (copies_of(forms) > 1)) >= _SOME
+    affordable = (
+        split.kind == "random" and not recipes[0].costly and (promised or not search.deadline)
+    )
+    edited = _near_copies(search, model, recipes, near) if matter and affordable else None
+    rival = np.full(len(every), -1)
+    rival[new.rows] = new.right
+    if edited is not None:  # a fit that has learned a form's other rows is the one to beat
+        rival[near] = -1
+        rival[edited.rows] = edited.right
+    newest = ~np.isin(every.rows, split.folds[0].train) if split.kind == "newest" else None
+    found = find_repeats(
+        every, exact, forms, rival=rival, promised=promised, newest=newest, most=most
+    )
+    return found, edited
+
+
+def as_new_texts(
+    search: Search, held: HeldOutPredictions, found: Recurrence | None, edited: bool
+) -> HeldOutPredictions:
+    """Returns held-out rows that stand for new texts, once their repeats are measured apart.
+
+    A recurring text counts once. A common form, which the split let into training, does not count.
+    """
+    groups, weights = search.split.duplicates, search.examples.row_weights()
+    if found is None and not edited:
+        return replace(held, weights=weights[held.rows])
+    keys = groups if found is None else found.keys
+    sizes = copies_of(keys)
+    leaked = copies_of(keys.astype(np.uint64) + groups.astype(np.uint64)) < sizes
+    weights = weights / (copies_of(groups) if edited else sizes)
+    held = replace(held, weights=weights[held.rows])
+    is_new = ~leaked[held.rows] | (search.split.kind != "random")
+    return held.take(is_new) if held.weights[is_new].any() else held
+
+
+def _near_copies(
+    search: Search, model: FittedModel, recipes: Sequence[Recipe], near: Bools
+) -> HeldOutPredictions:
+    """Holds out every other row of each group of near copies, and learns all the rest."""
+    groups, held = search.split.duplicates, np.zeros(len(near), np.bool_)
+    rows = np.random.default_rng(search.examples.seed).permutation(np.flatnonzero(near))
+    held[rows[np.argsort(groups[rows], kind="stable")][::2]] = True
+    fold = Fold(np.flatnonzero(~held), np.flatnonzero(held))
+    search.run(recipes, [fold], optional=False)
+    scores = (search.trials[recipe, fold].scores for recipe in recipes)
+    logits = sum(
+        (weight * own for weight, own in zip(model.blend, scores, strict=True)), model.bias
+    )
+    chosen = model.task.choose(logits, model.rule.shifts)
+    return search.held_out(fold.held).with_predictions(logits, *chosen)
