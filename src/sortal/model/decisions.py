@@ -68,11 +68,14 @@ class DecisionRule:
     shifts: Floats  # added to each label's logit when choosing, but not to its confidence
     promise: Promise | None = None
     repeats: Repeats | None = None
+    needs_known_word: bool = True  # a model of format 1 accepts a text with any known term
 
     def decide(self, logits: Floats, evidence: Floats) -> Predictions:
         """`evidence` is what the scorer learned of each text beside its logits."""
         values, confidence = self.task.choose(logits, self.shifts)
-        known = (evidence[:, KNOWN] > 0) & (evidence[:, KNOWN_WORD] > 0)
+        known = evidence[:, KNOWN] > 0
+        if self.needs_known_word:
+            known &= evidence[:, KNOWN_WORD] > 0
         promise, accepted = self.promise, known.copy()
         if promise is not None:
             accepted &= promise.admits(confidence, evidence[:, NOVELTY])
@@ -94,7 +97,7 @@ class DecisionRule:
             answer = given[0] if self.task.exclusive else given
             return answer, found.confidence.item(), found.accepted.item()
         predicted, confidence = self.task.choose_one(logits, self.shifts, labels)
-        accepted = known > 0 and known_word > 0
+        accepted = known > 0 and (known_word > 0 or not self.needs_known_word)
         if self.promise is not None:
             accepted = accepted and self.promise.admits(confidence, novelty)
         return predicted, confidence, accepted

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sortal.model.folded_weights import NO_HASHES
-from sortal.model.linear_kernel import score_texts
+from sortal.model.folded_weights import NO_HASHES, FoldedWeights
+from sortal.model.linear_kernel import EVIDENCE_FIELDS, score_texts
 from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.tables.assembly import without_extras
@@ -20,6 +20,7 @@ from sortal.text.characters import fold
 from sortal.text.cleaners import MOST_GROWTH, Cleaner
 
 _LONGEST = 1 << 16  # characters; the batch checks longer texts, and its wrapping is nothing to them
+_NO_EVIDENCE = np.zeros((1, EVIDENCE_FIELDS), np.float32)
 _MOST_REMEMBERED = 10_000  # values of categories
 _BYTE = np.dtype(np.uint8)
 
@@ -27,8 +28,7 @@ _BYTE = np.dtype(np.uint8)
 class OneTextScorer:
     """Scores one text or row quickly, for a model whose members are all folded."""
 
-    def __init__(self, scorer: Scorer, schema: Schema) -> None:
-        weights, self._no_evidence = scorer.weights, scorer.no_evidence
+    def __init__(self, weights: FoldedWeights, schema: Schema) -> None:
         self._weights, self._schema = weights, schema
         self._passes = [
             (table.preparation.steps, (*table.arguments, NO_HASHES)) for table in weights.tables
@@ -47,7 +47,7 @@ class OneTextScorer:
             text = self._read_row(text, logits) if type(text) is dict else None
         if text is None or len(text) > _LONGEST:
             return None
-        evidence, plain = self._no_evidence.copy(), text.isascii()
+        evidence, plain = _NO_EVIDENCE.copy(), text.isascii()
         content = text.encode() if plain else text.encode("utf-8", "replace")
         for cleaners, arguments in self._passes:
             data = _cleaned(content, cleaners) if cleaners else content

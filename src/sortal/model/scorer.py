@@ -36,14 +36,11 @@ class Scorer:
             (folded if is_foldable(member) else self.others).append((member, weight))
         self.weights = FoldedWeights(folded, bias, lexicon, repeats.keys if repeats else NO_HASHES)
         self.all_in_tables, self.recognises = not self.others, bool(repeats)
-        self.no_evidence = np.zeros((1, EVIDENCE_FIELDS), np.float32)
-        # Only a model of format 1 can lack a list of words. Any known term must do for it.
-        self.no_evidence[0, KNOWN_WORD] = lexicon is None and not lists_words(members)
 
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Returns the logits, rows by outputs, and the evidence that `linear_kernel` describes."""
         logits = np.tile(self.weights.bias, (len(inputs), 1))
-        evidence = np.tile(self.no_evidence, (len(inputs), 1))
+        evidence = np.zeros((len(inputs), EVIDENCE_FIELDS), np.float32)
         salted = self.recognises and (inputs.categories or inputs.numbers)
         salts = salts_of(inputs) if salted else NO_HASHES
         for table in self.weights.tables:
