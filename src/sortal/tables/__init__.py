@@ -1,4 +1,4 @@
-"""Files and frames to a `Dataset` and back. Start at `loading.py`.
+"""This package reads files and frames into a `Dataset`, and writes tables. Start at `loading.py`.
 
 In:   formats/ -> table.Table -> columns/ -> assembly.py -> dataset.Dataset
 Out:  output/, through atomic.py

@@ -1,9 +1,10 @@
-"""From columns to a `Dataset`: leave out unusable rows, and refuse what cannot be learned."""
+"""Builds a `Dataset` from columns, leaving out unusable rows and refusing unlearnable data."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,7 @@ from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
 from sortal.tables import limits
-from sortal.tables.columns.labels import LabelColumn
-from sortal.tables.columns.spellings import match_types, merge_spellings, split_joined
+from sortal.tables.columns.labels import LabelColumn, match_types, merge_spellings, split_joined
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, taken
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
@@ -22,7 +22,7 @@ from sortal.task import Task
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """Every row of the input, usable or not."""
+    """A draft holds every row of the input, usable or not."""
 
     inputs: Inputs
     label_column: LabelColumn
@@ -55,7 +55,7 @@ def for_training(draft: Draft) -> Dataset:
 
 
 def for_known_labels(draft: Draft, known: tuple[Label, ...], task: Task) -> Dataset:
-    label_column = _one_a_row(draft) if task.exclusive else draft.label_column.as_lists()
+    label_column = _single_labels(draft) if task.exclusive else draft.label_column.as_lists()
     if not task.exclusive and draft.origins.files:
         label_column = split_joined(label_column, known)
     draft = _usable(replace(draft, label_column=label_column), known)
@@ -68,7 +68,7 @@ def for_known_labels(draft: Draft, known: tuple[Label, ...], task: Task) -> Data
 
 
 def without_extras(texts: Texts, schema: Schema) -> Inputs:
-    """Bare texts for a model that may expect other columns: those are all missing."""
+    """Returns inputs of these texts alone, with the model's other columns missing."""
     rows = len(texts)
     return Inputs(
         texts,
@@ -96,21 +96,30 @@ def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
     if not len(draft.inputs):
         raise SortalError(f"There are no rows in {listed(draft.origins.files) or 'the data'}.")
     check_text_sizes(draft.inputs.texts, draft.origins)
-    draft = _leave_out(draft)
-    if not draft.origins.files:
-        return (
-            replace(draft, label_column=match_types(draft.label_column, known)) if known else draft
-        )
-    label_column, cautions = merge_spellings(draft.label_column, known)
-    return replace(draft, label_column=label_column, cautions=(*draft.cautions, *cautions))
+    kept, counts = usable_rows(draft)
+    if counts:
+        gone = left_out(counts, places(draft.origins, np.flatnonzero(~kept)))
+        if not kept.any():
+            problem = f"There are no usable rows. {draft.summary}".strip()
+            raise SortalError(f"{problem} {gone.message}")
+        draft = replace(draft.keep(kept), summary=draft.summary, cautions=(*draft.cautions, gone))
+    if draft.origins.files:
+        label_column, cautions = merge_spellings(draft.label_column, known)
+        return replace(draft, label_column=label_column, cautions=(*draft.cautions, *cautions))
+    return replace(draft, label_column=match_types(draft.label_column, known)) if known else draft
 
 
 def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:
-    """Which rows to keep, and how many go for each reason."""
+    """Returns which rows to keep, and how many go for each reason."""
+    blank = draft.inputs.texts.blank()
+    for categories in draft.inputs.categories.values():
+        blank &= categories.blank()
+    for numbers in draft.inputs.numbers.values():
+        blank &= np.isnan(numbers)
     reasons = {
         **draft.unusable,
         "without a label": draft.label_column.unlabelled,
-        "without text": _shows_nothing(draft.inputs),
+        "without text": blank,
     }
     kept = np.ones(len(draft.inputs), np.bool_)
     counts = {}
@@ -126,26 +135,7 @@ def left_out(counts: Mapping[str, int], where: str) -> Caution:
     return Caution("rows_left_out", f"Left out {sum(counts.values()):,}: {reasons} ({where})")
 
 
-def _leave_out(draft: Draft) -> Draft:
-    kept, counts = usable_rows(draft)
-    if not counts:
-        return draft
-    gone = left_out(counts, places(draft.origins, np.flatnonzero(~kept)))
-    if not kept.any():
-        raise SortalError(f"There are no usable rows. {draft.summary}".strip() + f" {gone.message}")
-    return replace(draft.keep(kept), summary=draft.summary, cautions=(*draft.cautions, gone))
-
-
-def _shows_nothing(inputs: Inputs) -> Bools:
-    nothing = inputs.texts.blank()
-    for categories in inputs.categories.values():
-        nothing &= categories.blank()
-    for numbers in inputs.numbers.values():
-        nothing &= np.isnan(numbers)
-    return nothing
-
-
-def _one_a_row(draft: Draft) -> LabelColumn:
+def _single_labels(draft: Draft) -> LabelColumn:
     label_column = draft.label_column
     if label_column.rows is None:
         return label_column
@@ -162,16 +152,14 @@ def _one_a_row(draft: Draft) -> LabelColumn:
 
 
 def _sorted_in_use(label_column: LabelColumn) -> list[Label]:
-    names: list[Any] = [
-        label_column.names[code] for code in np.flatnonzero(label_column.counts()).tolist()
-    ]
+    names: list[Any] = list(compress(label_column.names, label_column.counts().tolist()))
     try:
         return sorted(names)
     except TypeError:  # of mixed types
         return sorted(names, key=lambda name: (type(name).__name__, str(name)))
 
 
-def check_learnable(labels: Sequence[Label], rows: int, label_column: int, schema: Schema) -> None:
+def check_learnable(labels: Sequence[Label], rows: int, uses: int, schema: Schema) -> None:
     if not labels:
         raise SortalError("No row has a label, so there is nothing to learn.")
     if len(labels) == 1:
@@ -179,12 +167,12 @@ def check_learnable(labels: Sequence[Label], rows: int, label_column: int, schem
             f"The only label{_in_column(schema)} is {quoted(labels[0])}. "
             "A classifier needs examples of at least two labels."
         )
-    _check_repeats(labels, rows, label_column, schema)
+    _check_repeats(labels, rows, uses, schema)
     check_label_count(len(labels), schema)
 
 
-def _check_repeats(labels: Sequence[Label], rows: int, label_column: int, schema: Schema) -> None:
-    if rows >= 20 and len(labels) > 0.8 * max(rows, label_column):
+def _check_repeats(labels: Sequence[Label], rows: int, uses: int, schema: Schema) -> None:
+    if rows >= 20 and len(labels) > 0.8 * max(rows, uses):
         advice = "Name the right column with --label."
         raise SortalError(
             f"Nearly all labels{_in_column(schema)} are distinct ({len(labels):,} in {rows:,} "
@@ -210,7 +198,7 @@ def check_weight(total: float) -> None:
         raise SortalError("Every weight is 0. Give some rows a weight above 0.")
 
 
-def kept_bare(rows: int) -> list[Caution]:
+def no_label_cautions(rows: int) -> list[Caution]:
     message = f"Kept {counted(rows, 'row')} to which no label applies"
     return [Caution("rows_without_labels", message)] if rows else []
 
@@ -232,7 +220,7 @@ def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
         None if draft.groups is None else _ranks(draft.groups).astype(np.int32),
         None if draft.times is None else _ranks(draft.times),
         draft.summary,
-        (*draft.cautions, *kept_bare(bare)),
+        (*draft.cautions, *no_label_cautions(bare)),
         blank,
     )
 

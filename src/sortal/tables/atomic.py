@@ -1,4 +1,4 @@
-"""Writes that either finish or leave the old file whole."""
+"""An atomic write either finishes or leaves the old file whole."""
 
 from __future__ import annotations
 
@@ -15,16 +15,18 @@ PathLike = str | os.PathLike[str]
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+    """Refuses, before any work is done, a path that cannot be written or that is an input."""
     with _explained(path):
         target = Path(os.path.realpath(path))
         if target.is_dir():
             raise SortalError(f"Cannot write {path}: it is a folder. Name a file.")
         if not target.parent.is_dir():
             raise SortalError(f"Cannot write {path}: there is no folder {target.parent}.")
-        for source in inputs:
-            if target.is_file() and _is_same_file(target, source):
-                raise SortalError(f"The output {path} is also an input. Choose another name.")
+        for source in inputs if target.is_file() else ():
+            with suppress(OSError):  # a missing input is reported when it is read
+                status = os.fstat(0) if source == "-" else Path(source).stat()
+                if os.path.samestat(target.stat(), status):
+                    raise SortalError(f"The output {path} is also an input. Choose another name.")
         needed = [target] if _is_device(Path(path)) else [target, target.parent]
         if not all(os.access(place, os.W_OK) for place in needed if place.exists()):
             raise SortalError(f"Cannot write {path}: permission denied.")
@@ -32,7 +34,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
-    """A temporary path with the same suffix, which replaces `path` if the block succeeds."""
+    """Yields a temporary path with the same suffix, which replaces `path` if the block succeeds."""
     check_output(path)
     with _explained(path):
         if _is_device(Path(path)):  # such as /dev/null, which must not be replaced
@@ -67,12 +69,3 @@ def _explained(path: PathLike) -> Iterator[None]:
 
 def _is_device(path: Path) -> bool:
     return path.exists() and not path.is_file()
-
-
-def _is_same_file(target: Path, source: PathLike) -> bool:
-    try:
-        return os.path.samestat(
-            target.stat(), os.fstat(0) if source == "-" else Path(source).stat()
-        )
-    except OSError:
-        return False

@@ -1,4 +1,4 @@
-"""Conversions between polars columns, Python values, text and what a spreadsheet expects."""
+"""Converts between polars columns, Python values, text and what a spreadsheet expects."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def holds_text(column: pl.Series) -> bool:
 
 
 def spelled(value: Any) -> str | None:
-    """One cell as a CSV would hold it."""
+    """Returns one cell as a CSV would hold it."""
     if isinstance(value, str):
         return value
     if is_missing(value):
@@ -75,7 +75,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def to_texts(column: pl.Series) -> Texts:
-    """Without a Python object for each row. A missing cell is an empty text."""
+    """Returns the cells as `Texts`, without a Python object for each. A missing cell is empty."""
     column = as_text(column).fill_null("")
     offsets = np.zeros(len(column) + 1, np.int64)
     np.cumsum(column.str.len_bytes().to_numpy(), dtype=np.int64, out=offsets[1:])
@@ -95,7 +95,7 @@ def to_texts(column: pl.Series) -> Texts:
 
 
 def numbered_values(column: pl.Series) -> tuple[list[Any], Ids]:
-    """The distinct values, and each row's index there; -1 for a null."""
+    """Returns the distinct values, and each row's index among them, which is -1 for a null."""
     if holds_text(column):
         column = column.cast(pl.String)
         names = column.drop_nulls().unique(maintain_order=True)
@@ -107,7 +107,7 @@ def numbered_values(column: pl.Series) -> tuple[list[Any], Ids]:
 
 
 def day_numbers(dates: Any) -> Any:
-    """A series or expression of dates or times, as a spreadsheet numbers them."""
+    """Returns a series or expression of dates or times as a spreadsheet's day numbers."""
     return dates.dt.epoch("us") / 86_400e6 + DAYS_BEFORE_1970
 
 

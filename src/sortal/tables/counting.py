@@ -1,4 +1,4 @@
-"""What assembly works out from a whole table, added up shard by shard instead."""
+"""Adds up, shard by shard, the counts that `assembly.py` takes from a whole table."""
 
 from __future__ import annotations
 
@@ -11,19 +11,9 @@ import numpy as np
 from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Doubles
-from sortal.tables import limits
-from sortal.tables.assembly import (
-    check_label_count,
-    check_learnable,
-    check_text_sizes,
-    check_weight,
-    kept_bare,
-    left_out,
-    usable_rows,
-)
+from sortal.tables import assembly, limits
 from sortal.tables.columns.extraction import draft_from, summary
-from sortal.tables.columns.labels import LabelColumn
-from sortal.tables.columns.spellings import merge_spellings
+from sortal.tables.columns.labels import LabelColumn, merge_spellings
 from sortal.tables.dataset import Label, LabelTotals, Origins, Schema, Targets
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
@@ -38,7 +28,7 @@ _SPELLINGS_A_LABEL = 5
 
 @dataclass(frozen=True, eq=False)
 class Usable:
-    """The rows of a shard that can be learned from, with its own spellings of the labels."""
+    """These are the rows of a shard that can be learned from, with its own label spellings."""
 
     texts: Texts
     label_column: LabelColumn
@@ -59,9 +49,8 @@ class Labelling:
 
     def targets(self, label_column: LabelColumn) -> Targets:
         label_column = label_column if self.task.exclusive else label_column.as_lists()
-        return label_column.renamed(list(map(self.meant.get, label_column.names))).targets(
-            self.labels
-        )
+        names = list(map(self.meant.get, label_column.names))
+        return label_column.renamed(names).targets(self.labels)
 
 
 @dataclass(eq=False)
@@ -79,21 +68,20 @@ class ShardCounts:
 
     @classmethod
     def take(cls, table: Table, reading: Reading) -> tuple[ShardCounts, Usable | None]:
-        tallied = cls(table.frame.height, details=dict.fromkeys(table.details))
-        if not tallied.read:
-            return tallied, None
+        counts = cls(table.frame.height, details=dict.fromkeys(table.details))
+        if not counts.read:
+            return counts, None
         draft = draft_from(table, None, reading, None)
-        check_text_sizes(draft.inputs.texts, draft.origins)
-        tallied.cautions = {(table.name, caution.kind): caution for caution in draft.cautions}
-        kept, reasons = usable_rows(draft)
-        tallied.reasons.update(reasons)
-        tallied.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
+        assembly.check_text_sizes(draft.inputs.texts, draft.origins)
+        counts.cautions = {(table.name, caution.kind): caution for caution in draft.cautions}
+        kept, reasons = assembly.usable_rows(draft)
+        counts.reasons.update(reasons)
+        counts.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
         draft = draft.keep(kept) if reasons else draft
         weights = np.ones(len(draft.inputs)) if draft.weights is None else draft.weights
-        tallied._count_labels(draft.label_column, weights)
-        return tallied, Usable(
-            draft.inputs.texts, draft.label_column, weights
-        ) if kept.any() else None
+        counts._count_labels(draft.label_column, weights)
+        usable = Usable(draft.inputs.texts, draft.label_column, weights)
+        return counts, usable if kept.any() else None
 
     def add(self, other: ShardCounts, schema: Schema) -> None:
         self.read, self.rows = self.read + other.read, self.rows + other.rows
@@ -102,7 +90,7 @@ class ShardCounts:
         for name, totals in other.names.items():
             self.names[name] = self.names.get(name, 0) + totals
         if len(self.names) > _SPELLINGS_A_LABEL * limits.LABELS:  # before ids fill the memory
-            check_label_count(len(self.names), schema)
+            assembly.check_label_count(len(self.names), schema)
         self.reasons += other.reasons
         self.gone += other.gone
         self.details |= other.details
@@ -113,21 +101,21 @@ class ShardCounts:
         read, cautions = summary(self.read, list(self.details), schema), [*self.cautions.values()]
         if self.reasons:
             gone = Origins.joined(self.gone)
-            cautions.append(left_out(self.reasons, places(gone, range(len(gone.rows)))))
+            cautions.append(assembly.left_out(self.reasons, places(gone, range(len(gone.rows)))))
         if not self.rows:
             raise SortalError(f"There are no usable rows. {read} {cautions[-1].message}")
-        check_weight(self.weight)
+        assembly.check_weight(self.weight)
         names, totals = list(self.names), np.reshape(list(self.names.values()), (-1, 3))
         each = LabelColumn(names, np.arange(len(names), dtype=np.int32), np.zeros(len(names), bool))
         each = each.as_lists() if self.has_lists else each
         merged, respelled = merge_spellings(each, (), totals[:, _USES].astype(int).tolist())
         labels = tuple(sorted(merged.names, key=str))
-        check_learnable(labels, self.rows, int(totals[:, _USES].sum()), schema)
+        assembly.check_learnable(labels, self.rows, int(totals[:, _USES].sum()), schema)
         codes, mean = replace(merged, rows=None).targets(labels).values, self.weight / self.rows
         uses, support, alone = (np.bincount(codes, column) for column in totals.T)
         meant = {name: labels[code] for name, code in zip(names, codes.tolist(), strict=True)}
         rows = tuple(uses.astype(int).tolist())
-        cautions += [*respelled, *kept_bare(self.bare)]
+        cautions += [*respelled, *assembly.no_label_cautions(self.bare)]
         task = MULTI_LABEL if self.has_lists else SINGLE_LABEL
         shared = LabelTotals(task, self.rows, support / mean, alone / mean)
         return Labelling(labels, meant, rows, shared, mean), [read, *cautions]

@@ -1,4 +1,4 @@
-"""Labelled rows, as every later layer sees them."""
+"""A `Dataset` holds labelled rows in the form that every later layer uses."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Label = Hashable
 
 @dataclass(frozen=True)
 class Schema:
-    """Which columns a model reads. It is saved with the model; all are empty for plain lists."""
+    """A schema names the columns that a saved model reads. All are empty for plain lists."""
 
     text: tuple[str, ...] = ()
     label: tuple[str, ...] = ()  # several for 0/1 columns
@@ -29,7 +29,7 @@ class Schema:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """What a model is shown of each row."""
+    """The inputs are what a model is shown of each row."""
 
     texts: Texts  # several text columns are joined by a line break
     categories: Mapping[str, Texts] = field(default_factory=dict)  # "" where missing
@@ -55,7 +55,7 @@ class Inputs:
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """Each row's answer, stored in `values` as the task stores it."""
+    """The targets are each row's answer, stored in `values` as the task stores it."""
 
     labels: tuple[Label, ...]
     values: Array
@@ -95,7 +95,7 @@ class Targets:
 
 @dataclass(frozen=True, eq=False)
 class LabelTotals:
-    """How the weight of some rows is shared among the labels."""
+    """Label totals say how the weight of some rows is shared among the labels."""
 
     task: Task
     weight: float
@@ -109,7 +109,7 @@ class LabelTotals:
 
 @dataclass(frozen=True, eq=False)
 class Origins:
-    """Where each row came from."""
+    """The origins say where each row came from."""
 
     rows: Offsets  # among the data rows of the whole input, from 0, counting those left out
     files: tuple[str, ...] = ()  # empty for data in memory
@@ -118,7 +118,7 @@ class Origins:
 
     @classmethod
     def joined(cls, pieces: Sequence[Origins]) -> Origins:
-        """Of rows from files, one piece after another."""
+        """Returns the origins of rows from files, one piece after another."""
         files = tuple({file: None for piece in pieces for file in piece.files})
         number = {file: place for place, file in enumerate(files)}
         codes = [np.array([number[f] for f in p.files], np.int32)[p.file_of_row] for p in pieces]

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. Each lies well above what real data needs."""
+"""Input is refused past these sizes. Each lies well above what real data needs."""
 
 MEGABYTE = 1_000_000
 
@@ -12,5 +12,5 @@ CELL_CHARACTERS = 32_767  # Excel's own
 
 
 def unpacked_bytes(packed_bytes: int) -> int:
-    """Text packs 3 to 20 times, so large honest files pass and small bombs stop early."""
+    """Returns the most that a file may unpack to. Real text packs only 3 to 20 times."""
     return max(250 * MEGABYTE, 100 * packed_bytes)

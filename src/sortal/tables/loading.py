@@ -1,4 +1,4 @@
-"""Whatever the user passes, as a `Dataset` or as `Inputs`.
+"""Loads whatever the user passes as a `Dataset` or as `Inputs`.
 
 Modules that need polars are imported only once the data proves to be a table.
 """
@@ -13,14 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sortal.errors import SortalError
-from sortal.tables.assembly import (
-    Draft,
-    check_text_sizes,
-    for_known_labels,
-    for_training,
-    without_extras,
-)
-from sortal.tables.columns.labels import LabelColumn, mentions_from, mentions_from_marks
+from sortal.tables import assembly
+from sortal.tables.columns.labels import LabelColumn, labels_from, labels_from_indicators
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
 from sortal.tables.names import LABEL_NAMES, folded, is_unnamed
 from sortal.tables.reading import Reading
@@ -35,46 +29,37 @@ if TYPE_CHECKING:
 
 __all__ = ["Reading", "load_inputs", "load_labelled", "load_rows", "load_training"]
 
-_UNSAID = Reading()
+_DEFAULT_READING = Reading()
 
 
-def load_training(data: Any, labels: Any = None, reading: Reading = _UNSAID) -> Dataset:
-    """`data` is texts beside `labels`, or a frame, columns, records, a path or several paths."""
-    return for_training(_draft(data, labels, reading, None))
+def load_training(data: Any, labels: Any = None, reading: Reading = _DEFAULT_READING) -> Dataset:
+    """Loads texts beside `labels`, or a frame, columns, records, a path or several paths."""
+    return assembly.for_training(_draft(data, labels, reading, None))
 
 
 def load_labelled(
-    data: Any,
-    labels: Any,
-    reading: Reading,
-    schema: Schema,
-    known: tuple[Label, ...],
-    task: Task,
+    data: Any, labels: Any, reading: Reading, schema: Schema, known: tuple[Label, ...], task: Task
 ) -> Dataset:
-    """Rows for an existing model. Their labels are `known`, then those that it never saw."""
+    """Loads rows for an existing model. Their labels are `known`, then those that it never saw."""
     separator = reading.label_separator or schema.label_separator
     if not task.exclusive and not any("|" in str(label) for label in known):
         separator = separator or "|"  # as `predict` writes them
     draft = _draft(data, labels, replace(reading, label_separator=separator), schema)
-    dataset = for_known_labels(draft, known, task)
+    dataset = assembly.for_known_labels(draft, known, task)
     if not reading.label and not dataset.targets.support()[: len(known)].any():
-        _refuse_guess(dataset, schema, known)
+        # A column with neither the model's name nor any of its labels is about something else.
+        for name in dataset.schema.label:
+            if folded(name) not in {*map(folded, schema.label), *LABEL_NAMES[0]}:
+                found = listed(list(map(quoted, dataset.targets.labels[len(known) :])), 4)
+                raise SortalError(
+                    f"The column {quoted(name)} holds none of the model's labels, but {found}. "
+                    f"If those are new labels, pass {flags('--label', [name])}."
+                )
     return dataset
 
 
-def _refuse_guess(dataset: Dataset, model: Schema, known: tuple[Label, ...]) -> None:
-    """A column that has neither the model's name nor any of its labels is about something else."""
-    for name in dataset.schema.label:
-        if folded(name) not in {*map(folded, model.label), *LABEL_NAMES[0]}:
-            found = listed(list(map(quoted, dataset.targets.labels[len(known) :])), 4)
-            raise SortalError(
-                f"The column {quoted(name)} holds none of the model's labels, but {found}. "
-                f"If those are new labels, pass {flags('--label', [name])}."
-            )
-
-
-def load_inputs(data: Any, schema: Schema, reading: Reading = _UNSAID) -> Inputs:
-    """Every row, for prediction. Here a string is never a path."""
+def load_inputs(data: Any, schema: Schema, reading: Reading = _DEFAULT_READING) -> Inputs:
+    """Returns every row, for prediction. Here a string is never a path."""
     texts = None
     if is_frame(data):
         if not schema.categories and not schema.numbers:
@@ -85,63 +70,59 @@ def load_inputs(data: Any, schema: Schema, reading: Reading = _UNSAID) -> Inputs
         if not _starts_with(data, Mapping | os.PathLike):
             texts = texts_from(data)
     if texts is not None:
-        check_text_sizes(texts, Origins(np.arange(len(texts))))
-        return without_extras(texts, schema)
+        assembly.check_text_sizes(texts, Origins(np.arange(len(texts))))
+        return assembly.without_extras(texts, schema)
     from sortal.tables.columns.extraction import inputs_for
 
     return inputs_for(_table(data, reading, schema), schema, reading)
 
 
-def load_rows(data: Any, reading: Reading = _UNSAID) -> pl.DataFrame:
-    """A table's own rows and columns, which `Origins.rows` indexes.
+def load_rows(data: Any, reading: Reading = _DEFAULT_READING) -> pl.DataFrame:
+    """Returns a table's own rows and columns, which `Origins.rows` indexes.
 
     Standard input can be read only once.
     """
     return _table(data, reading, None).frame
 
 
-def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> Draft:
+def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> assembly.Draft:
     if isinstance(labels, str) and (is_frame(data) or is_path(data)):
         raise SortalError(
             f"Expected a list of labels, but got the single string {quoted(labels)}. "
             f"To name a column, pass label={quoted(labels)}."
         )
-    label_column = None if labels is None else _given_mentions(labels, reading)
+    label_column = None if labels is None else _given_labels(labels, reading)
     names_a_file = is_path(data) and (labels is None or not isinstance(data, str))
     if not is_frame(data) and not names_a_file:
         data = as_text_column(data)
         if label_column is not None and not _starts_with(data, Mapping):
-            _refuse_column_names(reading)
-            inputs = without_extras(texts_from(data), schema or Schema())
-            return Draft(inputs, label_column, Origins(np.arange(len(inputs))))
+            for role in ("text", "label", "extra", "weight", "group", "date"):
+                if getattr(reading, role):
+                    raise SortalError(
+                        f"{role}= names a column, but the data is a plain list of texts. "
+                        "Pass a frame, a dict of columns or a file."
+                    )
+            inputs = assembly.without_extras(texts_from(data), schema or Schema())
+            return assembly.Draft(inputs, label_column, Origins(np.arange(len(inputs))))
     from sortal.tables.columns.extraction import draft_from
 
     return draft_from(_table(data, reading, schema), label_column, reading, schema)
 
 
-def _given_mentions(labels: Any, reading: Reading) -> LabelColumn:
+def _given_labels(labels: Any, reading: Reading) -> LabelColumn:
     if is_frame(labels):
-        from sortal.tables.columns.extraction import mentions_in
-        from sortal.tables.formats.frames import table_from
+        from sortal.tables.columns.extraction import labels_in_columns
+        from sortal.tables.table import table_from
 
         table = table_from(labels)
-        return mentions_in(table, table.frame.columns, reading.label_separator)
+        return labels_in_columns(table, table.frame.columns, reading.label_separator)
     if hasattr(labels, "toarray"):  # a sparse matrix
         labels = labels.toarray()
     wide = isinstance(labels, np.ndarray) and labels.ndim == 2 and labels.shape[1] > 1
     if wide and labels.dtype.kind in "biuf" and np.isin(labels, (0, 1)).all():
-        return mentions_from_marks(range(labels.shape[1]), labels)
+        return labels_from_indicators(range(labels.shape[1]), labels)
     column = as_column(labels.tolist() if wide else labels, "labels")
-    return mentions_from(column, reading.label_separator)
-
-
-def _refuse_column_names(reading: Reading) -> None:
-    for role in ("text", "label", "extra", "weight", "group", "date"):
-        if getattr(reading, role):
-            raise SortalError(
-                f"{role}= names a column, but the data is a plain list of texts. "
-                "Pass a frame, a dict of columns or a file."
-            )
+    return labels_from(column, reading.label_separator)
 
 
 def _starts_with(column: Any, kind: Any) -> bool:
@@ -150,7 +131,7 @@ def _starts_with(column: Any, kind: Any) -> bool:
 
 def _table(data: Any, reading: Reading, schema: Schema | None) -> Table:
     if is_frame(data) or _starts_with(data, Mapping):
-        from sortal.tables.formats.frames import table_from
+        from sortal.tables.table import table_from
 
         return table_from(data)
     if _starts_with(data, list | tuple):
@@ -172,7 +153,7 @@ def _table(data: Any, reading: Reading, schema: Schema | None) -> Table:
 
 
 def _are_texts(items: Any) -> bool:
-    """Whether these are sentences, rather than file names with a slip in them."""
+    """Returns whether these are sentences, rather than file names with a slip in them."""
     first = items[0]
     if len(items) == 1 or not isinstance(first, str) or os.path.lexists(first):
         return False

@@ -1,4 +1,4 @@
-"""Names of columns: how they are compared and made distinct, and which are usual."""
+"""Compares column names, makes them distinct, and lists the usual ones."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -23,13 +23,13 @@ USUAL_NAMES = frozenset[str]().union(*TEXT_NAMES, *LABEL_NAMES)
 
 
 def folded(name: object) -> str:
-    """Equal for spellings that differ only in case, surrounding spaces or Unicode form."""
+    """Returns a key that ignores case, surrounding spaces and Unicode form."""
     lower = unicodedata.normalize("NFKC", str(name)).casefold()
     return unicodedata.normalize("NFKC", lower).strip()
 
 
 def column_names(cells: Iterable[object]) -> list[str]:
-    """Distinct names for a header's cells. Those without a name are named by their place."""
+    """Returns distinct names for a header's cells. Empty cells are named by their place."""
     names: dict[str, None] = {}
     for place, cell in enumerate(cells, 1):
         name = str(cell).strip().encode(errors="replace").decode() or f"column_{place}"
@@ -44,7 +44,7 @@ def is_unnamed(column: str) -> bool:
 
 
 def added_columns(header: Sequence[str]) -> set[str]:
-    """Those that sortal put beside the user's own; none unless it wrote the table."""
+    """Returns the columns that sortal added to the user's own, if it wrote the table."""
     endings = {name: name.rpartition("_")[2] for name in header}
     verdicts, found = {"confidence", "accepted", "flagged"}, set(endings.values())
     if "predicted" not in found or verdicts.isdisjoint(found):

@@ -1,4 +1,4 @@
-"""What the user can say about a table."""
+"""A `Reading` holds the user's options for reading a table."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Reading:
-    """Whatever is left empty is worked out from the data."""
+    """These options say how to read a table. Any that is left empty is worked out from the data."""
 
     text: tuple[str, ...] = ()
     label: tuple[str, ...] = ()  # several for 0/1 columns

@@ -16,9 +16,8 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.tables.dataset import Schema
 from sortal.tables.formats.delimited import read_delimited, read_rows
-from sortal.tables.formats.files import pieces
+from sortal.tables.formats.files import explaining_damage, pieces, read_parquet
 from sortal.tables.formats.layout import Layout, find_layout
-from sortal.tables.formats.parquet import explaining_damage, read_parquet
 from sortal.tables.formats.source import BATCH_BYTES, Source
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table, joined
@@ -35,12 +34,12 @@ class Mapper(Protocol):
     def __call__(
         self, task: Callable[[Item], Result], items: Iterable[Item], /
     ) -> Iterator[Result]:
-        """Results in order."""
+        """Returns the task's result for each item, in order."""
 
 
 @dataclass(frozen=True)
 class FileRange:
-    """The rows of a delimited file that start from byte `start` and before byte `stop`."""
+    """A file range is the rows of a delimited file that start from byte `start` up to `stop`."""
 
     path: Path
     source: Source
@@ -52,7 +51,7 @@ class FileRange:
 
 @dataclass(frozen=True)
 class Slice:
-    """Some rows of a Parquet file."""
+    """A slice is a run of consecutive rows of a Parquet file."""
 
     path: Path
     source: Source
@@ -67,17 +66,12 @@ def shards_of(path: str, reading: Reading, schema: Schema | None = None) -> Iter
     return pieces(path, reading, schema, _slices, _spans)
 
 
-def first_rows(shard: Shard) -> Table:
-    """For the first shard of a file."""
-    return _read(shard)[0]
-
-
 def first_filled(shards: Iterator[Shard]) -> tuple[Table, Iterator[Shard]]:
-    """The first table with rows, or else the last. The shards that were looked at are put back."""
+    """Returns the first table with rows, or else the last, and all the shards, unconsumed."""
     seen = []
     for shard in shards:
         seen.append(shard)
-        if (table := first_rows(shard)).frame.height:
+        if (table := read_shard(shard)[0]).frame.height:
             break
     return table, chain(seen, shards)
 
@@ -108,13 +102,14 @@ def _attempt(
     number, shard = numbered
     span = shard if isinstance(shard, FileRange) else None
     try:
-        table, end = _read(shard)
+        table, end = read_shard(shard)
         return number, span, task(number, table), end
     except SortalError as error:
         return number, span, error, 0
 
 
-def _read(shard: Shard) -> tuple[Table, int]:
+def read_shard(shard: Shard) -> tuple[Table, int]:
+    """Returns the rows of a shard and, for a delimited file, the byte at which they end."""
     if isinstance(shard, Table):
         return shard, 0
     source = replace(shard.source, cautions=[*shard.source.cautions])
@@ -141,7 +136,7 @@ def _moved(span: FileRange, start: int) -> FileRange:
 
 
 def _path_of(stream: IO[bytes]) -> Path | None:
-    """None for a copy that was unpacked, recoded or piped in."""
+    """Returns the stream's path, or None for a copy that was unpacked, recoded or piped in."""
     return Path(stream.name).resolve() if isinstance(stream, io.BufferedReader) else None
 
 

@@ -1,9 +1,10 @@
-"""Rows and columns as they were read, before any has a role."""
+"""A `Table` holds rows and columns from a file or from Python, before any has a role."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from sortal.cautions import Caution
 from sortal.errors import NoColumnError, SortalError
 from sortal.tables.cells import as_text, series_from
 from sortal.tables.dataset import Origins
-from sortal.tables.names import folded
+from sortal.tables.names import column_names, folded
+from sortal.tables.texts import is_missing
+from sortal.tables.values import as_column, check_polars_usable, library_of, unwrapped
 from sortal.tables.wording import listed, places, quoted
 
 
@@ -28,12 +31,12 @@ class Table:
     absent: Mapping[str, str] = field(default_factory=dict)  # a column, and a file that lacks it
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For a worker on another machine. polars cannot pickle a column of Python objects."""
+        """Pickles columns of Python objects as lists, since polars cannot pickle them."""
         columns = {c.name: c.to_list() if c.dtype == pl.Object else c for c in self.frame}
         return _unpickled, (columns, {**vars(self), "frame": None})
 
     def find(self, name: str) -> str | None:
-        """The column of that name, in any letter case."""
+        """Returns the column of that name, in any letter case."""
         if name in self.frame.columns:
             return name
         matches = [column for column in self.frame.columns if folded(column) == folded(name)]
@@ -56,22 +59,21 @@ class Table:
         return f"Its columns are: {listed(list(map(quoted, self.frame.columns)), 30)}."
 
     def cell(self, column: str, row: int) -> str:
-        """A cell's value and place, for a message."""
-        value = quoted(self.frame[column][row])
-        return (
-            f"{value} in the column {quoted(column)} of {self.name} ({places(self.origins, [row])})"
-        )
+        """Returns a cell's value and place, for a message."""
+        value, place = quoted(self.frame[column][row]), places(self.origins, [row])
+        return f"{value} in the column {quoted(column)} of {self.name} ({place})"
+
+
+_LISTS = (np.ndarray, tuple, set, frozenset)
 
 
 def _unpickled(columns: Mapping[str, Any], fields: dict[str, Any]) -> Table:
-    series = [
-        series_from(n, c, pl.Object) if isinstance(c, list) else c for n, c in columns.items()
-    ]
-    return replace(Table(**fields), frame=pl.DataFrame(series))
+    objects = {n: series_from(n, c, pl.Object) for n, c in columns.items() if isinstance(c, list)}
+    return replace(Table(**fields), frame=pl.DataFrame({**columns, **objects}))
 
 
 def aligned(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
-    """The frames with the same columns and types, matching names in any letter case."""
+    """Returns the frames with the same columns and types, matching names in any letter case."""
     spelling: dict[str, str] = {}
     dtypes: dict[str, pl.DataType] = {}
     renamed = []
@@ -87,22 +89,21 @@ def aligned(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 def conformed(frame: pl.DataFrame, dtypes: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """`frame` with exactly these columns and types."""
+    """Returns `frame` with exactly these columns and types."""
     columns = []
     for name, dtype in dtypes.items():
         column = frame.get_column(name, default=None)
-        if column is None or column.dtype != dtype:
-            if column is not None and dtype == pl.String:
-                column = as_text(column)
-            else:
-                values = [None] * frame.height if column is None else column.to_list()
-                column = series_from(name, values, dtype)
+        if column is None:
+            column = series_from(name, [None] * frame.height, dtype)
+        elif column.dtype != dtype:
+            is_text = dtype == pl.String
+            column = as_text(column) if is_text else series_from(name, column.to_list(), dtype)
         columns.append(column)
     return pl.DataFrame(columns)
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    """Batches of one file, or whole files, end to end."""
+    """Joins batches of one file, or whole files, end to end."""
     if len(tables) == 1:
         return tables[0]
     frame = pl.concat(aligned([table.frame for table in tables]))
@@ -119,3 +120,54 @@ def joined(tables: Sequence[Table]) -> Table:
         tables[0].text,
         absent,
     )
+
+
+def table_from(data: Any) -> Table:
+    check_polars_usable()
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    frame = data if isinstance(data, pl.DataFrame) else frame_from(_columns(data))
+    return Table(frame, Origins(np.arange(frame.height)))
+
+
+def frame_from(columns: list[tuple[Any, Any]]) -> pl.DataFrame:
+    names = column_names(name for name, _ in columns)
+    series = [_series(name, values) for name, (_, values) in zip(names, columns, strict=True)]
+    if len(set(map(len, series))) > 1:
+        lengths = [f"{quoted(column.name)} has {len(column):,}" for column in series]
+        raise SortalError(f"The columns differ in length: {listed(lengths)}.")
+    return pl.DataFrame(series)
+
+
+def _columns(data: Any) -> list[tuple[Any, Any]]:
+    if isinstance(data, Mapping) or library_of(data) == "pandas":
+        return list(data.items())
+    if isinstance(data, np.ndarray):
+        return [(name, data[name]) for name in data.dtype.names or ()]
+    if isinstance(data, list | tuple):
+        if not all(isinstance(record, Mapping) for record in data):
+            raise SortalError("The list mixes dicts with other values. Give one dict for each row.")
+        keys = dict.fromkeys(chain.from_iterable(data))
+        return [(key, [record.get(key) for record in data]) for key in keys]
+    return [(name, data[name]) for name in getattr(data, "column_names", None) or data.columns]
+
+
+def _as_list(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray) else list(value)
+
+
+def _series(name: str, values: Any) -> pl.Series:
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and values.ndim == 1:
+        return pl.Series(name, np.asarray(values))
+    if library_of(values := unwrapped(values)) == "pyarrow":
+        return pl.Series(name, values)
+    column = as_column(values, f"values for {quoted(name)}")
+    if isinstance(column, pl.Series):
+        return column.alias(name)
+    kinds = set(map(type, column))
+    if not kinds.isdisjoint(_LISTS):  # as pandas holds the lists of a Parquet file
+        column = [_as_list(value) if isinstance(value, _LISTS) else value for value in column]
+    if len(kinds) > 1:
+        column = [None if is_missing(value) else value for value in column]
+    return series_from(name, column)

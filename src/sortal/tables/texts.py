@@ -1,4 +1,4 @@
-"""Many texts as one UTF-8 buffer, the form that kernels read."""
+"""`Texts` holds many texts as one UTF-8 buffer, the form that kernels read."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ class Texts:
                 data.write("".join(block).encode())
                 sizes += map(len, block)
             else:
-                encoded = _encode(block)
+                try:
+                    encoded = list(map(str.encode, block))
+                except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
+                    encoded = [str.encode(text, errors="replace") for text in block]
                 data.write(b"".join(encoded))
                 sizes += map(len, encoded)
         return cls._of(data.getvalue(), np.fromiter(sizes, np.int64, len(sizes)))
@@ -53,7 +56,7 @@ class Texts:
 
     @classmethod
     def joined(cls, pieces: Sequence[Texts]) -> Texts:
-        """The rows of one piece after another's."""
+        """Returns the rows of one piece after another's."""
         sizes = np.concatenate([np.diff(piece.offsets) for piece in pieces])
         data = b"".join(p.data[p.offsets[0] : p.offsets[-1]].data for p in pieces)
         return cls._of(data, sizes)
@@ -71,14 +74,14 @@ class Texts:
 
     @property
     def size(self) -> int:
-        """Bytes of text."""
+        """Returns the total size of the texts in bytes."""
         return int(self.offsets[-1] - self.offsets[0])
 
     def encoded(self, row: int) -> bytes:
         return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes()
 
     def slice(self, start: int, stop: int) -> Texts:
-        """Consecutive rows, without a copy: `offsets` need not start at 0."""
+        """Returns consecutive rows without a copy, so `offsets` need not start at 0."""
         return Texts(self.data, self.offsets[start : stop + 1])
 
     def take(self, rows: Array) -> Texts:
@@ -95,14 +98,14 @@ class Texts:
         return Texts.from_encoded(list(map(self.data.data.__getitem__, spans)))
 
     def lines(self) -> Texts:
-        """A row for each line, with its break, and without a copy. Empty texts have none."""
+        """Returns a row for each line, with its break, without a copy. Empty texts have none."""
         first, starts = self.offsets[0], np.empty(self.size + 1, np.bool_)
         np.equal(self.data[first : self.offsets[-1]], ord("\n"), out=starts[1:])
         starts[self.offsets - first] = True
         return Texts(self.data, first + np.flatnonzero(starts))
 
     def blank(self) -> Bools:
-        """Which texts are empty or all white space."""
+        """Returns which texts are empty or all white space."""
         starts, stops = self.offsets[:-1], self.offsets[1:]
         blank: Bools = starts == stops
         doubtful = np.flatnonzero(~blank)
@@ -113,13 +116,6 @@ class Texts:
                 break
         blank[doubtful] = [self[row].isspace() for row in doubtful.tolist()]
         return blank
-
-
-def _encode(strings: Sequence[str]) -> list[bytes]:
-    try:
-        return list(map(str.encode, strings))
-    except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
-        return [str.encode(text, errors="replace") for text in strings]
 
 
 def is_missing(value: object) -> bool:

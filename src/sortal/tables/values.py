@@ -1,4 +1,4 @@
-"""Lists, arrays and series given in Python. Plain lists never touch polars."""
+"""Reads lists, arrays and series given in Python. Plain lists never touch polars."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def check_polars_usable() -> None:
 
 
 def library_of(value: object) -> str:
-    """Tells a pandas, polars or Arrow object without importing its library."""
+    """Returns "pandas", "polars", "pyarrow" or "" for a value, without importing the library."""
     names = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next((name for name in names if name in ("pandas", "polars", "pyarrow")), "")
 
@@ -43,7 +43,7 @@ def is_path(value: object) -> bool:
 
 
 def as_column(values: Any, role: str) -> Any:
-    """A list, a tuple or a polars series."""
+    """Returns the values as a list, a tuple or a polars series."""
     if isinstance(values, list | tuple):
         return values
     if isinstance(values, str | bytes):
@@ -67,7 +67,7 @@ def as_column(values: Any, role: str) -> Any:
 
 
 def as_text_column(values: Any) -> Any:
-    """Like `as_column`, but Arrow strings become `Texts` at once, without a copy or polars."""
+    """Works like `as_column`, but turns Arrow strings into `Texts` without a copy or polars."""
     if isinstance(values, list):
         return values
     values = unwrapped(values)
@@ -86,14 +86,14 @@ def as_text_column(values: Any) -> Any:
 
 
 def unwrapped(values: Any) -> Any:
-    """The Arrow array inside a pandas series, if it has one."""
+    """Returns the Arrow array inside a pandas series, if it has one."""
     if library_of(values) == "pandas" and getattr(values.dtype, "storage", None) == "pyarrow":
         return getattr(values, "array", values).__arrow_array__()
     return values
 
 
 def texts_from(column: Any) -> Texts:
-    """`column` comes from `as_text_column`. A missing text is an empty one."""
+    """Returns the result of `as_text_column` as `Texts`. A missing text is an empty one."""
     if isinstance(column, Texts):
         return column
     if not isinstance(column, list | tuple):
@@ -105,11 +105,17 @@ def texts_from(column: Any) -> Texts:
     try:
         return Texts.from_strings(column)
     except TypeError:
-        return Texts.from_strings(_with_gaps_filled(column))
+        for row, value in enumerate(column):
+            if not isinstance(value, str) and not is_missing(value):
+                raise SortalError(
+                    f"Texts must be strings, but row {row}, counting from 0, is of type "
+                    f"{type(value).__name__}: {quoted(str(value))}. Convert it to str first."
+                ) from None
+    return Texts.from_strings([value if isinstance(value, str) else "" for value in column])
 
 
 def texts_in(frame: Any, names: Sequence[str]) -> Texts | None:
-    """Text columns of a pandas frame or a dict, read without polars; None if not so simple."""
+    """Reads text columns of a pandas frame or a dict without polars, or returns None."""
     is_plain = isinstance(frame, Mapping) or library_of(frame) == "pandas"
     if not is_plain or not names or any(list(frame).count(name) != 1 for name in names):
         return None
@@ -120,13 +126,3 @@ def texts_in(frame: Any, names: Sequence[str]) -> Texts | None:
         return Texts.from_strings(list(map("\n".join, zip(first, *others, strict=True))))
     except ValueError:  # numbers among the texts, or unequal lengths
         return None
-
-
-def _with_gaps_filled(column: Sequence[object]) -> list[str]:
-    for row, value in enumerate(column):
-        if not isinstance(value, str) and not is_missing(value):
-            raise SortalError(
-                f"Texts must be strings, but row {row}, counting from 0, is of type "
-                f"{type(value).__name__}: {quoted(str(value))}. Convert it to str first."
-            )
-    return [value if isinstance(value, str) else "" for value in column]

@@ -1,4 +1,4 @@
-"""Phrases that messages share, and users' text made safe to show."""
+"""Builds the phrases that messages share, and makes users' text safe to show."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 
 def printable(text: str, keep: str = "", as_json: bool = False) -> str:
-    r"""Spell out control codes and direction overrides (`\x1b`, `\n`), except those in `keep`."""
+    r"""Spells out control codes and direction overrides (`\x1b`, `\n`), except those in `keep`."""
     spell = json.dumps if as_json else ascii
     return _ACTIVE.sub(lambda code: code[0] if code[0] in keep else spell(code[0])[1:-1], text)
 
@@ -27,7 +27,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def quoted(value: object) -> str:
-    """A value as a message shows it: short, and with control codes spelled out."""
+    """Returns a value as a message shows it: short, and with control codes spelled out."""
     return repr(value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value)
 
 
@@ -44,7 +44,7 @@ def numbered(noun: str, numbers: Sequence[int]) -> str:
 
 
 def places(origins: Origins, rows: Array | Sequence[int]) -> str:
-    """Where to find the first few of `rows`, such as "lines 14, 90"."""
+    """Returns where to find the first few of `rows`, such as "lines 14, 90"."""
     shown = list(rows[:6])
     if origins.file_of_row is not None and len(origins.files) > 1:
         names = [origins.files[file] for file in origins.file_of_row[shown]]

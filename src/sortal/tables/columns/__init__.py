@@ -1,4 +1,4 @@
-"""Which columns of a table are the text, the label and the rest, and what they hold.
+"""This package finds a table's text, label and other columns, and reads what they hold.
 
 `roles.py` chooses the columns, and `extraction.py` reads them with the help of the other files.
 """

@@ -1,8 +1,12 @@
-"""From a table's columns to inputs, labels, weights, groups and times."""
+"""Extracts inputs, labels, weights, groups and times from a table's columns."""
 
 from __future__ import annotations
 
+import ast
+import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +18,7 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
 from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
-from sortal.tables.columns.labels import LabelColumn, mentions_from, mentions_from_marks
-from sortal.tables.columns.nesting import written_lists
+from sortal.tables.columns.labels import LabelColumn, labels_from, labels_from_indicators
 from sortal.tables.columns.quantities import quantities
 from sortal.tables.columns.roles import choose_columns
 from sortal.tables.dataset import Inputs, Schema
@@ -25,29 +28,34 @@ from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places
 
-_MARKS = {"": np.nan, **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1.0)}
-_MARKS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?[0-9]+\b"""
+_LIST = rf"^\[\s*(({_ITEM})[,\s]*)*\]\s*$"  # NumPy leaves out the commas
+_INDICATORS = {"": np.nan, **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1.0)}
+_INDICATORS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
 
 
 def draft_from(
     table: Table, label_column: LabelColumn | None, reading: Reading, model: Schema | None
 ) -> Draft:
-    """`label_column` are labels given apart from the table. `model` is None in training."""
+    """Returns a draft of the table, using `label_column` if given. `model` is None in training."""
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
     table, schema = choose_columns(table, reading, model, find_label=label_column is None)
     if label_column is None:
-        label_column = mentions_in(table, schema.label, reading.label_separator)
+        label_column = labels_in_columns(table, schema.label, reading.label_separator)
     repeated = _header_rows(table, schema)
     if len(label_column) == len(repeated):
         table = _without_quantities(table, label_column.unlabelled | repeated, schema, reading)
-    weights = _weights(table, reading)
+    weights = _weights(table, table.require(reading.weight), reading) if reading.weight else None
     times = quantities(table, table.require(reading.date), reading) if reading.date else None
     optional = {"without a weight": weights, "without a date": times}
-    unusable = {why: np.isnan(values) for why, values in optional.items() if values is not None}
-    unusable = {"repeating the header": repeated, **unusable}
+    unusable = {"repeating the header": repeated}
+    unusable |= {why: np.isnan(values) for why, values in optional.items() if values is not None}
     groups = _groups(table.frame[table.require(reading.group)]) if reading.group else None
-    told = summary(len(repeated), table.details, schema), (*table.cautions, *_spills(table, schema))
+    told = (
+        summary(len(repeated), table.details, schema),
+        (*table.cautions, *_overflow_cautions(table, schema)),
+    )
     inputs = _inputs(table, schema, reading)
     return Draft(
         inputs, label_column, table.origins, schema, weights, groups, times, *told, unusable
@@ -62,17 +70,19 @@ def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
     return inputs
 
 
-def mentions_in(table: Table, columns: Sequence[str], separator: str | None) -> LabelColumn:
+def labels_in_columns(table: Table, columns: Sequence[str], separator: str | None) -> LabelColumn:
     if len(columns) > 1:
-        return mentions_from_marks(columns, np.column_stack([_marks(table, c) for c in columns]))
+        return labels_from_indicators(
+            columns, np.column_stack([_indicators(table, c) for c in columns])
+        )
     column = table.frame[columns[0]]
     if table.origins.files:  # labels in files are text
         if column.dtype.is_nested() or column.dtype.is_object():
-            return mentions_from(list(map(_spelled_labels, column.to_list())), separator)
+            return labels_from(list(map(_spelled_labels, column.to_list())), separator)
         column = as_text(column).fill_null("")
-        if lists := written_lists(column):
-            return mentions_from(lists, separator)
-    return mentions_from(column, separator)
+        if lists := _written_lists(column):
+            return labels_from(lists, separator)
+    return labels_from(column, separator)
 
 
 def _inputs(table: Table, schema: Schema, reading: Reading) -> Inputs:
@@ -93,9 +103,11 @@ def _spelled_labels(value: Any) -> Any:
     return value if isinstance(value, dict) else spelled(value)
 
 
-def _marks(table: Table, column: str) -> Doubles:
+def _indicators(table: Table, column: str) -> Doubles:
     names, codes = numbered_values(as_text(table.frame[column]).fill_null(""))
-    marks: Doubles = np.array([_MARKS.get(name.strip().lower(), -1.0) for name in names])[codes]
+    marks: Doubles = np.array([_INDICATORS.get(name.strip().lower(), -1.0) for name in names])[
+        codes
+    ]
     if (marks < 0).any():
         raise SortalError(
             f"Several label columns must each hold 0 or 1, but there is "
@@ -112,10 +124,7 @@ def _without_quantities(table: Table, rows: Bools, schema: Schema, reading: Read
     return replace(table, frame=table.frame.with_columns(emptied))
 
 
-def _weights(table: Table, reading: Reading) -> Doubles | None:
-    if not reading.weight:
-        return None
-    column = table.require(reading.weight)
+def _weights(table: Table, column: str, reading: Reading) -> Doubles:
     weights = quantities(table, column, reading)
     wrong = (weights < 0) | (weights > np.finfo(np.float32).max)
     if wrong.any():
@@ -127,13 +136,13 @@ def _weights(table: Table, reading: Reading) -> Doubles | None:
 
 
 def _groups(column: pl.Series) -> Ids:
-    """A row that names no group is a group of its own."""
+    """Returns each row's group number. A row that names no group is a group of its own."""
     names, codes = numbered_values(as_text(column).str.strip_chars().replace("", None))
     return np.where(codes < 0, len(names) + np.arange(len(codes)), codes).astype(np.int32)
 
 
 def _header_rows(table: Table, schema: Schema) -> Bools:
-    """Files that were pasted together repeat their header."""
+    """Returns which rows repeat the header, as happens when files are pasted together."""
     rows = np.full(table.frame.height, table.origins.lines is not None and bool(schema.label))
     for name in (*schema.label, *schema.text):
         if rows.any():
@@ -153,7 +162,7 @@ def summary(rows: int, details: Sequence[str], schema: Schema) -> str:
     return f"Read {counted(rows, 'row')}{aside}.{taken}"
 
 
-def _spills(table: Table, schema: Schema) -> list[Caution]:
+def _overflow_cautions(table: Table, schema: Schema) -> list[Caution]:
     """A few cells in a nameless column beside the text are usually the rest of that text."""
     columns = table.frame.columns
     text = schema.text[-1]
@@ -168,3 +177,26 @@ def _spills(table: Table, schema: Schema) -> list[Caution]:
         f"and is not used ({places(table.origins, rows)}). To use it, name both with --text"
     )
     return [Caution("text_runs_on", message)]
+
+
+def _written_lists(column: pl.Series) -> list[Any] | None:
+    """Returns the parsed lists if most cells are like `['a', 'b']`, as pandas saves them."""
+    if not column.str.starts_with("[").any():
+        return None
+    cells, codes = numbered_values(column)
+    are_lists = pl.Series(cells).str.contains(_LIST).to_list()
+    if 2 * sum(are_lists) <= sum(map(bool, cells)):
+        return None
+    lists = [
+        list(map(_item, re.findall(_ITEM, cell))) if is_list else cell.strip() or None
+        for cell, is_list in zip(cells, are_lists, strict=True)
+    ]
+    return [lists[code] for code in codes.tolist()]
+
+
+def _item(written: str) -> str:
+    if "\\" in written:
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError):
+                return str(parse(written)).encode(errors="replace").decode()
+    return written[1:-1] if written[0] in "'\"" else written

@@ -1,31 +1,38 @@
-"""Labels as given, on their way to `Targets`."""
+"""Encodes the labels as given, and merges the spellings that mean the same label."""
 
 from __future__ import annotations
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
+from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Ids, Offsets
 from sortal.tables.dataset import Label, Targets
+from sortal.tables.names import folded
 from sortal.tables.texts import is_missing
+from sortal.tables.wording import listed, quoted
 from sortal.task import MULTI_LABEL
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_SEPARATORS = "|;,"
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)([.,]0)?")
 
 
 @dataclass(frozen=True, eq=False)
 class LabelColumn:
-    """Each use of a label. Work on names is then done once a name, not once a row."""
+    """A label column stores a code for each use of a label, so each name is handled only once."""
 
     names: list[Label]
-    codes: Ids  # an index into `names` a mention; -1 for a blank
+    codes: Ids  # an index into `names` for each use; -1 for a blank
     unlabelled: Bools  # a row; an empty list of labels is an answer, so it does not count
-    rows: Offsets | None = None  # the row of each mention, if a row may have several
+    rows: Offsets | None = None  # the row of each use, if a row may have several
 
     def __len__(self) -> int:
         return len(self.unlabelled)
@@ -34,51 +41,49 @@ class LabelColumn:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
     def renamed(self, names: Sequence[Label | None]) -> LabelColumn:
-        """Equal names merge, and `None` blanks a name."""
+        """Returns the column with new names. Equal names merge, and `None` blanks a name."""
         distinct = [name for name in dict.fromkeys(names) if name is not None]
-        codes = self._recoded(distinct, names)
+        codes = _code_map(distinct, names)[self.codes]
         unlabelled = codes < 0 if self.rows is None else self.unlabelled
         return LabelColumn(distinct, codes, unlabelled, self.rows)
 
     def keep(self, kept: Bools) -> LabelColumn:
         if self.rows is None:
             return LabelColumn(self.names, self.codes[kept], self.unlabelled[kept])
-        mentioned = kept[self.rows]
-        rows = (np.cumsum(kept) - 1)[self.rows[mentioned]]
-        return LabelColumn(self.names, self.codes[mentioned], self.unlabelled[kept], rows)
+        used = kept[self.rows]
+        rows = (np.cumsum(kept) - 1)[self.rows[used]]
+        return LabelColumn(self.names, self.codes[used], self.unlabelled[kept], rows)
 
     def as_lists(self) -> LabelColumn:
         return self if self.rows is not None else replace(self, rows=np.arange(len(self)))
 
     def split(self, parts: Sequence[Sequence[Label]]) -> LabelColumn:
-        """Each name stands for its `parts`, which may be none. Blanks stay."""
+        """Replaces each name by its `parts`, which may be none. Blanks stay."""
         assert self.rows is not None
         names = list(dict.fromkeys(chain.from_iterable(parts)))
-        codes = np.append(self._numbers(names, list(chain.from_iterable(parts))), np.int32(-1))
+        codes = _code_map(names, list(chain.from_iterable(parts)))
         sizes = np.array([*map(len, parts), 1])
         counts, ends = sizes[self.codes], sizes.cumsum()[self.codes]
         places = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
         return LabelColumn(names, codes[places], self.unlabelled, np.repeat(self.rows, counts))
 
     def targets(self, labels: Sequence[Label]) -> Targets:
-        codes = self._recoded(labels, self.names)
+        codes = _code_map(labels, self.names)[self.codes]
         if self.rows is None:
             return Targets(tuple(labels), codes)
         marks = np.zeros((len(self), len(labels)), np.bool_)
         marks[self.rows[codes >= 0], codes[codes >= 0]] = True
         return Targets(tuple(labels), marks, MULTI_LABEL)
 
-    def _recoded(self, distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
-        return np.append(self._numbers(distinct, names), np.int32(-1))[self.codes]
 
-    @staticmethod
-    def _numbers(distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
-        code_of = {name: code for code, name in enumerate(distinct)}
-        return np.array([code_of.get(name, -1) for name in names], np.int32)
+def _code_map(distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
+    """Returns each name's index in `distinct`, and a final -1 so that blanks stay blank."""
+    code_of = {name: code for code, name in enumerate(distinct)}
+    return np.array([*(code_of.get(name, -1) for name in names), -1], np.int32)
 
 
-def mentions_from(column: Any, separator: str | None = None) -> LabelColumn:
-    """`column` is a list, tuple or polars series, of labels or of collections of labels."""
+def labels_from(column: Any, separator: str | None = None) -> LabelColumn:
+    """Encodes a list, tuple or polars series of labels or of collections of labels."""
     if separator == "":
         raise SortalError("The label separator is empty. Pass a character, such as '|'.")
     if isinstance(column, list | tuple):
@@ -90,8 +95,8 @@ def mentions_from(column: Any, separator: str | None = None) -> LabelColumn:
     return _without_blanks(*numbered_values(column))
 
 
-def mentions_from_marks(names: Sequence[Label], marks: Array) -> LabelColumn:
-    """`marks` is rows by labels: 1, 0, or NaN where nothing is said."""
+def labels_from_indicators(names: Sequence[Label], marks: Array) -> LabelColumn:
+    """Encodes a matrix of rows by labels that holds 1, 0, or NaN where nothing is said."""
     rows, codes = np.nonzero(marks == 1)
     unlabelled = np.asarray(np.isnan(marks).all(axis=1))
     return LabelColumn(list(names), codes.astype(np.int32), unlabelled, rows)
@@ -137,3 +142,78 @@ def _plain(name: Any) -> Any:
     if is_missing(name) or (isinstance(name, str) and not name.strip()):
         return None
     return name.item() if isinstance(name, np.generic) else name
+
+
+def merge_spellings(
+    label_column: LabelColumn, known: Sequence[Label], counts: Sequence[int] = ()
+) -> tuple[LabelColumn, list[Caution]]:
+    """Gives each label of a file the model's spelling or, failing that, its commonest.
+
+    `counts` is each name's uses, where `label_column` does not list them all.
+    """
+    uses: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    counts = counts or label_column.counts().tolist()
+    for name, count in zip(label_column.names, counts, strict=True):
+        uses[folded(name)][str(name).strip()] += count
+    chosen: dict[str, Label] = {
+        key: max(sorted(own), key=own.__getitem__) for key, own in uses.items()
+    }
+    chosen |= {key: label for label in known for key in _whole_spellings(label)}
+    chosen |= {folded(label): label for label in known}
+    exact = {str(label): label for label in known}
+    names = [exact.get(str(name), chosen[folded(name)]) for name in label_column.names]
+
+    changes = [
+        f"{quoted(old)} as {quoted(new)}"
+        for old, new in zip(label_column.names, names, strict=True)
+        if old != new and isinstance(new, str)
+    ]
+    merged = f"Merged spellings of labels: read {listed(changes, 5)}"
+    cautions = [Caution("labels_merged", merged)] if changes else []
+    for ending, words in (".", "a full stop"), (".0", "a final .0"), (",0", "a final ,0"):
+        stems = {key: key.removesuffix(ending) for key in uses}
+        twins = [chosen[k] for k, stem in stems.items() if chosen.get(stem, chosen[k]) != chosen[k]]
+        if twins:
+            kept = f"Kept apart, though only {words} differs: {listed([*map(quoted, twins)], 5)}"
+            cautions.append(Caution("similar_labels", kept))
+    for separator, key in product(_SEPARATORS, uses if label_column.rows is None else ()):
+        if separator in key and all(part.strip() in uses for part in key.split(separator)):
+            took = f"Took {quoted(chosen[key])} as one label."
+            advice = f"If it is several, pass --label-separator '{separator}'"
+            cautions.append(Caution("joined_labels", f"{took} {advice}"))
+            break
+    return label_column.renamed(names), cautions
+
+
+def split_joined(label_column: LabelColumn, known: Sequence[Label]) -> LabelColumn:
+    """For a multi-label model, "a|b" and "a; b" are two labels, however training joined them."""
+    keys = set(map(folded, known))
+    separators = [mark for mark in _SEPARATORS if not any(mark in key for key in keys)]
+
+    def parts(name: Label) -> list[Label]:
+        for mark in separators if isinstance(name, str) else ():
+            pieces: list[Label] = [*filter(None, map(str.strip, str(name).split(mark)))]
+            if mark in str(name) and (mark == "|" or not keys.isdisjoint(map(folded, pieces))):
+                return pieces
+        return [name]
+
+    return label_column.split(list(map(parts, label_column.names)))
+
+
+def match_types(label_column: LabelColumn, known: Sequence[Label]) -> LabelColumn:
+    """Matches the Python labels 7, 7.0 and True to the "7" and "true" that a file gave a model."""
+    exact = set(known)
+    spelled = {key: label for label in known for key in (*_whole_spellings(label), folded(label))}
+    written = {str(label): label for label in known}
+
+    def meant(name: Label) -> Label:
+        loosely = name if isinstance(name, str) else spelled.get(folded(name), name)
+        return name if name in exact else written.get(str(name), loosely)
+
+    return label_column.renamed(list(map(meant, label_column.names)))
+
+
+def _whole_spellings(label: Label) -> list[str]:
+    """Returns the spellings of a whole number, since pandas may write 7 as 7.0."""
+    whole = _WHOLE.fullmatch(str(int(label) if isinstance(label, bool) else label))
+    return [whole[1], f"{whole[1]}.0", f"{whole[1]},0"] if whole else []

@@ -1,4 +1,4 @@
-"""Columns of numbers or dates, as people spell them. Each column is read in one way."""
+"""Parses columns of numbers or dates as people spell them. Each column is read in one way."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _ZONES |= {"BST": 1, "CET": 1, "CEST": 2}
 
 
 def holds_quantities(column: pl.Series) -> bool:
-    """Whether nearly all of it is numbers or dates. Codes, phone numbers and addresses are not."""
+    """Returns whether nearly all cells are numbers or dates, rather than codes or addresses."""
     if column.dtype in (pl.Date, pl.Datetime):
         return True
     sample = as_text(column).drop_nulls()
@@ -61,7 +61,7 @@ def holds_quantities(column: pl.Series) -> bool:
 
 
 def quantities(table: Table, name: str, reading: Reading) -> Doubles:
-    """NaN where missing. A date is its day's number in a spreadsheet, however it is spelled."""
+    """Returns a column as numbers, with NaN for gaps. A date is its spreadsheet day number."""
     column = table.frame[name]
     column = day_numbers(column) if column.dtype in (pl.Date, pl.Datetime) else column
     is_numeric = column.dtype.is_numeric()
@@ -84,7 +84,11 @@ def _parsed(table: Table, name: str, reading: Reading) -> Doubles:
     else:
         kind, parse, way = "number", _number, reading.decimal_comma
         parts = list(filter(None, map(_PARTS.fullmatch, filled)))
-        _check_units(parts, cell)
+        units = {(match["before"] + (match["after"] or "")).strip(): match[0] for match in parts}
+        units.pop("", None)
+        if len(units) > 1:
+            first, second, *_ = units.values()
+            raise SortalError(f"{cell(second)} is in another unit than {first!r}. Use one unit.")
         way = _has_decimal_comma(parts, "semicolons" in table.details, cell) if way is None else way
     values = [parse(spelling, way) if spelling else np.nan for spelling in spellings]
     if None in values:
@@ -107,16 +111,8 @@ def _readable(parse: Parser, cells: Sequence[str]) -> int:
     return sum(parse(cell, False) is not None or parse(cell, True) is not None for cell in cells)
 
 
-def _check_units(parts: Sequence[re.Match[str]], cell: Locator) -> None:
-    units = {(match["before"] + (match["after"] or "")).strip(): match[0] for match in parts}
-    units.pop("", None)
-    if len(units) > 1:
-        first, second, *_ = units.values()
-        raise SortalError(f"{cell(second)} is in another unit than {first!r}. Use one unit.")
-
-
 def _has_decimal_comma(parts: Sequence[re.Match[str]], european: bool, cell: Locator) -> bool:
-    """`european` files may mean a thousand by 1.000."""
+    """Returns whether commas mark decimals. A `european` file may mean a thousand by 1.000."""
     for_point = for_comma = 0
     doubtful = None
     for match in parts:

@@ -1,17 +1,17 @@
-"""Which columns are the text and the label: by name or, failing that, by content."""
+"""Chooses the text and label columns by name or, failing that, by content."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from sortal.errors import SortalError
-from sortal.tables.cells import as_text
-from sortal.tables.columns.nesting import refuse_objects, with_fields
+from sortal.tables.cells import as_text, series_from
 from sortal.tables.columns.quantities import holds_quantities
 from sortal.tables.dataset import Schema
 from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, added_columns, folded, is_unnamed
@@ -25,21 +25,21 @@ _CODE = r"^([!-~]*[0-9@][!-~]*|[a-fA-F-]{8,})$"  # ids, addresses, links
 _DATE = r"^(\w+,? )?(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?,? \d{4})([T ,].{0,24})?$"
 # In scripts without spaces, two characters count as a word.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}|\pL\S*"
+_OBJECTS = (pl.Object, pl.Struct)
 
 
 def choose_columns(
     table: Table, reading: Reading, model: Schema | None, find_label: bool = False
 ) -> tuple[Table, Schema]:
-    """`model` is None in training. The table gains the nested fields that were named."""
-    table, remembered = with_fields(table, reading, model), model or Schema()
+    """Returns the table, with any named nested fields, and its schema. Training has no `model`."""
+    table, remembered = _with_fields(table, reading, model), model or Schema()
     text, label = (tuple(map(table.require, names)) for names in (reading.text, reading.label))
     extras = (*remembered.categories, *remembered.numbers) if model else reading.extra
     extras = tuple(dict.fromkeys(map(table.require, extras)))
     if not text or (find_label and not label):
         others = (reading.weight, reading.group, reading.date)
         candidates = _Candidates(table, {*extras, *map(table.require, filter(None, others))})
-        found = filter(None, map(table.find, remembered.label))
-        known_label = label or tuple(name for name in found if not is_unnamed(name))
+        known_label = label or [n for n in candidates.found(remembered.label) if not is_unnamed(n)]
         text = text or tuple(map(table.require, candidates.text(remembered.text, known_label)))
         if find_label and not label:
             label = tuple(map(table.require, candidates.label(remembered.label, text)))
@@ -47,7 +47,8 @@ def choose_columns(
         raise SortalError(
             f"The column {quoted(shown[0])} is the label, so the model cannot also be shown it."
         )
-    refuse_objects(table, {"--text": text, "--label": label})
+    _refuse_objects(table, "--text", text)
+    _refuse_objects(table, "--label", label)
     categories, numbers = remembered.categories, remembered.numbers
     if not model:
         told = set(map(table.require, reading.categories))
@@ -58,7 +59,7 @@ def choose_columns(
 
 @dataclass(frozen=True, eq=False)
 class _Profile:
-    """What a sample of a column looks like."""
+    """A profile describes a sample of a column."""
 
     column: pl.Series
 
@@ -97,7 +98,7 @@ class _Profile:
         return int(self.filled.str.contains(pattern).sum()) > 0.8 * len(self.filled)
 
     def copies(self, label: _Profile) -> bool:
-        """Whether it is the label under another name, such as its description."""
+        """Returns whether it is the label under another name, such as its description."""
         pairs = pl.DataFrame({"this": self.cells, "label": label.cells})
         return (
             self.repeats and 1 < pairs.n_unique() == self.cells.n_unique() == label.cells.n_unique()
@@ -121,8 +122,8 @@ class _Candidates:
         self._free = [name for name in sample.columns if name not in taken]
 
     def text(self, remembered: Sequence[str], label: Sequence[str]) -> tuple[str, ...]:
-        """`remembered` are the model's text columns; `label` is known if not empty."""
-        found = self._found(remembered)
+        """Returns the text columns, given the model's `remembered` ones and any known `label`."""
+        found = self.found(remembered)
         if found and not any(map(is_unnamed, found)):
             return tuple(map(self._table.require, remembered))
         if self._table.text:
@@ -144,7 +145,7 @@ class _Candidates:
         )
 
     def label(self, remembered: Sequence[str], text: Sequence[str]) -> tuple[str, ...]:
-        found = self._found(remembered)
+        found = self.found(remembered)
         whole = bool(found) and len(found) == len(remembered)
         if whole and not any(map(is_unnamed, found)):
             return found
@@ -167,11 +168,11 @@ class _Candidates:
             message += f", or for one label from each 0/1 column, {flags('--label', marks)}"
         raise SortalError(message)
 
-    def _found(self, names: Sequence[str]) -> tuple[str, ...]:
+    def found(self, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(filter(None, map(self._table.find, names)))
 
     def _heading(self, name: str) -> str:
-        """Folded, and without the place that `column_names` adds to a repeated one."""
+        """Returns the folded name, without the place that `column_names` adds to a repeated one."""
         stem = name.removesuffix(f"_{self._table.frame.get_column_index(name) + 1}")
         return folded(stem if stem in self._profiles else name)
 
@@ -215,3 +216,41 @@ class _Candidates:
         unlike_ids = [p for p in usable if p.distinct < len(p.filled) or p.could_be_text]
         last_resort = unlike_ids if len(usable) == 1 else []
         return [profile.column.name for profile in varying or repeating or last_resort]
+
+
+def _with_fields(table: Table, reading: Reading, model: Schema | None) -> Table:
+    """Returns `table` with a column for each name such as `meta.queue` that is asked for."""
+    model = model or Schema()
+    names = [*reading.text, *reading.label, *reading.extra, *model.text, *model.label]
+    names += [*model.categories, *model.numbers]
+    names += filter(None, (reading.weight, reading.group, reading.date))
+    for name in names:
+        outer, *keys = name.split(".")
+        column = table.find(outer) if keys and not table.find(name) else None
+        if column and table.frame[column].dtype in _OBJECTS:
+            values = table.frame[column].to_list()
+            for key in keys:
+                values = [_field(value, key) for value in values]
+            # A batch in which no row has the field must not stop a model that was trained on it.
+            if model.text or any(value is not None for value in values):
+                table = replace(table, frame=table.frame.with_columns(series_from(name, values)))
+    return table
+
+
+def _field(value: Any, key: str) -> Any:
+    if not isinstance(value, dict):
+        return None
+    if key in value:
+        return value[key]
+    return next((item for name, item in value.items() if folded(name) == folded(key)), None)
+
+
+def _refuse_objects(table: Table, flag: str, names: Sequence[str]) -> None:
+    for name in names:
+        column = table.frame[name]
+        if column.dtype in _OBJECTS and isinstance(first := next(filter(None, column), None), dict):
+            fields = [f"{name}.{key}" for key in first][:6]
+            raise SortalError(
+                f"The column {quoted(name)} of {table.name} holds objects. "
+                f"Name a field, as in {flags(flag, fields, ' or ')}"
+            )

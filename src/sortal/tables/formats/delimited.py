@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin.
+"""Reads CSV, TSV and other delimited files.
 
 polars is fast, but drops stray quote marks and merges rows between them without a word. So it
 gets only the blocks whose quoting is proven regular, and `Records` reads the others.
@@ -23,8 +23,7 @@ from sortal.runtime.threads import parallel_map
 from sortal.tables.cells import unescape_formulas
 from sortal.tables.formats.layout import Layout, find_layout
 from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Records
-from sortal.tables.formats.source import BATCH_BYTES, Source
-from sortal.tables.formats.streams import peek
+from sortal.tables.formats.source import BATCH_BYTES, Source, peek
 from sortal.tables.names import added_columns, column_names
 from sortal.tables.table import Table
 from sortal.tables.wording import numbered
@@ -41,7 +40,7 @@ def read_delimited(stream: IO[bytes], suffix: str, source: Source) -> Iterator[T
 def read_rows(
     stream: IO[bytes], layout: Layout, source: Source, stop: int = sys.maxsize
 ) -> Iterator[Table]:
-    """Those that start between the stream's position and `stop`. The last may run past it."""
+    """Yields the rows that start from the stream's position to `stop`. The last may run past it."""
     restore = unescape_formulas if added_columns(layout.header) else lambda frame: frame
     names = column_names(restore(pl.DataFrame([layout.header])).to_series())
     schema = dict.fromkeys(names, pl.String)
@@ -70,7 +69,7 @@ class _Blocks:
     ahead: dict[int, _Block | None] = field(default_factory=dict)  # by its start
 
     def read_regular(self) -> tuple[pl.DataFrame, Array] | None:
-        """The next block's rows and their lines; None, and no advance, unless it is regular."""
+        """Returns the next block's rows and lines, or None and no advance if it is irregular."""
         start = self.stream.tell()
         block = self.ahead.pop(start, None) or self._regular_block(start)
         if block is None:
@@ -150,7 +149,7 @@ class _Blocks:
             return None
 
     def _peek_lines(self, start: int) -> bytes:
-        """A block that ends where a line does, so that it seldom needs copying to trim it."""
+        """Returns a block that ends where a line does, so that trimming seldom copies it."""
         position = self.stream.tell()
         self.stream.seek(start + BATCH_BYTES)
         size = BATCH_BYTES + len(self.stream.readline(BATCH_BYTES))
@@ -165,7 +164,7 @@ class _Blocks:
 
 
 def _line_ends_and_quotes(data: Bytes, dialect: Dialect) -> tuple[Offsets, Offsets]:
-    """Their places, up to the last line end."""
+    """Returns the offsets of line ends and of quote marks, up to the last line end."""
     found = [np.empty(0, np.int64)]
     for start in range(0, len(data), _CACHED_BYTES):
         piece = data[start : start + _CACHED_BYTES]
@@ -179,7 +178,7 @@ def _line_ends_and_quotes(data: Bytes, dialect: Dialect) -> tuple[Offsets, Offse
 def _lines_that_close_rows(
     data: Bytes, line_ends: Offsets, quotes: Offsets, dialect: Dialect
 ) -> Offsets | None:
-    """Indices into `line_ends`; None if some quote mark neither opens nor closes a cell."""
+    """Returns indices into `line_ends`, or None if a quote mark neither opens nor closes a cell."""
     separator = ord(dialect.separator)
     borders = np.zeros(256, np.bool_)
     borders[[separator, _QUOTE, _RETURN, _LINE_FEED]] = True

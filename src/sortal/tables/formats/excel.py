@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks."""
+"""Reads Excel and OpenDocument workbooks."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ import polars as pl
 
 from sortal.tables import limits
 from sortal.tables.formats.layout import HEAD_ROWS, find_header, names_in, note_titles
-from sortal.tables.formats.source import Source
-from sortal.tables.formats.streams import blocks, size_of
+from sortal.tables.formats.source import Source, blocks, size_of
 from sortal.tables.names import column_names, folded
 from sortal.tables.table import Table
 from sortal.tables.wording import flags, listed, quoted

@@ -1,4 +1,4 @@
-"""A folder of texts or e-mails, with a subfolder for each label."""
+"""Reads a folder of texts or e-mails, with a subfolder for each label."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ import polars as pl
 
 from sortal.tables import limits
 from sortal.tables.cells import series_from
-from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
-from sortal.tables.formats.streams import encoding_of
+from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source, encoding_of
 from sortal.tables.table import Table
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
@@ -31,7 +30,7 @@ _MAIL_COLUMNS = ("file", "subject", "body", "sender", "attachments", "label")
 
 
 def read_folder(folder: Path, source: Source) -> Iterator[Table]:
-    """`folder` may also be a single `.eml` file."""
+    """Yields batches with a row for each file. `folder` may also be a single `.eml` file."""
     paths = list(_files_in(folder, set())) if folder.is_dir() else [folder]
     if not paths:
         raise source.error("the folder has no files.")

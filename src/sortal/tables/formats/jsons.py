@@ -1,4 +1,4 @@
-"""JSON and JSON Lines.
+"""Reads JSON and JSON Lines.
 
 polars is fast, but coerces mixed values without a word. So it gets only the lines that are proven
 to have the same keys and plain types, and the standard parser reads the others.
@@ -10,6 +10,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import IO, Any
 
@@ -19,8 +20,7 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Array
 from sortal.tables import limits
 from sortal.tables.cells import series_from
-from sortal.tables.formats.source import BATCH_BYTES, Source
-from sortal.tables.formats.streams import peek
+from sortal.tables.formats.source import BATCH_BYTES, Source, peek
 from sortal.tables.names import column_names
 from sortal.tables.table import Table, conformed
 
@@ -68,11 +68,9 @@ def _lines_parsed(lines: pl.DataFrame, source: Source) -> pl.DataFrame:
     if 0 < len(schema) < 100 and all(dtype in _PLAIN for dtype in schema.values()):
         keys = (pl.escape_regex(json.dumps(key, ensure_ascii=False)) for key in schema)
         fields = map("{} *: *({}|null)".format, keys, map(_PLAIN.get, schema.values()))
-        try:
+        with suppress(pl.exceptions.PolarsError):  # the standard parser can tell the line
             if lines["text"].str.contains(rf"^ *\{{ *{' *, *'.join(fields)} *\}} *$").all():
                 return pl.read_ndjson(lines["text"].str.join("\n").item().encode(), schema=schema)
-        except pl.exceptions.PolarsError:
-            pass  # the standard parser can tell the line
     return carefully(lines)
 
 
@@ -104,8 +102,13 @@ def _records_in(document: Any, source: Source) -> list[dict[str, Any]]:
             raise source.error("it holds several lists of rows. Save the one to use on its own.")
         if lists:  # such as {"tickets": [...]}
             document = lists[0]
-        elif document.keys() - {"index"} == {"columns", "data"}:
-            document = _under_header(document["columns"], document["data"], source)
+        elif document.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
+            try:
+                header = column_names(document["columns"])
+                document = [dict(zip(header, row, strict=True)) for row in document["data"]]
+            except (TypeError, ValueError):
+                problem = "its data do not fit its columns. Save a list of objects."
+                raise source.error(problem) from None
         elif all(key.isdigit() and isinstance(row, dict) for key, row in document.items()):
             is_array = all(key.isdigit() for key in values[0])  # its columns have no names either
             document = _transposed(document, source) if is_array else values
@@ -115,17 +118,8 @@ def _records_in(document: Any, source: Source) -> list[dict[str, Any]]:
     return [_record(item, source) for item in items]
 
 
-def _under_header(names: Any, rows: Any, source: Source) -> list[dict[str, Any]]:
-    """Rows as pandas writes them with `orient="split"`."""
-    try:
-        header = column_names(names)
-        return [dict(zip(header, row, strict=True)) for row in rows]
-    except (TypeError, ValueError):
-        raise source.error("its data do not fit its columns. Save a list of objects.") from None
-
-
 def _transposed(document: dict[str, Any], source: Source) -> list[dict[str, Any]]:
-    """Rows from a column under each key, as pandas writes by default."""
+    """Returns the rows of a table with a column under each key, as pandas writes by default."""
     columns = {k: v if isinstance(v, dict) else dict(enumerate(v)) for k, v in document.items()}
     rows = next(iter(columns.values())).keys()
     if any(column.keys() != rows for column in columns.values()):
@@ -161,6 +155,10 @@ def _common_dtypes(frames: Iterable[pl.DataFrame], source: Source) -> dict[str, 
     return {k: pl.Object() if len(d) > 1 else next(iter(d), pl.String()) for k, d in found.items()}
 
 
+def _too_deep(source: Source) -> SortalError:
+    return source.error(f"values are nested over the limit of {limits.JSON_DEPTH} deep.")
+
+
 def _check_depth(level: list[Any], source: Source) -> None:
     for _ in range(limits.JSON_DEPTH):
         inner = (v.values() if isinstance(v, dict) else v for v in level if type(v) in (list, dict))
@@ -168,7 +166,3 @@ def _check_depth(level: list[Any], source: Source) -> None:
         if not level:
             return
     raise _too_deep(source)
-
-
-def _too_deep(source: Source) -> SortalError:
-    return source.error(f"values are nested over the limit of {limits.JSON_DEPTH} deep.")

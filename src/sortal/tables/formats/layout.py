@@ -35,7 +35,7 @@ class Layout:
 
 
 def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
-    """Leaves the stream at the first data row."""
+    """Returns the file's layout, and leaves the stream at the first data row."""
     start = stream.tell()
 
     def head_of(dialect: Dialect, rows: int = HEAD_ROWS) -> list[Record]:
@@ -73,7 +73,7 @@ def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
 
 def _choose_separator(heads: dict[str, list[Record]], usual: str | None, source: Source) -> str:
     def names(separator: str) -> int:
-        """Known names in a row that is as wide as most, or in the first row."""
+        """Counts the known names in a row that is as wide as most, or in the first row."""
         rows = [record.cells for record in heads[separator][:_TITLE_ROWS] if record.cells]
         width = _usual_width(heads[separator])[0]
         fitting = [row for row in rows if len(row) > 1 and (row is rows[0] or len(row) == width)]
@@ -104,7 +104,7 @@ def _is_table_despite_spaces(head: Sequence[Record], named_as_one: bool) -> bool
 
 
 def _usual_width(head: Sequence[Record]) -> tuple[int, float]:
-    """The commonest number of cells, and the share of rows that have it."""
+    """Returns the commonest number of cells, and the share of rows that have it."""
     widths = Counter(len(record.cells) for record in head if record.cells)
     width = max(widths, key=lambda width: (widths[width], width), default=1)
     return width, widths[width] / max(1, widths.total())
@@ -116,13 +116,13 @@ def _is_spaced(head: Sequence[Record]) -> bool:
 
 
 def names_in(row: Sequence[str], source: Source) -> int:
-    """How many cells are names that a text or label column is likely to have."""
+    """Returns how many cells are names that a text or label column is likely to have."""
     cells = {folded(cell) for cell in row[:_WEIGHED_COLUMNS] if len(cell) < 200}
     return len(cells & USUAL_NAMES) + 2 * len(cells & source.expected)
 
 
 def find_header(head: Rows, source: Source, guess: bool = True) -> int | None:
-    """The header's index among a table's first rows. Without `guess`, only known names count."""
+    """Returns the header's index among the first rows. Without `guess`, only known names count."""
     rows = [[cell.strip() for cell in row[:_WEIGHED_COLUMNS]] for row in head]
     widths = [sum(map(bool, row)) for row in rows]
     if source.reading.header is False or not any(widths):

@@ -1,4 +1,4 @@
-"""Delimited rows one at a time, for files whose quoting cannot be trusted."""
+"""Reads delimited rows one at a time, for files whose quoting cannot be trusted."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ class Records:
         return Record(self._split(text), line, offset, stray_quote=True)
 
     def _parsed(self, lines: list[str], escape: str | None) -> list[str] | None:
-        """The cells of the record that starts with `lines`, which gains the other lines."""
+        """Returns the cells of the record that starts with `lines`, which gains the other lines."""
 
         def feed() -> Iterator[str]:
             yield lines[0]

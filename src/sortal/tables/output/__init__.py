@@ -1,1 +1,1 @@
-"""Tables back to files."""
+"""This package writes tables to files."""

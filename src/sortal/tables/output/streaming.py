@@ -26,13 +26,7 @@ from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
 from sortal.tables.names import folded
 from sortal.tables.output.writing import as_delimited, as_json_array, write_frames
 from sortal.tables.reading import Reading
-from sortal.tables.shards import (
-    Mapper,
-    first_filled,
-    first_rows,
-    map_shards,
-    shards_of,
-)
+from sortal.tables.shards import Mapper, first_filled, map_shards, read_shard, shards_of
 from sortal.tables.table import Table, aligned
 from sortal.tables.wording import counted, listed, printable
 
@@ -52,7 +46,7 @@ def rewrite(
     notify: Callable[[str], object] = lambda notice: None,
     mapper: Mapper | None = None,
 ) -> int:
-    """Write every row of `sources` with the columns that `add` gives, and return how many.
+    """Writes every row of `sources` with the columns that `add` gives, and returns how many.
 
     Without sources, each line of standard input is a text. Without an output, standard output
     gets CSV or, with `as_json`, one object. A `mapper` shares out the shards of the files that
@@ -62,8 +56,13 @@ def rewrite(
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal written
-        files = _file_rows(sources, schema, reading, notify, extend, mapper)
-        for frame in files if sources else _typed_rows(schema, extend):
+        if sources:
+            extended = _file_rows(sources, schema, reading, notify, extend, mapper)
+        else:
+            typed = Source("standard input", Reading()).lines(sys.stdin.buffer, BATCH_BYTES // 16)
+            texts = (lines.drop("line") for lines in typed)
+            extended = (extend(t, without_extras(to_texts(t["text"]), schema)) for t in texts)
+        for frame in extended:
             if frame.height:
                 yield frame
                 report(f"Predicted {counted(written := written + frame.height, 'row')}")
@@ -82,11 +81,6 @@ def rewrite(
     return written
 
 
-def _typed_rows(model: Schema, extend: Extend) -> Iterator[pl.DataFrame]:
-    for lines in Source("standard input", Reading()).lines(sys.stdin.buffer, BATCH_BYTES // 16):
-        yield extend(lines.drop("line"), without_extras(to_texts(lines["text"]), model))
-
-
 def _file_rows(
     sources: Sequence[str],
     model: Schema,
@@ -101,7 +95,7 @@ def _file_rows(
     for place, source in enumerate(sources if len(sources) > 1 else ()):
         # The header must name the columns of all files, so each is looked at first.
         first = next(files[place])
-        layouts.append(first_rows(first).frame.head(0))
+        layouts.append(read_shard(first)[0].frame.head(0))
         files[place] = opened(source) if Path(source).is_file() else chain([first], files[place])
     common = aligned(layouts)[0] if layouts else None
 

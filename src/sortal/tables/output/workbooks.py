@@ -60,7 +60,7 @@ def _rows(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
 
 
 def _cell_ends(column: pl.Series) -> pl.Series:
-    """Each cell's XML from its type on. What Excel could not hold exactly is written as text."""
+    """Returns each cell's XML from its type on. What Excel cannot hold exactly becomes text."""
     dtype, value = column.dtype, pl.first()
     if dtype == pl.Boolean:
         native = pl.format(' t="b"><v>{}</v>', value.cast(pl.Int8))

@@ -1,11 +1,10 @@
-"""Batches of rows to CSV, TSV, JSON, Parquet or Excel, in bounded memory."""
+"""Writes batches of rows as CSV, TSV, JSON, Parquet or Excel, in bounded memory."""
 
 from __future__ import annotations
 
 import gzip
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,14 +15,14 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.tables.atomic import atomic_path
 from sortal.tables.cells import as_text, escape_formulas, series_from
-from sortal.tables.formats.frames import frame_from
+from sortal.tables.table import frame_from
 
 Frames = Iterable[pl.DataFrame]  # at least one, all with the same columns
 Encoder = Callable[[Frames], Iterator[bytes]]
 
 
 def write_table(columns: Mapping[str, Any] | pl.DataFrame, path: str | Path) -> None:
-    """Write a table that fits in memory, in the format that its name gives."""
+    """Writes a table that fits in memory, in the format that its name gives."""
     frame = columns if isinstance(columns, pl.DataFrame) else frame_from(list(columns.items()))
     write_frames([frame], Path(path))
 
@@ -35,7 +34,7 @@ def write_frames(frames: Frames, path: Path) -> None:
 
 
 def writer_for(path: Path) -> Callable[[Frames, Path], None]:
-    """Refuses a name that gives no format."""
+    """Returns the writer for a file's name, and refuses a name that gives no format."""
     name = path.name.lower()
     if name.endswith(".xlsx"):
         from sortal.tables.output.workbooks import write_workbook
@@ -60,7 +59,7 @@ def _with_header(frames: Frames) -> Iterator[pl.DataFrame]:
 
 
 def as_delimited(frames: Frames, separator: str = ",") -> Iterator[bytes]:
-    """Encoded here and written by Python, since polars disguises a closed pipe or a full disk."""
+    """Yields CSV bytes for Python to write, since polars disguises a closed pipe or a full disk."""
     for frame in _with_header(frames):
         flat = pl.DataFrame([c if c.dtype.is_numeric() else as_text(c) for c in frame])
         # polars would write an empty string as two quote marks.
@@ -94,9 +93,7 @@ def _json_text(value: Any) -> str:
 
 
 def _write_encoded(encode: Encoder, packed: bool, frames: Frames, path: Path) -> None:
-    with ExitStack() as stack:
-        file = stack.enter_context(path.open("wb"))
-        output = stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0)) if packed else file
+    with path.open("wb") as file, gzip.GzipFile("", "wb", 6, file, 0) if packed else file as output:
         output.writelines(encode(frames))
 
 
@@ -125,11 +122,8 @@ def _without_objects(column: pl.Series) -> pl.Series:
 
 
 _ENCODERS: dict[str, Encoder] = {
-    "": as_delimited,
-    ".csv": as_delimited,
-    ".txt": as_delimited,
+    **dict.fromkeys(("", ".csv", ".txt"), as_delimited),
     ".tsv": partial(as_delimited, separator="\t"),
-    ".jsonl": as_json_lines,
-    ".ndjson": as_json_lines,
+    **dict.fromkeys((".jsonl", ".ndjson"), as_json_lines),
     ".json": as_json_array,
 }
