@@ -34,11 +34,13 @@ def test_a_text_gets_any_number_of_labels(model):
     assert model.estimate.metric == "micro_f1"
 
 
-def test_confidence_is_that_of_the_least_sure_decision(model):
-    texts = tagged(50, seed=1)[0]
-    chances, columns = model.predict_proba(texts), model.predict_columns(texts)
+def test_without_calibration_confidence_is_the_product_of_each_yes_and_no():
+    (texts, _, lists), new = tagged(200), tagged(50, seed=1)[0]
+    model = sortal.train(texts, lists, effort="quick")
+    chances, columns = model.predict_proba(new), model.predict_columns(new)
     chosen = [[name in labels for name in NAMES] for labels in columns["predicted"]]
-    assert columns["confidence"] == pytest.approx(np.where(chosen, chances, 1 - chances).min(1))
+    each = np.where(chosen, chances, 1 - chances)
+    assert columns["confidence"] == pytest.approx(each.prod(axis=1), rel=1e-5)
 
 
 def test_evaluation_equals_scikit_learns_and_counts_an_unknown_label(model):

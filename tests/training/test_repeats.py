@@ -1,6 +1,7 @@
 """Texts that recur are answered from their own labels, and measured apart from new texts."""
 
 from collections import Counter
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ from hypothesis import strategies as st
 from support import corpus_of, made_up_words, topical, write_csv
 
 import sortal
-from functools import reduce
 from sortal.model.linear_kernel import REPEAT
 from sortal.model.repeats import Repeats
 from sortal.model.scorer import Scorer

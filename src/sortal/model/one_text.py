@@ -11,7 +11,6 @@ import numpy as np
 
 from sortal.model.folded_weights import NO_HASHES, FoldedWeights
 from sortal.model.linear_kernel import EVIDENCE_FIELDS, score_texts
-from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
