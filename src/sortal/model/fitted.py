@@ -59,7 +59,8 @@ class FittedModel:
     def _one_text(self) -> OneTextScorer | None:
         scorer, schema = self.scorer, self.schema
         salted = scorer.recognises and (schema.categories or schema.numbers)
-        return OneTextScorer(scorer, schema) if scorer.all_in_tables and not salted else None
+        quick = scorer.all_in_tables and not salted
+        return OneTextScorer(scorer.weights, schema) if quick else None
 
     @property
     def sources(self) -> list[Pretrained]:
