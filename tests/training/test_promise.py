@@ -1,17 +1,22 @@
 """The threshold, the off-topic check and the confidence, on the data that once broke each."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import held_out, made_up_words, topical
 
 import sortal
-from sortal.training.promise import fit_promise, lowest_threshold
+from sortal.model.decisions import DecisionRule, Promise
+from sortal.task import SINGLE_LABEL
+from sortal.training.promise import fit_promise, lowest_threshold, with_thresholds
 
 
 def ranked(right):
     """Rows from the surest to the least sure."""
     rows = held_out(np.zeros(len(right), np.int32))
-    return rows.with_predictions(None, 1 - right.astype(np.int32), np.linspace(1, 0.5, len(right)))
+    logits, confidence = np.empty((len(right), 0)), np.linspace(1, 0.5, len(right))
+    return rows.with_predictions(logits, 1 - right.astype(np.int32), confidence)
 
 
 def test_a_few_confident_errors_do_not_end_the_search():
@@ -95,3 +100,13 @@ def test_a_multi_label_confidence_is_the_chance_that_the_whole_answer_is_right(b
     assert empty.any() == bare
     for part in ~empty, found["confidence"] > np.median(found["confidence"]), *[empty] * bare:
         assert found["confidence"][part].mean() == pytest.approx(right[part].mean(), abs=0.08)
+
+
+def test_near_copies_that_fall_short_raise_the_threshold():
+    new, edited = ranked(np.arange(2000) % 100 > 0), ranked(np.arange(300) % 5 < 3)
+    edited = replace(edited, confidence=np.full(300, 0.6), duplicates=np.full(300, 5000))
+    rule, none = DecisionRule(SINGLE_LABEL, np.zeros(2), Promise(0.95)), new.take(new.rows[:0])
+    alone, mixed = (
+        with_thresholds(rule, new, new.rows < 0, none, 0, own).promise for own in (None, edited)
+    )
+    assert alone.threshold == 0.5 and 0.6 < mixed.threshold < 0.62

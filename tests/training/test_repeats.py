@@ -192,3 +192,10 @@ def test_a_slip_and_a_true_split_are_told_apart():
     agreement = Agreement.fit(np.vstack([slips, [300, 200, 500]]), 12)
     found = agreement.confidence(np.array([[9.0, 1, 10], [300, 200, 500]]))
     assert found == pytest.approx([0.95, 0.6], abs=0.02)
+
+
+def test_a_rows_own_label_takes_no_part_in_its_score():
+    texts, labels = topical(400, signal=0)
+    shuffled = np.random.default_rng(0).permutation(labels).tolist()
+    repeats = sortal.train(texts * 2, labels + shuffled, recipe=RECIPE).estimate.repeats
+    assert repeats.low < 1 / 3 < repeats.high < 0.45
