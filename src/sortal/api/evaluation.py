@@ -83,7 +83,7 @@ class Evaluation(Scores):
         min_accept_precision: float | None = None,
         min_micro_f1: float | None = None,
     ) -> list[str]:
-        """Returns a sentence for each minimum that is not met."""
+        """Returns a sentence for each minimum that is not met. Training rows meet none."""
         gates = [
             ("Accuracy", self.accuracy, min_accuracy),
             ("Macro F1", self.macro_f1, min_macro_f1),
@@ -91,6 +91,7 @@ class Evaluation(Scores):
             ("Precision on accepted texts", self.accepted.precision, min_accept_precision),
         ]
         failures = []
+        flattered = any(caution.kind == "training_rows" for caution in self.raised)
         for name, value, least in gates:
             if least is None:
                 continue
@@ -100,6 +101,11 @@ class Evaluation(Scores):
                 failures.append(f"{name} cannot reach {least:g}: no text was accepted.")
             elif value < least:
                 failures.append(f"{name} is {value:.4f}, below the minimum of {least:g}.")
+            elif flattered:
+                failures.append(
+                    f"{name} cannot be shown to reach {least:g} on rows that the model learned "
+                    "from. Evaluate it on rows that were kept out of training."
+                )
         return failures
 
     def __repr__(self) -> str:

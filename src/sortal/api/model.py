@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
+from sortal.api.backups import back_up, refresh_backup
 from sortal.api.columns import prediction_columns
 from sortal.api.description import description, plain
 from sortal.api.options import labelled_for, reading_from, warn_if_learned
@@ -165,8 +166,14 @@ class Model:
         return result
 
     def save(self, path: FileName) -> None:
-        """Either the whole file is written, or an older one stays as it was."""
-        file.save(self.fitted, path)
+        """Either the whole file is written, or an older one stays as it was.
+
+        The first updated model to replace its trained self leaves that as `NAME.as-trained.sortal`.
+        """
+        fitted = self.fitted
+        back_up(path, fitted.card)
+        file.save(fitted, path)
+        refresh_backup(path, fitted.card)
 
     def save_report(self, path: FileName) -> None:
         """Writes one HTML page on the training run. It holds samples of the texts."""

@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from numbers import Integral, Real
 from typing import Any
 
-from sortal.cautions import warn
+from sortal.cautions import Caution, warn
 from sortal.errors import SortalError
 from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
@@ -95,10 +95,13 @@ def load_test(
     return dataset
 
 
-def warn_if_learned(model: FittedModel, test: Dataset) -> None:
-    if look_learned(model, test.inputs.texts):
-        message = "These seem to be rows that the model learned from, so the scores flatter it"
-        warn("training_rows", message)
+def warn_if_learned(model: FittedModel, test: Dataset) -> tuple[Caution, ...]:
+    """Raises and returns a caution if many of the rows seem to be training rows."""
+    if not look_learned(model, test.inputs.texts):
+        return ()
+    message = "Many of these seem to be rows that the model learned from, so the scores flatter it"
+    warn("training_rows", message)
+    return (Caution("training_rows", message),)
 
 
 def announce(summary: str, *cautions: Any) -> None:

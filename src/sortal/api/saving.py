@@ -10,6 +10,7 @@ from pathlib import Path
 from sortal.api.model import Model, load
 from sortal.errors import SortalError
 from sortal.model import file
+from sortal.model.fitted import FittedModel
 from sortal.runtime.progress import report
 from sortal.tables.atomic import PathLike, check_output
 
@@ -54,21 +55,37 @@ def locked(path: PathLike) -> Iterator[None]:
         lock.release()
 
 
-def save_trained(model: Model, path: PathLike, *, named: bool = True) -> None:
-    """Waits for any update of the file, which would otherwise overwrite this model."""
+def save_trained(model: Model, path: PathLike, *, named: bool = True) -> bool:
+    """Saves the model unless that would trade a working promise for an empty one, and says which.
+
+    It waits for any update of the file, which would otherwise overwrite this model.
+    """
     with locked(path) if Path(path).is_file() else nullcontext():
         if not named:
             refuse_to_replace_updated(path)
+        if has_empty_promise(model):
+            old = _model_in(path)
+            if old and old.promise and old.promise.accepts_some:
+                return False
         model.save(path)
+    return True
+
+
+def has_empty_promise(model: Model) -> bool:
+    promise = model.fitted.promise
+    return promise is not None and not promise.accepts_some
 
 
 def refuse_to_replace_updated(path: PathLike) -> None:
     """Guards a name that the user did not choose: what updates taught is in no training file."""
-    updates = 0
-    with suppress(SortalError):  # there is no model to lose
-        updates = file.load(path).card.updates if Path(path).is_file() else 0
-    if updates:
+    if (old := _model_in(path)) and old.card.updates:
         raise SortalError(
             f"{path} has learned from updates, which training would throw away. "
             f"Name another file with -o, or pass -o {path} to replace it."
         )
+
+
+def _model_in(path: PathLike) -> FittedModel | None:
+    with suppress(SortalError):  # there is no model to lose
+        return file.load(path) if Path(path).is_file() else None
+    return None

@@ -108,9 +108,8 @@ def train(plan: Sharding, reading: Reading, settings: Settings, test: Any = None
         held = None if test is None else load_test(test, reading, schema, *known)
         fitted, sharded_run = trainer.train(job, started)
         _warn_of_cut(sharded_run.cut_terms)
-        if held is not None:
-            warn_if_learned(fitted, held)
-    scores = None if held is None else Evaluation.on(fitted, held, held.cautions)
+        learned = () if held is None else warn_if_learned(fitted, held)
+    scores = None if held is None else Evaluation.on(fitted, held, (*held.cautions, *learned))
     model = ShardedModel(fitted, None, scores, raised)
     model.sharded_run = sharded_run
     return model

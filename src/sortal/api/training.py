@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sortal.api.evaluation import Evaluation
 from sortal.api.model import Model
-from sortal.api.options import announce, bytes_in, load_test, reading_from
+from sortal.api.options import announce, bytes_in, load_test, reading_from, warn_if_learned
 from sortal.api.outputs import Outputs
 from sortal.api.paths import choose_path
 from sortal.cautions import collecting
@@ -102,7 +102,7 @@ def _settings_from(options: Options, **parsed: Any) -> Settings:
 
 
 def _score_test(fitted: FittedModel, training: Dataset, test: Dataset) -> Evaluation:
-    scores = Evaluation.on(fitted, test, test.cautions)
+    scores = Evaluation.on(fitted, test, (*test.cautions, *warn_if_learned(fitted, test)))
     assert scores.outcomes is not None
     right, seen = scores.outcomes.right, seen_before(training.inputs.texts, test.inputs.texts)
     overlap = Overlap(int(seen.sum()), share_of(right[seen]), share_of(right[~seen]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -13,11 +13,13 @@ from sortal.errors import NoColumnError, SortalError
 from sortal.metrics import correct
 from sortal.model.card import Estimate
 from sortal.model.fitted import FittedModel
+from sortal.model.sketch import TextSketch
 from sortal.options import Options, takes
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Dataset, Label
 from sortal.tables.names import folded
 from sortal.tables.wording import counted, quoted
+from sortal.text.preparation import Preparation
 from sortal.training.promise import rows_needed
 from sortal.training.updates.updater import check_updatable, updated
 
@@ -87,6 +89,9 @@ def next_model(
         start = old.with_promise(None) if drop_promise else old
         with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
             new = updated(start, dataset, corrections=corrections, seed=seed)
+            if old.sketch is not None:
+                added = TextSketch.of(Preparation().tokens(dataset.inputs.texts).fingerprints)
+                new = replace(new, sketch=old.sketch + added)
         if held is not None:
             from sortal.training.measuring import measured_again
 
@@ -122,12 +127,17 @@ def _refuse_unchecked_rows(model: FittedModel, dataset: Dataset) -> None:
 
 def _refuse_lost_promise(old: FittedModel, new: FittedModel) -> None:
     had, has = old.promise, new.promise
-    if had and has and had.threshold is not None and has.threshold is None:
-        raise SortalError(
-            f"The holdout cannot show {has.precision * 100:g}% precision at any threshold, so the "
-            "model would accept nothing. It stays as it was. Pass a holdout of more rows (it takes "
-            f"{rows_needed(has.precision):,} without a mistake), or --drop-promise."
-        )
+    if not (had and has and had.accepts_some):
+        return
+    if has.accepts_some and (has.threshold is not None or had.threshold is None):
+        return
+    best = f" The most that it can show is {has.reachable:.0%}." if has.reachable else ""
+    raise SortalError(
+        f"The holdout cannot show {has.precision * 100:g}% precision at any threshold, so the "
+        f"model would accept nothing{' but repeats' * has.accepts_some}.{best} The model stays "
+        f"as it was. Pass a holdout of more rows (it takes {rows_needed(has.precision):,} without "
+        "a mistake), or --drop-promise."
+    )
 
 
 def _warn_of_lookalikes(old: tuple[Label, ...], new: tuple[Label, ...]) -> None:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,9 +25,10 @@ def train(
     """Choose, fit, measure and save a classifier.
 
     DATA is a table of texts and labels (CSV, Excel, JSON Lines, Parquet and others), or a folder
-    with a subfolder for each label. - reads standard input.
+    with a subfolder for each label. - reads standard input. The exit status is 1 if no threshold
+    can be shown to keep --accept-precision.
     """
-    from sortal.api.saving import refuse_to_replace_updated, save_trained
+    from sortal.api.saving import has_empty_promise, refuse_to_replace_updated, save_trained
     from sortal.api.serving.journal import FEEDBACK_ENDING
 
     named, output = output is not None, output or _default_output(data[0])
@@ -35,14 +37,24 @@ def train(
     outputs = checked_outputs("train", data, output, options)
     with working("Reading"):
         model = sortal.train(data, **options)
-        save_trained(model, output, named=named)
+        saved = save_trained(model, output, named=named)
         outputs.write(model)  # after saving, so that a failure here does not lose the model
-    if (journal := output.with_name(output.stem + FEEDBACK_ENDING)).is_file():
+    if saved and (journal := output.with_name(output.stem + FEEDBACK_ENDING)).is_file():
         complain(
-            f"  A server will teach this model the corrections in {journal}. "
-            "Move that file away if the training data holds them, or they no longer apply."
+            f"  A server will not teach this model the earlier corrections in {journal}. If the "
+            f"training data lacks them, run: sortal update {shell_name(output)} "
+            f"{shell_name(journal)} --corrections"
         )
-    print_result(model if as_json else f"{model.summary()}\n{saved_line(output)}", as_json)
+    ending = f"\n{saved_line(output)}" if saved else ""
+    print_result(model if as_json else model.summary() + ending, as_json)
+    if has_empty_promise(model):
+        complain(
+            "The promised precision cannot be shown, so the saved model accepts nothing."
+            if saved
+            else f"Not saved: this model would accept nothing, and {shell_name(output)} has a "
+            "promise that works. To keep the new model anyway, name another file with -o."
+        )
+        sys.exit(1)
 
 
 def _default_output(source: str) -> Path:
@@ -66,8 +78,14 @@ def checked_outputs(
     return outputs.checked(paths_in(*inputs, model))
 
 
-def saved_line(output: Path) -> str:
-    from sortal.report.layout import file_size, shown
+def shell_name(path: Path) -> str:
+    from sortal.report.layout import shown
 
-    size, name = file_size(output.stat().st_size), shown(shlex.quote(str(output)), 400)
+    return shown(shlex.quote(str(path)), 400)
+
+
+def saved_line(output: Path) -> str:
+    from sortal.report.layout import file_size
+
+    size, name = file_size(output.stat().st_size), shell_name(output)
     return f"Saved {name} ({size}). Next: sortal predict {name} NEW.csv"

@@ -28,7 +28,17 @@ def known_words(model: FittedModel) -> tuple[Preparation, Vocabulary] | None:
 
 
 def look_learned(model: FittedModel, texts: Texts) -> bool:
-    """Whether they seem to be training texts, which the model does not keep.
+    """Returns whether many of them seem to be training rows, and not texts that merely recur."""
+    if (sketch := model.sketch) is not None:
+        if sketch.finds_training_rows(Preparation().tokens(texts).fingerprints):
+            return True
+        if sketch.covers(len(texts)):
+            return False
+    return _lack_new_words(model, texts)
+
+
+def _lack_new_words(model: FittedModel, texts: Texts) -> bool:
+    """Judges by the words, which shows only a file that is nearly all training rows.
 
     New texts bring about as many unknown words as training texts had words of their own (Good and
     Turing). Training texts bring none, but do bring those.

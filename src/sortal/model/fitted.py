@@ -17,6 +17,7 @@ from sortal.model.decisions import DecisionRule, Predictions, Promise
 from sortal.model.one_text import OneTextScorer
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer, lists_words
+from sortal.model.sketch import TextSketch
 from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
@@ -38,6 +39,7 @@ class FittedModel:
     schema: Schema
     card: Card
     lexicon: Vocabulary | None = None  # the training words, for a promise or if no member has them
+    sketch: TextSketch | None = None  # of the texts that it learned from
 
     @property
     def task(self) -> Task:

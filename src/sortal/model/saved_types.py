@@ -17,7 +17,7 @@ from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.settings import Finetune
 from sortal.learners.mlp.learner import Mlp
 from sortal.learners.mlp.network import MlpHead
-from sortal.model import card, decisions, finetuning, fitted, recipe, repeats
+from sortal.model import card, decisions, finetuning, fitted, recipe, repeats, sketch
 from sortal.tables.dataset import Schema
 from sortal.text.preparation import Preparation
 
@@ -29,6 +29,7 @@ TYPES: dict[str, type] = {
     "Promise": decisions.Promise,
     "Shortfall": decisions.Shortfall,
     "Repeats": repeats.Repeats,
+    "TextSketch": sketch.TextSketch,
     "SingleLabel": task.SingleLabel,
     "MultiLabel": task.MultiLabel,
     "Card": card.Card,

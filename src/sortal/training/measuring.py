@@ -114,8 +114,8 @@ def measured_again(
         )
     if look_learned(model, holdout.inputs.texts.take(np.flatnonzero(fair))):
         raise SortalError(
-            "The holdout seems to be rows that the model was trained on: it knows nearly every "
-            "word in them, even the rarest. Hold out rows that it never learns from."
+            "The holdout seems to be rows that the model was trained on, wholly or in part. "
+            "Hold out rows that it never learns from."
         )
     logits, evidence = model.scorer.score(holdout.inputs)
     chosen = model.rule.decide(logits, evidence)

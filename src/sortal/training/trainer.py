@@ -16,6 +16,7 @@ from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Losses, Member, Recipe
 from sortal.model.repeats import MOST
 from sortal.model.scorer import lists_words
+from sortal.model.sketch import MOST_TEXTS, TextSketch
 from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
@@ -36,6 +37,7 @@ from sortal.training.splitting.folds import Fold, Split
 from sortal.training.traffic import as_new_texts, recurring
 
 _BYTES_A_REPEAT = 500  # of a size limit, which leaves nearly all of it to the weights
+_BYTES_A_SKETCHED_TEXT = 250  # likewise
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
@@ -55,6 +57,7 @@ class _Trainer:
             deadline = settings.time_limit and self.started + settings.time_limit
             self.search = Search(dataset, self.examples, self.parts, deadline)
             self.examples = self.search.examples
+        self.sketch = self._sketch()
         self.sources = Sources(settings, self.examples.rows.corpus)
         self.losses: dict[Recipe, Losses] = {}
         self.kept: dict[Recipe, Member] = {}  # fitted on a fold, and too costly to fit again
@@ -146,7 +149,12 @@ class _Trainer:
         lexicon = (
             self._lexicon(self.examples) if model.promise or not lists_words(members) else None
         )
-        return replace(model, members=tuple(members), lexicon=lexicon)
+        return replace(model, members=tuple(members), lexicon=lexicon, sketch=self.sketch)
+
+    def _sketch(self) -> TextSketch:
+        limit = self.settings.max_size
+        most = MOST_TEXTS if limit is None else min(limit // _BYTES_A_SKETCHED_TEXT, MOST_TEXTS)
+        return TextSketch.of(self.examples.rows.corpus.tokens(Preparation()).fingerprints, most)
 
     def _within_size(self, model: FittedModel) -> FittedModel:
         if (limit := self.settings.max_size) is None:

@@ -6,8 +6,10 @@ import logging
 import os
 import traceback
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+from sortal.api.backups import back_up, backup_path
 from sortal.api.saving import locked
 from sortal.api.serving.corrections import obstacle, taught
 from sortal.api.serving.journal import Journal
@@ -19,6 +21,7 @@ from sortal.tables.wording import counted
 
 Stamp = tuple[int, ...]
 
+_UNSEEN: Stamp = (0,)  # no file has it
 _log = logging.getLogger("sortal")
 
 
@@ -27,30 +30,37 @@ class _ReplacedError(Exception):
 
 
 class LiveModel:
-    """`current` is the file's model plus the journal's records past that model's own mark.
+    """`current` is the file's model plus the journal's records that no file has held yet.
 
-    The mark is saved with the weights, so whenever a process dies, and whatever else writes the
-    file, a model learns each record once. Any thread may read `current`; one calls `refresh`.
+    A model's own mark is saved with its weights, so it learns each record once, whenever a process
+    dies. The journal's mark follows, so that a model which is put back learns none of them again.
+    Without a journal nothing is written. Any thread may read `current`; one calls `refresh`.
     """
 
-    def __init__(self, path: Path, journal: Journal) -> None:
+    def __init__(self, path: Path, journal: Journal | None) -> None:
         self.path, self.journal = path, journal
         self.problem: str | None = None  # why the file's model is not the one that is served
         self.loads: Counter[str] = Counter(loaded=0, failed=0)
-        self._seen, self._journal_seen = _stamp(path), _stamp(journal.path)
+        self._seen, self._journal_seen = _stamp(path), _stamp(journal.path) if journal else ()
+        self._passed = 0  # the journal's mark when the file was loaded
         self._adopt(self._loaded())
 
     def refresh(self) -> None:
         if (stamp := _stamp(self.path)) != self._seen:
             self._seen = stamp
             self._reload()
-        if (stamp := _stamp(self.journal.path)) != self._journal_seen:
+        if self.journal and (stamp := _stamp(self.journal.path)) != self._journal_seen:
             self._journal_seen = stamp
             self._adopt(self.current)
 
     def _loaded(self) -> Served:
+        passed = self.journal.saved() if self.journal else 0  # first, as it is written last
         served = Served(file.load(self.path))
         served.warm_up()
+        self._passed = passed
+        if self.journal and served.fitted.card.feedback > passed and self.journal.path.exists():
+            with suppress(SortalError):  # whoever saved it may have died before marking
+                self.journal.mark_saved(served.fitted.card.feedback)
         return served
 
     def _reload(self) -> None:
@@ -67,36 +77,50 @@ class LiveModel:
         _log.info("Now serving the changed %s.", self.path)
 
     def _adopt(self, served: Served) -> None:
+        if (journal := self.journal) is None:
+            self.current = served
+            return
         before = fitted = served.fitted
+        start = max(fitted.card.feedback, self._passed)
         try:
-            if not obstacle(fitted) and (records := self.journal.after(fitted.card.feedback)):
+            if not obstacle(fitted) and (records := journal.after(start)):
                 fitted = taught(served, records)
         except OSError as error:
-            _log.warning("Cannot read %s: %s.", self.journal.path, error.strerror)
+            _log.warning("Cannot read %s: %s.", journal.path, error.strerror)
         except Exception as error:  # the file's model must be served, or it could be overwritten
             log_failure("Learning the corrections", error)
         self.current = served if fitted is before else Served(fitted)
         if fitted is not before:
             _log.info("Learned %s.", counted(fitted.card.rows - before.card.rows, "correction"))
             if self.problem is None:  # an unreadable file may be a copy in progress
-                self._save()
+                self._save(journal, start)
 
-    def _save(self) -> None:
-        content = file.to_bytes(self.current.fitted)
+    def _save(self, journal: Journal, start: int) -> None:
+        """Saves the current model, which has just learned the records after `start`."""
+        card, content = self.current.fitted.card, file.to_bytes(self.current.fitted)
         try:
-            with locked(self.path), atomic_path(self.path) as temporary:
-                with temporary.open("wb") as written:
-                    written.write(content)
-                    written.flush()
-                    os.fsync(written.fileno())  # first, so that little time follows the last look
-                ours = _stamp(temporary)
-                if _stamp(self.path) != self._seen:
+            with locked(self.path):
+                if journal.saved() > start:  # another service saved them, whatever the file is now
+                    self._seen = _UNSEEN
                     raise _ReplacedError
+                if back_up(self.path, card):
+                    _log.info("The model as it was trained is kept as %s.", backup_path(self.path))
+                self._replace_file(content)
+                journal.mark_saved(card.feedback)
         except _ReplacedError:
-            return  # the next refresh loads that model, and teaches it
+            pass  # the next refresh loads the file's model, and teaches it what is still unsaved
         except SortalError as error:
-            _log.warning("%s The corrections are kept in %s.", error, self.journal.path)
-            return
+            _log.warning("%s The corrections are kept in %s.", error, journal.path)
+
+    def _replace_file(self, content: bytes) -> None:
+        with atomic_path(self.path) as temporary:
+            with temporary.open("wb") as written:
+                written.write(content)
+                written.flush()
+                os.fsync(written.fileno())  # first, so that little time follows the last look
+            ours = _stamp(temporary)
+            if _stamp(self.path) != self._seen:
+                raise _ReplacedError
         if (stamp := _stamp(self.path))[:-1] == ours[:-1]:  # renaming changes the last part
             self._seen = stamp
 

@@ -38,7 +38,10 @@ class Receipt:
 
 
 class Service:
-    """Warm once built. Inside a `with` block, it follows the model's file and corrections."""
+    """Warm once built. Inside a `with` block, it follows the model's file and corrections.
+
+    Without `feedback` it serves the file as it is, and writes nothing.
+    """
 
     def __init__(
         self, path: PathLike, *, feedback: bool = False, feedback_folder: PathLike | None = None
@@ -48,7 +51,7 @@ class Service:
         # Two files, so that what the user teaches with `update` is never taught here again.
         self.journal = Journal(folder / f"{path.stem}{FEEDBACK_ENDING}")
         self.pending = Journal(folder / f"{path.stem}.pending.jsonl")
-        self.live = LiveModel(path, self.journal)
+        self.live = LiveModel(path, self.journal if feedback else None)
         self.live.current.explain(["A first text"])
         if feedback:
             self._prepare_journals()

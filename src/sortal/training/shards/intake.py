@@ -14,6 +14,7 @@ from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
+from sortal.model.sketch import TextSketch
 from sortal.runtime.arrays import Array, Bools, Doubles, chunks
 from sortal.runtime.progress import report
 from sortal.tables.columns.extraction import draft_from
@@ -85,6 +86,7 @@ class ShardedDataset:
     labelling: Labelling
     summary: str  # how the data was read
     cautions: list[Caution]
+    sketch: TextSketch
     held: Dataset | None = None  # the rows to score
     withheld: int = 0  # rows that the first fit must not see: those, and their duplicates
     withheld_support: Array | int = 0  # how many of them have each label
@@ -105,10 +107,10 @@ class _Tokeniser:
 
     def __call__(
         self, number: int, table: Table
-    ) -> tuple[ShardCounts, list[Part], list[HashedRows]]:
+    ) -> tuple[ShardCounts, list[Part], list[HashedRows], TextSketch]:
         counts, usable = ShardCounts.take(table, self.reading)
         parts: list[Part] = []
-        held = []
+        held, sketch = [], TextSketch()
         for rows in self._cut(usable) if usable else ():
             part = Part(self.folder, f"{number}-{len(parts)}", len(rows.texts), self.preparations)
             corpus = Corpus(Inputs(rows.texts))
@@ -116,6 +118,7 @@ class _Tokeniser:
                 spill.save(part.file(f"tokens{place}"), corpus.tokens(preparation))
             spill.save(part.file("labels"), (rows.label_column, rows.weights))
             parts.append(part)
+            sketch += TextSketch.of(corpus.tokens(Preparation()).fingerprints)
             if self.sample.limit:
                 exact, forms = text_keys(corpus.tokens(Preparation()))
                 keys = shuffled(forms, self.seed)
@@ -123,7 +126,7 @@ class _Tokeniser:
                 spill.save(part.file("keys"), (keys, without_quotes(rows.texts) is not None))
                 spill.save(part.file("texts"), Texts.joined([rows.texts]))
                 held.append(HashedRows(rows, keys).below(self.sample.limit))
-        return counts, parts, held
+        return counts, parts, held, sketch
 
     def _cut(self, usable: Usable) -> Iterator[Usable]:
         texts, places = usable.texts, np.arange(len(usable.texts) + 1)
@@ -145,7 +148,7 @@ def take_in(
     schema = draft_from(first, None, reading, None).schema  # all shards take the same columns
     del first
     totals, parts, sample = ShardCounts(), [], HashSample() if hold_out else HashSample(0)
-    limit = HashSample(sample.limit)
+    limit, sketch = HashSample(sample.limit), TextSketch()
     task = _Tokeniser(
         workers.folder,
         replace(reading, text=schema.text, label=schema.label),
@@ -154,9 +157,10 @@ def take_in(
         seed,
         limit,
     )
-    for counts, own, held in map_shards(workers.map, task, shards):
+    for counts, own, held, sketched in map_shards(workers.map, task, shards):
         totals.add(counts, schema)
         parts += own
+        sketch += sketched
         for rows in held:
             sample.add(rows)
         limit.limit = sample.limit
@@ -164,7 +168,7 @@ def take_in(
         if totals.rows > _MOST_ROWS:
             raise SortalError(f"There are over {_MOST_ROWS:,} rows, which is the limit.")
     labelling, (summary, *cautions) = totals.finish(schema)
-    data = ShardedDataset(parts, totals.rows, schema, labelling, summary, cautions)
+    data = ShardedDataset(parts, totals.rows, schema, labelling, summary, cautions, sketch)
     data = _held_out(workers, data, sample.finish(labelling, schema))
     for part in parts:
         part.file("texts").unlink(missing_ok=True)

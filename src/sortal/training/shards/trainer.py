@@ -83,6 +83,7 @@ def _draft(job: Job) -> FittedModel:
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     rows = intake.rows, labelling.rows
     model = draft_model(labelling.labels, intake.schema, *rows, labelling.totals, settings)
+    model = replace(model, sketch=intake.sketch)
     if not needs_lexicon(settings):
         return model
     most = job.workers.budget.terms(intake.outputs) // _LEXICON_SHARE
