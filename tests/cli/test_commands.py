@@ -27,8 +27,8 @@ def assert_is_an_evaluation(result):
 
 @pytest.fixture
 def hard_rows(tmp_path, tickets):
-    """The last 20 labels are wrong."""
-    texts, labels = tickets[0][:100], tickets[1][:80]
+    """The last 20 labels are wrong. A word is added, since training rows would fail a gate."""
+    texts, labels = [f"{text} please" for text in tickets[0][:100]], tickets[1][:80]
     labels += ["app" if label != "app" else "billing" for label in tickets[1][80:100]]
     return write_csv(tmp_path / "hard.csv", text=texts, label=labels)
 
@@ -116,7 +116,7 @@ def test_multi_label_predictions_are_joined_by_a_bar(cli, tmp_path):
     cli("train", path, "--label", "tags", "--label-separator", ";", "--effort", "quick")
     rows = rows_in(cli("predict", "tags.sortal", path).out)
     assert [row["predicted"] for row in rows] == [tag.replace(";", "|") for tag in tags]
-    assert cli("evaluate", "tags.sortal", path, "--min-accuracy", 1).status == 0
+    assert json.loads(cli("evaluate", "tags.sortal", path, "--json").out)["accuracy"] == 1
 
 
 def test_one_models_prediction_can_feed_another(cli, model_file, tickets):

@@ -119,9 +119,8 @@ def test_rows_are_learned(serve, columns_model, caplog):
     row = {"subject": "urgent outage", "body": None, "plan": "free", "amount": 2}
     assert call("/feedback", {"row": row, "label": "gold desk"}).json["predicted"] == "gold desk"
     assert call("/feedback", {"text": "a lone text", "label": "free desk"}).json["applied"]
-    assert [line for line in caplog.messages if "Compiling" not in line] == [
-        "Learned 1 correction."
-    ] * 2
+    first, kept, second = (line for line in caplog.messages if "Compiling" not in line)
+    assert first == second == "Learned 1 correction." and "served.as-trained.sortal" in kept
 
 
 def test_a_multi_label_model_learns_a_list(serve):
