@@ -100,6 +100,7 @@ def _from_format_1(model: Description) -> None:
         "task": {"type": "MultiLabel" if model.pop("multi_label") else "SingleLabel"},
         "shifts": model.pop("shifts"),
         "promise": model.pop("promise"),
+        "needs_known_word": False,
     }
 
 
