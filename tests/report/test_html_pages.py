@@ -98,7 +98,8 @@ def test_a_quick_model_is_said_to_be_unmeasured(quick_model):
 
 
 def test_a_quick_model_is_judged_by_its_test_rows(quick_model, tickets):
-    result = quick_model.evaluate(tickets[0][:50] + ["hello"] * 50, tickets[1][:50] + ["new"] * 50)
+    unseen = [f"{text} {word}" for text, word in zip(tickets[0], made_up_words(50), strict=False)]
+    result = quick_model.evaluate(unseen + ["hello"] * 50, tickets[1][:50] + ["new"] * 50)
     words = words_of(
         html.training_page(quick_model.fitted, quick_model.run, result.outcomes, result)
     )
@@ -113,7 +114,7 @@ def test_a_model_without_skill_gets_a_warning_first():
 
 def test_a_page_without_mistakes_or_with_one_row():
     texts, labels = topical(100, 2, signal=0.9)
-    model = sortal.train(texts, labels, effort="quick")
+    model = sortal.train(*topical(100, 2, signal=0.9, seed=1), effort="quick")
     for rows in (100, 1):
         page = evaluation_page(model, texts[:rows], labels[:rows])
         assert "right label to 100" in page

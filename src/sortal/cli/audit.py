@@ -43,22 +43,24 @@ def audit(
     if output:
         with working("Writing the sheet"):
             found.save(output)
-    if not as_json and (step := _next_step(found, output)):
+    if not as_json and (step := _next_step(found, output, options)):
         print_result(f"\n{step}", as_json)
 
 
-def _next_step(found: sortal.Audit, output: Path | None) -> str:
+def _next_step(found: sortal.Audit, output: Path | None, options: dict[str, Any]) -> str:
     from sortal.report.audit_text import sheet_suffix
+    from sortal.report.commands import command_line
     from sortal.report.layout import shown
-    from sortal.tables import wording
 
     if output is None:
         worth_it = found.disputed or found.conflicts
         step = f"Next: add -o SHEET{sheet_suffix(found)}, correct the labels there and train on it."
         return step if worth_it else ""
     schema, name = found.dataset.schema, shlex.quote(str(output))
-    line = f"sortal train {name} {wording.flags('--text', schema.text)}"
-    line += f" {wording.flags('--label', schema.label)}"
+    # The sheet has a format of its own, and an audit's test rows need no labels.
+    own = {key: options[key] for key in options.keys() - {"sheet", "encoding", "header", "test"}}
+    own |= {"text": schema.text, "label": schema.label}
     if not found.dataset.targets.task.exclusive and len(schema.label) == 1:
-        line += f" {wording.flags('--label-separator', [schema.label_separator or '|'])}"
+        own["label_separator"] = schema.label_separator or "|"
+    line = command_line("train:search", [output], own)
     return shown(f"Wrote {name}, worst first. Correct its labels, then: {line}", 2000)

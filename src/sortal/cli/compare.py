@@ -28,6 +28,8 @@ def compare(
     train.
     """
     from sortal.api.saving import save_trained
+    from sortal.report.commands import command_line
+    from sortal.report.comparison_text import beats_guessing
     from sortal.report.layout import shown
 
     if vary and len(vary) > 1:
@@ -45,7 +47,10 @@ def compare(
         with working("Fitting the best"):
             save_trained(found.refit(threads=options.get("threads")), output)
         line = f"Fitted {shown(found.best.recipe, 100)} on all rows. {saved_line(output)}"
-        line += "\nFor a blend, which is often better than any one recipe, run sortal train."
+        if found.folds and beats_guessing(found):  # in shards there are no folds, and no blend
+            blend = output.with_stem(f"{output.stem}-blend")
+            train = shown(command_line("train:search", [*data, "-o", blend], options), 100_000)
+            line += f"\nFor a blend, which is often better than any one recipe, run: {train}"
         if as_json:
             complain(line)
         else:

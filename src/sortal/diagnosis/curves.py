@@ -94,8 +94,12 @@ def acceptance(held: HeldOutPredictions) -> tuple[Cut, ...]:
 
 def safe_cut(held: HeldOutPredictions, precision: float) -> Cut | None:
     """Finds the threshold as training does: the best cut in hindsight would promise too much."""
-    if (least := fit_promise(precision, held).threshold) is None:
-        return None
+    least = fit_promise(precision, held).threshold
+    return None if least is None else cut_at(held, least)
+
+
+def cut_at(held: HeldOutPredictions, least: float) -> Cut:
+    """Returns the result of accepting every row of at least this confidence."""
     taken = held.weights * (held.confidence >= least)
     share, right = taken.sum() / held.weights.sum(), ratio(taken @ held.right, taken.sum())
     return Cut(least, float(share), float(right))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
+from sortal.cautions import Caution
 from sortal.metrics import (
     Confusion,
     LabelScores,
@@ -47,6 +48,13 @@ class Scores(Metrics):
     unknown_labels: tuple[Label, ...]  # in the data, but not in the model
     multi_label: bool
     overlap: Overlap | None = None
+    raised: tuple[Caution, ...] = field(default=(), compare=False)  # while the rows were scored
+
+    @property
+    def on_learned_rows(self) -> bool:
+        """Tells whether the model had learned these rows, so that the scores measure its memory."""
+        all_seen = self.overlap is not None and self.overlap.rows == self.rows
+        return all_seen or any(own.kind == "training_rows" for own in self.raised)
 
     @classmethod
     def of(cls, truth: Targets, predictions: Predictions, model: FittedModel) -> Self:

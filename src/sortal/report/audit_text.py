@@ -113,7 +113,11 @@ def _duplicates(findings: Findings) -> list[str]:
 
 def _rare_labels(findings: Findings) -> list[str]:
     rare = [f"{_named(own.label)} ({counted(own.texts, 'text')})" for own in findings.rare_labels]
-    return [f"Rare labels: {listed(rare, 8)}. Label more of each, or merge it."] if rare else []
+    return (
+        [f"Rare labels: {listed(rare, 8)}. Label more of each, or merge it with its like."]
+        if rare
+        else []
+    )
 
 
 def _overlap(findings: Findings) -> list[str]:
@@ -121,7 +125,7 @@ def _overlap(findings: Findings) -> list[str]:
         return []
     return [
         f"Test rows that repeat, or nearly repeat, a training text: {len(overlap.rows):,} of "
-        f"{overlap.test_rows:,}. A score on those measures memory."
+        f"{overlap.test_rows:,}. A score on those measures memory, not skill on new texts."
     ]
 
 

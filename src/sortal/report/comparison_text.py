@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from sortal.cautions import caution_line
+from sortal.metrics import baseline
+from sortal.report.expectation_text import may_be_guessing
 from sortal.report.layout import metric_words, percent, shown, table
 from sortal.tables.wording import counted
 from sortal.training.comparing.standings import Curve, Spread, Standings
+from sortal.training.estimate import estimate
 
 _NAME_WIDTH = 100
 _KEPT_APART = {
@@ -65,6 +70,8 @@ def _verdict(standings: Standings) -> list[str]:
     ]
     if not standings.dataset.targets.task.exclusive:
         lines[-1] += " Accuracy asks for every label of a row."
+    if is_weighted(standings):
+        lines.append("Scores are by weight: each row counts as much as its weight.")
     if len(results) > 1:
         everyone = all(result.tied_with_best for result in results)
         lines.append(
@@ -84,12 +91,32 @@ def describe_spread(spread: Spread, metric: str) -> str:
     )
 
 
+def is_weighted(standings: Standings) -> bool:
+    return bool(np.ptp(standings.held.weights))
+
+
+def beats_guessing(standings: Standings) -> bool:
+    """Judges the best recipe as `train` would too, since a coin beats one label on weighted F1."""
+    best, held = standings.best, standings.held.bare()
+    if best.score(standings.metric) <= standings.baseline:
+        return False
+    metric, none = standings.settings.aim(held.targets.task), np.zeros(len(held))
+    scored = held.with_predictions(none.astype(np.float32), best.predicted, none)
+    guessing = baseline(metric, held.targets.totals(held.weights))
+    return not may_be_guessing(estimate(metric, scored), guessing)
+
+
 def skip_lines(standings: Standings) -> list[str]:
+    """Returns the cautions of a comparison: recipes that were skipped, and a best without skill."""
     names: dict[str, list[str]] = {}
     for skip in standings.skipped:
         names.setdefault(skip.reason, []).append(shown(skip.recipe, _NAME_WIDTH))
     lines = (f"Skipped {', '.join(own)}: {shown(reason, 600)}" for reason, own in names.items())
-    return [caution_line("recipe_skipped", line) for line in lines]
+    found: list[str] = [caution_line("recipe_skipped", line) for line in lines]
+    if not beats_guessing(standings):
+        line = "Even the best recipe may be no better than always guessing the commonest label."
+        found.append(caution_line("no_skill", line))
+    return found
 
 
 def _curve(curve: Curve, metric: str) -> str:

@@ -10,24 +10,18 @@ import numpy as np
 from sortal.cautions import caution_line
 from sortal.learners.naive_bayes import CountsHead
 from sortal.metrics import LabelScores, Tally, confusions, label_scores
-from sortal.model.card import Card, Estimate
-from sortal.model.decisions import Promise
+from sortal.model.card import Card
 from sortal.model.evaluation import Scores
 from sortal.model.finetuning import FinetunedMember
 from sortal.model.fitted import FittedModel
-from sortal.report.layout import figure, in_words, metric_words, percent, rounded, shown, table
+from sortal.report.expectation_text import falls_short, verdict
+from sortal.report.layout import in_words, percent, shown, table
 from sortal.report.scores_text import headlines
 from sortal.tables.wording import counted, listed
-from sortal.training.promise import rows_needed
+from sortal.training.held_out import HeldOutPredictions
 from sortal.training.run import Run
 
-_SCOPES = {
-    "random": "on texts like these",
-    "groups": "on texts from new groups",
-    "newest": "on the newest rows, learning from those before",
-}
 _ROWS_TO_JUDGE = 5  # a label
-_SHARE_TO_TELL, _GAP_TO_TELL = 0.02, 0.01  # of repeats, and between their score and new texts'
 _RARE = 5  # times fewer rows than the commonest label
 
 
@@ -59,46 +53,21 @@ def describe_model(model: FittedModel) -> str:
 
 
 def run_lines(model: FittedModel, run: Run) -> list[str]:
-    lines = verdict(model, tried_to=run.split is not None)
-    after = 1 + len(repeats_lines(model.card))
-    if run.split and run.split.kind == "random" and run.held_out:
-        lines.insert(
-            after, "  Rows were held out at random; texts from a later time often score lower."
-        )
-    lines[after:after] = _late_fall(model.card, run)
+    lines = verdict(model, run.split is not None, run)
     return [*_search(model, run), "", *lines, *_weak_spots(run, model.card.metric)]
 
 
 def tested_lines(card: Card, test: Scores) -> list[str]:
     lines = headlines(test)
     if falls_short(card, test.score(card.metric), test.rows):
-        rest = (
-            "is clearly below the estimate. The test rows may be from another time or source, "
-            "or the training rows may come in groups: see --date and --group."
-        )
-        lines.append(caution_line("below_estimate", f"That {rest}", f"The test score {rest}"))
+        rest = "is clearly below the estimate. The test rows may be from another time or source"
+        if card.estimate and card.estimate.split == "random":
+            rest += (
+                ", or the training rows may come in groups. Training in memory with --date COLUMN "
+                "or --group COLUMN allows for that"
+            )
+        lines.append(caution_line("below_estimate", f"That {rest}.", f"The test score {rest}."))
     return lines
-
-
-def falls_short(card: Card, score: float, rows: int) -> bool:
-    """Whether a score is below the estimate's interval by two of its own standard errors."""
-    return card.estimate is not None and score < card.estimate.low - rows**-0.5
-
-
-def _late_fall(card: Card, run: Run) -> list[str]:
-    """The estimate pools three slices of time, which could hide a change in the last."""
-    if not run.split or run.split.kind != "newest" or not (held := run.held_out):
-        return []
-    rows = np.isin(held.rows, run.split.folds[-1].held)
-    if not rows.any():
-        return []
-    truth = run.dataset.targets.take(held.rows[rows])
-    score = Tally.of(truth, held.predicted[rows]).score(card.metric)
-    if not falls_short(card, score, len(truth)):
-        return []
-    newest = f"newest {counted(len(truth), 'row')} alone score {figure(score, card.metric)}"
-    rest = f"{newest}: the texts or their labels have changed, so expect nearer that."
-    return [caution_line("late_fall", f"  But the {rest}", f"The {rest}")]
 
 
 def _search(model: FittedModel, run: Run) -> list[str]:
@@ -123,96 +92,6 @@ def _search(model: FittedModel, run: Run) -> list[str]:
     return lines
 
 
-def verdict(model: FittedModel, tried_to: bool = False) -> list[str]:
-    """`tried_to` is whether training set out to make an estimate."""
-    lines = [_expectation(model.card, tried_to), *repeats_lines(model.card)]
-    if promise := model.promise:
-        lines += [describe_promise(promise, model.card), *_shortfall_lines(model, promise)]
-    return lines
-
-
-def repeats_lines(card: Card) -> list[str]:
-    """Returns a sentence on the repeats, if there are enough of them and they score otherwise."""
-    if card.estimate is None or (repeats := card.estimate.repeats) is None:
-        return []
-    if repeats.share < _SHARE_TO_TELL or abs(repeats.value - card.estimate.value) < _GAP_TO_TELL:
-        return []
-    own = replace(card.estimate, value=repeats.value, low=repeats.low, high=repeats.high)
-    return [
-        f"  But {percent(repeats.share, 0)} of the rows repeat another, ids or small edits apart. "
-        f"On such repeats, expect {_with_interval(own)}."
-    ]
-
-
-def _with_interval(estimate: Estimate) -> str:
-    digits, low, high = rounded(estimate)
-    value = figure(estimate.value, estimate.metric, digits)
-    if estimate.metric == "accuracy":
-        return f"{value} right ({low * 100:.{digits}f}-{high * 100:.{digits}f})"
-    bounds = "-".join(figure(end, estimate.metric, digits) for end in (low, high))
-    return f"a {metric_words(estimate.metric)} of {value} ({bounds})"
-
-
-def _shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
-    each = [
-        f"{shown(model.labels[own.label])} "
-        + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else "(none accepted)")
-        for own in promise.shortfalls
-    ]
-    line = f"The promise is for all accepted texts together. It falls short for {listed(each)}."
-    return [caution_line("labels_below_promise", f"  {line}")] if each else []
-
-
-def _expectation(card: Card, tried_to: bool) -> str:
-    estimate = card.estimate
-    if estimate is None and card.updates:
-        line = "An update withdrew the estimate. To measure it again, update with --holdout DATA."
-        return caution_line("no_estimate", line)
-    if estimate is None:
-        way = (
-            "The rows are too few, or too alike, to hold any out."
-            if tried_to
-            else "For both, train with the default effort, auto."
-        )
-        line = f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
-        return caution_line("no_estimate", line)
-    digits, low, _ = rounded(estimate)
-    scope = _SCOPES[estimate.split]
-    if repeats_lines(card):
-        scope = "on new texts like these" if estimate.split == "random" else f"{scope}, if new"
-    line = (
-        f"Expect {_with_interval(estimate)} {scope}. "
-        f"Always guessing the commonest label: {figure(card.baseline, card.metric, digits)}."
-    )
-    doubt = f"{line} The model may be no better than that{' on them' * bool(repeats_lines(card))}."
-    return caution_line("no_skill", doubt) if low <= card.baseline else line
-
-
-def describe_promise(promise: Promise, card: Card) -> str:
-    precision = f"{promise.precision * 100:g}%"
-    kinds = (
-        []
-        if promise.threshold is None
-        else [f"confidence {promise.threshold:.3f} or more, and on topic"]
-    )
-    if promise.repeat_threshold is not None:
-        kinds.append(f"for repeats, confidence {promise.repeat_threshold:.3f} or more")
-    if kinds:
-        only = "" if promise.threshold is not None else ", and no new text"
-        return (
-            f"At {precision} precision it accepts {percent(promise.share, 0)} of texts "
-            f"({'; '.join(kinds)}){only}; the rest need a person."
-        )
-    needed = rows_needed(promise.precision)
-    too_few = card.estimate is None or card.estimate.rows < needed
-    cause = f" Showing it takes at least {needed:,} distinct rows." if too_few else ""
-    way = "Label more rows."
-    if best := promise.reachable:
-        way = f"It can keep {best:.0%}: pass --accept-precision {best:g}, or label more rows."
-    line = f"No threshold can be shown to keep {precision} precision, so it accepts nothing."
-    return caution_line("accepts_nothing", f"{line}{cause} {way}")
-
-
 def weakest_label(scores: Iterable[LabelScores]) -> LabelScores | None:
     """The one that is missed most. One with too few rows to tell counts only if no other is."""
     missed = (own for own in scores if own.support and own.recall < 1)
@@ -226,12 +105,19 @@ def neglected_label(scores: Sequence[LabelScores], metric: str) -> LabelScores |
     return None if metric.startswith("macro") else weakest_label(rare)
 
 
-def _weak_spots(run: Run, metric: str) -> list[str]:
+def as_traffic(run: Run) -> HeldOutPredictions | None:
+    """Returns the held-out rows as the model would answer them: repeats from their own labels."""
     if run.held_out is None:
-        return []
+        return None
     held = replace(run.held_out, logits=run.held_out.logits[:, :0])
-    if run.repeats:  # as the traffic comes
-        held = held.take(~np.isin(held.rows, run.repeats.rows)).joined(run.repeats)
+    if not run.repeats:
+        return held
+    return held.take(~np.isin(held.rows, run.repeats.rows)).joined(run.repeats)
+
+
+def _weak_spots(run: Run, metric: str) -> list[str]:
+    if (held := as_traffic(run)) is None:
+        return []
     truth, predicted = held.targets, held.predicted
     parts, scores = [], label_scores(Tally.of(truth, predicted), truth.labels)
     if weakest := weakest_label(scores):
@@ -243,7 +129,7 @@ def _weak_spots(run: Run, metric: str) -> list[str]:
     lines = [" ".join(parts)] if parts else []
     if rare := neglected_label(scores, metric):
         missed = f"It misses most texts of rare labels, such as {shown(rare.label)}."
-        advice = "If they matter, add rows of them, or pass --metric macro_f1."
+        advice = "If they matter, add rows of them, or train with --metric macro_f1."
         lines.append(caution_line("neglected_label", f"{missed} {advice}"))
     return lines
 

@@ -49,6 +49,8 @@ def headlines(scores: Scores) -> list[str]:
         )
     else:
         verdict = f"{percent(scores.accuracy)} right on {rows}. Macro F1 {scores.macro_f1:.3f}."
+    if scores.on_learned_rows:
+        verdict = f"These scores are no guide to new texts: {verdict}"
     lines = [f"{verdict} Calibration error {scores.calibration_error:.3f}."]
     if scores.accepted.precision is None:
         message = f"The model accepts none of the {rows}."

@@ -100,6 +100,9 @@ def _with_change(sample: Sample, pattern: Pattern, change: CleanerEffect) -> Pat
     elif any(name in recipe.features.preparation.cleaners for recipe in recipes):
         verdict = ". The model already blends that in."
     else:
-        verdict = f". Try: sortal compare DATA --features ngrams --features ngrams+{name}"
+        verdict = (
+            ". To test it, give sortal compare the training data, its column flags and "
+            f"--features ngrams --features ngrams+{name}"
+        )
     measured = f"{action} takes {whose} from {change.before:.1%} to {change.after:.1%} right"
     return replace(pattern, advice=f"{pattern.advice} {measured}{verdict}".strip(), change=change)

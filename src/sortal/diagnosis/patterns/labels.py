@@ -76,9 +76,12 @@ def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern | None:
     inside = np.asarray((given & ~chosen).any(axis=1) & (chosen & ~given).any(axis=1))
     if inside.sum() < _LEAST_INSIDE * sample.wrong[members].sum():
         return None
+    wrong, rest = sample.wrong[members], sample.wrong[~members]
+    way = "Check that a clear rule tells them apart. Merge them only if they mean the same."
+    if len(rest) and wrong.mean() <= rest.mean():
+        way = "They err no more than the other labels, so they need no change."
     advice = (
-        f"{inside.sum():,} of their {counted(int(sample.wrong[members].sum()), 'mistake')} go to "
-        "one another. Merge them, or relabel by a clearer rule."
+        f"{inside.sum():,} of their {counted(int(wrong.sum()), 'mistake')} go to one another. {way}"
     )
     found = Slice("label_cluster", f"Labels that get mixed up ({listed(labels)})", advice, members)
     return sample.pattern(found, p_value, labels, inside)
@@ -91,6 +94,9 @@ def over_predicted(sample: Sample) -> Iterator[Pattern]:
     gained, lost = tally.predicted - tally.hits, tally.support - tally.hits
     log_p = log_binomial_tail(gained, gained + lost, 0.5) + math.log(2 * len(gained) / LABELS)
     excessive = (log_p < math.log(LEVEL)) & (tally.predicted >= _LEAST_EXCESS * tally.support)
+    card, way = sample.outcomes.model.card, "Label more of those."
+    if card.balance or card.metric != "accuracy" or sample.outcomes.dataset.weights is not None:
+        way = "Training may favour it on purpose, for its metric or weights. Check that this suits."
     for number in np.flatnonzero(excessive).tolist():
         label = truth.labels[number]
         members, has = truth.with_values(predicted).having([number]), truth.having([number])
@@ -98,8 +104,7 @@ def over_predicted(sample: Sample) -> Iterator[Pattern]:
         source = f", most of all from {truth.labels[losers.argmax()]}" if losers.any() else ""
         advice = (
             f"It is predicted for {counted(int(members.sum()), 'row')} and is the label of "
-            f"{has.sum():,}, so it takes rows from others{source}. "
-            "Label more of those."
+            f"{has.sum():,}, so it takes rows from others{source}. {way}"
         )
         found = Slice("over_predicted", f"Predicted too often ({label})", advice, members)
         yield sample.pattern(found, math.exp(log_p[number]), (label,), members & ~has)

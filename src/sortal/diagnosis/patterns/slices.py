@@ -77,11 +77,16 @@ def _negations(sample: Sample, words: Counts) -> Iterator[Slice]:
 
 def _lengths(sample: Sample, words: Counts) -> Iterator[Slice]:
     lengths = _in_each_row(sample, words, _are_words(words.terms), repeats=True)[:, 0]
-    advice = "They give little to go on. Add a subject with --text, or other columns with --extra."
+    advice = (
+        "They give little to go on. If the data has more columns, train with one --text for each "
+        "column of words, or with --extra for a category."
+    )
     for cut, members in _highest(-lengths):
         title = f"Short texts ({counted(int(-cut), 'word')} or fewer)"
         yield Slice("short", title, advice, members)
-    advice = "They may cover several topics. Try only their subject or first paragraph."
+    advice = (
+        "They may cover several topics. Test whether their subject or first paragraph does better."
+    )
     for cut, members in _highest(lengths):
         yield Slice("long", f"Long texts ({counted(int(cut), 'word')} or more)", advice, members)
 

@@ -76,17 +76,19 @@ def _steps(findings: Findings) -> Iterator[Step]:
     if (overlap := findings.overlap) and overlap.rows:
         body = (
             f"{len(overlap.rows):,} of {counted(overlap.test_rows, 'test text')} repeat, or nearly "
-            "repeat, a training text. They make a test score look better than it is."
+            "repeat, a training text. Unless texts will recur like this in use, they flatter a "
+            "test score: take them out of the test."
         )
-        yield Step("Take the repeats out of the test data", body)
+        yield Step("Check the repeats in the test data", body)
     if findings.disputed:
         body = Markup(
-            "<code>sortal audit DATA -o review{}</code> writes a sheet to correct and train on."
+            "Run the same command with <code>-o review{}</code>. It writes a sheet to correct, "
+            "and prints the command that trains on it."
         ).format(sheet_suffix(findings))
         flagged = counted(len(findings.flagged), "flagged label")
         yield Step(f"Review {flagged if findings.flagged else 'the most doubtful'}", body, "doubts")
     if findings.conflicts:
-        body = "The same text has different labels. Agree on a rule, and apply it to every copy."
+        body = "The same text has different labels. If only one is right, give it to every copy."
         yield Step(f"Settle {counted(len(findings.conflicts), 'conflict')}", body, "conflicts")
     if findings.shortcuts:
         body = (
@@ -97,5 +99,8 @@ def _steps(findings: Findings) -> Iterator[Step]:
     if findings.rare_labels:
         title = f"Fill or merge {counted(len(findings.rare_labels), 'rare label')}"
         yield Step(title, "A label with so few texts can be neither learned nor measured.", "rare")
-    body = Markup("<code>sortal train</code> keeps repeats on one side of every split by itself.")
+    body = Markup(
+        "Give <code>sortal train</code> the same data, and the same flags for its columns. "
+        "Leave the repeats in: it measures them apart from new texts."
+    )
     yield Step("Train a model", body)

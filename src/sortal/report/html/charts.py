@@ -83,7 +83,8 @@ def acceptance_chart(cuts: Sequence[Cut], marked: Sequence[Cut]) -> Chart:
     def tip(cut: Cut) -> str:
         return f"The surest {percent(cut.share, 0)} are {percent(cut.precision)} right"
 
-    dots = sorted([Dot(c.share, c.precision, tip(c) * (c in marked)) for c in (*cuts, *marked)])
+    corners = (Dot(cut.share, cut.precision) for cut in cuts)
+    dots = sorted([*corners, *(Dot(cut.share, cut.precision, tip(cut)) for cut in marked)])
     y = Axis.around("Right, of those accepted", [1, *(dot.y for dot in dots)])
     return Chart(Axis.around("Texts accepted, surest first", [0, 1]), y, {"": dots})
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from sortal.cautions import Caution
-from sortal.report.comparison_text import describe_spread
+from sortal.report.comparison_text import beats_guessing, describe_spread, is_weighted
 from sortal.report.html import charts
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import GUESSING, Bar, Step, Tile, Verdict
@@ -37,19 +37,23 @@ def comparison_page(standings: Standings, cautions: Sequence[Caution] = ()) -> s
 def comparison_verdict(standings: Standings) -> Verdict:
     best, results, metric = standings.best, standings.results, standings.metric
     score, ties = best.score(metric), sum(result.tied_with_best for result in results[1:])
-    if len(results) == 1:
+    if not beats_guessing(standings):
+        standing = "may be no better than guessing" + ", nor may the rest" * (len(results) > 1)
+    elif len(results) == 1:
         standing = "was the only recipe tried"
     elif ties:
         standing = f"came first, but {counted(ties, 'other recipe')} did about as well"
     else:
         standing = f"is clearly the best of {len(results)} recipes"
     texts = f"{percent(best.accuracy)} of {counted(len(standings.held), 'text')}"
+    texts = texts.replace(" of ", " by weight of ") if is_weighted(standings) else texts
     exclusive = standings.dataset.targets.task.exclusive
     did = "gave the right label to" if exclusive else "got every label right for"
     lead = (
         f"It {did} {texts} that it had not seen. A recipe is a way to turn texts into a model; "
         f"each was scored on the same texts, by {metric_words(metric)}."
     )
+    lead += " Every score counts each text as much as its weight." * is_weighted(standings)
     rows = [("The best recipe", score), ("The worst recipe", results[-1].score(metric))]
     bars = [Bar(title, value, figure(value, metric)) for title, value in rows[: len(results)]]
     bars.append(Bar(GUESSING, standings.baseline, figure(standings.baseline, metric), muted=True))
@@ -63,9 +67,9 @@ def comparison_verdict(standings: Standings) -> Verdict:
 
 def _steps(standings: Standings) -> list[Step]:
     best, steps = standings.best, []
-    if best.score(standings.metric) <= standings.baseline:
-        body = "None beats always guessing the commonest label. Check the labels, or add texts."
-        steps.append(Step("Do not rely on any of these yet", body))
+    if not beats_guessing(standings):
+        body = "None clearly beats guessing the commonest label. Check the labels, or add texts."
+        return [Step("Do not rely on any of these yet", body)]
     keep = Markup(
         "Add <code>-o MODEL</code> to the same command to save it. The best of many scores "
         "flatters a little, so check it on new texts."
@@ -80,5 +84,8 @@ def _steps(standings: Standings) -> list[Step]:
         more = "features" if spread.features >= spread.learner else "learner"
         body = f"{describe_spread(spread, standings.metric)} Features are what a model is shown."
         steps.append(Step(f"Spend further effort on the {more}", body))
-    blend = Markup("<code>sortal train</code> tries several recipes and blends those that help.")
+    blend = Markup(
+        "<code>sortal train</code> tries several recipes and blends those that help. "
+        "Give it the same data, and the same flags for its columns."
+    )
     return [*steps, Step("Try a blend", blend)]

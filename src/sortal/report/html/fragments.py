@@ -9,11 +9,12 @@ from sortal.diagnosis.audit.findings import Findings
 from sortal.diagnosis.explain.reasons import LabelTerms, TextReasons
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
+from sortal.report.expectation_text import falls_short, is_weighted, repeats_lines, verdict
 from sortal.report.html.audit import audit_values, audit_verdict
 from sortal.report.html.comparison import comparison_verdict
 from sortal.report.html.excerpts import excerpt
 from sortal.report.html.rendering import render_fragment
-from sortal.report.model_text import verdict
+from sortal.report.layout import figure
 from sortal.report.scores_text import headlines
 from sortal.training.comparing.standings import Standings
 from sortal.training.run import Run
@@ -25,7 +26,16 @@ _EXPLAINED_WIDTH = 5_000
 def model_fragment(
     model: FittedModel, run: Run | None = None, test: Scores | None = None, cautions: Cautions = ()
 ) -> str:
-    lines = _plain(verdict(model, tried_to=bool(run and run.split)))
+    said = verdict(model, bool(run and run.split), run)
+    lines, card = _plain(said), model.card
+    if card.estimate is None:  # the list of cautions has the whole sentence
+        lines.insert(0, "The model is not measured")
+    elif isinstance(said[0], CautionLine):
+        score = figure(card.estimate.value, card.metric, 0) + " by weight" * is_weighted(run)
+        scope = " on new texts" * bool(repeats_lines(card))
+        lines.insert(0, f"At {score}{scope}, the model may be no better than guessing")
+    elif test and falls_short(card, test.score(card.metric), test.rows):
+        lines.insert(0, "It scores clearly lower on the test texts than this estimate")
     lines += ["Test: " + " ".join(_plain(headlines(test)))] if test else []
     return render_fragment("model", cautions, model=model, run=run, lines=lines)
 

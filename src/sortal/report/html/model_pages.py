@@ -38,7 +38,7 @@ def training_page(
 ) -> str:
     """Draws the held-out rows, so that the test rows stay unread; failing those, the test rows."""
     outcomes = Outcomes.out_of_fold(model, run) or test
-    review = _review(outcomes, patterns) if outcomes else None
+    review = _review(outcomes, patterns, test_scores) if outcomes else None
     losses = {str(recipe): charts.loss_chart(own) for recipe, own in run.losses.items() if own}
     return render_page(
         "model.html",
@@ -46,7 +46,7 @@ def training_page(
         run.dataset.origins.files,
         without_folders(cautions, test.dataset.origins.files if test else ()),
         verdict=training_verdict(model, review, test_scores),
-        steps=next_steps(review, test_scores) if review else [measure_it(run.split is not None)],
+        steps=next_steps(review) if review else [measure_it(run.split is not None)],
         model=model,
         run=run,
         test=test_scores,
@@ -63,14 +63,14 @@ def evaluation_page(
     patterns: Sequence[Pattern] | None = None,
     cautions: Sequence[Caution] = (),
 ) -> str:
-    review = _review(outcomes, patterns)
+    review = _review(outcomes, patterns, scores)
     return render_page(
         "model.html",
         "Evaluation report",
         outcomes.dataset.origins.files,
         cautions,
         verdict=evaluation_verdict(review),
-        steps=next_steps(review, scores),
+        steps=next_steps(review),
         model=outcomes.model,
         run=None,
         test=scores,
@@ -80,8 +80,8 @@ def evaluation_page(
     )
 
 
-def _review(outcomes: Outcomes, patterns: Sequence[Pattern] | None) -> Review:
-    return Review(outcomes, find_patterns(outcomes) if patterns is None else patterns)
+def _review(outcomes: Outcomes, patterns: Sequence[Pattern] | None, test: Scores | None) -> Review:
+    return Review(outcomes, find_patterns(outcomes) if patterns is None else patterns, test)
 
 
 def _evidence(review: Review) -> dict[str, Any]:
@@ -102,6 +102,6 @@ def _evidence(review: Review) -> dict[str, Any]:
         "cleaners": [pattern for pattern in review.patterns if pattern.kind == "cleaner"],
         "more_patterns": len(patterns[_MOST_PATTERNS:]),
         "calibration": charts.calibration_chart(review.bins),
-        "acceptance": charts.acceptance_chart(review.cuts, list(review.goals.values())),
-        "learning": curve and (charts.learning_chart(curve), more_rows(curve)),
+        "acceptance": charts.acceptance_chart(review.cuts, review.marks),
+        "learning": curve and (charts.learning_chart(curve), more_rows(curve, review.weighted)),
     }

@@ -9,36 +9,43 @@ from markupsafe import Markup
 
 from sortal.diagnosis.curves import LearningCurve
 from sortal.diagnosis.patterns.pattern import Pattern
-from sortal.metrics import LabelScores
-from sortal.model.evaluation import Scores
+from sortal.metrics import LabelScores, Tally, label_scores
+from sortal.model.decisions import Promise
+from sortal.report.expectation_text import describe_promise, thresholds
 from sortal.report.explanation_text import error_rates
 from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
-from sortal.report.html.verdict import Step, best_goal
+from sortal.report.html.verdict import Step
 from sortal.report.layout import metric_words, percent, shown
-from sortal.report.model_text import describe_promise, falls_short, neglected_label, weakest_label
+from sortal.report.model_text import as_traffic, neglected_label, weakest_label
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
 
+_AUTOMATE = "Automate the sure cases, and review the rest"
+_WEAKER_BY = 0.05  # than the average label, in the share that is found
 _MOST_STEPS = 5
 _MOST_PATTERNS = 2
 _WORTH_A_DOUBLING = 0.01
 _ERRORS_WORTH_IT = 0.1  # or this share of what was wrong
 
 
-def next_steps(review: Review, test: Scores | None) -> list[Step]:
+def next_steps(review: Review) -> list[Step]:
     def steps() -> Iterator[Step]:
-        if unproven := _may_be_guessing(review):
-            body = "It may be no better than always guessing the commonest label."
-            yield Step("Do not rely on this model yet", body)
-        yield from _test_warnings(review, test)
-        if rare := neglected_label(review.scores.per_label, review.outcomes.model.card.metric):
-            yield _mind_rare_labels(rare)
-        if not unproven or review.outcomes.model.promise:
-            yield from _automation(review)
-        if review.learning and not rare:  # its score hardly sees the rare labels
-            yield more_rows(review.learning)
-        found = [pattern for pattern in review.patterns if pattern.kind != "cleaner"]
+        if review.learned:
+            body = f"{review.caveat} Label some that it has never seen, and evaluate it on those."
+            yield Step("Measure it on new texts", body)
+            return
+        yield from _warnings(review)
+        yield from _test_warnings(review)
+        if rare := _neglected(review):
+            yield _mind_rare_labels(rare, review)
+        yield from _automation(review)
+        if review.may_be_guessing and review.useful_on_repeats:
+            return  # its mistakes on new texts are guesses, which hold no lesson
+        # The curve hardly sees rare labels, and more texts of the old kind do not mend a fall.
+        if review.learning and not rare and not review.caveat:
+            yield more_rows(review.learning, review.weighted)
+        found = [own for own in review.patterns if _is_worse(own)]
         yield from map(_look_into, found[:_MOST_PATTERNS])
         yield from _weakest_label(review)
         if review.wrong:
@@ -57,15 +64,16 @@ def measure_it(tried_to: bool) -> Step:
         )
         return Step("Label more texts", body)
     way = Markup(
-        "Train again without <code>--effort quick</code>, or add <code>--test</code> and a file of "
-        "labelled texts. This page then shows how often the model is right, and where it errs."
+        "Run the same command without <code>--effort quick</code>, or add <code>--test</code> and "
+        "a file of labelled texts. This page then shows how often it is right, and where it errs."
     )
     return Step("Measure it before relying on it", way)
 
 
-def more_rows(curve: LearningCurve) -> Step:
+def more_rows(curve: LearningCurve, weighted: bool) -> Step:
     size = f"{abs(curve.gain) * 100:.1f} points" if curve.metric == "accuracy" else None
     change = f"{size or f'{abs(curve.gain):.3f}'} of {metric_words(curve.metric)}"
+    change += " by weight" * weighted
     verb = "added" if curve.gain >= 0 else "lost"
     fact = f"Going from {curve.rows[-2]:,} to {curve.rows[-1]:,} texts {verb} {change}"
     if curve.gain <= min(_WORTH_A_DOUBLING, _ERRORS_WORTH_IT * (1 - curve.scores[-2])):
@@ -77,26 +85,58 @@ def more_rows(curve: LearningCurve) -> Step:
     return Step(title, fact + rest, "learning")
 
 
-def _may_be_guessing(review: Review) -> bool:
-    card, held_out = review.outcomes.model.card, review.outcomes.run is not None
-    own = card.estimate if held_out and card.estimate else review.estimate
-    return own.low <= (card.baseline if held_out else review.baseline)
+def _warnings(review: Review) -> Iterator[Step]:
+    if review.may_be_guessing and review.useful_on_repeats:
+        body = (
+            "On a text that it has never met, it may be no better than guessing. Have a person "
+            "label such texts, and train again with them, so that it recognises their repeats."
+        )
+        yield Step("Rely on it for repeats only", body)
+    elif review.may_be_guessing:
+        body = "It may be no better than always guessing the commonest label."
+        yield Step("Do not rely on this model yet", body)
+    if review.fall:
+        body = (
+            "The texts or their labels are not what they were. Label more recent texts, "
+            "bring older labels into line with any new rule, and run the same command again."
+        )
+        yield Step("Find out what changed", body)
 
 
-def _mind_rare_labels(rare: LabelScores) -> Step:
+def _is_worse(pattern: Pattern) -> bool:
+    return pattern.kind != "cleaner" and pattern.error_rate > (pattern.rest_error_rate or 0)
+
+
+def _neglected(review: Review) -> LabelScores | None:
+    """Returns the label that the terminal warns of, which counts repeats as they are answered."""
+    scores, run = review.scores.per_label, review.outcomes.run
+    if run and (held := as_traffic(run)):
+        scores = label_scores(Tally.of(held.targets, held.predicted), held.targets.labels)
+    return neglected_label(scores, review.outcomes.model.card.metric)
+
+
+def _train_with(flag: str, review: Review) -> Markup:
+    """Returns how to add a flag that needs held-out rows, while keeping the user's others."""
+    way = "run the same command" if review.outcomes.run else "train again"
+    words = Markup("{} with <code>{}</code>").format(way, flag)
+    if not review.outcomes.model.card.calibrated:
+        words += Markup(" and without <code>--effort quick</code>")
+    return words
+
+
+def _mind_rare_labels(rare: LabelScores, review: Review) -> Step:
     body = Markup(
-        "It finds {} of the {} of {}. If rare labels matter, label more of their texts, "
-        "or train with <code>--metric macro_f1</code>."
+        "It finds {} of the {} of {}. If rare labels matter, label more of their texts, or {}."
     )
     found = percent(rare.recall, 0), counted(rare.support, "text"), named(rare.label)
-    return Step("Decide how much the rare labels matter", body.format(*found), "labels")
+    body = body.format(*found, _train_with("--metric macro_f1", review))
+    return Step("Decide how much the rare labels matter", body, "labels")
 
 
-def _test_warnings(review: Review, test: Scores | None) -> Iterator[Step]:
-    if test is None:
+def _test_warnings(review: Review) -> Iterator[Step]:
+    if (test := review.test) is None:
         return
-    card = review.outcomes.model.card
-    if falls_short(card, test.score(card.metric), test.rows):
+    if review.tested_lower:
         body = (
             "It scores clearly lower on the test texts than its training led it to expect. "
             "They may come from another time or source: train on some that are like them."
@@ -105,41 +145,73 @@ def _test_warnings(review: Review, test: Scores | None) -> Iterator[Step]:
     if test.overlap and test.overlap.rows > 0.05 * test.rows:
         rest = test.overlap.accuracy_on_the_rest
         body = f"{test.overlap.rows:,} of {test.rows:,} repeat, or nearly repeat, a training text. "
-        body += (
-            "The score measures memory."
-            if rest is None
-            else f"{percent(rest)} of the rest are right."
-        )
-        yield Step("Take the repeats out of the test texts", body)
+        body += "" if rest is None else f"{percent(rest)} of the rest are right. "
+        body += "Unless texts will recur like this in use, take those out of the test."
+        yield Step("Check the repeats among the test texts", body)
     if test.unknown_labels:
         body = Markup("The model has never seen {}, so those texts count as mistakes.")
         yield Step("Train on the new labels", body.format(named(list(test.unknown_labels))))
 
 
 def _automation(review: Review) -> Iterator[Step]:
-    model, title = review.outcomes.model, "Automate the sure cases, and review the rest"
-    if model.promise:
-        body = describe_promise(model.promise, model.card)
-        precision = review.scores.accepted.precision
-        if model.promise.threshold is None:
-            title = "Have a person check every text for now"
-        elif review.outcomes.run is None and precision is not None:
-            body += f" On these texts, {percent(precision)} of those accepted were right."
-            if precision < model.promise.precision:
-                title = "Check the threshold: it fell short on these texts"
-        yield Step(title, body, "automation")
-    elif goal := best_goal(review):
-        share = review.goals[goal].share
-        body = Markup(
-            "It can take about {} of texts and be right on at least {} of those. "
-            "Train with <code>--accept-precision {}</code> to set that threshold."
-        ).format(percent(share, 0), f"{goal:.0%}", goal)
-        yield Step(
-            title if share < 1 else "Automate, with a threshold for safety", body, "automation"
+    model = review.outcomes.model
+    if review.caveat:
+        body = review.caveat
+        if model.promise:
+            body += " " + describe_promise(model.promise, model.card, fell=True)
+        yield Step("Have a person check every text for now", body, "automation")
+    elif model.promise:
+        yield _keep_promise(model.promise, review)
+    elif best := review.best:
+        yield _make_promise(best, review)
+    elif not review.may_be_guessing:
+        goal = next(own for own in review.goals if not own.promise.accepts_some)
+        body = (
+            f"{goal.promise.precision:.0%} right cannot be shown at any threshold: {goal.obstacle}."
         )
-    else:
-        body = "Even its surest predictions cannot be shown to be right 80% of the time."
         yield Step("Let it suggest, and a person decide", body, "automation")
+
+
+def _keep_promise(promise: Promise, review: Review) -> Step:
+    title, body = _AUTOMATE, describe_promise(promise, review.outcomes.model.card)
+    tested = review.test.accepted if review.test else None
+    if not promise.accepts_some:
+        return Step("Have a person check every text for now", body, "automation")
+    if tested and not review.outcomes.run:
+        body = (
+            f"It promises {promise.precision * 100:g}% precision, and accepts "
+            f"{percent(tested.share, 0)} of these texts ({thresholds(promise)})."
+        )
+    if tested and tested.precision is None:
+        title = "Check the threshold: it accepts none of the test texts"
+    elif tested and tested.precision is not None:
+        body += f" Of the test texts that it accepted, {percent(tested.precision)} were right."
+        if tested.precision < promise.precision:
+            title = "Check the threshold: it fell short on the test texts"
+    return Step(title, body + _except_for(promise, review), "automation")
+
+
+def _make_promise(promise: Promise, review: Review) -> Step:
+    share, goal = percent(promise.share, 0), f"{promise.precision:.0%}"
+    way = _train_with(f"--accept-precision {promise.precision:g}", review)
+    if review.outcomes.run:
+        only = ", all of them repeats," * (promise.threshold is None)
+        body = Markup(
+            "It can take about {} of texts{} and be right on at least {} of those. "
+            "To set that threshold, {}."
+        ).format(share, only, goal, way)
+    else:
+        body = Markup(
+            "Predictions with a confidence of {:.3f} or more are {} of these texts, and at least "
+            "{} of them are right. For a threshold inside the model, {}. That one is set on "
+            "the training texts, and may accept another share, or none."
+        ).format(promise.threshold, share, goal, way)
+    return Step(_AUTOMATE, body + _except_for(promise, review), "automation")
+
+
+def _except_for(promise: Promise, review: Review) -> Markup:
+    labels = [review.outcomes.model.labels[own.label] for own in promise.shortfalls]
+    return Markup(" That does not hold for {}.").format(named(labels)) if labels else Markup()
 
 
 def _look_into(pattern: Pattern) -> Step:
@@ -153,8 +225,8 @@ def _look_into(pattern: Pattern) -> Step:
 def _weakest_label(review: Review) -> Iterator[Step]:
     known = set(review.outcomes.model.labels)
     weakest = weakest_label(own for own in review.scores.per_label if own.label in known)
-    if weakest is None:
-        return
+    if weakest is None or weakest.recall > review.scores.weighted_recall - _WEAKER_BY:
+        return  # more texts of a label that is no weaker would only tilt the model towards it
     body = Markup("It finds {} of these {}.").format(
         percent(weakest.recall, 0), counted(weakest.support, "text")
     )

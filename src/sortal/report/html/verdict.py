@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sortal.model.card import Estimate
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
+from sortal.report.expectation_text import repeats_lines
 from sortal.report.html.review import Review
 from sortal.report.layout import figure, metric_words, percent, rounded
 from sortal.tables.wording import counted
@@ -62,19 +63,50 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
         tested = evaluation_verdict(review, "test text")
         lead = f"{tested.lead} No training rows were held out, so this page rests on the test rows."
         return Verdict(tested.headline, lead, tested.bars, [*tested.tiles[1:], learned])
-    value, bounds = _with_bounds(expected)
-    headline = f"Expect {value} of new texts to get the right label"
-    if card.metric == "accuracy" and not model.task.exclusive:
-        headline = f"Expect {value} of new texts to get every label right"
-    elif card.metric != "accuracy":
-        headline = f"Expect a {metric_words(card.metric)} of {value} on new texts"
-    bars = _bars(expected, card.baseline)
+    metric, mark = card.metric, ", by weight" * review.weighted
+    title = "This model, on new texts" if review.repeats else "This model"
+    bars = _bars(
+        expected, card.baseline, "This model, over a longer time" if review.fall else title
+    )
+    if again := review.repeats:
+        bars.insert(1, _bars(again, card.baseline, "This model, on repeats")[0])
+    if fall := review.fall:
+        title = f"This model, on the newest {counted(fall.rows, 'text')}"
+        bars.insert(0, Bar(title, fall.score, figure(fall.score, metric, 0)))
+    bars = [bar._replace(title=bar.title + mark) for bar in bars]
     if test:
-        score = getattr(test, card.metric)
-        title = f"This model, on {counted(test.rows, 'test text')}"
-        bars.insert(1, Bar(title, score, figure(score, card.metric, rounded(expected)[0])))
-    lead = f"Very likely {bounds}. {_HELD_OUT[expected.split]}{_meaning(card.metric)}"
-    return Verdict(headline, lead, bars, [*_tiles(review), learned])
+        score, title = test.score(metric), f"This model, on {counted(test.rows, 'test text')}"
+        bars.insert(-1, Bar(title, score, figure(score, metric, rounded(expected)[0])))
+    value, bounds = _with_bounds(expected)
+    lead = f"Very likely {bounds}{' on new texts' * bool(again)}."
+    if review.caveat:
+        span = "Over a longer time" if fall else "On held-out texts"
+        lead = f"{span} it scored {value}, very likely {bounds}."
+    lead += f" {_HELD_OUT[expected.split]}{''.join(repeats_lines(card, review.weighted))}"
+    lead += " By weight means that each text counts as much as its weight." * review.weighted
+    tiles = [*_tiles(review), learned]
+    return Verdict(_headline(review, expected), lead + _meaning(metric), bars, tiles)
+
+
+def _headline(review: Review, expected: Estimate) -> str:
+    metric, value, mark = expected.metric, _with_bounds(expected)[0], " by weight" * review.weighted
+    if fall := review.fall:
+        return f"Expect nearer {figure(fall.score, metric, 0)}{mark}: the newest texts score lower"
+    if review.test and review.tested_lower:
+        tested = figure(review.test.score(metric), metric, rounded(expected)[0])
+        return f"It scored {tested} on the test texts, clearly below the {value}{mark} expected"
+    if again := review.repeats:
+        both = value, _with_bounds(again)[0]
+        if metric == "accuracy":
+            return f"Expect {both[0]} right on new texts, and {both[1]} on repeats{mark}"
+        score = f"a {metric_words(metric)} of {both[0]}"
+        return f"Expect {score} on new texts, and {both[1]} on repeats{mark}"
+    if review.may_be_guessing:
+        return f"At {value}{mark}, the model may be no better than guessing"
+    if metric != "accuracy":
+        return f"Expect a {metric_words(metric)} of {value}{mark} on new texts"
+    right = "the right label" if review.outcomes.model.task.exclusive else "every label right"
+    return f"Expect {value} of new texts{mark} to get {right}"
 
 
 def evaluation_verdict(review: Review, noun: str = "text") -> Verdict:
@@ -84,40 +116,58 @@ def evaluation_verdict(review: Review, noun: str = "text") -> Verdict:
     if scores.multi_label:
         headline = f"The model scored a micro F1 of {value} on {rows}"
     lead = f"On more texts like these, very likely {bounds}.{_meaning(measured.metric)}"
+    bars = _bars(measured, review.baseline, "This model")
+    if review.learned:
+        headline = f"The model scored {value} on texts that it had learned, which proves little"
+        lead = "That measures its memory, and is no guide to new texts."
+        bars = [bars[0]._replace(title="This model, on texts that it had learned", bounds=None)]
     tested = Tile(
         f"{scores.rows:,}", f"texts checked, under {counted(len(scores.per_label), 'label')}"
     )
-    return Verdict(headline, lead, _bars(measured, review.baseline), [tested, *_tiles(review)])
-
-
-def best_goal(review: Review) -> float | None:
-    """95% where it is in reach, or else the nearest."""
-    return min(review.goals, key=lambda goal: abs(goal - 0.95), default=None)
+    return Verdict(headline, lead, bars, [tested, *_tiles(review)])
 
 
 def _tiles(review: Review) -> list[Tile]:
-    scores, promise = review.scores, review.outcomes.model.promise
+    scores = review.scores
     unit = "texts with any label missed or added" if scores.multi_label else "mistakes"
-    tiles = [Tile(f"{review.wrong:,}", f"{unit}, among {scores.rows:,} checked")]
-    if promise and review.outcomes.run:
-        goal = f"{promise.precision * 100:g}%"
-        tiles.append(Tile(percent(promise.share, 0), f"need no person, at {goal} right or better"))
-    elif promise and scores.accepted.precision is not None:
-        right = percent(scores.accepted.precision)
-        tiles.append(
-            Tile(percent(scores.accepted.share, 0), f"accepted, and {right} of those right")
+    words = f"{unit}, among {scores.rows:,} checked"
+    if review.repeats:
+        words += " as if each were new"
+    if review.weighted or review.repeats:
+        words += f": {percent(scores.accuracy, 0)} right if every row counts the same"
+    return [Tile(f"{review.wrong:,}", words), *filter(None, [_automation_tile(review)])]
+
+
+def _automation_tile(review: Review) -> Tile | None:
+    promise, accepted = review.outcomes.model.promise, review.scores.accepted
+    if review.caveat:
+        return None
+    if promise and not review.outcomes.run:
+        right = (
+            ""
+            if accepted.precision is None
+            else f", and {percent(accepted.precision)} of those right"
         )
-    elif best := best_goal(review):
-        share = percent(review.goals[best].share, 0)
-        tiles.append(Tile(share, f"could go without a person, at {best:.0%} right or better"))
-    return tiles
+        return Tile(percent(accepted.share, 0), f"accepted{right}")
+    if (one := promise or review.best) is None:
+        return None
+    goal = f"{one.precision * 100:g}%"
+    if not one.accepts_some:
+        return Tile("0%", f"accepted, since {goal} right cannot be shown")
+    tested = review.test.accepted.precision if promise and review.test else None
+    if tested is not None and tested < one.precision:
+        return Tile(percent(tested), f"of accepted test texts are right, against a promised {goal}")
+    words = "need no person" if promise else "could go without a person"
+    words += f", at {goal} right or better"
+    words += ", all of them repeats" * (one.threshold is None)
+    return Tile(percent(one.share, 0), words + ", but not for every label" * bool(one.shortfalls))
 
 
-def _bars(estimate: Estimate, baseline: float) -> list[Bar]:
+def _bars(estimate: Estimate, baseline: float, title: str) -> list[Bar]:
     digits = rounded(estimate)[0]
     own, guess = (figure(x, estimate.metric, digits) for x in (estimate.value, baseline))
     return [
-        Bar("This model", estimate.value, own, (estimate.low, estimate.high)),
+        Bar(title, estimate.value, own, (estimate.low, estimate.high)),
         Bar(GUESSING, baseline, guess, muted=True),
     ]
 

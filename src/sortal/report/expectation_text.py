@@ -1,0 +1,178 @@
+"""Says what to expect of a model. The terminal, pages and notebooks all draw on these words."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sortal.cautions import caution_line
+from sortal.model.card import Card, Estimate
+from sortal.model.decisions import Promise
+from sortal.model.fitted import FittedModel
+from sortal.report.layout import figure, metric_words, percent, rounded, shown
+from sortal.tables.wording import counted, listed
+from sortal.training.promise import rows_needed
+from sortal.training.run import Run
+
+_SCOPES = {
+    "random": "on texts like these",
+    "groups": "on texts from new groups",
+    "newest": "on the newest rows, learning from those before",
+}
+_SHARE_TO_TELL, _GAP_TO_TELL = 0.02, 0.01  # of repeats, and between their score and new texts'
+
+
+class Fall(NamedTuple):
+    """A fall is a score on the last slice of time that is clearly below the estimate."""
+
+    score: float
+    rows: int
+
+
+def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) -> list[str]:
+    """Returns the estimate and the promise. `tried_to` is whether an estimate was attempted."""
+    card = model.card
+    fall, weighted = late_fall(card, run), is_weighted(run)
+    lines = [_expectation(card, tried_to, fall, weighted), *repeats_lines(card, weighted)]
+    if fall:
+        newest = f"newest {counted(fall.rows, 'row')} alone score {figure(fall.score, card.metric)}"
+        rest = f"{newest}: the texts or their labels have changed, so expect nearer that."
+        lines.insert(1, caution_line("late_fall", f"  The {rest}"))
+    elif run and run.split and run.split.kind == "random" and run.held_out:
+        lines.append("  Rows were held out at random; texts from a later time often score lower.")
+    if promise := model.promise:
+        lines += [describe_promise(promise, card, bool(fall)), *_shortfall_lines(model, promise)]
+    return lines
+
+
+def is_weighted(run: Run | None) -> bool:
+    """Tells whether the estimate counts some rows more than others."""
+    return run is not None and (given := run.dataset.weights) is not None and bool(np.ptp(given))
+
+
+def may_be_guessing(estimate: Estimate, baseline: float) -> bool:
+    """Tells whether the interval, as it is shown, reaches down to the score of guessing."""
+    return rounded(estimate)[1] <= baseline
+
+
+def falls_short(card: Card, score: float, rows: int) -> bool:
+    """Tells whether a score is below the estimate's interval by two of its own standard errors."""
+    if (estimate := card.estimate) is None:
+        return False
+    low = estimate.low
+    if repeats := estimate.repeats:  # which lower the score of mixed traffic if they are harder
+        low += repeats.share * min(repeats.low - low, 0)
+    return bool(score < low - rows**-0.5)
+
+
+def late_fall(card: Card, run: Run | None) -> Fall | None:
+    """Looks at the last of the three slices of time, since the estimate pools them."""
+    if not run or not run.split or run.split.kind != "newest" or not (held := run.held_out):
+        return None
+    if not len(
+        last := held.take(np.isin(held.rows, run.split.folds[-1].held) & (held.weights > 0))
+    ):
+        return None
+    fall = Fall(last.score(card.metric), len(last))
+    return fall if falls_short(card, *fall) else None
+
+
+def repeats_estimate(card: Card) -> Estimate | None:
+    """Returns the estimate for repeats, if there are enough of them and they score otherwise."""
+    if card.estimate is None or (repeats := card.estimate.repeats) is None:
+        return None
+    if repeats.share < _SHARE_TO_TELL or abs(repeats.value - card.estimate.value) < _GAP_TO_TELL:
+        return None
+    return replace(card.estimate, value=repeats.value, low=repeats.low, high=repeats.high)
+
+
+def repeats_lines(card: Card, weighted: bool = False) -> list[str]:
+    """Returns a sentence on the repeats, if they are worth telling apart."""
+    if (own := repeats_estimate(card)) is None or own.repeats is None:
+        return []
+    return [
+        f"  But {percent(own.repeats.share, 0)} of the rows repeat another, ids or small edits "
+        f"apart. On such repeats, expect {_with_interval(own, weighted)}."
+    ]
+
+
+def _with_interval(estimate: Estimate, weighted: bool) -> str:
+    digits, low, high = rounded(estimate)
+    value, mark = figure(estimate.value, estimate.metric, digits), " by weight" * weighted
+    if estimate.metric == "accuracy":
+        return f"{value} right{mark} ({low * 100:.{digits}f}-{high * 100:.{digits}f})"
+    bounds = "-".join(figure(end, estimate.metric, digits) for end in (low, high))
+    return f"a {metric_words(estimate.metric)} of {value}{mark} ({bounds})"
+
+
+def _shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
+    each = [
+        f"{shown(model.labels[own.label])} "
+        + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else "(none accepted)")
+        for own in promise.shortfalls
+    ]
+    line = f"The promise is for all accepted texts together. It falls short for {listed(each)}."
+    return [caution_line("labels_below_promise", f"  {line}")] if each else []
+
+
+def _expectation(card: Card, tried_to: bool, fall: Fall | None, weighted: bool) -> str:
+    estimate = card.estimate
+    if estimate is None and card.updates:
+        line = "An update withdrew the estimate. To measure it again, update with --holdout DATA."
+        return caution_line("no_estimate", line)
+    if estimate is None:
+        way = (
+            "The rows are too few, or too alike, to hold any out."
+            if tried_to
+            else "For both, train with the default effort, auto."
+        )
+        line = f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
+        return caution_line("no_estimate", line)
+    digits = rounded(estimate)[0]
+    scope, repeats = _SCOPES[estimate.split], repeats_estimate(card) is not None
+    if repeats:
+        scope = "on new texts like these" if estimate.split == "random" else f"{scope}, if new"
+    line = f"Expect {_with_interval(estimate, weighted)} {scope}."
+    if fall:
+        line = (
+            f"Expect nearer {figure(fall.score, card.metric, 0)} than what it scored over a longer "
+            f"time: {_with_interval(estimate, weighted)}."
+        )
+    line += f" Always guessing the commonest label: {figure(card.baseline, card.metric, digits)}."
+    doubt = f"{line} The model may be no better than that{' on them' * repeats}."
+    return caution_line("no_skill", doubt) if may_be_guessing(estimate, card.baseline) else line
+
+
+def thresholds(promise: Promise) -> str:
+    """Returns what a text needs in order to be accepted."""
+    new, again = promise.threshold, promise.repeat_threshold
+    kinds = [] if new is None else [f"confidence {new:.3f} or more, and on topic"]
+    if again is not None:
+        kinds.append(f"for repeats, confidence {again:.3f} or more")
+    return "; ".join(kinds)
+
+
+def describe_promise(promise: Promise, card: Card, fell: bool = False) -> str:
+    """Returns the share that is accepted or, if the score `fell` since, only the thresholds."""
+    precision = f"{promise.precision * 100:g}%"
+    if promise.accepts_some and fell:
+        return (
+            f"Its threshold ({thresholds(promise)}) was set on texts that scored higher, "
+            f"so do not count on {precision} precision."
+        )
+    if promise.accepts_some:
+        only = "" if promise.threshold is not None else ", and no new text"
+        return (
+            f"At {precision} precision it accepts {percent(promise.share, 0)} of texts "
+            f"({thresholds(promise)}){only}; the rest need a person."
+        )
+    needed = rows_needed(promise.precision)
+    too_few = card.estimate is None or card.estimate.rows < needed
+    cause = f" Showing it takes at least {needed:,} distinct rows." if too_few else ""
+    way = "Label more rows."
+    if best := promise.reachable:
+        way = f"It can keep {best:.0%}: pass --accept-precision {best:g}, or label more rows."
+    line = f"No threshold can be shown to keep {precision} precision, so it accepts nothing."
+    return caution_line("accepts_nothing", f"{line}{cause} {way}")
