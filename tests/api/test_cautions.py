@@ -24,6 +24,7 @@ from sortal.training.shards import budget
 
 TEXTS, LABELS = topical(150)
 NOISE, NEW = topical(150, signal=0, seed=1), topical(90, seed=2)
+HARD = topical(300, signal=0.3)
 ROWS = "".join(f"{text},{label}\n" for text, label in zip(TEXTS, LABELS, strict=True))
 ROTATED = [f"L{(int(label[1:]) + 1) % 3:02}" for label in LABELS]
 DAYS = np.arange(150).astype("datetime64[D]")
@@ -105,7 +106,9 @@ CASES = {
     "late_fall": lambda: dated(LABELS[:-15] + ROTATED[-15:]),
     "neglected_label": lambda: train(TEXTS, ["rare"] * 6 + LABELS[6:]),
     "accepts_nothing": lambda: train(accept_precision=0.999),
-    "labels_below_promise": lambda: train(TEXTS, ["rare"] * 6 + LABELS[6:], accept_precision=0.8),
+    "labels_below_promise": lambda: train(
+        HARD[0], ["rare"] * 6 + HARD[1][6:], accept_precision=0.9
+    ),
     "training_rows": lambda: train(once := unique(), LABELS).evaluate(once, LABELS),
     "test_repeats": lambda: train(test=(TEXTS[:20], LABELS[:20])),
     "unknown_labels": lambda: train().evaluate(NEW[0], ["new", *NEW[1][1:]]),
@@ -115,7 +118,7 @@ CASES = {
         TEXTS, LABELS, features=["tfidf", "svd5"], learner="multinomial"
     ),
     "low_agreement": lambda: sortal.audit(*NOISE),
-    "correction_missed": lambda: train(recipe="naive-bayes").update(TEXTS[:1], ROTATED[:1]),
+    "correction_missed": lambda: train().update(TEXTS[:1] * 2, ["L00", "L01"], corrections=True),
     "promise_dropped": lambda: train(accept_precision=0.8).update(*NEW, drop_promise=True),
 }
 

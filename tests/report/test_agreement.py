@@ -123,13 +123,13 @@ def test_a_page_has_one_threshold_and_one_share_for_a_promise():
     threshold = f"{model.threshold:.3f}"
     for own, share in (model, model.fitted.promise.share), (result, result.accepted.share):
         words = words_of(page_of(own))
-        assert f"90% of the time This model {share:.0%} {threshold}" in words
+        assert f"90% or more This model {share:.0%} {threshold}" in words
         assert set(re.findall(r"accepts (\d+%) of", words)) == {f"{share:.0%}"}
 
 
 def test_a_precision_that_the_curve_reaches_by_chance_is_listed_as_such():
     words = words_of(page_of(sortal.train(*topical(150, signal=0.4), recipe=RECIPE)))
-    assert "99% of the time Cannot be shown: the curve gets there, but" in words
+    assert "99% or more Cannot be shown: the curve gets there, but" in words
 
 
 def test_a_comparison_without_skill_keeps_nothing():

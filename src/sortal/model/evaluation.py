@@ -52,7 +52,7 @@ class Scores(Metrics):
 
     @property
     def on_learned_rows(self) -> bool:
-        """Tells whether the model had learned these rows, so that the scores measure its memory."""
+        """Tells whether the model had learned many of these rows, so that the scores flatter it."""
         all_seen = self.overlap is not None and self.overlap.rows == self.rows
         return all_seen or any(own.kind == "training_rows" for own in self.raised)
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from sortal.cautions import Caution
 from sortal.diagnosis.audit.findings import Findings
-from sortal.report.audit_text import sheet_suffix
+from sortal.report.audit_text import sheet_suffix, weakness
 from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import Step, Tile, Verdict
@@ -85,6 +85,7 @@ def _steps(findings: Findings) -> Iterator[Step]:
             "Run the same command with <code>-o review{}</code>. It writes a sheet to correct, "
             "and prints the command that trains on it."
         ).format(sheet_suffix(findings))
+        body += " The model errs often: trust your own reading." * bool(weakness(findings))
         flagged = counted(len(findings.flagged), "flagged label")
         yield Step(f"Review {flagged if findings.flagged else 'the most doubtful'}", body, "doubts")
     if findings.conflicts:

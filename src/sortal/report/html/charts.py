@@ -79,14 +79,14 @@ def calibration_chart(bins: Sequence[Bin]) -> Chart:
     return Chart(x, y, {"": dots}, diagonal=True)
 
 
-def acceptance_chart(cuts: Sequence[Cut], marked: Sequence[Cut]) -> Chart:
+def acceptance_chart(cuts: Sequence[Cut], marked: Sequence[Cut], texts: str) -> Chart:
     def tip(cut: Cut) -> str:
         return f"The surest {percent(cut.share, 0)} are {percent(cut.precision)} right"
 
     corners = (Dot(cut.share, cut.precision) for cut in cuts)
     dots = sorted([*corners, *(Dot(cut.share, cut.precision, tip(cut)) for cut in marked)])
     y = Axis.around("Right, of those accepted", [1, *(dot.y for dot in dots)])
-    return Chart(Axis.around("Texts accepted, surest first", [0, 1]), y, {"": dots})
+    return Chart(Axis.around(f"{texts} accepted, surest first", [0, 1]), y, {"": dots})
 
 
 def learning_chart(curve: LearningCurve) -> Chart:

@@ -79,7 +79,7 @@ class Review:
 
     @property
     def learned(self) -> bool:
-        """Tells whether the model had learned the very rows that the page draws."""
+        """Tells whether the model had learned many of the rows that the page draws."""
         return self.outcomes.run is None and self.test is not None and self.test.on_learned_rows
 
     @property
@@ -104,7 +104,7 @@ class Review:
     def caveat(self) -> str:
         """Returns why these rows cannot say how much to automate, or nothing if they can."""
         if self.learned:
-            return "The model has learned these texts, so it is far surer of them than of new ones."
+            return "The model has learned many of these texts, and is surer of those than of new."
         if self.fall:
             return "The newest texts score clearly lower than the rest of those that were held out."
         if self.outcomes.run and self.tested_lower:

@@ -76,6 +76,7 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
     bars = [bar._replace(title=bar.title + mark) for bar in bars]
     if test:
         score, title = test.score(metric), f"This model, on {counted(test.rows, 'test text')}"
+        title += ", many of which it had learned" * test.on_learned_rows
         bars.insert(-1, Bar(title, score, figure(score, metric, rounded(expected)[0])))
     value, bounds = _with_bounds(expected)
     lead = f"Very likely {bounds}{' on new texts' * bool(again)}."
@@ -118,9 +119,9 @@ def evaluation_verdict(review: Review, noun: str = "text") -> Verdict:
     lead = f"On more texts like these, very likely {bounds}.{_meaning(measured.metric)}"
     bars = _bars(measured, review.baseline, "This model")
     if review.learned:
-        headline = f"The model scored {value} on texts that it had learned, which proves little"
+        headline = f"A score of {value} proves little: the model had learned many of these texts"
         lead = "That measures its memory, and is no guide to new texts."
-        bars = [bars[0]._replace(title="This model, on texts that it had learned", bounds=None)]
+        bars = [bars[0]._replace(title="This model, flattered", bounds=None)]
     tested = Tile(
         f"{scores.rows:,}", f"texts checked, under {counted(len(scores.per_label), 'label')}"
     )
