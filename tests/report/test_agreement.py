@@ -214,3 +214,13 @@ def test_a_command_line_keeps_only_what_its_path_takes():
     given |= {"group": "who"}
     line = command_line("train:quick", ["x.csv"], given)
     assert line == "sortal train x.csv --balance --text 'a b' --text c --no-header"
+
+
+def test_a_saved_model_still_tells_of_its_weights_and_its_late_fall(tmp_path):
+    texts, labels = topical(300)
+    labels[-25:] = ["L00" if label != "L00" else "L01" for label in labels[-25:]]
+    columns = {"text": texts, "label": labels, "day": [*range(300)], "worth": [1, 2] * 150}
+    sortal.train(columns, date="day", weight="worth", recipe="tfidf:svm").save(tmp_path / "m")
+    saved = sortal.load(tmp_path / "m")
+    assert "Expect nearer" in repr(saved) and "by weight" in repr(saved)
+    assert "late_fall" in [caution.kind for caution in saved.cautions]

@@ -12,7 +12,7 @@ from sortal.cautions import Caution, cautions_in, collecting
 from sortal.metrics import METRICS
 from sortal.model.recipe_toml import recipe_values
 from sortal.options import FileName, takes
-from sortal.report.comparison_text import describe_comparison, skip_lines
+from sortal.report.comparison_text import caution_lines, describe_comparison
 from sortal.runtime.threads import limit_threads
 from sortal.training import trainer
 from sortal.training.comparing.standings import Standings
@@ -28,7 +28,7 @@ class Comparison(Standings):
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
-        return self.raised + cautions_in(skip_lines(self))
+        return self.raised + cautions_in(caution_lines(self))
 
     @takes("refit")
     def refit(self, **options: Any) -> Model:

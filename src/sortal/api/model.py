@@ -204,7 +204,8 @@ class Model:
         return _unpickle, (file.to_bytes(numbered), fitted.labels)
 
     def _training_lines(self) -> list[str]:
-        from sortal.report.model_text import run_lines, verdict
+        from sortal.report.expectation_text import verdict
+        from sortal.report.model_text import run_lines
 
         return run_lines(self.fitted, self.run) if self.run else verdict(self.fitted)
 

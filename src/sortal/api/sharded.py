@@ -21,8 +21,8 @@ from sortal.features.featurizer import Features
 from sortal.model.recipe import Recipe
 from sortal.options import FileName, takes
 from sortal.report.comparison_text import describe_comparison
+from sortal.report.expectation_text import verdict
 from sortal.report.layout import shown
-from sortal.report.model_text import verdict
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Inputs
 from sortal.tables.reading import Reading

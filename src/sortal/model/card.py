@@ -24,6 +24,17 @@ class RepeatsEstimate:
 
 
 @dataclass(frozen=True)
+class SliceScore:
+    """The score on one slice of time."""
+
+    score: float
+    rows: int
+
+    def check(self) -> None:
+        require(0 <= self.score <= 1 and self.rows > 0)
+
+
+@dataclass(frozen=True)
 class Estimate:
     """An estimate is the score to expect on new texts, with its 95% interval."""
 
@@ -34,6 +45,8 @@ class Estimate:
     split: SplitKind  # how rows were held out
     rows: int  # that were scored
     repeats: RepeatsEstimate | None = None
+    weighted: bool = False  # whether the user's weights made some rows count more than others
+    newest: SliceScore | None = None  # the last of the slices that a split by date pools
 
     def check(self) -> None:
         require(0 <= self.low <= self.value <= self.high <= 1)

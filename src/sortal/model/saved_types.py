@@ -34,6 +34,7 @@ TYPES: dict[str, type] = {
     "MultiLabel": task.MultiLabel,
     "Card": card.Card,
     "Estimate": card.Estimate,
+    "SliceScore": card.SliceScore,
     "RepeatsEstimate": card.RepeatsEstimate,
     "Schema": Schema,
     "Member": recipe.Member,

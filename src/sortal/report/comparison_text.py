@@ -22,7 +22,7 @@ _KEPT_APART = {
 
 def describe_comparison(standings: Standings, heading: str = "") -> str:
     curves = [_curve(curve, standings.metric) for curve in standings.curves]
-    notes = "\n".join([*_verdict(standings), *skip_lines(standings)])
+    notes = "\n".join([*_verdict(standings), *caution_lines(standings)])
     return "\n\n".join([heading or _heading(standings), _results(standings), notes, *curves])
 
 
@@ -70,7 +70,7 @@ def _verdict(standings: Standings) -> list[str]:
     ]
     if not standings.dataset.targets.task.exclusive:
         lines[-1] += " Accuracy asks for every label of a row."
-    if is_weighted(standings):
+    if standings.dataset.weighted:
         lines.append("Scores are by weight: each row counts as much as its weight.")
     if len(results) > 1:
         everyone = all(result.tied_with_best for result in results)
@@ -91,10 +91,6 @@ def describe_spread(spread: Spread, metric: str) -> str:
     )
 
 
-def is_weighted(standings: Standings) -> bool:
-    return bool(np.ptp(standings.held.weights))
-
-
 def beats_guessing(standings: Standings) -> bool:
     """Judges the best recipe as `train` would too, since a coin beats one label on weighted F1."""
     best, held = standings.best, standings.held.bare()
@@ -106,7 +102,7 @@ def beats_guessing(standings: Standings) -> bool:
     return not may_be_guessing(estimate(metric, scored), guessing)
 
 
-def skip_lines(standings: Standings) -> list[str]:
+def caution_lines(standings: Standings) -> list[str]:
     """Returns the cautions of a comparison: recipes that were skipped, and a best without skill."""
     names: dict[str, list[str]] = {}
     for skip in standings.skipped:

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
-
-import numpy as np
 
 from sortal.cautions import caution_line
-from sortal.model.card import Card, Estimate
+from sortal.model.card import Card, Estimate, SliceScore
 from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
 from sortal.report.layout import figure, metric_words, percent, rounded, shown
@@ -24,18 +21,11 @@ _SCOPES = {
 _SHARE_TO_TELL, _GAP_TO_TELL = 0.02, 0.01  # of repeats, and between their score and new texts'
 
 
-class Fall(NamedTuple):
-    """A fall is a score on the last slice of time that is clearly below the estimate."""
-
-    score: float
-    rows: int
-
-
 def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) -> list[str]:
     """Returns the estimate and the promise. `tried_to` is whether an estimate was attempted."""
     card = model.card
-    fall, weighted = late_fall(card, run), is_weighted(run)
-    lines = [_expectation(card, tried_to, fall, weighted), *repeats_lines(card, weighted)]
+    fall = late_fall(card)
+    lines = [_expectation(card, tried_to, fall), *repeats_lines(card)]
     if fall:
         newest = f"newest {counted(fall.rows, 'row')} alone score {figure(fall.score, card.metric)}"
         rest = f"{newest}: the texts or their labels have changed, so expect nearer that."
@@ -45,11 +35,6 @@ def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) 
     if promise := model.promise:
         lines += [describe_promise(promise, card, bool(fall)), *_shortfall_lines(model, promise)]
     return lines
-
-
-def is_weighted(run: Run | None) -> bool:
-    """Tells whether the estimate counts some rows more than others."""
-    return run is not None and (given := run.dataset.weights) is not None and bool(np.ptp(given))
 
 
 def may_be_guessing(estimate: Estimate, baseline: float) -> bool:
@@ -67,16 +52,10 @@ def falls_short(card: Card, score: float, rows: int) -> bool:
     return bool(score < low - rows**-0.5)
 
 
-def late_fall(card: Card, run: Run | None) -> Fall | None:
-    """Looks at the last of the three slices of time, since the estimate pools them."""
-    if not run or not run.split or run.split.kind != "newest" or not (held := run.held_out):
-        return None
-    if not len(
-        last := held.take(np.isin(held.rows, run.split.folds[-1].held) & (held.weights > 0))
-    ):
-        return None
-    fall = Fall(last.score(card.metric), len(last))
-    return fall if falls_short(card, *fall) else None
+def late_fall(card: Card) -> SliceScore | None:
+    """Returns the score on the last slice of time, if it is clearly below the pooled estimate."""
+    last = card.estimate.newest if card.estimate else None
+    return last if last and falls_short(card, last.score, last.rows) else None
 
 
 def repeats_estimate(card: Card) -> Estimate | None:
@@ -88,19 +67,19 @@ def repeats_estimate(card: Card) -> Estimate | None:
     return replace(card.estimate, value=repeats.value, low=repeats.low, high=repeats.high)
 
 
-def repeats_lines(card: Card, weighted: bool = False) -> list[str]:
+def repeats_lines(card: Card) -> list[str]:
     """Returns a sentence on the repeats, if they are worth telling apart."""
     if (own := repeats_estimate(card)) is None or own.repeats is None:
         return []
     return [
         f"  But {percent(own.repeats.share, 0)} of the rows repeat another, ids or small edits "
-        f"apart. On such repeats, expect {_with_interval(own, weighted)}."
+        f"apart. On such repeats, expect {_with_interval(own)}."
     ]
 
 
-def _with_interval(estimate: Estimate, weighted: bool) -> str:
+def _with_interval(estimate: Estimate) -> str:
     digits, low, high = rounded(estimate)
-    value, mark = figure(estimate.value, estimate.metric, digits), " by weight" * weighted
+    value, mark = figure(estimate.value, estimate.metric, digits), " by weight" * estimate.weighted
     if estimate.metric == "accuracy":
         return f"{value} right{mark} ({low * 100:.{digits}f}-{high * 100:.{digits}f})"
     bounds = "-".join(figure(end, estimate.metric, digits) for end in (low, high))
@@ -117,7 +96,7 @@ def _shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
     return [caution_line("labels_below_promise", f"  {line}")] if each else []
 
 
-def _expectation(card: Card, tried_to: bool, fall: Fall | None, weighted: bool) -> str:
+def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
     estimate = card.estimate
     if estimate is None and card.updates:
         line = "An update withdrew the estimate. To measure it again, update with --holdout DATA."
@@ -134,11 +113,11 @@ def _expectation(card: Card, tried_to: bool, fall: Fall | None, weighted: bool) 
     scope, repeats = _SCOPES[estimate.split], repeats_estimate(card) is not None
     if repeats:
         scope = "on new texts like these" if estimate.split == "random" else f"{scope}, if new"
-    line = f"Expect {_with_interval(estimate, weighted)} {scope}."
+    line = f"Expect {_with_interval(estimate)} {scope}."
     if fall:
         line = (
             f"Expect nearer {figure(fall.score, card.metric, 0)} than what it scored over a longer "
-            f"time: {_with_interval(estimate, weighted)}."
+            f"time: {_with_interval(estimate)}."
         )
     line += f" Always guessing the commonest label: {figure(card.baseline, card.metric, digits)}."
     doubt = f"{line} The model may be no better than that{' on them' * repeats}."

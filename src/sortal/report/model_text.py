@@ -14,8 +14,7 @@ from sortal.model.card import Card
 from sortal.model.evaluation import Scores
 from sortal.model.finetuning import FinetunedMember
 from sortal.model.fitted import FittedModel
-from sortal.report.expectation_text import falls_short
-from sortal.report.expectation_text import verdict as verdict
+from sortal.report.expectation_text import falls_short, verdict
 from sortal.report.layout import in_words, percent, shown, table
 from sortal.report.scores_text import headlines
 from sortal.tables.wording import counted, listed

@@ -149,6 +149,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.inputs)
 
+    @property
+    def weighted(self) -> bool:
+        """Whether some rows count more than others."""
+        return self.weights is not None and bool(np.ptp(self.weights))
+
 
 def taken(values: Array | None, rows: Array) -> Any:
     return None if values is None else values[rows]

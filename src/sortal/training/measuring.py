@@ -12,7 +12,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.metrics import baseline
-from sortal.model.card import Card, RepeatsEstimate
+from sortal.model.card import Card, RepeatsEstimate, SliceScore
 from sortal.model.decisions import DecisionRule, Promise
 from sortal.model.evaluation import widened
 from sortal.model.familiarity import look_learned
@@ -22,11 +22,11 @@ from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Label, LabelTotals, Schema
 from sortal.training.blending.calibration import Calibration, uncalibrated_task
 from sortal.training.estimate import estimate
-from sortal.training.held_out import HeldOut, HeldOutPredictions
+from sortal.training.held_out import HeldOut
 from sortal.training.promise import with_thresholds
-from sortal.training.repeats import Recurrence
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import find_duplicates, seen_before
+from sortal.training.traffic import Traffic
 from sortal.version import __version__
 
 _LOWEST_CUT = 0.4  # of the margin, below 0
@@ -67,17 +67,9 @@ def calibrated(model: FittedModel, found: Calibration) -> FittedModel:
     )
 
 
-def measured(
-    model: FittedModel,
-    new: HeldOutPredictions,
-    recurrence: Recurrence | None = None,
-    edited: HeldOutPredictions | None = None,
-) -> FittedModel:
-    """Gives the model its estimate, its repeats and, if it makes a promise, its thresholds.
-
-    `new` rows were scored with all their duplicates held out. `edited` ones were scored with some
-    of their near copies learned, and are half of those that have any.
-    """
+def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
+    """Gives the model its estimate, its repeats and, if it makes a promise, its thresholds."""
+    new, recurrence, edited, last = traffic.new, traffic.recurrence, traffic.edited, traffic.newest
     repeated = np.isin(new.rows, recurrence.repeated if recurrence else [])[new.weights > 0]
     if not len(new := new.take(new.weights > 0)):
         raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
@@ -87,7 +79,9 @@ def measured(
     if edited is not None:
         edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
         edited = replace(edited, logits=edited.logits[:, :0])
-    expected = estimate(model.card.metric, new)
+    expected = replace(estimate(model.card.metric, new), weighted=traffic.weighted)
+    if last is not None and (rows := int(np.count_nonzero(last.weights))):
+        expected = replace(expected, newest=SliceScore(last.score(model.card.metric), rows))
     again = (
         repeats if edited is None else repeats.joined(replace(edited, weights=2 * edited.weights))
     )
@@ -129,4 +123,6 @@ def measured_again(
             "ones. Hold out some texts that it has never learned from."
         )
     guessing = baseline(model.card.metric, held.targets.totals(held.weights))
-    return measured(replace(model, card=replace(model.card, baseline=guessing)), held)
+    return measured(
+        replace(model, card=replace(model.card, baseline=guessing)), Traffic(held, holdout.weighted)
+    )

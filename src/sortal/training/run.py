@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from sortal.model.recipe import Examples, Losses, Recipe
+from sortal.runtime.arrays import Offsets
 from sortal.tables.dataset import Dataset
 from sortal.training.blending.calibration import Calibration
 from sortal.training.held_out import HeldOutPredictions
@@ -20,6 +23,7 @@ class Run:
     split: Split | None = None  # None for `quick`
     held_out: HeldOutPredictions | None = None  # None too where no row could be held out
     repeats: HeldOutPredictions | None = None  # rows answered by the labels of their repeats
+    screened: Offsets = field(default_factory=lambda: np.empty(0, np.int64))  # chose the recipes
     losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the members, by epoch
     out_of_time: bool = False
     choice: Calibration | None = None  # among `tried`; None if there was nothing to choose

@@ -1,4 +1,4 @@
-"""Prunes and quantises a model until its file fits a limit."""
+"""Shares a size limit among a model's parts, and prunes its members until the file fits."""
 
 from __future__ import annotations
 
@@ -6,23 +6,42 @@ from dataclasses import replace
 from operator import methodcaller
 
 from sortal.errors import SortalError
+from sortal.features.corpus import Ngrams
+from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.model.file import to_bytes
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples
+from sortal.model.repeats import MOST
+from sortal.model.sketch import MOST_TEXTS, TextSketch
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
+from sortal.text.preparation import Preparation
 
 _RESERVE, _SHORTFALL = 1_200, 70  # bytes, for what measuring adds afterwards, and for each label
 _FEWEST_TERMS = 20
 _TERMS_A_MEMBER = 5_000  # with less room than this for each, the first members do better alone
+# A limit allows one of each for so many bytes, which leaves nearly all of it to the weights.
+_BYTES_A_WORD, _BYTES_A_SKETCHED_TEXT, _BYTES_A_REPEAT = 100, 250, 500
 
 
-def fit_within(model: FittedModel, examples: Examples, limit: int, repeats: int) -> FittedModel:
+def lexicon_of(examples: Examples, limit: int | None) -> Vocabulary:
+    return fit_vocabulary(examples.rows, Ngrams(), top_k=limit // _BYTES_A_WORD + 1 if limit else 0)
+
+
+def sketch_of(examples: Examples, limit: int | None) -> TextSketch:
+    most = MOST_TEXTS if limit is None else min(limit // _BYTES_A_SKETCHED_TEXT, MOST_TEXTS)
+    return TextSketch.of(examples.rows.corpus.tokens(Preparation()).fingerprints, most)
+
+
+def most_repeats(limit: int | None) -> int:
+    return MOST if limit is None else min(limit // _BYTES_A_REPEAT, MOST)
+
+
+def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
     """Returns the model, pruned if it is too large. Pruned recipes record the terms they keep."""
     answer = 4 if model.task.exclusive else len(model.labels)
-    later = (
-        _RESERVE + repeats * (17 + answer) + bool(model.promise) * _SHORTFALL * len(model.labels)
-    )
+    later = _RESERVE + bool(model.promise) * _SHORTFALL * len(model.labels)
+    later += model.card.calibrated * most_repeats(limit) * (17 + answer)
     if _size(model) + later <= limit:
         return model
     term_bytes = len(model.bias) + 10

@@ -1,26 +1,60 @@
-"""Scores the traffic that a split keeps apart: repeats of training texts, and near copies."""
+"""Scores each kind of traffic: new texts, repeats of training texts, and near copies of them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Recipe
 from sortal.model.repeats import keys_of
-from sortal.runtime.arrays import Bools
+from sortal.runtime.arrays import Bools, Offsets
 from sortal.text.preparation import Preparation
 from sortal.training.held_out import HeldOutPredictions
+from sortal.training.promise import novelty_of
 from sortal.training.repeats import Recurrence, copies_of, find_repeats
 from sortal.training.search import Search
+from sortal.training.size import lexicon_of, most_repeats
 from sortal.training.splitting.folds import Fold
 
 _SOME, _MANY = 0.02, 0.2  # shares of the rows, from which near copies are worth one more fit
 
 
-def recurring(
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """Held-out predictions for each kind of text that a model will meet."""
+
+    new: HeldOutPredictions  # scored with all their duplicates held out
+    weighted: bool  # by the user; a recurring text's weight is also shared among its rows
+    recurrence: Recurrence | None = None
+    edited: HeldOutPredictions | None = None  # half of the near copies, with the others learned
+    newest: HeldOutPredictions | None = None  # the last slice of a split by date
+
+
+def traffic_of(
+    search: Search,
+    model: FittedModel,
+    held: HeldOutPredictions,
+    screened: Offsets,
+    max_size: int | None,
+) -> Traffic:
+    """Takes a search's predictions, and those of their rows that chose the recipes."""
+    split, recipes = search.split, [member.recipe for member in model.members]
+    if model.promise:
+        novelty = np.zeros(len(search.dataset), np.float32)
+        for fold in (own for own in split.folds if np.isin(own.held, held.rows).any()):
+            lexicon = lexicon_of(search.examples.take(fold.train), max_size)
+            novelty[fold.held] = novelty_of(search.dataset.inputs.take(fold.held), lexicon)
+        held = replace(held, novelty=novelty[held.rows])
+    found, edited = _recurring(search, model, recipes, held, most_repeats(max_size))
+    new = _as_new_texts(search, held.take(~np.isin(held.rows, screened)), found, edited is not None)
+    last = new.take(np.isin(new.rows, split.folds[-1].held)) if split.kind == "newest" else None
+    return Traffic(new, search.dataset.weighted, found, edited, last)
+
+
+def _recurring(
     search: Search,
     model: FittedModel,
     recipes: Sequence[Recipe],
@@ -50,7 +84,7 @@ def recurring(
     return found, edited
 
 
-def as_new_texts(
+def _as_new_texts(
     search: Search, held: HeldOutPredictions, found: Recurrence | None, edited: bool
 ) -> HeldOutPredictions:
     """Returns held-out rows that stand for new texts, once their repeats are measured apart.

@@ -9,35 +9,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from sortal.features.corpus import Corpus, Ngrams
-from sortal.features.vocabulary import Vocabulary, fit_vocabulary
+from sortal.features.corpus import Corpus
 from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Losses, Member, Recipe
-from sortal.model.repeats import MOST
 from sortal.model.scorer import lists_words
-from sortal.model.sketch import MOST_TEXTS, TextSketch
-from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.text.preparation import Preparation
 from sortal.training.candidates import auto_recipes, quick_recipe
 from sortal.training.measuring import calibrated, draft_model, measured
-from sortal.training.promise import novelty_of
 from sortal.training.repeats import copies_of
 from sortal.training.run import Run
 from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
 from sortal.training.settings import Settings
-from sortal.training.size import fit_within
+from sortal.training.size import fit_within, lexicon_of, sketch_of
 from sortal.training.sources import Sources
 from sortal.training.splitting.duplicates import copy_keys
-from sortal.training.splitting.folds import Fold, Split
-from sortal.training.traffic import as_new_texts, recurring
-
-_BYTES_A_REPEAT = 500  # of a size limit, which leaves nearly all of it to the weights
-_BYTES_A_SKETCHED_TEXT = 250  # likewise
+from sortal.training.splitting.folds import Split
+from sortal.training.traffic import traffic_of
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
@@ -57,7 +49,7 @@ class _Trainer:
             deadline = settings.time_limit and self.started + settings.time_limit
             self.search = Search(dataset, self.examples, self.parts, deadline)
             self.examples = self.search.examples
-        self.sketch = self._sketch()
+        self.sketch = sketch_of(self.examples, settings.max_size)
         self.sources = Sources(settings, self.examples.rows.corpus)
         self.losses: dict[Recipe, Losses] = {}
         self.kept: dict[Recipe, Member] = {}  # fitted on a fold, and too costly to fit again
@@ -107,17 +99,14 @@ class _Trainer:
             members = tuple(small.members[at] for at in calibration.kept)
             model = calibrated(replace(small, members=members), calibration)
         held = calibration.predictions()
-        if model.promise:
-            held = replace(held, novelty=self._novelty(folds)[held.rows])
         screened = found.screening.held.rows if found.screening else held.rows[:0]
-        repeats, edited = recurring(search, model, recipes, held, self._most_repeats())
-        fair = held.take(~np.isin(held.rows, screened))
-        new = as_new_texts(search, fair, repeats, edited is not None)
-        return measured(model, new, repeats, edited), replace(
+        traffic = traffic_of(search, model, held, screened, self.settings.max_size)
+        return measured(model, traffic), replace(
             run,
             tried=tuple(found.tried),
             held_out=held,
-            repeats=repeats.held if repeats else None,
+            screened=screened,
+            repeats=traffic.recurrence.held if traffic.recurrence else None,
             # A fold's, since it has held-out rows to show a validation loss on.
             losses={recipe: search.trials[recipe, folds[0]].losses for recipe in recipes},
             out_of_time=found.out_of_time,
@@ -146,32 +135,10 @@ class _Trainer:
         targets, totals = self.targets, self.targets.totals(self.examples.weights)
         rows = len(targets), tuple(targets.support().tolist())
         model = draft_model(targets.labels, self.dataset.schema, *rows, totals, self.settings)
-        lexicon = (
-            self._lexicon(self.examples) if model.promise or not lists_words(members) else None
-        )
+        listed = not model.promise and lists_words(members)
+        lexicon = None if listed else lexicon_of(self.examples, self.settings.max_size)
         return replace(model, members=tuple(members), lexicon=lexicon, sketch=self.sketch)
 
-    def _sketch(self) -> TextSketch:
-        limit = self.settings.max_size
-        most = MOST_TEXTS if limit is None else min(limit // _BYTES_A_SKETCHED_TEXT, MOST_TEXTS)
-        return TextSketch.of(self.examples.rows.corpus.tokens(Preparation()).fingerprints, most)
-
     def _within_size(self, model: FittedModel) -> FittedModel:
-        if (limit := self.settings.max_size) is None:
-            return model
-        return fit_within(model, self.examples, limit, self._most_repeats() if self.parts else 0)
-
-    def _most_repeats(self) -> int:
-        return min((self.settings.max_size or MOST * _BYTES_A_REPEAT) // _BYTES_A_REPEAT, MOST)
-
-    def _lexicon(self, examples: Examples) -> Vocabulary:
-        most = self.settings.max_size // 100 + 1 if self.settings.max_size else 0
-        return fit_vocabulary(examples.rows, Ngrams(), top_k=most)
-
-    def _novelty(self, folds: list[Fold]) -> Floats:
-        """Returns how unfamiliar each held-out row's words are to its fold's training rows."""
-        values = np.zeros(len(self.dataset), np.float32)
-        for fold in folds:
-            lexicon = self._lexicon(self.examples.take(fold.train))
-            values[fold.held] = novelty_of(self.dataset.inputs.take(fold.held), lexicon)
-        return values
+        limit = self.settings.max_size
+        return model if limit is None else fit_within(model, self.examples, limit)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from sortal.cautions import Caution
-from sortal.report.comparison_text import beats_guessing, describe_spread, is_weighted
+from sortal.report.comparison_text import beats_guessing, describe_spread
 from sortal.report.html import charts
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import GUESSING, Bar, Step, Tile, Verdict
@@ -46,14 +46,14 @@ def comparison_verdict(standings: Standings) -> Verdict:
     else:
         standing = f"is clearly the best of {len(results)} recipes"
     texts = f"{percent(best.accuracy)} of {counted(len(standings.held), 'text')}"
-    texts = texts.replace(" of ", " by weight of ") if is_weighted(standings) else texts
+    texts = texts.replace(" of ", " by weight of ") if standings.dataset.weighted else texts
     exclusive = standings.dataset.targets.task.exclusive
     did = "gave the right label to" if exclusive else "got every label right for"
     lead = (
         f"It {did} {texts} that it had not seen. A recipe is a way to turn texts into a model; "
         f"each was scored on the same texts, by {metric_words(metric)}."
     )
-    lead += " Every score counts each text as much as its weight." * is_weighted(standings)
+    lead += " Every score counts each text as much as its weight." * standings.dataset.weighted
     rows = [("The best recipe", score), ("The worst recipe", results[-1].score(metric))]
     bars = [Bar(title, value, figure(value, metric)) for title, value in rows[: len(results)]]
     bars.append(Bar(GUESSING, standings.baseline, figure(standings.baseline, metric), muted=True))

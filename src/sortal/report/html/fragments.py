@@ -9,7 +9,7 @@ from sortal.diagnosis.audit.findings import Findings
 from sortal.diagnosis.explain.reasons import LabelTerms, TextReasons
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
-from sortal.report.expectation_text import falls_short, is_weighted, repeats_lines, verdict
+from sortal.report.expectation_text import falls_short, repeats_lines, verdict
 from sortal.report.html.audit import audit_values, audit_verdict
 from sortal.report.html.comparison import comparison_verdict
 from sortal.report.html.excerpts import excerpt
@@ -31,7 +31,7 @@ def model_fragment(
     if card.estimate is None:  # the list of cautions has the whole sentence
         lines.insert(0, "The model is not measured")
     elif isinstance(said[0], CautionLine):
-        score = figure(card.estimate.value, card.metric, 0) + " by weight" * is_weighted(run)
+        score = figure(card.estimate.value, card.metric, 0) + " by weight" * card.estimate.weighted
         scope = " on new texts" * bool(repeats_lines(card))
         lines.insert(0, f"At {score}{scope}, the model may be no better than guessing")
     elif test and falls_short(card, test.score(card.metric), test.rows):

@@ -14,7 +14,7 @@ from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.promises import promiser
 from sortal.metrics import Confusion, baseline, calibration_error
-from sortal.model.card import Estimate
+from sortal.model.card import Estimate, SliceScore
 from sortal.model.decisions import Promise
 from sortal.model.evaluation import Scores
 from sortal.report import expectation_text as expectation
@@ -66,7 +66,7 @@ class Review:
 
     @property
     def weighted(self) -> bool:
-        return expectation.is_weighted(self.outcomes.run)
+        return self.outcomes.dataset.weighted
 
     @property
     def repeats(self) -> Estimate | None:
@@ -74,8 +74,8 @@ class Review:
         return expectation.repeats_estimate(self.outcomes.model.card) if self.outcomes.run else None
 
     @cached_property
-    def fall(self) -> expectation.Fall | None:
-        return expectation.late_fall(self.outcomes.model.card, self.outcomes.run)
+    def fall(self) -> SliceScore | None:
+        return expectation.late_fall(self.outcomes.model.card) if self.outcomes.run else None
 
     @property
     def learned(self) -> bool:

@@ -83,7 +83,7 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
     if review.caveat:
         span = "Over a longer time" if fall else "On held-out texts"
         lead = f"{span} it scored {value}, very likely {bounds}."
-    lead += f" {_HELD_OUT[expected.split]}{''.join(repeats_lines(card, review.weighted))}"
+    lead += f" {_HELD_OUT[expected.split]}{''.join(repeats_lines(card))}"
     lead += " By weight means that each text counts as much as its weight." * review.weighted
     tiles = [*_tiles(review), learned]
     return Verdict(_headline(review, expected), lead + _meaning(metric), bars, tiles)

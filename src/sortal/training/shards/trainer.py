@@ -23,6 +23,7 @@ from sortal.training.settings import Settings
 from sortal.training.shards import spill
 from sortal.training.shards.job import Job
 from sortal.training.shards.terms import TermLimits, merged_vocabulary
+from sortal.training.traffic import Traffic
 
 _ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
 _FEW_WITHHELD = 0.03  # of the rows: they are worth one more round, or none among millions
@@ -102,7 +103,7 @@ def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
         keys = keys_of(job.held.inputs, Corpus(job.held.inputs).tokens(Preparation()))
         recurrence = replace(recurrence, repeated=held.rows[recurrence.table.find(*keys) >= 0])
         held = replace(held, weights=held.weights / copies_of(keys[1]))
-    return measured(calibrated(model, found), held, recurrence)
+    return measured(calibrated(model, found), Traffic(held, job.held.weighted, recurrence))
 
 
 def _repeats(job: Job, promised: bool) -> Recurrence | None:
