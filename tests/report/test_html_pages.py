@@ -128,7 +128,7 @@ def test_a_multi_label_page():
     page = page_of(model)
     assert f"<h1>Expect a micro F1 of {model.estimate.value:.2f} on" in page
     assert "confusion" in sections_of(page)
-    unseen = evaluation_page(model, texts[:20], [["new"], []] * 10)
+    unseen = evaluation_page(model, topical(20, seed=1)[0], [["new"], []] * 10)
     assert "has never seen new" in words_of(unseen) and "no label" in unseen
 
 
