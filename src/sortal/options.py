@@ -130,6 +130,7 @@ DECLARED = [
         "If a file is misread",
         Option("--sheet NAME", str, "The sheet of a workbook."),
         Option("--encoding NAME", str, "The encoding, such as utf-8 or cp1252."),
+        Option("--quote MARK|none", str, "The mark around a cell of CSV, if it is not \"."),
         Option("--header/--no-header", bool, "Whether the first row names the columns."),
         Option("--day-first/--month-first", bool, "How to read the date 01/02/2024."),
         Option("--decimal-comma/--decimal-point", bool, "How to read the number 1,234."),
@@ -154,7 +155,7 @@ DECLARED = [
 ]
 # fmt: on
 
-_FILE = "sheet encoding header day_first decimal_comma"
+_FILE = "sheet encoding quote header day_first decimal_comma"
 _READ = f"text label label_separator {_FILE} threads"
 _FIT = f"{_READ} metric balance weight seed memory cluster"
 _PRETRAINED = "vectors encoder bundle"

@@ -111,12 +111,6 @@ def test_whole_numbers_meet_however_they_are_written(save):
     )
 
 
-def test_a_repeated_heading_is_not_chosen_silently(save, rows):
-    body = "".join(f"{text},{label},other\n" for text, label in rows)
-    with pytest.raises(SortalError, match="--label Labels or --label Labels_3"):
-        load_training(save("text,Labels,Labels\n" + body))
-
-
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
 def test_nested_fields(tmp_path, rows, pairs, name):
     path = tmp_path / name

@@ -13,8 +13,15 @@ from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
 from sortal.tables import limits
-from sortal.tables.columns.labels import LabelColumn, match_types, merge_spellings, split_joined
+from sortal.tables.columns.labels import (
+    LabelColumn,
+    match_types,
+    merge_spellings,
+    mixed_type_cautions,
+    split_joined,
+)
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, taken
+from sortal.tables.names import folded
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
 from sortal.task import Task
@@ -34,6 +41,7 @@ class Draft:
     summary: str = ""
     cautions: tuple[Caution, ...] = ()
     unusable: Mapping[str, Bools] = field(default_factory=dict)  # by reason
+    denial: str | None = None  # the label that was made for "no", such as "not SPAM"
 
     def keep(self, kept: Bools) -> Draft:
         rows = np.flatnonzero(kept)
@@ -51,10 +59,28 @@ def for_training(draft: Draft) -> Dataset:
         )
     labels = _sorted_in_use(draft.label_column)
     check_learnable(labels, len(draft.inputs), len(draft.label_column.codes), draft.schema)
-    return _finished(draft, labels)
+    dataset = _finished(draft, labels)
+    check_filled_in(dataset.blank_labels, len(dataset))
+    return dataset
+
+
+def check_filled_in(blank: int, rows: int, aside: str = "") -> None:
+    """A sheet that is only partly filled in would teach that labels hardly ever apply."""
+    if 2 * blank > rows:
+        raise SortalError(
+            f"{blank:,} of {counted(rows, 'row')} have an empty label cell{aside}. Delete the rows "
+            "that nobody checked, and write [] where no label applies."
+        )
 
 
 def for_known_labels(draft: Draft, known: tuple[Label, ...], task: Task) -> Dataset:
+    if draft.denial in draft.label_column.names and folded(draft.denial) not in map(folded, known):
+        # To a model of other classes, "not this label" does not say which one is right.
+        own = draft.label_column
+        rejected = np.zeros(len(own), np.bool_)
+        uses = own.codes == own.names.index(draft.denial)
+        rejected[uses if own.rows is None else own.rows[uses]] = True
+        draft = replace(draft, unusable={**draft.unusable, "rejected": rejected})
     label_column = _single_labels(draft) if task.exclusive else draft.label_column.as_lists()
     if not task.exclusive and draft.origins.files:
         label_column = split_joined(label_column, known)
@@ -106,7 +132,10 @@ def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
     if draft.origins.files:
         label_column, cautions = merge_spellings(draft.label_column, known)
         return replace(draft, label_column=label_column, cautions=(*draft.cautions, *cautions))
-    return replace(draft, label_column=match_types(draft.label_column, known)) if known else draft
+    if known:
+        return replace(draft, label_column=match_types(draft.label_column, known))
+    cautions = mixed_type_cautions(draft.label_column.names)
+    return replace(draft, cautions=(*draft.cautions, *cautions))
 
 
 def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:

@@ -58,6 +58,8 @@ class ShardCounts:
     read: int = 0
     rows: int = 0  # that are usable
     bare: int = 0  # of those, to which no label applies
+    blank: int = 0  # of those, with an empty cell
+    denials: set[str] = field(default_factory=set)
     weight: float = 0.0
     has_lists: bool = False
     names: dict[Any, Doubles] = field(default_factory=dict)
@@ -74,6 +76,7 @@ class ShardCounts:
         draft = draft_from(table, None, reading, None)
         assembly.check_text_sizes(draft.inputs.texts, draft.origins)
         counts.cautions = {(table.name, caution.kind): caution for caution in draft.cautions}
+        counts.denials = {draft.denial} if draft.denial else set()
         kept, reasons = assembly.usable_rows(draft)
         counts.reasons.update(reasons)
         counts.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
@@ -86,6 +89,7 @@ class ShardCounts:
     def add(self, other: ShardCounts, schema: Schema) -> None:
         self.read, self.rows = self.read + other.read, self.rows + other.rows
         self.bare, self.weight = self.bare + other.bare, self.weight + other.weight
+        self.blank, self.denials = self.blank + other.blank, self.denials | other.denials
         self.has_lists |= other.has_lists
         for name, totals in other.names.items():
             self.names[name] = self.names.get(name, 0) + totals
@@ -105,6 +109,12 @@ class ShardCounts:
         if not self.rows:
             raise SortalError(f"There are no usable rows. {read} {cautions[-1].message}")
         assembly.check_weight(self.weight)
+        assembly.check_filled_in(self.blank, self.rows)
+        if len(self.names) > 2 and self.denials & self.names.keys():
+            raise SortalError(
+                "A whole part of the data asks about one label, and other parts about others. "
+                "Shuffle the rows, delete the rejected ones, or pass --memory all."
+            )
         names, totals = list(self.names), np.reshape(list(self.names.values()), (-1, 3))
         each = LabelColumn(names, np.arange(len(names), dtype=np.int32), np.zeros(len(names), bool))
         each = each.as_lists() if self.has_lists else each
@@ -130,6 +140,7 @@ class ShardCounts:
             rows, codes = np.divmod(pairs, max(size, 1))
             labels = np.bincount(rows, minlength=self.rows)
             self.bare = int(np.count_nonzero(labels == 0))
+            self.blank = int(np.count_nonzero(labels[np.unique(label_column.rows)] == 0))
             weights, alone = weights[rows], (weights * (labels == 1))[rows]
         totals = np.column_stack([np.bincount(codes, by, size) for by in (None, weights, alone)])
         self.names = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from sortal.tables.texts import Texts
 from sortal.task import SINGLE_LABEL, Task
 
 Label = Hashable
+# How a column's numbers or dates were written. With "number" and "date", nothing showed it.
+Notation = Literal["number", "decimal-point", "decimal-comma", "date", "day-first", "month-first"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Schema:
     categories: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
     label_separator: str | None = None
+    notations: tuple[Notation, ...] = ()  # for each of `numbers`; none in older models
+    units: tuple[str, ...] = ()  # likewise, and empty for a bare number
 
 
 @dataclass(frozen=True, eq=False)

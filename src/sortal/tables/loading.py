@@ -80,9 +80,11 @@ def load_inputs(data: Any, schema: Schema, reading: Reading = _DEFAULT_READING) 
 def load_rows(data: Any, reading: Reading = _DEFAULT_READING) -> pl.DataFrame:
     """Returns a table's own rows and columns, which `Origins.rows` indexes.
 
-    Standard input can be read only once.
+    The columns that were found in nested data follow. Standard input can be read only once.
     """
-    return _table(data, reading, None).frame
+    from sortal.tables.columns.roles import flattened
+
+    return flattened(_table(data, reading, None), reading, None).frame
 
 
 def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> assembly.Draft:

@@ -19,6 +19,7 @@ class Reading:
     label_separator: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    quote: str | None = None  # one character, or "none"
     header: bool | None = None
     day_first: bool | None = None  # 01/02/2024 is in February
     decimal_comma: bool | None = None  # 1,234 is less than two

@@ -147,6 +147,7 @@ def _spans(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Shard]:
         return
     layout, block = find_layout(stream, suffix, source), bytearray(min(SHARD_BYTES, 1 << 18))
     first = start = stream.tell()
+    quote = ord(layout.dialect.quote or '"')
     while True:
         lines = quotes = 0
         while stream.tell() - start <= SHARD_BYTES - len(block):
@@ -154,11 +155,11 @@ def _spans(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Shard]:
             if not len(data):
                 break
             lines += int(np.count_nonzero(data == ord("\n")))
-            quotes += int(np.count_nonzero(data == ord('"')))
+            quotes += int(np.count_nonzero(data == quote))
         for _ in range(_LINES_TO_CLOSE):
             line = source.read_line_bytes(stream, layout.line + lines)
-            lines, quotes = lines + 1, quotes + line.count(b'"')
-            if not line or not layout.dialect.quoted or quotes % 2 == 0:
+            lines, quotes = lines + 1, quotes + line.count(quote)
+            if not line or not layout.dialect.quote or quotes % 2 == 0:
                 break
         stop = stream.tell()
         if start < stop or start == first:

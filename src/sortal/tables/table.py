@@ -12,6 +12,7 @@ import polars as pl
 
 from sortal.cautions import Caution
 from sortal.errors import NoColumnError, SortalError
+from sortal.runtime.arrays import Bools
 from sortal.tables.cells import as_text, series_from
 from sortal.tables.dataset import Origins
 from sortal.tables.names import column_names, folded
@@ -29,6 +30,12 @@ class Table:
     cautions: tuple[Caution, ...] = ()
     text: tuple[str, ...] = ()  # where the format itself says which columns are the text
     absent: Mapping[str, str] = field(default_factory=dict)  # a column, and a file that lacks it
+    repeated: frozenset[str] = frozenset()  # the headings that stand over several columns
+    # What the rule for a labelling tool has found.
+    label: tuple[str, ...] = ()  # the columns that could be the label
+    bookkeeping: frozenset[str] = frozenset()  # columns that are neither text nor label
+    unusable: Mapping[str, Bools] = field(default_factory=dict)  # rows, by reason
+    denial: str | None = None  # the label that was made for "no", such as "not SPAM"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles columns of Python objects as lists, since polars cannot pickle them."""
@@ -54,6 +61,11 @@ class Table:
                 "other files have one. Give it the same name in every file."
             )
         return column
+
+    def heading(self, column: str) -> str:
+        """Returns a column's name without the place that `column_names` adds to a repeated one."""
+        stem, _, place = column.rpartition("_")
+        return stem if stem in self.repeated and place.isdecimal() else column
 
     def columns(self) -> str:
         return f"Its columns are: {listed(list(map(quoted, self.frame.columns)), 30)}."
@@ -83,8 +95,9 @@ def aligned(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
         renamed.append(frame)
         for name, dtype in frame.schema.items():
             if (other := dtypes.setdefault(name, dtype)) != dtype:
-                nested = any(kind.is_nested() or kind.is_object() for kind in (dtype, other))
-                dtypes[name] = pl.Object() if nested else pl.String()
+                # As text, the number 1.875 could later be read as 1875.
+                typed = any(k.is_nested() or k.is_object() or k.is_float() for k in (dtype, other))
+                dtypes[name] = pl.Object() if typed else pl.String()
     return [conformed(frame, dtypes) for frame in renamed]
 
 
@@ -119,6 +132,7 @@ def joined(tables: Sequence[Table]) -> Table:
         tuple({caution: None for table in tables for caution in table.cautions}),
         tables[0].text,
         absent,
+        frozenset[str]().union(*(table.repeated for table in tables)),
     )
 
 

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import ast
-import json
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +12,10 @@ from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
-from sortal.tables.cells import as_text, numbered_values, spelled, to_texts
+from sortal.tables.cells import as_text, numbered_values, to_texts
+from sortal.tables.columns.label_cells import labels_in_cells, one_or_several
 from sortal.tables.columns.labels import LabelColumn, labels_from, labels_from_indicators
-from sortal.tables.columns.quantities import quantities
+from sortal.tables.columns.quantities import extra_numbers, quantities
 from sortal.tables.columns.roles import choose_columns
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.names import is_unnamed
@@ -28,8 +24,6 @@ from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places
 
-_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?[0-9]+\b"""
-_LIST = rf"^\[\s*(({_ITEM})[,\s]*)*\]\s*$"  # NumPy leaves out the commas
 _INDICATORS = {"": np.nan, **dict.fromkeys(("1", "1.0", "true", "yes", "y", "x"), 1.0)}
 _INDICATORS |= dict.fromkeys(("0", "0.0", "false", "no", "n"), 0.0)
 
@@ -41,6 +35,7 @@ def draft_from(
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
     table, schema = choose_columns(table, reading, model, find_label=label_column is None)
+    unusable = dict(table.unusable) if label_column is None else {}
     if label_column is None:
         label_column = labels_in_columns(table, schema.label, reading.label_separator)
     repeated = _header_rows(table, schema)
@@ -49,23 +44,31 @@ def draft_from(
     weights = _weights(table, table.require(reading.weight), reading) if reading.weight else None
     times = quantities(table, table.require(reading.date), reading) if reading.date else None
     optional = {"without a weight": weights, "without a date": times}
-    unusable = {"repeating the header": repeated}
+    unusable["repeating the header"] = repeated
     unusable |= {why: np.isnan(values) for why, values in optional.items() if values is not None}
     groups = _groups(table.frame[table.require(reading.group)]) if reading.group else None
     told = (
         summary(len(repeated), table.details, schema),
         (*table.cautions, *_overflow_cautions(table, schema)),
     )
-    inputs = _inputs(table, schema, reading)
+    inputs, schema = _inputs(table, schema, reading, learning=model is None)
+    optional_columns = weights, groups, times
     return Draft(
-        inputs, label_column, table.origins, schema, weights, groups, times, *told, unusable
+        inputs,
+        label_column,
+        table.origins,
+        schema,
+        *optional_columns,
+        *told,
+        unusable,
+        table.denial,
     )
 
 
 def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
     if not table.frame.height:
         return without_extras(Texts.from_strings([]), model)
-    inputs = _inputs(*choose_columns(table, reading, model), reading)
+    inputs, _ = _inputs(*choose_columns(table, reading, model), reading)
     check_text_sizes(inputs.texts, table.origins)
     return inputs
 
@@ -76,16 +79,20 @@ def labels_in_columns(table: Table, columns: Sequence[str], separator: str | Non
             columns, np.column_stack([_indicators(table, c) for c in columns])
         )
     column = table.frame[columns[0]]
-    if table.origins.files:  # labels in files are text
-        if column.dtype.is_nested() or column.dtype.is_object():
-            return labels_from(list(map(_spelled_labels, column.to_list())), separator)
-        column = as_text(column).fill_null("")
-        if lists := _written_lists(column):
-            return labels_from(lists, separator)
-    return labels_from(column, separator)
+    if not table.origins.files:
+        return labels_from(column, separator)
+    repeats = [name for name in table.frame.columns if table.heading(name) == column.name]
+    if len(repeats) > 1:  # as Jira writes them, with one label in each
+        rows = zip(*(as_text(table.frame[n]).str.strip_chars() for n in repeats), strict=True)
+        return labels_from([one_or_several([*filter(None, row)]) for row in rows], separator)
+    return labels_from(labels_in_cells(column, separator), separator, as_text=True)
 
 
-def _inputs(table: Table, schema: Schema, reading: Reading) -> Inputs:
+def _inputs(
+    table: Table, schema: Schema, reading: Reading, learning: bool = False
+) -> tuple[Inputs, Schema]:
+    """Returns the inputs and the schema, which with `learning` gains the numbers' notations."""
+
     def cells(name: str) -> pl.Series:
         return as_text(table.frame[table.require(name)]).fill_null("")
 
@@ -93,14 +100,8 @@ def _inputs(table: Table, schema: Schema, reading: Reading) -> Inputs:
     for other in others:
         text = text + "\n" + other
     categories = {name: to_texts(cells(name).str.strip_chars()) for name in schema.categories}
-    numbers = {name: quantities(table, table.require(name), reading) for name in schema.numbers}
-    return Inputs(to_texts(text), categories, numbers)
-
-
-def _spelled_labels(value: Any) -> Any:
-    if isinstance(value, list):
-        return [item if isinstance(item, dict) else spelled(item) for item in value]
-    return value if isinstance(value, dict) else spelled(value)
+    numbers, schema = extra_numbers(table, schema, reading, learning)
+    return Inputs(to_texts(text), categories, numbers), schema
 
 
 def _indicators(table: Table, column: str) -> Doubles:
@@ -177,26 +178,3 @@ def _overflow_cautions(table: Table, schema: Schema) -> list[Caution]:
         f"and is not used ({places(table.origins, rows)}). To use it, name both with --text"
     )
     return [Caution("text_runs_on", message)]
-
-
-def _written_lists(column: pl.Series) -> list[Any] | None:
-    """Returns the parsed lists if most cells are like `['a', 'b']`, as pandas saves them."""
-    if not column.str.starts_with("[").any():
-        return None
-    cells, codes = numbered_values(column)
-    are_lists = pl.Series(cells).str.contains(_LIST).to_list()
-    if 2 * sum(are_lists) <= sum(map(bool, cells)):
-        return None
-    lists = [
-        list(map(_item, re.findall(_ITEM, cell))) if is_list else cell.strip() or None
-        for cell, is_list in zip(cells, are_lists, strict=True)
-    ]
-    return [lists[code] for code in codes.tolist()]
-
-
-def _item(written: str) -> str:
-    if "\\" in written:
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError):
-                return str(parse(written)).encode(errors="replace").decode()
-    return written[1:-1] if written[0] in "'\"" else written

@@ -22,6 +22,7 @@ from sortal.task import MULTI_LABEL
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _SEPARATORS = "|;,"
+_MARKS: dict[Any, int] = {0: 0, "0": 0, "false": 0, "False": 0, 1: 1, "1": 1, "true": 1, "True": 1}
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)([.,]0)?")
 
 
@@ -82,8 +83,36 @@ def _code_map(distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:
     return np.array([*(code_of.get(name, -1) for name in names), -1], np.int32)
 
 
-def labels_from(column: Any, separator: str | None = None) -> LabelColumn:
-    """Encodes a list, tuple or polars series of labels or of collections of labels."""
+def labels_from(column: Any, separator: str | None = None, as_text: bool = False) -> LabelColumn:
+    """Encodes a list, tuple or polars series of labels or of collections of labels.
+
+    Lists such as [1, 0, 1] have a place for each label. With `as_text`, its name is a string.
+    """
+    encoded = _encoded(column, separator)
+    if (marks := _marks_in(encoded)) is None:
+        return encoded
+    places = range(marks.shape[1])
+    return labels_from_indicators(list(map(str, places)) if as_text else places, marks)
+
+
+def _marks_in(lists: LabelColumn) -> Array | None:
+    """Returns the lists as a matrix, if they are of one length and hold only 0 and 1."""
+    if lists.rows is None or not lists.names or any(name not in _MARKS for name in lists.names):
+        return None
+    used, labelled = lists.codes >= 0, ~lists.unlabelled
+    sizes = np.bincount(lists.rows[used], minlength=len(lists))[labelled]
+    if sizes.min() < 2 or sizes.min() < sizes.max():
+        return None
+    values = np.array([_MARKS[name] for name in lists.names])[lists.codes[used]]
+    rows = values.reshape(len(sizes), -1)
+    if sorted(rows[0]) == [0, 1] and (rows == rows[0]).all():  # the two labels 0 and 1
+        return None
+    marks = np.full((len(lists), rows.shape[1]), np.nan, np.float16)
+    marks[labelled] = rows
+    return marks
+
+
+def _encoded(column: Any, separator: str | None) -> LabelColumn:
     if separator == "":
         raise SortalError("The label separator is empty. Pass a character, such as '|'.")
     if isinstance(column, list | tuple):
@@ -115,7 +144,8 @@ def _from_values(values: Sequence[Any], separator: str | None) -> LabelColumn:
         each = _numbered(list(dict.fromkeys(flat)), flat)
     except TypeError as error:
         raise SortalError(
-            f"A label must be a string, a number, a Boolean or a list of those ({error})."
+            f"A label must be a string, a number, a Boolean or a list of those ({error}). "
+            "sortal labels whole texts, not spans within them."
         ) from None
     unlabelled = np.fromiter(map(is_missing, values), np.bool_, len(values))
     rows = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), np.int64, len(lists)))
@@ -188,7 +218,7 @@ def merge_spellings(
 def split_joined(label_column: LabelColumn, known: Sequence[Label]) -> LabelColumn:
     """For a multi-label model, "a|b" and "a; b" are two labels, however training joined them."""
     keys = set(map(folded, known))
-    separators = [mark for mark in _SEPARATORS if not any(mark in key for key in keys)]
+    separators = [mark for mark in f"{_SEPARATORS}#" if not any(mark in key for key in keys)]
 
     def parts(name: Label) -> list[Label]:
         for mark in separators if isinstance(name, str) else ():
@@ -211,6 +241,15 @@ def match_types(label_column: LabelColumn, known: Sequence[Label]) -> LabelColum
         return name if name in exact else written.get(str(name), loosely)
 
     return label_column.renamed(list(map(meant, label_column.names)))
+
+
+def mixed_type_cautions(names: Sequence[Label]) -> list[Caution]:
+    """Python's labels are taken as they are, so 0 and "0" are two, which is seldom meant."""
+    strings = {name for name in names if isinstance(name, str)}
+    twins = [n for n in names if not isinstance(n, str) and str(n) in strings]
+    pairs = [f"{quoted(name)} and {quoted(str(name))}" for name in twins]
+    message = f"Kept apart, though only the type differs: {listed(pairs, 5)}"
+    return [Caution("similar_labels", message)] if twins else []
 
 
 def _whole_spellings(label: Label) -> list[str]:

@@ -1,10 +1,15 @@
-"""Parses columns of numbers or dates as people spell them. Each column is read in one way."""
+"""Parses columns of numbers or dates as people spell them.
+
+In training, a column's cells together show how it is written. The model remembers that, so later
+each cell is read by itself.
+"""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -13,6 +18,7 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Doubles
 from sortal.tables.cells import DAYS_BEFORE_1970, as_text, day_numbers, numbered_values
+from sortal.tables.dataset import Notation, Schema
 from sortal.tables.names import folded
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
@@ -38,6 +44,14 @@ _WITH_POINT, _WITH_COMMA = (
     for point, mark in ((".", "[,' ’]"), (",", "[.' ’]"))
 )
 
+_NUMBERS: dict[bool | None, Notation] = {
+    None: "number",
+    False: "decimal-point",
+    True: "decimal-comma",
+}
+_DATES: dict[bool | None, Notation] = {None: "date", False: "month-first", True: "day-first"}
+_LIKE_DAYS = (25_000, 60_000)  # a spreadsheet's day numbers from 1968 to 2064
+
 _DAY_ZERO = datetime(1970, 1, 1, tzinfo=UTC) - timedelta(DAYS_BEFORE_1970)
 _YEAR_LAST = re.compile(r"(?:[^\W\d]+,? )?(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b(.*)")
 _HAS_YEAR = re.compile(r"\d{4}[-/.]\d|[^\W\d]{3}.*\d{4}|\d[- ][^\W\d]{3}[- ]\d\d")
@@ -62,44 +76,98 @@ def holds_quantities(column: pl.Series) -> bool:
 
 def quantities(table: Table, name: str, reading: Reading) -> Doubles:
     """Returns a column as numbers, with NaN for gaps. A date is its spreadsheet day number."""
+    return _read(table, name, reading)[0]
+
+
+def extra_numbers(
+    table: Table, schema: Schema, reading: Reading, learning: bool
+) -> tuple[dict[str, Doubles], Schema]:
+    """Returns the schema's `numbers`, and the schema, which with `learning` gains notations."""
+    known = zip(schema.notations, schema.units, strict=False)
+    read = {n: _read(table, table.require(n), reading, *next(known, ())) for n in schema.numbers}
+    if learning and read:
+        _, notations, units = zip(*read.values(), strict=True)
+        schema = replace(schema, notations=notations, units=units)
+    return {name: values for name, (values, _, _) in read.items()}, schema
+
+
+def _read(
+    table: Table, name: str, reading: Reading, known: Notation | None = None, unit: str = ""
+) -> tuple[Doubles, Notation, str]:
+    """Returns a column's values, notation and unit. A model gives the `known` notation."""
     column = table.frame[name]
-    column = day_numbers(column) if column.dtype in (pl.Date, pl.Datetime) else column
-    is_numeric = column.dtype.is_numeric()
-    values = column.cast(pl.Float64).to_numpy() if is_numeric else _parsed(table, name, reading)
-    return np.where(np.isfinite(values), values, np.nan)
+    notation = _NUMBERS[reading.decimal_comma]
+    if column.dtype in (pl.Date, pl.Datetime):
+        column, notation = day_numbers(column), _DATES[reading.day_first]
+    if column.dtype.is_numeric():
+        values = column.cast(pl.Float64).to_numpy()
+    else:
+        # A typed number among texts has no notation, so it is never read as one of them.
+        cells = column.to_list() if column.dtype == pl.Object else []
+        typed = [row for row, cell in enumerate(cells) if isinstance(cell, float | np.floating)]
+        spellings = as_text(column).fill_null("").scatter(typed, "")
+        values, notation, unit = _parsed(spellings, table, reading, known, unit)
+        values[typed] = [cells[row] for row in typed]
+    finite = np.isfinite(values)
+    if notation == "number" and np.all(values[finite] == values[finite].clip(*_LIKE_DAYS)):
+        notation = _DATES[reading.day_first]
+    return np.where(finite, values, np.nan), notation, unit
 
 
-def _parsed(table: Table, name: str, reading: Reading) -> Doubles:
-    spellings, codes = numbered_values(as_text(table.frame[name]).fill_null(""))
+def _parsed(
+    column: pl.Series, table: Table, reading: Reading, known: Notation | None, unit: str
+) -> tuple[Doubles, Notation, str]:
+    name, (spellings, codes) = column.name, numbered_values(column)
     spellings = list(map(_tidy, spellings))
-    filled = list(filter(None, spellings))
+    filled, european = list(filter(None, spellings)), "semicolons" in table.details
 
     def cell(spelling: str) -> str:
         return table.cell(name, int((codes == spellings.index(spelling)).argmax()))
 
-    parse: Parser
-    if _readable(_days, filled[:100]) > _readable(_number, filled[:100]):
-        kind, parse, way = "date", _days, reading.day_first
-        way = _has_day_first(filled, cell) if way is None else way
+    def comma_in(some: Sequence[str]) -> bool | None:
+        told = reading.decimal_comma
+        usual = {"decimal-comma": True, "decimal-point": False}.get(known or "")
+        return _has_decimal_comma(some, european, cell, usual) if told is None else told
+
+    def day_first_in(some: Sequence[str]) -> bool | None:
+        told, usual = reading.day_first, {"day-first": True, "month-first": False}.get(known or "")
+        return _has_day_first(some, cell, usual) if told is None else told
+
+    def alone(spelling: str) -> float | None:
+        value = _number(spelling, bool(comma_in([spelling])))
+        if value is None and are_dates:
+            return _days(spelling, bool(day_first_in([spelling])))
+        return value
+
+    if known:
+        are_dates = known in _DATES.values()
     else:
-        kind, parse, way = "number", _number, reading.decimal_comma
-        parts = list(filter(None, map(_PARTS.fullmatch, filled)))
-        units = {(match["before"] + (match["after"] or "")).strip(): match[0] for match in parts}
-        units.pop("", None)
-        if len(units) > 1:
-            first, second, *_ = units.values()
-            raise SortalError(f"{cell(second)} is in another unit than {first!r}. Use one unit.")
-        way = _has_decimal_comma(parts, "semicolons" in table.details, cell) if way is None else way
-    values = [parse(spelling, way) if spelling else np.nan for spelling in spellings]
+        are_dates = _readable(_days, filled[:100]) > _readable(_number, filled[:100])
+    unit = "" if are_dates else _one_unit(filled, unit, cell)
+    if known:
+        notation, values = known, [alone(one) if one else np.nan for one in spellings]
+    else:
+        way = day_first_in(filled) if are_dates else comma_in(filled)
+        notation, parse = (_DATES[way], _days) if are_dates else (_NUMBERS[way], _number)
+        values = [parse(one, bool(way)) if one else np.nan for one in spellings]
     if None in values:
         advice = "Correct the cell or empty it."
         if folded(name) in map(folded, reading.extra):
             advice += f" If the column holds names, pass {flags('--extra', [f'{name}:category'])}."
+        kind = "date" if are_dates else "number"
         raise SortalError(
             f"{cell(spellings[values.index(None)])} is not a {kind} like the others. {advice}"
         )
-    parsed: Doubles = np.array(values, np.float64)[codes]
-    return parsed
+    return np.array(values, np.float64)[codes], notation, unit
+
+
+def _one_unit(spellings: Sequence[str], unit: str, cell: Locator) -> str:
+    """Returns the unit of the numbers that have one. It must be `unit`, if that is given."""
+    for match in filter(None, map(_PARTS.fullmatch, spellings)):
+        own = (match["before"] + (match["after"] or "")).strip()
+        if own and own != (unit := unit or own):
+            raise SortalError(f"{cell(match[0])} is in another unit than {unit!r}. Use one unit.")
+    return unit
 
 
 def _tidy(cell: str) -> str:
@@ -111,23 +179,30 @@ def _readable(parse: Parser, cells: Sequence[str]) -> int:
     return sum(parse(cell, False) is not None or parse(cell, True) is not None for cell in cells)
 
 
-def _has_decimal_comma(parts: Sequence[re.Match[str]], european: bool, cell: Locator) -> bool:
-    """Returns whether commas mark decimals. A `european` file may mean a thousand by 1.000."""
+def _has_decimal_comma(
+    spellings: Sequence[str], european: bool, cell: Locator, usual: bool | None
+) -> bool | None:
+    """Returns whether commas mark decimals, or `usual` if the spellings do not show it.
+
+    A `european` file may mean a thousand by 1.000.
+    """
     for_point = for_comma = 0
     doubtful = None
-    for match in parts:
+    for match in filter(None, map(_PARTS.fullmatch, spellings)):
         digits = match["digits"]
         point, comma = bool(_WITH_POINT.fullmatch(digits)), bool(_WITH_COMMA.fullmatch(digits))
         for_point += point and not comma
         for_comma += comma and not point
         if point and comma and ("," in digits or (european and "." in digits)):
             doubtful = doubtful or match[0]
-    if doubtful and not for_point and not for_comma:
+    if for_point or for_comma:
+        return for_comma > for_point
+    if doubtful and usual is None:
         raise SortalError(
             f"{cell(doubtful)} could have a thousands mark or a decimal mark. "
             "Pass --decimal-comma or --decimal-point."
         )
-    return for_comma > for_point
+    return usual
 
 
 def _number(spelling: str, comma: bool) -> float | None:
@@ -139,17 +214,20 @@ def _number(spelling: str, comma: bool) -> float | None:
     return -value if match["sign"] in ("-", "(") or match["late_sign"] else value
 
 
-def _has_day_first(spellings: Sequence[str], cell: Locator) -> bool:
+def _has_day_first(spellings: Sequence[str], cell: Locator, usual: bool | None) -> bool | None:
+    """Returns whether the day comes first, or `usual` if the spellings do not show it."""
     matches = list(filter(None, map(_YEAR_LAST.fullmatch, spellings)))
     days_first = sum(int(match[1]) > 12 for match in matches)
     months_first = sum(int(match[3]) > 12 for match in matches)
     doubtful = [match[0] for match in matches if int(match[1]) != int(match[3])]
-    if doubtful and not days_first and not months_first:
+    if days_first or months_first:
+        return days_first > months_first
+    if doubtful and usual is None:
         raise SortalError(
             f"{cell(doubtful[0])} could give the day or the month first. "
             "Pass --day-first or --month-first."
         )
-    return days_first > months_first
+    return usual
 
 
 def _days(spelling: str, day_first: bool) -> float | None:

@@ -6,12 +6,14 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import polars as pl
 
 from sortal.errors import SortalError
-from sortal.tables.cells import as_text, series_from
+from sortal.tables.cells import as_text
+from sortal.tables.columns.exports import unpacked
+from sortal.tables.columns.label_cells import is_choice
+from sortal.tables.columns.nested import first_object, with_fields
 from sortal.tables.columns.quantities import holds_quantities
 from sortal.tables.dataset import Schema
 from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, added_columns, folded, is_unnamed
@@ -25,14 +27,13 @@ _CODE = r"^([!-~]*[0-9@][!-~]*|[a-fA-F-]{8,})$"  # ids, addresses, links
 _DATE = r"^(\w+,? )?(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?,? \d{4})([T ,].{0,24})?$"
 # In scripts without spaces, two characters count as a word.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}|\pL\S*"
-_OBJECTS = (pl.Object, pl.Struct)
 
 
 def choose_columns(
     table: Table, reading: Reading, model: Schema | None, find_label: bool = False
 ) -> tuple[Table, Schema]:
     """Returns the table, with any named nested fields, and its schema. Training has no `model`."""
-    table, remembered = _with_fields(table, reading, model), model or Schema()
+    table, remembered = flattened(table, reading, model), model or Schema()
     text, label = (tuple(map(table.require, names)) for names in (reading.text, reading.label))
     extras = (*remembered.categories, *remembered.numbers) if model else reading.extra
     extras = tuple(dict.fromkeys(map(table.require, extras)))
@@ -54,7 +55,8 @@ def choose_columns(
         told = set(map(table.require, reading.categories))
         numbers = tuple(n for n in extras if n not in told and holds_quantities(table.frame[n]))
         categories = tuple(name for name in extras if name not in numbers)
-    return table, Schema(text, label, categories, numbers, reading.label_separator)
+    chosen = Schema(text, label, categories, numbers, reading.label_separator)
+    return table, replace(chosen, notations=remembered.notations, units=remembered.units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +120,7 @@ class _Candidates:
         if sample.height > _SAMPLE_ROWS:  # at random: every nth row could hold the same label
             sample = sample.sample(_SAMPLE_ROWS, seed=0)
         self._profiles = {column.name: _Profile(column) for column in sample}
-        taken = {*reserved, *added_columns(sample.columns)}
+        taken = {*reserved, *added_columns(sample.columns), *table.bookkeeping}
         self._free = [name for name in sample.columns if name not in taken]
 
     def text(self, remembered: Sequence[str], label: Sequence[str]) -> tuple[str, ...]:
@@ -128,7 +130,7 @@ class _Candidates:
             return tuple(map(self._table.require, remembered))
         if self._table.text:
             return self._table.text
-        options = self._text_options(label or self._named(LABEL_NAMES))
+        options = self._text_options(label or self._table.label or self._named(LABEL_NAMES))
         if len(options) == 1:
             return tuple(options)
         if found and len(found) == len(remembered):  # a place is a weaker sign than content
@@ -172,9 +174,7 @@ class _Candidates:
         return tuple(filter(None, map(self._table.find, names)))
 
     def _heading(self, name: str) -> str:
-        """Returns the folded name, without the place that `column_names` adds to a repeated one."""
-        stem = name.removesuffix(f"_{self._table.frame.get_column_index(name) + 1}")
-        return folded(stem if stem in self._profiles else name)
+        return folded(self._table.heading(name))
 
     def _named(self, groups: Sequence[Collection[str]], among: Sequence[str] = ()) -> list[str]:
         names = among or self._free
@@ -205,7 +205,10 @@ class _Candidates:
         return varied or prose or options
 
     def _label_options(self, text: Sequence[str]) -> list[str]:
-        free = [name for name in self._free if name not in text]
+        if self._table.label:
+            return list(self._table.label)
+        # A repeated heading is read together with its first column.
+        free = [n for n in self._free if n not in text and self._table.heading(n) == n]
         if free and (named := self._named(LABEL_NAMES, free)):
             return named
         profiles = [self._profiles[name] for name in free]
@@ -218,39 +221,23 @@ class _Candidates:
         return [profile.column.name for profile in varying or repeating or last_resort]
 
 
-def _with_fields(table: Table, reading: Reading, model: Schema | None) -> Table:
-    """Returns `table` with a column for each name such as `meta.queue` that is asked for."""
+def flattened(table: Table, reading: Reading, model: Schema | None) -> Table:
+    """Returns `table` with the columns that a tool's export holds, and any dotted ones named."""
     model = model or Schema()
     names = [*reading.text, *reading.label, *reading.extra, *model.text, *model.label]
     names += [*model.categories, *model.numbers]
     names += filter(None, (reading.weight, reading.group, reading.date))
-    for name in names:
-        outer, *keys = name.split(".")
-        column = table.find(outer) if keys and not table.find(name) else None
-        if column and table.frame[column].dtype in _OBJECTS:
-            values = table.frame[column].to_list()
-            for key in keys:
-                values = [_field(value, key) for value in values]
-            # A batch in which no row has the field must not stop a model that was trained on it.
-            if model.text or any(value is not None for value in values):
-                table = replace(table, frame=table.frame.with_columns(series_from(name, values)))
-    return table
-
-
-def _field(value: Any, key: str) -> Any:
-    if not isinstance(value, dict):
-        return None
-    if key in value:
-        return value[key]
-    return next((item for name, item in value.items() if folded(name) == folded(key)), None)
+    # A batch in which no row has the field must not stop a model that was trained on it.
+    table = with_fields(table, names, even_empty=bool(model.text))
+    return unpacked(table, reading.label or model.label)
 
 
 def _refuse_objects(table: Table, flag: str, names: Sequence[str]) -> None:
     for name in names:
-        column = table.frame[name]
-        if column.dtype in _OBJECTS and isinstance(first := next(filter(None, column), None), dict):
-            fields = [f"{name}.{key}" for key in first][:6]
+        first = first_object(table.frame[name])
+        if first and not (flag == "--label" and is_choice(first)):
+            keys = sorted(first, key=lambda key: key != "name")
             raise SortalError(
                 f"The column {quoted(name)} of {table.name} holds objects. "
-                f"Name a field, as in {flags(flag, fields, ' or ')}"
+                f"Name a field, as in {flags(flag, [f'{name}.{key}' for key in keys[:6]], ' or ')}"
             )

@@ -28,7 +28,7 @@ from sortal.tables.names import added_columns, column_names
 from sortal.tables.table import Table
 from sortal.tables.wording import numbered
 
-_QUOTE, _RETURN, _LINE_FEED = ord('"'), ord("\r"), ord("\n")
+_RETURN, _LINE_FEED = ord("\r"), ord("\n")
 _CACHED_BYTES = 1 << 18
 _BLANKS = re.compile(rb"\n *\r?\n")
 
@@ -99,7 +99,8 @@ class _Blocks:
                 raise source.error(
                     f"the row has {len(record.cells)} cells, but the table has {width} columns. "
                     f"Put a text that holds {self.dialect.separator!r} in quote marks, and "
-                    "double any quote mark inside it.",
+                    "double any quote mark inside it. If cells are enclosed in another mark, name "
+                    'it, as in --quote "\'".',
                     record.line,
                 )
             if record.cells:
@@ -142,7 +143,7 @@ class _Blocks:
                 has_header=False,
                 schema=self.schema,
                 separator=self.dialect.separator,
-                quote_char='"' if self.dialect.quoted else None,
+                quote_char=self.dialect.quote,
                 empty_string_is_null=False,
             )
         except (pl.exceptions.PolarsError, OSError):  # it takes text such as "x^2" for zlib data
@@ -165,14 +166,14 @@ class _Blocks:
 
 def _line_ends_and_quotes(data: Bytes, dialect: Dialect) -> tuple[Offsets, Offsets]:
     """Returns the offsets of line ends and of quote marks, up to the last line end."""
-    found = [np.empty(0, np.int64)]
+    found, quote = [np.empty(0, np.int64)], ord(dialect.quote or "\n")
     for start in range(0, len(data), _CACHED_BYTES):
         piece = data[start : start + _CACHED_BYTES]
-        found.append(start + np.flatnonzero((piece == _LINE_FEED) | (piece == _QUOTE)))
+        found.append(start + np.flatnonzero((piece == _LINE_FEED) | (piece == quote)))
     places = np.concatenate(found)
     ends_line = data[places] == _LINE_FEED
     line_ends, quotes = places[ends_line], places[~ends_line]
-    return line_ends, quotes[quotes < (line_ends.max(initial=0) if dialect.quoted else 0)]
+    return line_ends, quotes[quotes < line_ends.max(initial=0)]
 
 
 def _lines_that_close_rows(
@@ -181,7 +182,7 @@ def _lines_that_close_rows(
     """Returns indices into `line_ends`, or None if a quote mark neither opens nor closes a cell."""
     separator = ord(dialect.separator)
     borders = np.zeros(256, np.bool_)
-    borders[[separator, _QUOTE, _RETURN, _LINE_FEED]] = True
+    borders[[separator, ord(dialect.quote or "\n"), _RETURN, _LINE_FEED]] = True
     opening, closing = quotes[::2], quotes[1::2]
     if not borders[data[opening[opening > 0] - 1]].all() or not borders[data[closing + 1]].all():
         return None

@@ -12,8 +12,11 @@ from typing import IO, Any
 import polars as pl
 
 from sortal.errors import SortalError
+from sortal.tables.columns.roles import flattened
 from sortal.tables.dataset import Schema
 from sortal.tables.formats.delimited import read_delimited
+from sortal.tables.formats.fasttext import label_pattern, read_fasttext
+from sortal.tables.formats.foreign import refuse_foreign
 from sortal.tables.formats.jsons import LINES_SUFFIXES, read_json
 from sortal.tables.formats.source import (
     BATCH_BYTES,
@@ -25,6 +28,7 @@ from sortal.tables.formats.source import (
     gunzipped,
     peek,
     spooled,
+    unzipped,
 )
 from sortal.tables.names import folded
 from sortal.tables.reading import Reading
@@ -39,13 +43,15 @@ Reader = Callable[..., Iterator[Any]]
 _HEAD_BYTES = 1 << 16
 _BLANK_START = f"its first {_HEAD_BYTES:,} characters are blank. Delete the blank lines."
 _JSON_START = re.compile(rb'\s*(\{\s*"|\[\s*[{"])')
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-_FASTTEXT_LABEL = r"(?:^|\s)__label__\S+"
+_RASA_START = re.compile(rb"(\s*+(#|---|version:).*+)*+\s*nlu:\s*\n")
+_ZIP_START = b"PK\x03\x04"
+_WORKBOOK_STARTS = (_ZIP_START, b"\xd0\xcf\x11\xe0")
 
 
 def read_files(paths: Sequence[str], reading: Reading, schema: Schema | None = None) -> Table:
-    return joined([table for path in paths for table in pieces(path, reading, schema, whole=True)])
+    """Returns the files' rows, with the columns that were found in nested data after their own."""
+    tables = [table for path in paths for table in pieces(path, reading, schema, whole=True)]
+    return flattened(joined(tables), reading, schema)
 
 
 def read_parquet(stream: IO[bytes], source: Source) -> Iterator[Table]:
@@ -73,9 +79,10 @@ def pieces(
 ) -> Iterator[Any]:
     """Yields at least one `Table`. A caller may bring readers for formats that can be cut up."""
     check_polars_usable()
-    name, schema = "standard input" if path == STANDARD_INPUT else path, schema or Schema()
+    name = "standard input" if path == STANDARD_INPUT else path
+    for_model, schema = schema is not None, schema or Schema()
     expected = (*reading.text, *reading.label, *reading.extra, *schema.text, *schema.label)
-    source = Source(name, reading, frozenset(map(folded, expected)), whole)
+    source = Source(name, reading, frozenset(map(folded, expected)), whole, for_model)
     try:
         "text".encode(reading.encoding or "utf-8")
     except (LookupError, ValueError):
@@ -104,6 +111,9 @@ def _read(
     stream: IO[bytes] = sys.stdin.buffer if piped else stack.enter_context(file.open("rb"))
     if piped or not stream.seekable():
         stream = spooled(blocks(stream), stack)
+    name = file.name
+    if peek(stream, 4) == _ZIP_START:
+        stream, name = unzipped(stream, source, stack) or (stream, name)
     if peek(stream, 2) == b"\x1f\x8b":
         stream = spooled(gunzipped(stream, source), stack)
 
@@ -113,10 +123,11 @@ def _read(
         from sortal.tables.formats.excel import read_excel
 
         return read_excel(stream, source)
+    refuse_foreign(peek(stream, _HEAD_BYTES), source, is_text=False)
     encoding = source.reading.encoding
     if not encoding and not piped:
         encoding = encoding_of(peek(stream, BATCH_BYTES))
-    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(name.lower().removesuffix(".gz")).suffix
     return _read_text(as_utf8(stream, encoding, source, stack), suffix, source, delimited)
 
 
@@ -130,11 +141,16 @@ def _read_text(stream: IO[bytes], suffix: str, source: Source, delimited: Reader
             "it is a web page or XML under a workbook's name. Open it in a spreadsheet program, "
             "and save it as .xlsx or CSV."
         )
+    refuse_foreign(head, source, is_text=True)
+    if suffix in (".yml", ".yaml") or _RASA_START.match(head):
+        from sortal.tables.formats.rasa import read_rasa
+
+        return read_rasa(stream, source)
     may_be_json = suffix not in (".csv", ".tsv") and _JSON_START.match(head)
     if suffix in (".json", *LINES_SUFFIXES) or may_be_json:
         return read_json(stream, suffix, source)
-    if _is_fasttext(head):
-        return _read_fasttext(stream, source)
+    if pattern := label_pattern(head, suffix):
+        return read_fasttext(stream, pattern, source)
     return delimited(stream, suffix, source)
 
 
@@ -145,29 +161,3 @@ def explaining_damage(source: Source) -> Iterator[None]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0]
         raise source.error(f"the Parquet file is damaged or cut short ({reason}).") from None
-
-
-def _is_fasttext(head: bytes) -> bool:
-    """Returns whether lines have fastText's `__label__` words, and are not a table's rows."""
-    lines = list(filter(bytes.strip, head.splitlines()))[:20]
-    labelled = [re.search(rb"^__label__[^\s,;]+,?(\s|$)| __label__\S+\s*$", line) for line in lines]
-    has_header = not labelled[0] and b"\t" in lines[0]
-    return sum(map(bool, labelled)) > len(lines) / 2 and not has_header
-
-
-def _read_fasttext(stream: IO[bytes], source: Source) -> Iterator[Table]:
-    start, text = stream.tell(), pl.col("text")
-    several = any(
-        (f["text"].str.count_matches(_FASTTEXT_LABEL) > 1).any() for f in source.lines(stream)
-    )
-    stream.seek(start)
-    source.details.append("fastText")
-    name = pl.element().str.strip_chars().str.strip_prefix("__label__").str.strip_suffix(",")
-    labels = text.str.extract_all(_FASTTEXT_LABEL).list.eval(name)
-    columns = {
-        "text": text.str.replace_all(_FASTTEXT_LABEL, "").str.strip_chars(),
-        "label": labels if several else labels.list.first(),
-    }
-    for lines in source.lines(stream):
-        filled = lines.filter(text.str.contains(r"\S"))
-        yield source.batch(filled.select(**columns), filled["line"].to_numpy())

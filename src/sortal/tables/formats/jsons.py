@@ -20,6 +20,7 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Array
 from sortal.tables import limits
 from sortal.tables.cells import series_from
+from sortal.tables.columns.nested import reach
 from sortal.tables.formats.source import BATCH_BYTES, Source, peek
 from sortal.tables.names import column_names
 from sortal.tables.table import Table, conformed
@@ -28,6 +29,7 @@ LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string can mean only one thing
 _OBJECT_A_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\S")
+_PAIR_A_LINE = re.compile(rb'\["[^\n]*\}\][ \t\r]*\n\s*\[')
 # A surrogate must be one of a pair, or polars would make it a null character.
 _STRING = r'"([^"\\]|\\[^u]|\\u([^dD]|[dD][0-7]|[dD][89abAB]..\\u[dD][c-fC-F]))*"'
 _PLAIN: dict[pl.DataType, str] = {
@@ -41,7 +43,8 @@ _PLAIN: dict[pl.DataType, str] = {
 
 def read_json(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]:
     start, head = stream.tell(), peek(stream, BATCH_BYTES).lstrip()
-    if head.startswith(b"[") or not (suffix in LINES_SUFFIXES or _OBJECT_A_LINE.match(head)):
+    is_lines = suffix in LINES_SUFFIXES or _OBJECT_A_LINE.match(head)
+    if not (_PAIR_A_LINE.match(head) if head.startswith(b"[") else is_lines):
         document = _parsed(source.decoded(stream.read()), 1, source)
         yield source.batch(_named(_frame_of(_records_in(document, source), source)))
         return
@@ -89,12 +92,18 @@ def _parsed(text: str, first_line: int, source: Source) -> Any:
 def _record(value: Any, source: Source, line: int | None = None) -> dict[str, Any]:
     if isinstance(value, str):
         return {"text": value}
+    if isinstance(value, list) and list(map(type, value)) == [str, dict]:  # as spaCy pairs them
+        return {"text": value[0], **value[1]}
     if not isinstance(value, dict):
         raise source.error('each row must be an object, such as {"text": ..., "label": ...}.', line)
     return value
 
 
 def _records_in(document: Any, source: Source) -> list[dict[str, Any]]:
+    if isinstance(document, dict):
+        if "annotations" in document and isinstance(document.get("data"), dict):
+            return [document]  # a single task of Label Studio
+        document = reach(document, "rasa_nlu_data.common_examples") or document
     if isinstance(document, dict) and document:
         values = list(document.values())
         lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]

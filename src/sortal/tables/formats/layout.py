@@ -8,19 +8,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from statistics import median
+from string import punctuation
 from typing import IO
 
 from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Record, Records
 from sortal.tables.formats.source import BATCH_BYTES, Source
-from sortal.tables.names import USUAL_NAMES, folded
-from sortal.tables.wording import counted
+from sortal.tables.names import LABEL_NAMES, TEXT_NAMES, USUAL_NAMES, folded
+from sortal.tables.wording import counted, quoted
 
 Rows = Sequence[Sequence[str]]
 
 HEAD_ROWS = 500
 _TITLE_ROWS = 30
+_WIDE_TITLES = 3
 _WEIGHED_COLUMNS = 1_000
 _NUMERIC = re.compile(r"[-+]?\d[\d.,:/ T-]*")
+_PROSE = re.compile(r"( \S+){4}")
 # On a tie the earlier wins, as it is the rarer in prose.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _SNIFFED_ROWS = 100
@@ -36,16 +39,17 @@ class Layout:
 
 def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
     """Returns the file's layout, and leaves the stream at the first data row."""
-    start = stream.tell()
+    start, quote = stream.tell(), _quote_mark(source)
 
     def head_of(dialect: Dialect, rows: int = HEAD_ROWS) -> list[Record]:
         stream.seek(start)
         records = islice(Records(stream, dialect, source), rows)
         return list(takewhile(lambda r: r.offset < BATCH_BYTES or r.line < 3, records))
 
-    heads = {separator: head_of(Dialect(separator), _SNIFFED_ROWS) for separator in _SEPARATORS}
+    heads = {mark: head_of(Dialect(mark, quote), _SNIFFED_ROWS) for mark in _SEPARATORS}
     separator = _choose_separator(heads, _BY_SUFFIX.get(suffix), source)
-    dialect = Dialect(separator, quoted=separator != NO_SEPARATOR or suffix in _BY_SUFFIX)
+    is_table = separator != NO_SEPARATOR or suffix in _BY_SUFFIX
+    dialect = Dialect(separator, quote if is_table or source.reading.quote else None)
     if separator != NO_SEPARATOR:
         source.details += [] if separator == "," else [_SEPARATORS[separator]]
         dialect = replace(dialect, spaced=_is_spaced(heads[separator]))
@@ -53,12 +57,12 @@ def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
         dialect = replace(dialect, width=_usual_width(head)[0])
     head = head_of(dialect)
     if separator == "\t" and any(record.stray_quote for record in head):
-        unquoted = head_of(replace(dialect, quoted=False))
+        unquoted = head_of(replace(dialect, quote=None))
         if _usual_width(unquoted)[1] == 1:
-            dialect, head = replace(dialect, quoted=False), unquoted
+            dialect, head = replace(dialect, quote=None), unquoted
 
     rows = [record.cells for record in head]
-    index = find_header(rows, source, guess=dialect.quoted or separator != NO_SEPARATOR)
+    index = find_header(rows, source, guess=is_table)
     note_titles(rows, index, source)
     header = [""] * (dialect.width or 1) if index is None else rows[index]
     source.check_width(len(header))
@@ -71,13 +75,24 @@ def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
     return Layout(dialect, header, records.line)
 
 
+def _quote_mark(source: Source) -> str | None:
+    mark = '"' if source.reading.quote is None else source.reading.quote
+    if mark in ("", "none"):
+        return None
+    if len(mark) > 1 or mark not in punctuation or mark in (*_SEPARATORS, "\\"):
+        raise source.error(f'--quote takes one mark, such as "\'", or none, not {quoted(mark)}.')
+    return mark
+
+
 def _choose_separator(heads: dict[str, list[Record]], usual: str | None, source: Source) -> str:
     def names(separator: str) -> int:
         """Counts the known names in a row that is as wide as most, or in the first row."""
         rows = [record.cells for record in heads[separator][:_TITLE_ROWS] if record.cells]
         width = _usual_width(heads[separator])[0]
         fitting = [row for row in rows if len(row) > 1 and (row is rows[0] or len(row) == width)]
-        return max((names_in(row, source) for row in fitting), default=0)
+        # A sentence such as "Question, where is my parcel?" is no header.
+        short = [row for row in fitting if not any(map(_PROSE.match, row))]
+        return max((names_in(row, source) for row in short), default=0)
 
     def regularity(separator: str) -> float:
         head = heads[separator]
@@ -129,14 +144,34 @@ def find_header(head: Rows, source: Source, guess: bool = True) -> int | None:
         return None
     usual_width = median(filter(None, widths))
     uses = Counter(cell for row in set(map(tuple, rows)) for cell in enumerate(row))
+
+    def could_be_data(index: int) -> bool:
+        """Returns whether the row, or one that would be skipped above it, could be data."""
+        row = rows[index]
+        own = [cell for place, cell in enumerate(row) if uses[place, cell] == 1]
+        names = {*map(folded, own)} & (USUAL_NAMES | source.expected)
+        names |= {*map(folded, row)} & {*map(folded, (*source.reading.text, *source.reading.label))}
+        is_sure = len(names) > 1 or bool(names & (source.expected | TEXT_NAMES[0] | LABEL_NAMES[0]))
+        if wide := sum(
+            width >= min(widths[index], max(2, usual_width)) for width in widths[:index]
+        ):
+            is_set_off = not widths[index - 1] and any(widths[index + 1 : index + 2])
+            if (len(names) > 1) + (is_set_off and bool(names)) < 1 + (wide > _WIDE_TITLES):
+                return True
+        # One usual word, such as Question, may be a text. Training can spare it, but not `predict`.
+        if is_sure or (names and not source.for_model):
+            return False
+        is_doubtful = bool(names) and (not guess or any(map(_NUMERIC.fullmatch, row)))
+        return is_doubtful or sum(map(bool, own)) < widths[index]
+
     candidates = []
     for index, row in enumerate(rows[:_TITLE_ROWS]):
         if widths[index] >= min(2, usual_width):
+            candidates += [] if could_be_data(index) else [index]
             if any(cell and uses[place, cell] > 1 for place, cell in enumerate(row)):
-                break  # a value that recurs in its column is data
-            candidates.append(index)
+                break  # a value that recurs in its column is data, and so is all below it
     if usual_width < 2:  # nothing tells a title from a row
-        candidates = [index for index in candidates if index == candidates[0] or widths[index] > 1]
+        candidates = [index for index in candidates if not any(widths[:index]) or widths[index] > 1]
 
     named = max(candidates, key=lambda index: names_in(rows[index], source), default=None)
     if named is not None and names_in(rows[named], source):
@@ -150,9 +185,13 @@ def find_header(head: Rows, source: Source, guess: bool = True) -> int | None:
 
 
 def note_titles(head: Rows, header: int | None, source: Source) -> None:
+    """Tells the source about the header: that there is none, or what it repeats and follows."""
     if header is None:
         source.details.append("no header")
-    elif titles := sum(any(map(str.strip, row)) for row in head[:header]):
+        return
+    uses = Counter(map(str.strip, head[header]))
+    source.repeated = frozenset(heading for heading in uses if uses[heading] > 1)
+    if titles := sum(any(map(str.strip, row)) for row in head[:header]):
         lines = counted(titles, "line")
         source.caution("titles_skipped", f"Skipped {lines} above the header of {source.name}")
 

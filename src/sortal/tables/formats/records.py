@@ -19,7 +19,7 @@ _BLANK = b" \r\n"  # all that a blank line may hold
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    quoted: bool = True  # whether a quote mark can enclose a cell
+    quote: str | None = '"'  # the mark that can enclose a cell
     spaced: bool = False  # whether a space follows each separator
     width: int | None = None
 
@@ -52,7 +52,7 @@ class Records:
             if not text:
                 return
             self.line += text.count("\n")
-            if not self._dialect.quoted or '"' not in text:
+            if not self._dialect.quote or self._dialect.quote not in text:
                 yield Record(self._split(text), line, offset)
             else:
                 yield self._quoted(text, line, offset)
@@ -80,7 +80,7 @@ class Records:
 
     def _quoted(self, text: str, line: int, offset: int) -> Record:
         next_line = self._stream.tell()
-        for escape in (None, "\\") if '\\"' in text else (None,):
+        for escape in (None, "\\") if f"\\{self._dialect.quote}" in text else (None,):
             lines = [text]
             cells = self._parsed(lines, escape)
             several = len(lines) > 1 and all(map(self._looks_like_row, lines))
@@ -105,6 +105,7 @@ class Records:
         reader = csv.reader(
             feed(),
             delimiter=dialect.separator,
+            quotechar=dialect.quote,
             escapechar=escape,
             skipinitialspace=dialect.spaced,
             strict=True,

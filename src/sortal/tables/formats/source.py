@@ -5,10 +5,14 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import re
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from lzma import LZMAError
+from pathlib import PurePosixPath
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
@@ -22,10 +26,15 @@ from sortal.tables import limits
 from sortal.tables.dataset import Origins
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
+from sortal.tables.wording import listed, quoted
 
 BATCH_BYTES = 8 << 20
 BATCH_ROWS = 50_000
 _BLOCK_BYTES = 1 << 18
+_WORKBOOK_PART = re.compile(r"xl/|mimetype$")
+_BESIDE_THE_DATA = re.compile(
+    r"(?i)(^|/)(\.[^./]|__MACOSX/|(readme|licen[cs]e)[^/]*$)|\.(md|pdf)$|/$"
+)
 # All but Latin-2 and Cyrillic are rare, or would win files that a Windows code page reads better.
 _UNLIKELY = ("johab", *(f"iso8859-{part}" for part in (1, 3, 4, 6, 7, 8, 9, 10, 13, 14, 15, 16)))
 
@@ -36,6 +45,8 @@ class Source:
     reading: Reading
     expected: frozenset[str] = frozenset()  # folded names that the user or the model gave
     whole: bool = False  # whether all rows will be held at once, so that batches need not be small
+    for_model: bool = False  # whether the rows go to a model that exists
+    repeated: frozenset[str] = frozenset()  # the headings that stand over several columns
     details: list[str] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
     rows_read: int = 0
@@ -45,7 +56,8 @@ class Source:
         self.rows_read += frame.height
         line_numbers = None if lines is None else np.asarray(lines, np.int64)
         origins = Origins(rows, (self.name,), np.zeros(frame.height, np.int32), line_numbers)
-        return Table(frame, origins, self.name, tuple(self.details), tuple(self.cautions))
+        told = tuple(self.details), tuple(self.cautions)
+        return Table(frame, origins, self.name, *told, repeated=self.repeated)
 
     def caution(self, kind: str, message: str) -> None:
         """Keeps the first caution of each kind, since later batches would repeat it."""
@@ -135,18 +147,44 @@ def gunzipped(stream: IO[bytes], source: Source) -> Iterator[bytes]:
     limit = limits.unpacked_bytes(size_of(stream))
     try:
         with gzip.GzipFile(fileobj=stream, mode="rb") as unpacked:
-            for block in blocks(unpacked):
-                if unpacked.tell() > limit:
-                    raise source.error(
-                        f"it unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for its "
-                        "size. If that is right, unpack it first."
-                    )
-                yield block
+            yield from _blocks_within(limit, unpacked, source)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise source.error(f"the gzip file is damaged or cut short ({error}).") from None
 
 
-def blocks(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+def unzipped(stream: IO[bytes], source: Source, stack: ExitStack) -> tuple[IO[bytes], str] | None:
+    """Returns the one table in a zip file and its name, or None if the file is a workbook."""
+    limit = limits.unpacked_bytes(size_of(stream))
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            if any(map(_WORKBOOK_PART.match, archive.namelist())):
+                stream.seek(0)
+                return None
+            names = [name for name in archive.namelist() if not _BESIDE_THE_DATA.search(name)]
+            if len(names) != 1:
+                held = listed(list(map(quoted, names)), 5) or "no table"
+                raise source.error(f"the zip file holds {held}. Unpack it, and name what to read.")
+            source.details.append(name := PurePosixPath(names[0]).name)
+            with archive.open(names[0]) as unpacked:
+                return spooled(_blocks_within(limit, unpacked, source), stack), name
+    except (zipfile.BadZipFile, EOFError, zlib.error, LZMAError, RuntimeError, UnicodeError):
+        raise source.error(
+            "it is not a workbook or zip file that can be read: it is damaged, is cut short, has "
+            "a password or is packed in a rare way. Copy it again, or unpack it."
+        ) from None
+
+
+def _blocks_within(limit: int, unpacked: Any, source: Source) -> Iterator[bytes]:
+    for block in blocks(unpacked):
+        if unpacked.tell() > limit:
+            raise source.error(
+                f"it unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for its "
+                "size. If that is right, unpack it first."
+            )
+        yield block
+
+
+def blocks(stream: IO[bytes]) -> Iterator[bytes]:
     while block := stream.read(_BLOCK_BYTES):
         yield block + stream.readline(_BLOCK_BYTES)  # so as not to part a return from its feed
 
