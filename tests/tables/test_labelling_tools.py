@@ -162,7 +162,7 @@ def test_prodigys_rejected_label_is_not_learned(save):
 
 
 def test_prodigy_with_one_label_asks_yes_or_no(save):
-    path = save(lines(prodigy("aaaa")), "a.jsonl")
+    path = save(lines(prodigy("aaaA")), "a.jsonl")
     assert read(path) == {"p": "a", "q": "not a", "s": "a"}
     for known, texts in [(("a", "not a"), "pqs"), (("a", "b"), "ps")]:
         dataset = load_labelled(path, None, Reading(), Schema(), known, SINGLE_LABEL)
@@ -202,6 +202,9 @@ def test_doccano(save):
     assert export("label", ["a"], [], ["b"], Comments=[]) == {"p": "a", "r": "b"}
     old = [{"label": 4, "user": 1}], [], [{"label": 5, "user": 1}, {"label": 5, "user": 2}]
     assert export("annotations", *old, annotation_approver=None) == {"p": "4", "r": "5"}
+    with pytest.raises(SortalError, match=r"holds objects|no label column"):
+        spans = [[{"label": n, "start_offset": 0}] for n in (1, 1, 2)]
+        export("annotations", *spans, annotation_approver=None)
     with pytest.raises(SortalError, match="not spans"):
         export("label", [[0, 1, "ORG"]], [], [[0, 1, "LOC"]], Comments=[])
 

@@ -15,7 +15,7 @@ from sortal.tables.counting import ShardCounts
 from sortal.tables.dataset import Schema
 from sortal.tables.formats.files import read_files
 from sortal.tables.loading import Reading, load_inputs, load_labelled, load_training
-from sortal.task import MULTI_LABEL
+from sortal.task import MULTI_LABEL, SINGLE_LABEL
 
 MODEL = Schema(("text",), ("spam",))
 TEXTS = [f"where is my parcel number {n} today" for n in range(40)]
@@ -89,6 +89,7 @@ def test_lists_of_the_labels_0_and_1_stay_so():
         (["[a, b c]", "[a]", "[]", ""], [["a", "b c"], ["a"], []]),
         (["{'choices': ['a', 'b']}", "a"], [["a", "b"], ["a"]]),
         (['[{"taxonomy": [["a", "b"]]}]', '[{"rating": 4}]'], ["a > b", "4"]),
+        (["__label__a __label__b", "__label__a", ""], [["a", "b"], ["a"]]),
         (["C#", "C", "F#", "#a", "a"], None),
         (["FOOD#PRICE", "FOOD#TASTE", "SERVICE#SPEED", "FOOD"], None),
         (["bug", "bug#1", "bug#2"], None),
@@ -96,6 +97,12 @@ def test_lists_of_the_labels_0_and_1_stay_so():
 )
 def test_labels_joined_in_a_cell(save, cells, expected):
     assert answers(save, cells) == (expected or cells)
+
+
+def test_a_model_whose_labels_kept_fasttexts_prefix_meets_them(save):
+    known, path = ("__label__a", "__label__b"), save("text,label\np q,__label__b\n")
+    dataset = load_labelled(path, None, Reading(), Schema(), known, SINGLE_LABEL)
+    assert (dataset.targets.labels, dataset.targets.answers()) == (known, ["__label__b"])
 
 
 def test_a_mostly_blank_sheet_is_refused(save):

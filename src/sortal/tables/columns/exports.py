@@ -5,7 +5,7 @@ A rule knows its tool by the column names. It adds plain columns, and never adds
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -115,7 +115,8 @@ def _prodigy(table: Table, label: Sequence[str]) -> Table | None:
             [(None if v == "ignore" else s, v == "accept") for s, v in shown]
         )
     else:
-        return replace(table, unusable=unusable) if "_task_hash" in table.frame.columns else None
+        marked = replace(table, unusable=unusable) if "_task_hash" in table.frame.columns else None
+        return marked and (_spacy(marked) or marked)
     if not denial:
         unusable["rejected"] = column.eq_missing("reject").to_numpy()
     return _with(table, "Prodigy", {}, {name: labels}, unusable=unusable, denial=denial)
@@ -133,8 +134,9 @@ def _yes_or_no(asked: list[tuple[Any, bool]]) -> tuple[list[Any], str | None]:
 
     With one label, "no" is the other class. With several it does not say which is right.
     """
-    names = {spelled(name) for name, _ in asked if name not in (None, "")}
-    denial = f"not {names.pop()}" if len(names) == 1 else None
+    names = Counter(str(spelled(name)).strip() for name, _ in asked if name not in (None, ""))
+    is_one = len(set(map(folded, names))) == 1
+    denial = f"not {names.most_common(1)[0][0]}" if is_one else None
     return [None if name in (None, "") else name if yes else denial for name, yes in asked], denial
 
 
@@ -163,8 +165,9 @@ def _doccano(table: Table) -> Table | None:
     if not name or not is_nested(table.frame[name]) or _has_objects(table, "data"):
         return None
     cells = _cells(table, name)
-    if name == "annotations":  # before version 1.3, which gives a label's number
-        name, cells = "label", [reach(cell, "label") for cell in cells]
+    if name == "annotations" and "start_offset" not in first_object(table.frame[name]):
+        # Before version 1.3, an export may give only a label's number.
+        name, cells = "label", [reach(c, "label_name") or reach(c, "label") for c in cells]
     elif _has_objects(table, name):
         return None
     labels = [cell if _has_spans(cell) else one_or_several(items(cell)) for cell in cells]
@@ -191,7 +194,7 @@ def _chat(table: Table) -> Table | None:
 def _last_exchange(messages: Any) -> tuple[str | None, str | None]:
     text = reply = None
     for message in items(messages):
-        role = reach(message, "role") or reach(message, "from")
+        role = folded(reach(message, "role") or reach(message, "from"))
         content = next(filter(None, (reach(message, k) for k in ("content", "value", "parts"))), "")
         parts = (reach(part, "text") if isinstance(part, dict) else part for part in items(content))
         said = "\n".join(filter(None, map(spelled, parts)))

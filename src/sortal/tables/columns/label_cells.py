@@ -27,10 +27,10 @@ def labels_in_cells(column: pl.Series, separator: str | None) -> pl.Series | lis
     if is_nested(column):
         return list(map(_spelled_labels, column.to_list()))
     column = as_text(column).fill_null("")
-    if not column.str.contains(r"^[\[{]|#").any():
+    if not column.str.contains(r"^[\[{]|#|__label__").any():
         return column
     cells, codes = numbered_values(column)
-    parsed = _written_choices(cells) or _written_lists(cells)
+    parsed = _written_choices(cells) or _written_lists(cells) or _written_for_fasttext(cells)
     if separator in (None, "|"):  # the latter is every multi-label model's
         parsed = parsed or _joined_by_hashes(cells)
     return [parsed[code] for code in codes.tolist()] if parsed else column
@@ -83,6 +83,13 @@ def _written_lists(cells: list[str]) -> list[Any] | None:
         return list(map(str.strip, cell.strip()[1:-1].split(","))) if is_list else cell.strip()
 
     return [parsed(*row) if row[0].strip() else None for row in zip(cells, quoted, are_lists)]  # noqa: B905
+
+
+def _written_for_fasttext(cells: list[str]) -> list[Any] | None:
+    split = [cell.strip().split("__label__") for cell in cells]
+    if any(before for before, *_ in split):
+        return None
+    return [one_or_several([label.strip(" ,;|") for label in labels]) for _, *labels in split]
 
 
 def _joined_by_hashes(cells: list[str]) -> list[Any] | None:

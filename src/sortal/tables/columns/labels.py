@@ -189,6 +189,7 @@ def merge_spellings(
         key: max(sorted(own), key=own.__getitem__) for key, own in uses.items()
     }
     chosen |= {key: label for label in known for key in _whole_spellings(label)}
+    chosen |= {folded(label).removeprefix("__label__"): label for label in known}
     chosen |= {folded(label): label for label in known}
     exact = {str(label): label for label in known}
     names = [exact.get(str(name), chosen[folded(name)]) for name in label_column.names]
