@@ -17,7 +17,7 @@ from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.settings import Finetune
 from sortal.learners.mlp.learner import Mlp
 from sortal.learners.mlp.network import MlpHead
-from sortal.model import card, decisions, finetuning, fitted, recipe, repeats
+from sortal.model import card, decisions, finetuning, fitted, recipe, repeats, sketch
 from sortal.tables.dataset import Schema
 from sortal.text.preparation import Preparation
 
@@ -29,10 +29,12 @@ TYPES: dict[str, type] = {
     "Promise": decisions.Promise,
     "Shortfall": decisions.Shortfall,
     "Repeats": repeats.Repeats,
+    "TextSketch": sketch.TextSketch,
     "SingleLabel": task.SingleLabel,
     "MultiLabel": task.MultiLabel,
     "Card": card.Card,
     "Estimate": card.Estimate,
+    "SliceScore": card.SliceScore,
     "RepeatsEstimate": card.RepeatsEstimate,
     "Schema": Schema,
     "Member": recipe.Member,
@@ -99,6 +101,7 @@ def _from_format_1(model: Description) -> None:
         "task": {"type": "MultiLabel" if model.pop("multi_label") else "SingleLabel"},
         "shifts": model.pop("shifts"),
         "promise": model.pop("promise"),
+        "needs_known_word": False,
     }
 
 
