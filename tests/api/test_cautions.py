@@ -77,6 +77,10 @@ def dated(labels, **options):
     return train({"text": TEXTS, "label": labels, "day": DAYS}, date="day", **options)
 
 
+def priced(*prices):
+    return {"text": TEXTS, "label": LABELS, "price": list(prices) * 75}
+
+
 CASES = {
     "rows_left_out": lambda: sortal.audit(table("no label here,\n")),
     "rows_without_labels": lambda: train(TEXTS, [[], *([label] for label in LABELS[1:])]),
@@ -91,6 +95,9 @@ CASES = {
     "labels_merged": lambda: sortal.compare(table("some text,l00\n"), recipe="tfidf:svm"),
     "similar_labels": lambda: train().update(["some text"], ["l00"]),
     "joined_labels": lambda: train(table("some text,L00|L01\n")),
+    "notation_differs": lambda: train(priced("1.5", "2"), extra="price").evaluate(
+        priced("1,875", "12,50")
+    ),
     "read_in_shards": lambda: patched(paths, "usable_bytes", lambda: 1_000),
     "terms_cut": lambda: patched(budget, "_BYTES_A_TERM", 2_000_000, memory="1GB"),
     "texts_cut": lambda: encoded([f"{text} " * 3 for text in TEXTS]),

@@ -162,7 +162,7 @@ def test_prodigys_rejected_label_is_not_learned(save):
 
 
 def test_prodigy_with_one_label_asks_yes_or_no(save):
-    path = save(lines(prodigy("aaaA")), "a.jsonl")
+    path = save(lines(prodigy("aAaa")), "a.jsonl")
     assert read(path) == {"p": "a", "q": "not a", "s": "a"}
     for known, texts in [(("a", "not a"), "pqs"), (("a", "b"), "ps")]:
         dataset = load_labelled(path, None, Reading(), Schema(), known, SINGLE_LABEL)
@@ -196,7 +196,9 @@ def test_spacys_cats():
 
 def test_doccano(save):
     def export(key, *cells, **more):
-        records = ({"id": 1, "text": t, key: c, **more} for t, c in zip("pqr", cells, strict=True))
+        records = (
+            {"id": ord(t), "text": t, key: c, **more} for t, c in zip("pqr", cells, strict=True)
+        )
         return read(save(lines(records), "a.jsonl"))
 
     assert export("label", ["a"], [], ["b"], Comments=[]) == {"p": "a", "r": "b"}

@@ -174,6 +174,15 @@ def test_what_the_model_cannot_settle_is_refused_whatever_is_beside_it():
     assert numbers(schema_of(["1,5", "2"]), ["1.875"], decimal_comma=False) == [1.875]
 
 
+def test_only_an_ambiguous_cell_among_others_of_another_notation_gets_a_notice(caplog):
+    schema = schema_of(["31/01/2024"] * 2)
+    numbers(schema, ["01/02/2024", "30/01/2024", ""])
+    numbers(schema, ["01/30/2024", "01/01/2024", ""])
+    assert not caplog.messages
+    numbers(schema, ["01/02/2024", "01/30/2024"])
+    assert caplog.messages[0].endswith("pass --month-first")
+
+
 def test_a_model_without_notations_reads_the_column_as_a_whole():
     older = replace(schema_of(["1.5", "2"]), notations=(), units=())
     assert numbers(older, ["1.875", "12,50", 1.875]) == [1875, 12.5, 1.875]

@@ -16,9 +16,10 @@ from sortal.model.fitted import FittedModel
 from sortal.model.sketch import TextSketch
 from sortal.options import Options, takes
 from sortal.runtime.threads import limit_threads
+from sortal.tables.assembly import check_filled_in
 from sortal.tables.dataset import Dataset, Label
 from sortal.tables.names import folded
-from sortal.tables.wording import counted, quoted
+from sortal.tables.wording import quoted
 from sortal.text.preparation import Preparation
 from sortal.training.promise import rows_needed
 from sortal.training.updates.updater import check_updatable, updated
@@ -114,15 +115,10 @@ def _holdout(model: FittedModel, known: tuple[Label, ...], rows: Any, options: O
 
 
 def _refuse_unchecked_rows(model: FittedModel, dataset: Dataset) -> None:
-    """A sheet that is only partly filled in would teach that labels hardly ever apply."""
     usual = sum(model.card.label_rows) / model.card.rows
     is_sparse = dataset.targets.support().sum() < usual * len(dataset) / 2
-    if is_sparse and 2 * dataset.blank_labels > len(dataset):
-        raise SortalError(
-            f"{dataset.blank_labels:,} of {counted(len(dataset), 'row')} have an empty label cell, "
-            "far more than in training. Delete the rows that nobody checked, and write [] where "
-            "no label applies."
-        )
+    if is_sparse:
+        check_filled_in(dataset.blank_labels, len(dataset), ", far more than in training")
 
 
 def _refuse_lost_promise(old: FittedModel, new: FittedModel) -> None:

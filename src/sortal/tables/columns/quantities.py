@@ -15,6 +15,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
+from sortal.cautions import warn
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Doubles
 from sortal.tables.cells import DAYS_BEFORE_1970, as_text, day_numbers, numbered_values
@@ -22,7 +23,7 @@ from sortal.tables.dataset import Notation, Schema
 from sortal.tables.names import folded
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
-from sortal.tables.wording import flags
+from sortal.tables.wording import flags, quoted
 
 Parser = Callable[[str, bool], float | None]  # of a spelling, in one of its two readings
 Locator = Callable[[str], str]  # from a spelling to its cell, for a message
@@ -144,12 +145,19 @@ def _parsed(
     else:
         are_dates = _readable(_days, filled[:100]) > _readable(_number, filled[:100])
     unit = "" if are_dates else _one_unit(filled, unit, cell)
-    if known:
-        notation, values = known, [alone(one) if one else np.nan for one in spellings]
-    else:
-        way = day_first_in(filled) if are_dates else comma_in(filled)
-        notation, parse = (_DATES[way], _days) if are_dates else (_NUMBERS[way], _number)
-        values = [parse(one, bool(way)) if one else np.nan for one in spellings]
+    parse, way_in = (_days, day_first_in) if are_dates else (_number, comma_in)
+    way = way_in(filled)
+    notation = (_DATES if are_dates else _NUMBERS)[way]
+    read = alone if known else lambda spelling: parse(spelling, bool(way))
+    values = [read(spelling) if spelling else np.nan for spelling in spellings]
+    if known not in (None, notation):
+        pairs = zip(spellings, values, strict=True)
+        if any(parse(one, bool(way)) not in (None, value) for one, value in pairs):
+            warn(
+                "notation_differs",
+                f"Read ambiguous cells of {quoted(name)} as in training, but others are written "
+                f"another way. If all are, pass --{notation}",
+            )
     if None in values:
         advice = "Correct the cell or empty it."
         if folded(name) in map(folded, reading.extra):
