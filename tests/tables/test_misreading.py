@@ -79,6 +79,8 @@ def test_lists_of_the_labels_0_and_1_stay_so():
     assert load_training(TEXTS[:2], [[0, 1], [1]]).targets.answers() == [[0, 1], [1]]
     one = load_labelled(["p"], [[0, 1]], Reading(), Schema(), (0, 1, 2), MULTI_LABEL)
     assert one.targets.answers() == [[0, 1]]
+    many = load_labelled(TEXTS, [[0, 1]] * 40, Reading(), Schema(), (0, 1), MULTI_LABEL)
+    assert many.targets.answers() == [[1]] * 40
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from sortal.runtime.arrays import Array, Doubles
 from sortal.tables import assembly, limits
 from sortal.tables.columns.extraction import draft_from, summary
 from sortal.tables.columns.labels import LabelColumn, merge_spellings
+from sortal.tables.columns.roles import flattened
 from sortal.tables.dataset import Label, LabelTotals, Origins, Schema, Targets
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
@@ -70,6 +71,7 @@ class ShardCounts:
 
     @classmethod
     def take(cls, table: Table, reading: Reading) -> tuple[ShardCounts, Usable | None]:
+        table = flattened(table, reading, None)  # so that the details name the tool
         counts = cls(table.frame.height, details=dict.fromkeys(table.details))
         if not counts.read:
             return counts, None

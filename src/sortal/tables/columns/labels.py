@@ -105,8 +105,8 @@ def _marks_in(lists: LabelColumn) -> Array | None:
         return None
     values = np.array([_MARKS[name] for name in lists.names])[lists.codes[used]]
     rows = values.reshape(len(sizes), -1)
-    if sorted(rows[0]) == [0, 1] and (rows == rows[0]).all():  # the two labels 0 and 1
-        return None
+    if len(rows) < 10 and sorted(rows[0]) == [0, 1] and (rows == rows[0]).all():
+        return None  # such as one correction that gives a text the labels 0 and 1
     marks = np.full((len(lists), rows.shape[1]), np.nan, np.float16)
     marks[labelled] = rows
     return marks
