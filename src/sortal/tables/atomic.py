@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
+import stat
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +16,10 @@ from pathlib import Path
 from sortal.errors import SortalError
 
 PathLike = str | os.PathLike[str]
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_scratch: set[Path] = set()
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -41,20 +49,89 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             yield Path(path)
             return
         target = Path(os.path.realpath(path))  # write through a link, not over it
-        temporary = target.with_name(f".sortal-{secrets.token_hex(6)}{target.suffix[:20]}")
-        try:
-            temporary.touch(exist_ok=False)
-            mode = (target if target.exists() else temporary).stat().st_mode
-            if target.exists():  # before writing, so that private data is never exposed
-                shutil.copymode(target, temporary)
+        with scratch_path(target.parent, target.suffix[:20]) as temporary:
+            temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+            status = (target if target.exists() else temporary).stat()
             yield temporary
             with temporary.open("rb+") as written:
+                _copy_access(status, temporary)
                 os.fsync(written.fileno())
-            temporary.chmod(mode)  # again, as some writers replace the file they are given
             temporary.replace(target)
+    with suppress(OSError):  # the file is replaced, so it is too late to fail
+        sync_folder(target.parent)
+
+
+@contextmanager
+def scratch_path(folder: Path, suffix: str = "") -> Iterator[Path]:
+    """Yields an unused hidden name. A file or folder of that name is removed after the block."""
+    path = folder / f".sortal-{secrets.token_hex(6)}{suffix}"
+    _scratch.add(path)
+    try:
+        yield path
+    finally:
+        _remove(path)
+        _scratch.discard(path)
+
+
+def remove_scratch() -> None:
+    """Removes every unfinished file, for a process that must end without unwinding."""
+    for path in _scratch.copy():
+        _remove(path)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the names of a folder's new files survive a power cut. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
         finally:
-            with suppress(OSError):
-                temporary.unlink()
+            os.close(descriptor)
+
+
+@contextmanager
+def explaining_full_temporary_folder() -> Iterator[None]:
+    """Names the temporary folder if a write finds no room, unless it names another place."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        folder = tempfile.gettempdir()
+        if error.filename and not Path(error.filename).is_relative_to(folder):
+            raise SortalError(f"Cannot write {error.filename}: {error.strerror}.") from None
+        raise SortalError(
+            f"There is no room left in {folder} for temporary files ({error.strerror}). "
+            "Set TMPDIR to a folder on a larger disk."
+        ) from None
+
+
+@contextmanager
+def writing_standard_output() -> Iterator[None]:
+    """Names standard output if a write finds no room. A closed pipe is raised as it is."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        with Path(os.devnull).open("wb") as nowhere:  # or what is buffered would fail again at exit
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        raise SortalError(f"Cannot write to standard output: {error.strerror}.") from None
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+def _copy_access(status: os.stat_result, path: Path) -> None:
+    """Gives a file the owner, group and mode in `status`, as far as the system allows."""
+    if hasattr(os, "chown"):
+        for owner, group in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(path, owner, group)
+    path.chmod(stat.S_IMODE(status.st_mode))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import zipfile
 import zlib
@@ -12,6 +13,7 @@ import fastexcel
 import polars as pl
 
 from sortal.tables import limits
+from sortal.tables.cells import as_text
 from sortal.tables.formats.layout import HEAD_ROWS, find_header, names_in, note_titles
 from sortal.tables.formats.source import Source, blocks, size_of
 from sortal.tables.names import column_names, folded
@@ -20,12 +22,13 @@ from sortal.tables.wording import flags, listed, quoted
 
 # One that has content.
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,3})(\d{1,9})["'][^<>/]*>""")
+_ERROR_TYPE = re.compile(rb"""(<(?:\w+:)?c\s[^<>]*?\bt=)["']e["']""")
 
 
 def read_excel(stream: IO[bytes], source: Source) -> Iterator[Table]:
     try:
-        if zipfile.is_zipfile(stream):
-            _check_size(stream, source)
+        if zipfile.is_zipfile(stream) and _check_sheets(stream, source):
+            stream = _with_errors_as_text(stream)
         stream.seek(0)
         workbook = fastexcel.read_excel(stream.read())
         name, cells = _choose_sheet(workbook, source)
@@ -46,7 +49,9 @@ def read_excel(stream: IO[bytes], source: Source) -> Iterator[Table]:
     yield source.batch(body, range(first + 1, first + 1 + body.height))
 
 
-def _check_size(stream: IO[bytes], source: Source) -> None:
+def _check_sheets(stream: IO[bytes], source: Source) -> bool:
+    """Refuses a workbook that is too large, and returns whether a cell holds an error."""
+    has_errors = False
     limit = min(limits.WORKBOOK_BYTES, limits.unpacked_bytes(size_of(stream)))
     with zipfile.ZipFile(stream) as archive:
         if sum(part.file_size for part in archive.infolist()) > limit:
@@ -59,14 +64,19 @@ def _check_size(stream: IO[bytes], source: Source) -> None:
                 raise source.error("it is an archive with a password. Unpack it first.")
             if "worksheets/" in part.filename:
                 with archive.open(part) as sheet:
-                    _check_extent(sheet, source)
+                    has_errors |= _check_cells(sheet, source)
+    return has_errors
 
 
-def _check_extent(sheet: IO[bytes], source: Source) -> None:
-    """The reader allocates the whole rectangle, so one far-off cell could take all memory."""
+def _check_cells(sheet: IO[bytes], source: Source) -> bool:
+    """Refuses a sheet that reaches too far, and returns whether a cell holds an error.
+
+    The reader allocates the whole rectangle, so one far-off cell could take all memory.
+    """
     letters: set[bytes] = set()
-    rows = 0
-    for block in blocks(sheet):
+    rows, has_errors = 0, False
+    for block in _whole_tags(sheet):
+        has_errors = has_errors or b't="e"' in block or b"t='e'" in block
         if cells := _CELL.findall(block):
             columns, numbers = zip(*cells, strict=True)
             letters.update(columns)
@@ -78,6 +88,31 @@ def _check_extent(sheet: IO[bytes], source: Source) -> None:
             f"a sheet reaches column {last.decode()} and row {rows:,}, which is over the limit "
             f"of {limits.SHEET_CELLS:,} cells. Delete stray cells, or save it as CSV."
         )
+    return has_errors
+
+
+def _whole_tags(xml: IO[bytes]) -> Iterator[bytes]:
+    """Yields blocks that do not end inside a tag."""
+    rest = b""
+    for block in blocks(xml):
+        tags, bracket, after = block.rpartition(b"<")
+        yield rest + (tags if bracket else after)
+        rest = bracket + after if bracket else b""
+    yield rest
+
+
+def _with_errors_as_text(stream: IO[bytes]) -> IO[bytes]:
+    """Returns a copy in which errors such as #NAME? are text, since fastexcel would blank them."""
+    copy = io.BytesIO()
+    packed = zipfile.ZipFile(copy, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with packed, zipfile.ZipFile(stream) as archive:
+        for name in dict.fromkeys(archive.namelist()):
+            with archive.open(name) as old, packed.open(name, "w") as new:
+                for block in _whole_tags(old):
+                    new.write(
+                        _ERROR_TYPE.sub(rb'\1"str"', block) if "worksheets/" in name else block
+                    )
+    return copy
 
 
 def _choose_sheet(workbook: fastexcel.ExcelReader, source: Source) -> tuple[str, pl.DataFrame]:
@@ -119,30 +154,59 @@ def _typed(
 ) -> pl.DataFrame:
     """Columns of only numbers or only dates keep that type; the others are text."""
     body = cells[first:]
-    filled = [place for place, column in enumerate(body) if column.null_count() < len(column)]
-    if not filled:
-        return body
-    wanted = {body.columns[place] for place in filled}  # fastexcel logs a warning for the empty
+    filled = [column.name for column in body if column.null_count() < len(column)]
+    try:
+        typed = _load_columns(workbook, name, first, filled)
+    except fastexcel.CalamineCellError:  # an error cell in a format other than .xlsx
+        typed = []
+    body = body.with_columns(_narrowed(body[column.name], column) for column in typed)
+    texts = body.select(pl.col(pl.String))
+    mixed = [column.name for column in texts if column.cast(pl.Float64, strict=False).count()]
+    numbers = _load_columns(workbook, name, first, mixed, "float")
+    return body.with_columns(_with_exact_numbers(body[column.name], column) for column in numbers)
+
+
+def _load_columns(
+    workbook: fastexcel.ExcelReader,
+    name: str,
+    first: int,
+    wanted: list[str],
+    dtype: fastexcel.DType | None = None,
+) -> list[pl.Series]:
+    """Returns the `wanted` columns from the row `first` on, as `dtype` or as their cells' type."""
+    if not wanted:
+        return []
+    names = set(wanted)
     sheet = workbook.load_sheet(
         name,
         header_row=None,
         skip_rows=first,
         schema_sample_rows=None,
-        use_columns=lambda column: column.name in wanted,
+        use_columns=lambda column: column.name in names,
+        dtypes=dtype,
     )
-    columns = body.get_columns()
-    for place, typed in zip(filled, sheet.to_polars(), strict=True):
-        text = columns[place]
-        # Typing loses cells such as "NA", and turns TRUE among numbers into 1.
-        usable = typed.null_count() == text.null_count()
-        if usable and typed.dtype.is_float():
-            usable = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
-            whole = ((typed == typed.round()) & (typed.abs() < 2**53)).all()
-            typed = typed.cast(pl.Int64) if whole else typed
-        if typed.dtype == pl.Datetime and (typed.dt.year() < 1900).all():
-            typed = typed.dt.time()  # a time of day is a moment on Excel's day 0
-        if typed.dtype == pl.Datetime and (typed == typed.dt.truncate("1d")).all():
-            typed = typed.dt.date()  # Excel has one type for all three
-        if usable and typed.dtype != pl.String:
-            columns[place] = typed.alias(text.name)
-    return pl.DataFrame(columns)
+    return [column.alias(own) for own, column in zip(wanted, sheet.to_polars(), strict=True)]
+
+
+def _narrowed(text: pl.Series, typed: pl.Series) -> pl.Series:
+    """Returns the column in its narrowest type, or as text if a type would lose anything."""
+    # Typing loses cells such as "NA", and turns TRUE among numbers into 1.
+    usable = typed.null_count() == text.null_count()
+    if usable and typed.dtype.is_float():
+        usable = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+        whole = ((typed == typed.round()) & (typed.abs() < 2**53)).all()
+        typed = typed.cast(pl.Int64) if whole else typed
+    if typed.dtype == pl.Datetime and (typed.dt.year() < 1900).all():
+        typed = typed.dt.time()  # a time of day is a moment on Excel's day 0
+    if typed.dtype == pl.Datetime and (typed == typed.dt.truncate("1d")).all():
+        typed = typed.dt.date()  # Excel has one type for all three
+    return typed if usable and typed.dtype != pl.String else text
+
+
+def _with_exact_numbers(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Mends the numbers among texts, which fastexcel spells with nine decimals."""
+    read = text.cast(pl.Float64, strict=False)
+    wrong = (read != numbers).fill_null(False)  # too few digits; a cell of text is never wrong
+    noisy = text.str.contains(r"^-?\d{7,}\.\d+$").fill_null(False)  # too many, unless it is text
+    rows = [i for i in noisy.arg_true() if text[i] == f"{numbers[i] or 0:.9f}".rstrip("0")]
+    return as_text(numbers).zip_with(wrong.scatter(rows, True), text).alias(text.name)

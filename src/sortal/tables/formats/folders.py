@@ -1,36 +1,42 @@
-"""Reads a folder of texts or e-mails, with a subfolder for each label."""
+"""Reads texts and e-mails: a folder with a subfolder for each label, or a mailbox."""
 
 from __future__ import annotations
 
-import email
-import email.policy
-import encodings
-import re
-from codecs import BOM_UTF8
-from collections.abc import Iterator
-from dataclasses import replace
-from email.message import EmailMessage
-from html.parser import HTMLParser
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
 from sortal.tables import limits
 from sortal.tables.cells import series_from
+from sortal.tables.formats.mail import header_names, mail_row, split_mailbox
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source, encoding_of
+from sortal.tables.names import folded
 from sortal.tables.table import Table
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
-_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
-_ADDRESS = re.compile(r'[^\s<>(),"]+@[^\s<>(),"]+')
-_TEXT_COLUMNS = ("file", "text", "label")
-_MAIL_COLUMNS = ("file", "subject", "body", "sender", "attachments", "label")
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "table_of_contents"}
+_TEXT_COLUMNS = ("file", "text")
+_MAIL_COLUMNS = ("file", "subject", "body", "sender", "attachments")
+
+
+@dataclass(frozen=True)
+class _Document:
+    """A document is what becomes one row: a file, or an e-mail in a mailbox."""
+
+    file: Source
+    data: bytes
+    is_mail: bool
+    label: str | None = None
+    line: int | None = None
 
 
 def read_folder(folder: Path, source: Source) -> Iterator[Table]:
-    """Yields batches with a row for each file. `folder` may also be a single `.eml` file."""
+    """Yields batches with a row for each text or e-mail. `folder` may also be one `.eml` file."""
     paths = list(_files_in(folder, set())) if folder.is_dir() else [folder]
     if not paths:
         raise source.error("the folder has no files.")
@@ -45,16 +51,18 @@ def read_folder(folder: Path, source: Source) -> Iterator[Table]:
             "folder_as_label",
             f"Took {split!r} as a label. If its subfolders are the labels, pass {folder / split}",
         )
-    names: tuple[str, ...] = _MAIL_COLUMNS if any(map(_is_mail, paths)) else _TEXT_COLUMNS
-    names = names if any(places) else names[:-1]
-    rows, size = [], 0
-    for path, place in zip(paths, places, strict=True):
-        row = _row(path, Source(str(path), source.reading))
-        rows.append(row | {"file": str(path), "label": place[0] if place else None})
-        size += len(row["body"])
-        if size > BATCH_BYTES or len(rows) >= BATCH_ROWS or path is paths[-1]:
-            yield _batch(rows, names, source)
-            rows, size = [], 0
+    if len(paths) > 1 and not any(places) and all(map(_is_mailbox, paths)):
+        places = [(path.stem,) for path in paths]
+    labels = [place[0].removesuffix(".mbox") if place else None for place in places]
+    has_mail = any(_is_mail(path) or _is_mailbox(path) for path in paths)
+    names = (*(_MAIL_COLUMNS if has_mail else _TEXT_COLUMNS), *["label"] * any(labels))
+    yield from _batches(partial(_documents_in, paths, labels, source), names, source)
+
+
+def read_mbox(stream: IO[bytes], source: Source) -> Iterator[Table]:
+    """Yields batches with a row for each e-mail of a mailbox."""
+    source.details.append("mbox")
+    yield from _batches(partial(_mail_in, stream, source), _MAIL_COLUMNS, source)
 
 
 def _files_in(folder: Path, above: set[Path]) -> Iterator[Path]:
@@ -73,73 +81,87 @@ def _is_mail(path: Path) -> bool:
     return path.suffix.lower() == ".eml"
 
 
-def _batch(rows: list[dict[str, Any]], names: tuple[str, ...], source: Source) -> Table:
+def _is_mailbox(path: Path) -> bool:
+    return path.suffix.lower() == ".mbox" or path.name == "mbox"  # the latter is Apple Mail's
+
+
+def _documents_in(
+    paths: list[Path], labels: list[str | None], source: Source
+) -> Iterator[_Document]:
+    for path, label in zip(paths, labels, strict=True):
+        file = Source(str(path), source.reading)
+        if _is_mailbox(path):
+            with path.open("rb") as stream:
+                yield from _mail_in(stream, file, label)
+        elif path.stat().st_size > limits.TEXT_BYTES:
+            raise file.too_long()
+        else:
+            yield _Document(file, path.read_bytes(), _is_mail(path), label)
+
+
+def _mail_in(stream: IO[bytes], file: Source, label: str | None = None) -> Iterator[_Document]:
+    for line, data in split_mailbox(stream, file):
+        if not header_names(data):
+            raise file.error("it is not a mailbox, since this text has no e-mail headers.", line)
+        yield _Document(file, data, True, label, line)
+
+
+def _batches(
+    documents: Callable[[], Iterable[_Document]], names: tuple[str, ...], source: Source
+) -> Iterator[Table]:
+    headers = _wanted_headers(documents(), names, source) if "subject" in names else ()
+    rows, lines, size = [], [], 0
+    for document in documents():
+        row = {"file": document.file.name, "label": document.label} | _row(document, headers)
+        rows.append(row)
+        lines.append(document.line)
+        size += len(row["body"])
+        if size > BATCH_BYTES or len(rows) >= BATCH_ROWS:
+            yield _batch(rows, lines, names + headers, source)
+            rows, lines, size = [], [], 0
+    if rows:
+        yield _batch(rows, lines, names + headers, source)
+    elif not source.rows_read:
+        raise source.error("it is empty, so there are no rows.")
+
+
+def _wanted_headers(
+    documents: Iterable[_Document], columns: tuple[str, ...], source: Source
+) -> tuple[str, ...]:
+    """Returns the headers that were named as columns, and that at least one e-mail has."""
+    reading = source.reading
+    named = *source.expected, *filter(None, (reading.group, reading.date, reading.weight))
+    wanted = set(map(folded, named)) - set(columns)
+    found: dict[str, str] = {}
+    for document in documents:
+        if len(found) == len(wanted):
+            break
+        for name in header_names(document.data) if document.is_mail else ():
+            if name.lower() in wanted:
+                found.setdefault(name.lower(), name)
+    return tuple(found.values())
+
+
+def _batch(
+    rows: list[dict[str, Any]], lines: list[int | None], names: tuple[str, ...], source: Source
+) -> Table:
     dtypes = {name: pl.Int64 if name == "attachments" else pl.String for name in names}
     columns = [series_from(n, [row.get(n) for row in rows], dtype) for n, dtype in dtypes.items()]
-    table = source.batch(pl.DataFrame(columns))
-    files = tuple(row["file"] for row in rows)
-    origins = replace(table.origins, files=files, file_of_row=np.arange(len(rows), dtype=np.int32))
+    table = source.batch(pl.DataFrame(columns), [n or 1 for n in lines] if any(lines) else None)
+    files: dict[str, int] = {}
+    file_of_row = np.array([files.setdefault(row["file"], len(files)) for row in rows], np.int32)
+    origins = replace(table.origins, files=tuple(files), file_of_row=file_of_row)
     return replace(table, origins=origins, text=("text",) if "text" in names else names[1:3])
 
 
-def _row(path: Path, file: Source) -> dict[str, Any]:
-    if path.stat().st_size > limits.TEXT_BYTES:
-        raise file.too_long()
-    data = path.read_bytes()
-    if not _is_mail(path):
-        return dict.fromkeys(("text", "body"), _text_of(data, file.reading.encoding, file))
-    try:
-        data = data.removeprefix(BOM_UTF8).lstrip()  # or the headers would be taken for the body
-        message = email.message_from_bytes(data, policy=email.policy.default)
-        # The raw header, since the standard parsers fail on real ones such as `Lee, Ann <a@b>`.
-        sender = next((value for name, value in message.raw_items() if name.lower() == "from"), "")
-        return {
-            "subject": str(message["subject"] or ""),
-            "body": _body(message, "plain", file) or _body(message, "html", file),
-            "sender": "".join(_ADDRESS.findall(sender[:1000])[-1:]).lower(),
-            "attachments": sum(1 for _ in message.iter_attachments()),
-        }
-    except (ValueError, LookupError, AttributeError, AssertionError, RecursionError) as error:
-        raise file.error(f"it is not an e-mail that can be read ({error}).") from None
-
-
-def _text_of(data: bytes, encoding: str | None, file: Source, errors: str = "strict") -> str:
+def _row(document: _Document, headers: tuple[str, ...]) -> dict[str, Any]:
     """A picture or the like has no text, and is reported as such."""
-    encoding = encoding or encoding_of(data)
+    file, data = document.file, document.data
+    if document.is_mail:
+        return mail_row(data, headers, file, document.line)
+    encoding = file.reading.encoding or encoding_of(data)
     try:
-        return data.decode(encoding, errors).removeprefix("\ufeff") if encoding else ""
+        text = data.decode(encoding).removeprefix("\ufeff") if encoding else ""
     except UnicodeError:
         raise file.undecodable(str(encoding)) from None
-
-
-def _body(message: EmailMessage, kind: str, file: Source) -> str:
-    is_broken = message.get_content_maintype() == "multipart" and not message.is_multipart()
-    part: Any = message if is_broken else message.get_body((kind,))
-    if part is None:
-        return ""
-    declared = encodings.search_function(part.get_content_charset(""))  # not "unknown-8bit"
-    encoding = declared.name if declared else file.reading.encoding
-    text = _text_of(part.get_payload(decode=True), encoding, file, "replace")
-    if kind == "plain":
-        return text if text.strip() else ""
-    page = _VisibleText()
-    page.feed(text)
-    page.close()
-    return " ".join("".join(page.pieces).split())
-
-
-class _VisibleText(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.handle_endtag(tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag not in ("a", "b", "em", "font", "i", "span", "strong", "u"):
-            self.pieces.append(" ")
-
-    def handle_data(self, data: str) -> None:
-        if self.cdata_elem not in ("script", "style"):
-            self.pieces.append(data)
+    return {"text": text, "body": text}

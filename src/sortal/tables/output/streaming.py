@@ -16,7 +16,7 @@ import polars as pl
 from sortal.cautions import Caution
 from sortal.runtime.progress import report
 from sortal.tables.assembly import without_extras
-from sortal.tables.atomic import check_output
+from sortal.tables.atomic import check_output, writing_standard_output
 from sortal.tables.cells import to_texts
 from sortal.tables.columns.extraction import inputs_for
 from sortal.tables.columns.roles import choose_columns
@@ -156,6 +156,7 @@ def _print(encoded: Iterator[bytes], as_json: bool) -> None:
         if on_terminal:
             piece = printable(piece.decode(), keep="\n\t", as_json=as_json).encode()
         view = memoryview(piece)
-        while view:  # unbuffered output may take only a part
-            view = view[sys.stdout.buffer.write(view) :]
-        sys.stdout.buffer.flush()
+        with writing_standard_output():
+            while view:  # unbuffered output may take only a part
+                view = view[sys.stdout.buffer.write(view) :]
+            sys.stdout.buffer.flush()

@@ -79,11 +79,13 @@ def _cell_ends(column: pl.Series) -> pl.Series:
 
 def _text_ends(column: pl.Series) -> pl.Series:
     texts = as_text(column).replace("", None)
-    if len(too_long := texts.filter(texts.str.len_chars() > limits.CELL_CHARACTERS)):
-        raise SortalError(
-            f"{quoted(too_long[0])} in the column {quoted(column.name)} has {len(too_long[0]):,} "
-            f"characters, and an Excel cell holds {limits.CELL_CHARACTERS:,}. {_ADVICE}"
-        )
+    for text in texts.filter(texts.str.len_bytes() > limits.CELL_CHARACTERS):
+        if (units := len(text.encode("utf-16-le")) // 2) > limits.CELL_CHARACTERS:
+            counting = " (an emoji counts as two)" * (units > len(text))
+            raise SortalError(
+                f"{quoted(text)} in the column {quoted(column.name)} has {units:,} characters"
+                f"{counting}, and an Excel cell holds {limits.CELL_CHARACTERS:,}. {_ADVICE}"
+            )
     # Excel reads _x0009_ as a tab, so such a text has its first underscore spelled that way.
     texts = texts.str.replace_all("_(x[0-9a-fA-F]{4})", "_x005F_${1}").str.replace_many(_ESCAPES)
     return ' t="inlineStr"><is><t xml:space="preserve">' + texts + "</t></is>"

@@ -7,30 +7,37 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from sortal.errors import SortalError
-from sortal.tables.atomic import atomic_path
+from sortal.tables.atomic import atomic_path, scratch_path
 from sortal.tables.cells import as_text, escape_formulas, series_from
+from sortal.tables.output import sheets
 from sortal.tables.table import frame_from
 
 Frames = Iterable[pl.DataFrame]  # at least one, all with the same columns
 Encoder = Callable[[Frames], Iterator[bytes]]
 
 
-def write_table(columns: Mapping[str, Any] | pl.DataFrame, path: str | Path) -> None:
+def write_table(
+    columns: Mapping[str, Any] | pl.DataFrame, path: str | Path, *, to_fill_in: bool = False
+) -> None:
     """Writes a table that fits in memory, in the format that its name gives."""
     frame = columns if isinstance(columns, pl.DataFrame) else frame_from(list(columns.items()))
-    write_frames([frame], Path(path))
+    write_frames([frame], Path(path), to_fill_in=to_fill_in)
 
 
-def write_frames(frames: Frames, path: Path) -> None:
+def write_frames(frames: Frames, path: Path, *, to_fill_in: bool = False) -> None:
+    """Writes batches of rows. A sheet that is `to_fill_in` is never replaced once it is edited."""
     write = writer_for(path)
+    sheets.refuse_edited(path, to_fill_in=to_fill_in)
     with atomic_path(path) as temporary:
         write(frames, temporary)
+        sheets.refuse_edited(path, to_fill_in=to_fill_in)  # again, as writing may take long
+        checksum = sheets.checksum_of(temporary) if to_fill_in else None
+    sheets.record(path, checksum)
 
 
 def writer_for(path: Path) -> Callable[[Frames, Path], None]:
@@ -99,7 +106,8 @@ def _write_encoded(encode: Encoder, packed: bool, frames: Frames, path: Path) ->
 
 def _write_parquet(frames: Frames, path: Path) -> None:
     """polars cannot append to a Parquet file, but it can stream many small ones into one."""
-    with TemporaryDirectory(prefix=".sortal-", dir=path.parent) as folder:
+    with scratch_path(path.parent) as folder:
+        folder.mkdir(0o700)
         parts = []
         try:
             for number, frame in enumerate(frames):
