@@ -6,7 +6,7 @@ import pytest
 
 from sortal.errors import SortalError
 from sortal.tables.formats import folders
-from sortal.tables.formats.mail import starts_a_mailbox
+from sortal.tables.formats.mbox import starts_a_mailbox
 from sortal.tables.formats.source import Source
 from sortal.tables.loading import Reading, load_rows, load_training
 from sortal.tables.table import joined

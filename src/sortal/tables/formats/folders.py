@@ -13,7 +13,8 @@ import polars as pl
 
 from sortal.tables import limits
 from sortal.tables.cells import series_from
-from sortal.tables.formats.mail import header_names, mail_row, split_mailbox
+from sortal.tables.formats.mail import mail_row
+from sortal.tables.formats.mbox import header_names, split_mailbox
 from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source, encoding_of
 from sortal.tables.names import folded
 from sortal.tables.table import Table
@@ -101,8 +102,6 @@ def _documents_in(
 
 def _mail_in(stream: IO[bytes], file: Source, label: str | None = None) -> Iterator[_Document]:
     for line, data in split_mailbox(stream, file):
-        if not header_names(data):
-            raise file.error("it is not a mailbox, since this text has no e-mail headers.", line)
         yield _Document(file, data, True, label, line)
 
 

@@ -1,4 +1,4 @@
-"""Reads an e-mail as a mail client shows it, and splits a mailbox into its e-mails."""
+"""Reads an e-mail as a mail client shows it."""
 
 from __future__ import annotations
 
@@ -6,64 +6,27 @@ import email
 import email.policy
 import encodings
 import re
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from email.errors import HeaderParseError
 from email.header import decode_header
 from html.parser import HTMLParser
-from typing import IO, Any
+from typing import Any
 
 import webencodings
 
-from sortal.tables import limits
+from sortal.tables.formats.mbox import trimmed
 from sortal.tables.formats.source import Source, encoding_of
 
 _ADDRESS = re.compile(r'[^\s<>(),"]+@[^\s<>(),"]+')
 _ENCODED_WORDS = re.compile(r"(?:=\?[^?\s]+\?[bqBQ]\?[ ->@-~]*\?=(?:\s+(?==\?))?)+")
-_HEADER_NAME = re.compile(rb"^([!-9;-~]+):", re.MULTILINE)
-_BLANK_LINE = re.compile(rb"\n\r?\n")
-# A sentence may start with "From" too, but has neither a time nor a header on the next line.
-_SEPARATOR = re.compile(rb"From (?:-? *|.* \d\d?:\d\d\b.*)\r?\n[!-9;-~]+:")
-_ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 # Python's codecs of these names lack characters that the Encoding Standard's decoders have.
 _WIDER_CODECS = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
-
-
-def starts_a_mailbox(head: bytes) -> bool:
-    return bool(_SEPARATOR.match(_trimmed(head)))
-
-
-def split_mailbox(stream: IO[bytes], file: Source) -> Iterator[tuple[int, bytes]]:
-    """Yields the first line's number and the bytes of each e-mail in an mbox file."""
-    stream.seek(0)
-    message, start, number = bytearray(), 1, 1
-    line = file.read_line_bytes(stream, number).removeprefix(BOM_UTF8)
-    while True:
-        following = file.read_line_bytes(stream, number + 1)
-        if not line or (line.startswith(b"From ") and _SEPARATOR.match(line + following)):
-            if message.strip():  # the blank line before a separator is no part of the e-mail
-                whole = re.sub(rb"(?<=\n)\r?\n\Z", b"", bytes(message))
-                yield start, _ESCAPED_FROM.sub(rb"\1", whole)
-            if not line:
-                return
-            message, start = bytearray(), number
-        else:
-            message += line
-            if len(message) > limits.TEXT_BYTES:
-                raise file.too_long(start)
-        line, number = following, number + 1
-
-
-def header_names(data: bytes) -> list[str]:
-    """Returns the names of an e-mail's headers, far sooner than parsing it would."""
-    headers = _BLANK_LINE.split(_trimmed(data), maxsplit=1)[0]
-    return [name.decode() for name in _HEADER_NAME.findall(headers)]
 
 
 def mail_row(data: bytes, headers: Iterable[str], file: Source, line: int | None) -> dict[str, Any]:
     """Returns an e-mail's subject, body, sender, number of attachments and named `headers`."""
     try:
-        message = email.message_from_bytes(_trimmed(data), policy=email.policy.default)
+        message = email.message_from_bytes(trimmed(data), policy=email.policy.default)
         shown = _shown_parts(message, file)
         # Raw headers, since the standard parsers fail on real ones such as `Lee, Ann <a@b>`.
         raw = {name.lower(): value for name, value in reversed(list(message.raw_items()))}
@@ -79,10 +42,6 @@ def mail_row(data: bytes, headers: Iterable[str], file: Source, line: int | None
         }
     except (ValueError, LookupError, AttributeError, AssertionError, RecursionError) as error:
         raise file.error(f"it is not an e-mail that can be read ({error}).", line) from None
-
-
-def _trimmed(data: bytes) -> bytes:
-    return data.removeprefix(BOM_UTF8).lstrip()  # or the headers would be taken for the body
 
 
 def _shown_parts(part: Any, file: Source) -> list[tuple[Any, str]]:
