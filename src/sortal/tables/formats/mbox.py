@@ -14,7 +14,7 @@ _HEADER_NAME = re.compile(rb"^([!-9;-~]+):", re.MULTILINE)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 # A sentence may start with "From" too, but seldom has a time and then a header on the next line.
 _SEPARATOR = re.compile(
-    rb"From (?:(?:-|\S+@\S+|MAILER-DAEMON)? *|.* \d\d?:\d\d\b.*)\r?\n[!-9;-~]+:"
+    rb"From (?:(?:-|[^\s@]+@\S+|MAILER-DAEMON)? *|.* \d\d?:\d\d\b.*)\r?\n[!-9;-~]+:"
 )
 _ESCAPED_FROM = re.compile(rb"^>(>*From )", re.MULTILINE)
 
