@@ -77,6 +77,7 @@ SIGNALLED = """if True:
     [
         ("signal.raise_signal(signal.SIGINT)", 130),
         ("signal.raise_signal(signal.SIGTERM)", 143),
+        ("signal.raise_signal(signal.SIGHUP)", 129),
         ("swallowed()", 130),
         ("signal.default_int_handler(signal.SIGINT, None)", 130),
         ("holding_a_lock()", 130),
@@ -85,10 +86,11 @@ SIGNALLED = """if True:
 def test_a_signal_ends_a_command_and_leaves_the_old_file(model_file, tmp_path, cause, status):
     (output := tmp_path / "old.csv").write_text("old")
     arguments = "-c", SIGNALLED % cause, "predict", model_file, TICKETS, "-o", output
-    done = run(*arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    heeded = signal.SIGINT, signal.SIGHUP
+    done = run(*arguments, preexec_fn=lambda: [signal.signal(n, signal.SIG_DFL) for n in heeded])
     assert (done.returncode, "Traceback" in done.stderr) == (status, False)
     assert output.read_text() == "old"
-    assert "swallowed" in cause or list(tmp_path.iterdir()) == [output]
+    assert list(tmp_path.iterdir()) == [output]
 
 
 def test_kernels_load_without_the_compiler_from_a_read_only_folder(tmp_path):

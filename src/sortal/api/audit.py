@@ -15,14 +15,13 @@ from sortal.api.outputs import Outputs
 from sortal.cautions import Caution, cautions_in, collecting
 from sortal.diagnosis.audit.checks import check_data
 from sortal.diagnosis.audit.findings import Findings
-from sortal.errors import SortalError
 from sortal.options import FileName, takes
 from sortal.report.audit_text import describe_audit, weakness
 from sortal.runtime.threads import limit_threads
 from sortal.tables.assembly import for_training
 from sortal.tables.atomic import check_output
 from sortal.tables.dataset import Dataset, Schema
-from sortal.tables.loading import load_inputs, load_labelled, load_rows, load_training
+from sortal.tables.loading import load_inputs, load_rows, load_training
 from sortal.tables.reading import Reading
 from sortal.tables.texts import Texts
 from sortal.tables.values import is_frame, is_path
@@ -48,16 +47,11 @@ class Audit(Findings):
         return marked_sheet(self, self._rows())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the sheet, in the format that the name gives."""
+        """Writes the sheet, in the format that the name gives. An edited sheet is not replaced."""
         from sortal.tables.output.writing import write_table
 
         check_output(path, self.dataset.origins.files)
-        if self._was_corrected(Path(path)):
-            raise SortalError(
-                f"{path} gives some of these texts other labels, which look like your corrections. "
-                "Train on it, audit it, or choose another name."
-            )
-        write_table(self.sheet(), Path(path))
+        write_table(self.sheet(), path, to_fill_in=True)
 
     def save_report(self, path: FileName) -> None:
         """Writes one HTML page. It holds samples of the texts."""
@@ -77,19 +71,6 @@ class Audit(Findings):
             "seconds": self.seconds,
             "cautions": list(map(plain, self.cautions)),
         }
-
-    def _was_corrected(self, path: Path) -> bool:
-        """Tells whether a sheet holds corrections that the data has not overtaken since."""
-        own, files = self.dataset, map(Path, self.dataset.origins.files)
-        if not path.is_file() or any(f.is_file() and _changed(f) > _changed(path) for f in files):
-            return False
-        known = own.schema, own.targets.labels, own.targets.task
-        try:
-            sheet = load_labelled(path, None, Reading(), *known)
-        except SortalError:
-            return False
-        labels = _labels_by_text(own)
-        return any(said - labels.get(text, said) for text, said in _labels_by_text(sheet).items())
 
     def __repr__(self) -> str:
         return describe_audit(self)
@@ -117,17 +98,6 @@ def audit(data: Any, labels: Any = None, **options: Any) -> Audit:
         found = check_data(dataset, texts, settings)
         cautions = *raised, *cautions_in([weakness(found)])
         return outputs.write(Audit(**vars(found), _rows=rows, cautions=cautions))
-
-
-def _changed(path: Path) -> float:
-    return path.stat().st_mtime
-
-
-def _labels_by_text(dataset: Dataset) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for text, answer in zip(dataset.inputs.texts, dataset.targets.answers(), strict=True):
-        found.setdefault(text, set()).add(str(answer))
-    return found
 
 
 def _load(data: Any, labels: Any, reading: Reading) -> tuple[Dataset, Callable[[], pl.DataFrame]]:

@@ -94,7 +94,7 @@ class Errors(tuple[Mistake, ...]):
         columns = self.to_columns()
         if str(path).lower().endswith(".xlsx"):
             columns |= {name: list(map(_cut, columns[name])) for name in ("text", "misled_by")}
-        write_table(columns, str(path))
+        write_table(columns, str(path), to_fill_in=True)
 
     def to_dict(self) -> dict[str, Any]:
         return {"errors": list(map(plain, self))}

@@ -38,9 +38,9 @@ class Outputs:
             check_output(path, spared)
             _check_apart(path, spared)
         if self.errors is not None:
-            from sortal.tables.output.writing import writer_for
+            from sortal.tables.output.writing import check_sheet
 
-            writer_for(Path(self.errors))
+            check_sheet(Path(self.errors))
         if self.report is not None and Path(self.report).suffix.lower() not in (".html", ".htm"):
             raise SortalError(f"A report is a web page. End the name {self.report} with .html.")
         return self

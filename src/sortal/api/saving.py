@@ -13,6 +13,8 @@ from sortal.model import file
 from sortal.model.fitted import FittedModel
 from sortal.runtime.progress import report
 from sortal.tables.atomic import PathLike, check_output
+from sortal.tables.names import folded
+from sortal.tables.wording import listed, quoted
 
 
 @contextmanager
@@ -62,7 +64,7 @@ def save_trained(model: Model, path: PathLike, *, named: bool = True) -> bool:
     """
     with locked(path) if Path(path).is_file() else nullcontext():
         if not named:
-            refuse_to_replace_updated(path)
+            refuse_to_lose_model(path, model)
         if has_empty_promise(model):
             old = _model_in(path)
             if old and old.promise and old.promise.accepts_some:
@@ -76,16 +78,42 @@ def has_empty_promise(model: Model) -> bool:
     return promise is not None and not promise.accepts_some
 
 
-def refuse_to_replace_updated(path: PathLike) -> None:
-    """Guards a name that the user did not choose: what updates taught is in no training file."""
-    if (old := _model_in(path)) and old.card.updates:
-        raise SortalError(
-            f"{path} has learned from updates, which training would throw away. "
-            f"Name another file with -o, or pass -o {path} to replace it."
-        )
+def refuse_to_lose_model(path: PathLike, new: Model | None = None) -> None:
+    """Guards a name that the user did not choose: only a retrained model may take it over."""
+    if (old := _model_in(path)) is None:
+        return
+    if old.card.updates:
+        reason = "has learned from updates, which training would throw away"
+    elif new is not None and (differences := _differences(old, new.fitted)):
+        reason = f"holds a model with other {differences}"
+    else:
+        return
+    raise SortalError(
+        f"{path} {reason}. Name another file with -o, or pass -o {path} to replace it."
+    )
 
 
 def _model_in(path: PathLike) -> FittedModel | None:
     with suppress(SortalError):  # there is no model to lose
         return file.load(path) if Path(path).is_file() else None
     return None
+
+
+def _differences(old: FittedModel, new: FittedModel) -> str:
+    """Returns the labels or columns that only one model has, in words, or "" if there are none."""
+    for kind, before, after in (
+        ("labels", set(map(str, old.labels)), set(map(str, new.labels))),
+        ("columns", _columns(old), _columns(new)),
+    ):
+        sides = {"only it has": before - after, "it lacks": after - before}
+        said = [
+            f"{side} {listed(sorted(map(quoted, own)), 5)}" for side, own in sides.items() if own
+        ]
+        if said:
+            return f"{kind} ({'; '.join(said)})"
+    return ""
+
+
+def _columns(model: FittedModel) -> set[str]:
+    schema = model.schema
+    return set(map(folded, schema.text + schema.label + schema.categories + schema.numbers))

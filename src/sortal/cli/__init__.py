@@ -16,9 +16,11 @@ import click
 from sortal.cli import audit, compare, evaluate, explain, predict, serve, train, update, utilities
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
+from sortal.tables.atomic import remove_scratch
 from sortal.version import __version__
 
 _SECONDS_TO_TIDY = 3
+_ENDING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class _InOrder(click.Group):
@@ -77,12 +79,21 @@ class _Stop(SystemExit):
 
     def __del__(self) -> None:
         if not self.arrived:  # a finaliser or a library swallowed it
-            os._exit(self.code)
+            _end_at_once(self.code)
+
+
+def _end_at_once(status: int) -> None:
+    try:
+        remove_scratch()
+    finally:
+        os._exit(status)
 
 
 def _stop(number: int, frame: object) -> None:
+    if signal.Signals(number).name == "SIGHUP":  # a closing terminal and its shell each send one
+        signal.signal(number, signal.SIG_IGN)
     # If it strikes inside numba, that may keep a lock which another thread then waits for.
-    watchdog = threading.Timer(_SECONDS_TO_TIDY, os._exit, [128 + number])
+    watchdog = threading.Timer(_SECONDS_TO_TIDY, _end_at_once, [128 + number])
     watchdog.daemon = True
     watchdog.start()
     raise _Stop(128 + number)
@@ -90,8 +101,8 @@ def _stop(number: int, frame: object) -> None:
 
 @contextmanager
 def _ending_on_signals() -> Iterator[None]:
-    """Makes Ctrl-C and SIGTERM always end a command, and tidily where they can."""
-    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    """Makes Ctrl-C, SIGTERM and a closed terminal always end a command, tidily if they can."""
+    heeded = [n for n in _ENDING if signal.getsignal(n) != signal.SIG_IGN]
     usual = {number: signal.signal(number, _stop) for number in heeded}
     try:
         yield

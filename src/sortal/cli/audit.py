@@ -28,14 +28,14 @@ def audit(
     """
     from sortal.api.outputs import Outputs, paths_in
     from sortal.tables.atomic import check_output
-    from sortal.tables.output.writing import writer_for
+    from sortal.tables.output.writing import check_sheet
 
     if "test" in options:  # or a name with a slip in it would be taken for a text
         options["test"] = list(map(Path, options["test"]))
     inputs = paths_in(data, options.get("test"), options.get("vectors"))
     if output:
         check_output(output, inputs)
-        writer_for(output)
+        check_sheet(output)
     outputs = Outputs(report=report).checked(inputs, None, output)
     with working("Reading"):
         found = outputs.write(sortal.audit(data, **options))

@@ -5,7 +5,7 @@ from typing import Any
 
 import sortal
 from sortal.cli.command import DATA, JSON, Flag, command, flags
-from sortal.cli.console import complain, print_result, working
+from sortal.cli.console import complain, print_after_saving, print_result, working
 from sortal.cli.train import checked_outputs, saved_line
 
 
@@ -54,4 +54,4 @@ def compare(
         if as_json:
             complain(line)
         else:
-            print_result(f"\n{line}", as_json)
+            print_after_saving(f"\n{line}")

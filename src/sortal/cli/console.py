@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import errno
 import json
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from sortal.errors import SortalError
@@ -37,35 +34,32 @@ def complain(message: str) -> None:
 
 def print_result(result: Any, as_json: bool) -> None:
     """If nobody reads it the command goes on, so that its exit status keeps its meaning."""
+    from sortal.tables.atomic import writing_standard_output
+
     if as_json:
         result = json.dumps(result if isinstance(result, dict) else result.to_dict())
-    with suppress(BrokenPipeError), _writing():
+    with suppress(BrokenPipeError), writing_standard_output():
         print(result, flush=True)
+
+
+def print_after_saving(line: str) -> None:
+    """Prints without failing, since exit status 2 promises that no model was replaced."""
+    try:
+        print_result(line, as_json=False)
+    except SortalError:
+        complain(line)
 
 
 @contextmanager
 def working(status: str) -> Iterator[None]:
     """Shows progress on a terminal. A closed pipe ends the command quietly."""
+    from sortal.tables.atomic import explaining_full_temporary_folder
+
     try:
-        with _writing(), _spinner(status):
+        with explaining_full_temporary_folder(), _spinner(status):
             yield
     except BrokenPipeError:
         sys.exit(0)
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    """Files explain their own failures, so these can only be standard output's."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        with Path(os.devnull).open("wb") as nowhere:  # or what is buffered would fail again at exit
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            raise
-        raise SortalError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import sortal
 from sortal.cli.command import DATA, JSON, Flag, command, flags
-from sortal.cli.console import complain, print_result, working
+from sortal.cli.console import complain, print_after_saving, print_result, working
 
 if TYPE_CHECKING:
     from sortal.api.outputs import Outputs
@@ -28,25 +28,29 @@ def train(
     with a subfolder for each label. - reads standard input. The exit status is 1 if no threshold
     can be shown to keep --accept-precision.
     """
-    from sortal.api.saving import has_empty_promise, refuse_to_replace_updated, save_trained
+    from sortal.api.saving import has_empty_promise, refuse_to_lose_model, save_trained
     from sortal.api.serving.journal import FEEDBACK_ENDING
 
     named, output = output is not None, output or _default_output(data[0])
     if not named:
-        refuse_to_replace_updated(output)
+        refuse_to_lose_model(output)
     outputs = checked_outputs("train", data, output, options)
     with working("Reading"):
         model = sortal.train(data, **options)
+        if not named:
+            refuse_to_lose_model(output, model)
+        outputs.write(model)
+    print_result(model if as_json else model.summary(), as_json)
+    with working("Saving"):  # last, so that a run which fails has replaced no model
         saved = save_trained(model, output, named=named)
-        outputs.write(model)  # after saving, so that a failure here does not lose the model
     if saved and (journal := output.with_name(output.stem + FEEDBACK_ENDING)).is_file():
         complain(
             f"  A server will not teach this model the earlier corrections in {journal}. If the "
             f"training data lacks them, run: sortal update {shell_name(output)} "
             f"{shell_name(journal)} --corrections"
         )
-    ending = f"\n{saved_line(output)}" if saved else ""
-    print_result(model if as_json else model.summary() + ending, as_json)
+    if saved and not as_json:
+        print_after_saving(saved_line(output))
     if has_empty_promise(model):
         complain(
             "The promised precision cannot be shown, so the saved model accepts nothing."

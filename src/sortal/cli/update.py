@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from sortal.cli.command import DATA, JSON, MODEL, Flag, command, flags
-from sortal.cli.console import print_result, working
+from sortal.cli.console import print_after_saving, print_result, working
 from sortal.cli.train import saved_line, shell_name
 
 _FEW_ROWS = 100  # so few are often mistakes, which the user expects to see mended
@@ -31,12 +32,15 @@ def update(
 
     if output:
         check_destination(output, [*data, *options.get("holdout", ())])
-    with working("Reading"), editing(model, output) as loaded:
-        result = loaded.update(data, **options)
-    lines = [str(result), saved_line(output or model)]
-    if result.missed is None and result.rows <= _FEW_ROWS:
-        lines.insert(1, "These rows may still get other labels. To make sure, pass --corrections.")
-    backup = backup_path(output or model)
-    if is_as_trained(backup, loaded.fitted.card):
-        lines.insert(-1, f"To undo every update, copy {shell_name(backup)} over the model.")
-    print_result(result if as_json else "\n".join(lines), as_json)
+    with ExitStack() as saving:  # the model is saved last, so a run which fails has replaced none
+        with working("Reading"):
+            loaded = saving.enter_context(editing(model, output))
+            result = loaded.update(data, **options)
+        lines = [str(result)]
+        if result.missed is None and result.rows <= _FEW_ROWS:
+            lines.append("These rows may still get other labels. To make sure, pass --corrections.")
+        print_result(result if as_json else "\n".join(lines), as_json)
+    if not as_json:
+        if is_as_trained(backup := backup_path(output or model), loaded.fitted.card):
+            print_after_saving(f"To undo every update, copy {shell_name(backup)} over the model.")
+        print_after_saving(saved_line(output or model))

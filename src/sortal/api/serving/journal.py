@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sortal.api.saving import locked
-from sortal.tables.atomic import atomic_path
+from sortal.tables.atomic import atomic_path, sync_folder
 
 Record = dict[str, Any]
 
@@ -46,7 +46,7 @@ class Journal:
                 while line:
                     line = line[file.write(line) :]
                 os.fsync(file.fileno())
-                _sync_folder(self.path.parent)
+                sync_folder(self.path.parent)
             except OSError:
                 file.truncate(size)
                 raise
@@ -100,16 +100,6 @@ def _last_number(file: IO[bytes]) -> int:
 
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _sync_folder(folder: Path) -> None:
-    """A new file's name is not safe until its folder is. Windows has no such call."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _mend(file: IO[bytes]) -> int:

@@ -40,6 +40,12 @@ def write_frames(frames: Frames, path: Path, *, to_fill_in: bool = False) -> Non
     sheets.record(path, checksum)
 
 
+def check_sheet(path: Path) -> None:
+    """Refuses, before any work is done, a name that a sheet to fill in may not take."""
+    writer_for(path)
+    sheets.refuse_edited(path)
+
+
 def writer_for(path: Path) -> Callable[[Frames, Path], None]:
     """Returns the writer for a file's name, and refuses a name that gives no format."""
     name = path.name.lower()
