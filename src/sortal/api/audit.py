@@ -51,7 +51,7 @@ class Audit(Findings):
         from sortal.tables.output.writing import write_table
 
         check_output(path, self.dataset.origins.files)
-        write_table(self.sheet(), path, to_fill_in=True)
+        write_table(self.sheet(), Path(path), to_fill_in=True)
 
     def save_report(self, path: FileName) -> None:
         """Writes one HTML page. It holds samples of the texts."""

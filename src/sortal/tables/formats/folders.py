@@ -111,8 +111,8 @@ def _batches(
     headers = _wanted_headers(documents(), names, source) if "subject" in names else ()
     rows, lines, size = [], [], 0
     for document in documents():
-        row = {"file": document.file.name, "label": document.label} | _row(document, headers)
-        rows.append(row)
+        row = _row(document, headers)
+        rows.append({"file": document.file.name, "label": document.label} | row)
         lines.append(document.line)
         size += len(row["body"])
         if size > BATCH_BYTES or len(rows) >= BATCH_ROWS:
