@@ -95,3 +95,10 @@ def test_a_full_temporary_folder_is_not_called_standard_output(cli, model, monke
     monkeypatch.setattr(sortal, "train", no_room)
     failed = cli(*TRAIN)
     assert (failed.status, "Set TMPDIR" in failed.err) == (2, True)
+
+
+def test_a_copy_that_cannot_be_refreshed_does_not_fail_the_run(cli, model, monkeypatch):
+    Path("rows.as-trained.sortal").write_bytes(model)
+    monkeypatch.setattr("shutil.copymode", no_room)
+    done = cli(*TRAIN)
+    assert (done.status, "of an earlier model" in done.err) == (0, True)

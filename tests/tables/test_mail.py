@@ -152,3 +152,8 @@ def test_a_header_may_be_the_label(save, tmp_path, pairs):
 def test_what_is_no_mailbox_is_refused(content, message):
     with pytest.raises(SortalError, match=message):
         read_mailbox(content)
+
+
+@pytest.mark.parametrize("name", ["a.mbox", "Inbox"])
+def test_a_mailbox_is_known_by_its_start(save, name):
+    assert load_rows(save(mailbox("a", "b"), name))["body"].to_list() == ["a\n", "b\n"]

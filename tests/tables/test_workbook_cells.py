@@ -3,7 +3,7 @@ import xlsxwriter
 
 from sortal.errors import SortalError
 from sortal.tables.formats import source
-from sortal.tables.loading import load_rows
+from sortal.tables.loading import load_rows, load_training
 from sortal.tables.output.writing import write_table
 
 ERRORS = ["#NAME?", "#N/A", "#DIV/0!", "#REF!", "#NUM!", "#NULL!", "#VALUE!"]
@@ -48,3 +48,8 @@ def test_a_cell_is_measured_as_excel_does(tmp_path):
     assert load_rows(tmp_path / "a.xlsx")["text"].to_list() == fits
     with pytest.raises(SortalError, match=r"32,768 characters \(an emoji counts as two"):
         write_table({"text": ["😀" * 16_384]}, tmp_path / "a.xlsx")
+
+
+def test_an_error_is_no_text_or_label(workbook, pairs):
+    path = workbook(text=["a b", "#NAME?", "c d", "#1 e"], label=["x", "y", "#N/A", "y"])
+    assert pairs(load_training(path)) == [("a b", "x"), ("#1 e", "y")]

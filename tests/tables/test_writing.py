@@ -210,3 +210,17 @@ def test_a_workbook_keeps_types_and_awkward_text(tmp_path):
 def test_json_rows_without_keys_are_kept(save, capsys):
     assert rewrite([save('{"text": "a"}\n' + "{}\n" * 80 + "{}", "a.jsonl")]) == 82
     assert capsys.readouterr().out.count("\n,0,0.9") == 81
+
+
+def test_signed_numbers_are_no_formulas(tmp_path):
+    write_table({"label": ["+1", "-1", "+.5", "+1+1", "+A1", "+"]}, tmp_path / "a.csv")
+    cells = (tmp_path / "a.csv").read_text().split()[1:]
+    assert cells == ["+1", "-1", "+.5", "'+1+1", "'+A1", "'+"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full device")
+def test_a_full_temporary_folder_is_named(stdin, monkeypatch):
+    monkeypatch.setattr(sources, "SpooledTemporaryFile", lambda _: Path("/dev/full").open("wb"))  # noqa: SIM115
+    stdin(b"text\na\n")
+    with pytest.raises(SortalError, match="Set TMPDIR"):
+        rewrite(["-"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -38,7 +39,10 @@ def back_up(path: PathLike, updated: Card) -> bool:
 def refresh_backup(path: PathLike, saved: Card) -> None:
     """Brings an existing copy up to date, if the model just saved is a newly trained one."""
     if not saved.updates and _card_in(backup_path(path)):
-        _copy(path)
+        try:
+            _copy(path)
+        except SortalError as error:  # the model is replaced, so it is too late to fail
+            logging.getLogger("sortal").warning("%s That copy is of an earlier model.", error)
 
 
 def _card_in(path: PathLike) -> dict[str, Any]:

@@ -63,7 +63,8 @@ def train(
 
 def _default_output(source: str) -> Path:
     name = "model" if source == "-" else Path(source).resolve().name.removesuffix(".gz")
-    return Path(f"{Path(name).stem}.sortal")
+    is_model = name.endswith(".sortal")  # by a slip, which reading it will name
+    return Path(f"{name if is_model else Path(name).stem}.sortal")
 
 
 def checked_outputs(

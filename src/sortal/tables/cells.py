@@ -18,7 +18,8 @@ from sortal.tables.texts import Texts, is_missing
 _LABEL_JOINT = "|"
 # A cell that already starts with apostrophes gains one too, so that undoing is exact.
 _FORMULA = r"'* *[-=+@\t\r]"
-_NEGATIVE_NUMBER = r"^-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+_SIGNED_NUMBER = r"^[-+][0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+_ERRORS = r"^#(N/A|NAME\?|(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)$"
 
 DAYS_BEFORE_1970 = 25_569  # in a spreadsheet
 
@@ -111,10 +112,16 @@ def day_numbers(dates: Any) -> Any:
     return dates.dt.epoch("us") / 86_400e6 + DAYS_BEFORE_1970
 
 
+def without_errors(frame: pl.DataFrame) -> pl.DataFrame:
+    """Empties the cells that hold a spreadsheet's error, such as #N/A: it is no text or label."""
+    suspects = [c for c in frame if c.dtype == pl.String and c.str.starts_with("#").any()]
+    return frame.with_columns(c.set(c.str.contains(_ERRORS), None) for c in suspects)
+
+
 def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     """Keeps a spreadsheet from running the cells of a CSV file."""
     cell = pl.col(pl.String)
-    active = cell.str.contains(f"^{_FORMULA}") & ~cell.str.contains(_NEGATIVE_NUMBER)
+    active = cell.str.contains(f"^{_FORMULA}") & ~cell.str.contains(_SIGNED_NUMBER)
     return frame.with_columns(pl.when(active).then("'" + cell).otherwise(cell).name.keep())
 
 

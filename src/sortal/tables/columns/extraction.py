@@ -12,7 +12,7 @@ from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
-from sortal.tables.cells import as_text, numbered_values, to_texts
+from sortal.tables.cells import as_text, numbered_values, to_texts, without_errors
 from sortal.tables.columns.label_cells import labels_in_cells, one_or_several
 from sortal.tables.columns.labels import LabelColumn, labels_from, labels_from_indicators
 from sortal.tables.columns.quantities import extra_numbers, quantities
@@ -34,6 +34,7 @@ def draft_from(
     """Returns a draft of the table, using `label_column` if given. `model` is None in training."""
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
+    table = _without_errors(table)
     table, schema = choose_columns(table, reading, model, find_label=label_column is None)
     unusable = dict(table.unusable) if label_column is None else {}
     if label_column is None:
@@ -68,7 +69,7 @@ def draft_from(
 def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
     if not table.frame.height:
         return without_extras(Texts.from_strings([]), model)
-    inputs, _ = _inputs(*choose_columns(table, reading, model), reading)
+    inputs, _ = _inputs(*choose_columns(_without_errors(table), reading, model), reading)
     check_text_sizes(inputs.texts, table.origins)
     return inputs
 
@@ -86,6 +87,10 @@ def labels_in_columns(table: Table, columns: Sequence[str], separator: str | Non
         rows = zip(*(as_text(table.frame[n]).str.strip_chars() for n in repeats), strict=True)
         return labels_from([one_or_several([*filter(None, row)]) for row in rows], separator)
     return labels_from(labels_in_cells(column, separator), separator, as_text=True)
+
+
+def _without_errors(table: Table) -> Table:
+    return replace(table, frame=without_errors(table.frame)) if table.origins.files else table
 
 
 def _inputs(

@@ -18,6 +18,7 @@ from sortal.tables.formats.delimited import read_delimited
 from sortal.tables.formats.fasttext import label_pattern, read_fasttext
 from sortal.tables.formats.foreign import refuse_foreign
 from sortal.tables.formats.jsons import LINES_SUFFIXES, read_json
+from sortal.tables.formats.mbox import starts_a_mailbox
 from sortal.tables.formats.source import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -82,6 +83,7 @@ def pieces(
     name = "standard input" if path == STANDARD_INPUT else path
     for_model, schema = schema is not None, schema or Schema()
     expected = (*reading.text, *reading.label, *reading.extra, *schema.text, *schema.label)
+    expected += schema.categories + schema.numbers  # these may be an e-mail's headers
     source = Source(name, reading, frozenset(map(folded, expected)), whole, for_model)
     try:
         "text".encode(reading.encoding or "utf-8")
@@ -124,6 +126,11 @@ def _read(
 
         return read_excel(stream, source)
     refuse_foreign(peek(stream, _HEAD_BYTES), source, is_text=False)
+    is_named_mailbox = file.name.lower().removesuffix(".gz").endswith(".mbox")
+    if is_named_mailbox or starts_a_mailbox(peek(stream, _HEAD_BYTES)):
+        from sortal.tables.formats.folders import read_mbox
+
+        return read_mbox(stream, source)  # undecoded, as each e-mail has its own charset
     encoding = source.reading.encoding
     if not encoding and not piped:
         encoding = encoding_of(peek(stream, BATCH_BYTES))

@@ -23,6 +23,7 @@ from sortal.cautions import Caution
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array
 from sortal.tables import limits
+from sortal.tables.atomic import explaining_full_temporary_folder
 from sortal.tables.dataset import Origins
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
@@ -191,9 +192,14 @@ def blocks(stream: IO[bytes]) -> Iterator[bytes]:
 
 def spooled(pieces: Iterable[bytes], stack: ExitStack) -> IO[bytes]:
     copy = stack.enter_context(SpooledTemporaryFile(16 << 20))  # noqa: SIM115
-    for piece in pieces:  # `writelines` would hold them all in memory
-        copy.write(piece)
-    copy.seek(0)
+    with explaining_full_temporary_folder():
+        try:
+            for piece in pieces:  # `writelines` would hold them all in memory
+                copy.write(piece)
+            copy.seek(0)
+        except OSError:
+            copy.close()  # here, since it flushes and may fail again
+            raise
     return copy
 
 
