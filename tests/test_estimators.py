@@ -169,3 +169,19 @@ def test_real_tickets():
 def test_bad_input(settings, texts, message):
     with pytest.raises(SortalError, match=message):
         TextVectorizer(**settings).fit(texts)
+
+
+def test_a_scalar_sample_weight_is_every_rows_weight():
+    def fitted(weight):
+        return TextClassifier(effort="quick").fit(TEXTS, LABELS, weight).predict_proba(TEXTS)
+
+    assert np.array_equal(fitted(2), fitted([2] * len(TEXTS)))
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("estimator", [TextClassifier(effort="quick"), TextVectorizer()])
+def test_fitting_to_a_frame_records_its_columns(estimator, kind):
+    weights = {"sample_weight": 1} if isinstance(estimator, TextClassifier) else {}
+    fitted = clone(estimator).fit(kind({"text": TEXTS}), LABELS, **weights)
+    assert (fitted.feature_names_in_.tolist(), fitted.n_features_in_) == (["text"], 1)
+    assert not hasattr(fitted.fit(TEXTS, LABELS, **weights), "feature_names_in_")

@@ -37,6 +37,16 @@ class _TakesTexts(BaseEstimator):  # type: ignore[misc]
             tags.classifier_tags.multi_label = True
         return tags
 
+    def _record_columns(self, X: Any) -> None:
+        """Sets the attributes that scikit-learn gives an estimator that was fitted to a frame."""
+        for stale in "feature_names_in_", "n_features_in_":
+            vars(self).pop(stale, None)
+        if is_frame(X):
+            names = _column_names(X)
+            self.n_features_in_ = len(names)
+            if all(isinstance(name, str) for name in names):
+                self.feature_names_in_ = np.array(names, object)
+
 
 class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
     """`sortal.train` as a classifier; the parameters are that function's keywords.
@@ -57,14 +67,16 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
         y = y.toarray() if issparse(y) else y
         check_classification_targets(y)
         y = np.asarray(y) if is_multilabel(y) else column_or_1d(y, warn=True)
-        options = self.get_params(deep=False)
+        options, given = self.get_params(deep=False), X
         if sample_weight is not None:
             if not is_frame(X):
                 X, options["text"] = {"text": as_column(X, "texts")}, self.text or "text"
             X = {str(name): X[name] for name in _column_names(X)}
-            X[_WEIGHT], options["weight"] = np.asarray(sample_weight, np.float64), _WEIGHT
+            weights, options["weight"] = np.asarray(sample_weight, np.float64), _WEIGHT
+            X[_WEIGHT] = weights if weights.ndim else np.full(len(y), weights)
         self.model_ = train(X, y > 0 if y.ndim == 2 else y, **options)
         self.classes_ = np.arange(y.shape[1]) if y.ndim == 2 else np.unique(y)
+        self._record_columns(given)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -148,6 +160,7 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
             )
         self.schema_, self.featurizer_ = schema, featurizer
         self.names_ = [TermNames.of(block, rows.corpus) for block in featurizer.blocks]
+        self._record_columns(X)
         return rows
 
     def _transform(self, rows: Rows) -> Any:
@@ -175,4 +188,6 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
 
 
 def _column_names(frame: Any) -> list[Any]:
+    if isinstance(frame, np.ndarray):
+        return list(frame.dtype.names or ())
     return list(getattr(frame, "column_names", getattr(frame, "columns", frame)))

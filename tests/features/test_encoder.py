@@ -274,3 +274,49 @@ def test_a_published_onnx_model_gives_what_its_own_graph_does():
     assert (encoder.config.longest, encoder.config.normalise) == (256, True)
     found = embed(encoder, ["Where is my card?"])[0, :5]
     np.testing.assert_allclose(found, [-0.00834, 0.0224, -0.03802, 0.02981, 0.02761], atol=1e-4)
+
+
+@pytest.mark.parametrize("default", ["Query", "query"])
+def test_a_default_prompt_may_have_capitals(folder, default):
+    prompts = {"prompts": {"Query": "ask: "}, "default_prompt_name": default}
+    write_json(folder / "config_sentence_transformers.json", prompts)
+    assert open_encoder(str(folder)).config.prefix == "ask: "
+
+
+@pytest.mark.parametrize("sign", ["none", "weights", "card", "config", "cache"])
+def test_e5_gets_its_prefix_whatever_its_folder_is_called(tmp_path, sign):
+    folder = tmp_path / ("models--intfloat--e5-large/snapshots/ab" if sign == "cache" else "mine")
+    arrays = write_encoder(folder)
+    (folder / "README.md").write_text("# Mine\n## Compared with e5-small\n")
+    if sign == "weights":
+        first = [0.1675, 0.1077, 0.0078, 0.0129, 0.0398, -0.0327, -0.0385, 0.0388]
+        arrays["embeddings.LayerNorm.bias"][:8] = first
+        safetensors.numpy.save_file(arrays, folder / "model.safetensors")
+    if sign == "card":
+        (folder / "README.md").write_text("---\nlicense: mit\n---\n## Multilingual-E5-base\n")
+    if sign == "config":
+        config = json.loads((folder / "config.json").read_text())
+        write_json(folder / "config.json", config | {"_name_or_path": "intfloat/e5-large-v2"})
+    assert open_encoder(str(folder)).config.prefix == ("" if sign == "none" else "query: ")
+
+
+@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize(
+    "lost", ["modules.json", "1_Pooling/config.json", "sentence_bert_config.json"]
+)
+def test_offline_a_part_of_a_model_is_not_taken_for_the_whole(fake_hub, lost, listed):
+    whole = open_encoder(fake_hub.name).config
+    fake_hub.online = False
+    if not listed:  # as another program leaves the cache
+        shutil.rmtree(fake_hub.cache.parents[1] / ".sortal", ignore_errors=True)
+    assert open_encoder(fake_hub.name).config == whole
+    (fake_hub.cache / lost).unlink()
+    with pytest.raises(SortalError, match="connection"):
+        open_encoder(fake_hub.name)
+
+
+def test_offline_a_model_that_has_few_files_is_whole(fake_hub):
+    (fake_hub.served / "sentence_bert_config.json").unlink()
+    whole = open_encoder(fake_hub.name).config
+    fake_hub.online = False
+    assert open_encoder(fake_hub.name).config == whole

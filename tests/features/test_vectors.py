@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -135,3 +136,17 @@ def test_a_wrong_file_is_explained(tmp_path, content, message):
 def test_a_wrong_folder_is_explained(tmp_path):
     with pytest.raises(SortalError, match="not a Model2Vec model"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("negation", ["n't", "not"])
+def test_a_contraction_without_a_vector_is_read_as_its_two_parts(tmp_path, negation):
+    words = ["do", negation, "like", "can", "isn't"]
+    vectors = read(write_vectors(tmp_path / "v.txt", words, np.eye(5)))
+    texts = ["don't like", "DON’T do", "cannot", "shan't", "isn't", "like it"]
+    expected = [[1, 1, 1, 0, 0], [2, 1, 0, 0, 0], [0, 1, 0, 1, 0], *np.eye(5)[[1, 4, 2]]]
+    np.testing.assert_allclose(means(vectors, texts).vectors, unit_rows(np.array(expected)), 1e-6)
+    weights = vectors.fit_weights(corpus_of(["don't do", "like"]).rows(), PLAIN, idf=True)
+    assert weights[0] == weights[2]  # each is in one text
+
+    older = replace(vectors, splits_contractions=type(vectors).splits_contractions)
+    assert np.array_equal(*means(older, ["don't like", "like"]).vectors)

@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import pytest
 from finetune.encoders import PIECES, recipe_for, torch, write_encoder
+from forking import in_child, needs_fork
 from support import TICKETS, corpus_of, topical, weights_of, write_csv
 
 import sortal
@@ -292,3 +293,42 @@ def test_a_published_encoder_learns_the_example():
     model = sortal.train(TICKETS, recipe=recipe)
     assert model.estimate.value > 0.75
     assert model.predict(["the courier never brought my package"]) == ["delivery"]
+
+
+@pytest.mark.parametrize("way", ["option", "setting", "relative"])
+def test_the_file_does_not_hold_the_encoders_path(encoder, tmp_path, monkeypatch, way):
+    folder = shutil.copytree(encoder, tmp_path / "quetzal" / "own")
+    monkeypatch.chdir(tmp_path)
+    options = {
+        "option": {"recipe": "finetune,epochs=1", "encoder": folder},
+        "setting": {"recipe": f"finetune,encoder={folder},epochs=1"},
+        "relative": {"recipe": "finetune,epochs=1,learner.encoder=quetzal/own"},
+    }
+    model = sortal.train(*topical(60), **options[way], report=tmp_path / "report.html")
+    model.save("m.sortal")
+    assert b"quetzal" not in (tmp_path / "m.sortal").read_bytes()
+    assert sortal.load("m.sortal").predict(FRESH[0]) == model.predict(FRESH[0])
+
+
+@needs_fork
+def test_a_forked_child_predicts_after_its_parent_used_threads(tuned):
+    expected = tuned.predict(FRESH[0], threads=2)
+    assert in_child(lambda: tuned.predict(FRESH[0], threads=2) == expected)
+
+
+@needs_fork
+def test_a_forked_child_leaves_its_parents_gpu_alone(tuned, monkeypatch):
+    expected = tuned.predict(FRESH[0])
+    network = tuned.fitted.members[0].head._memo.get("network", None)[1]
+    monkeypatch.setattr(network, "device", Device("cuda"))
+    monkeypatch.setattr(network, "encoder", None)
+    assert in_child(lambda: tuned.predict(FRESH[0]) == expected)
+
+
+def test_a_cuda_error_is_not_called_a_damaged_model(tuned, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
+
+    monkeypatch.setattr(Classifier, "logits", fail)
+    with pytest.raises(SortalError, match=r"^The GPU failed"):
+        tuned.predict(FRESH[0])

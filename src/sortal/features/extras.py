@@ -9,6 +9,7 @@ import numpy as np
 from sortal.errors import require
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.matrix import Matrix
+from sortal.features.privacy import count_digits, may_spell
 from sortal.runtime.arrays import Doubles, Hashes
 from sortal.tables.texts import Texts
 from sortal.text.characters import fold
@@ -27,7 +28,7 @@ class Categories:
 
     name: str
     hashes: Hashes  # sorted
-    spellings: Texts  # empty for a value of one text only
+    spellings: Texts  # empty for a value of one text only, or a number that few texts share
 
     @classmethod
     def fit(cls, name: str, rows: Rows) -> Categories:
@@ -35,9 +36,10 @@ class Categories:
         hashes, firsts, value_of = np.unique(found, return_index=True, return_inverse=True)
         originals = ~np.isin(rows.indices, rows.copies(Preparation()))
         texts = np.bincount(value_of[originals], minlength=len(hashes))
-        column = rows.corpus.inputs.categories[name]
-        pairs = zip(rows.indices[firsts].tolist(), texts.tolist(), strict=True)
-        spellings = [_plain(column[row]) if times > 1 else "" for row, times in pairs]
+        values = rows.corpus.inputs.categories[name].take(rows.indices[firsts])
+        each = np.arange(len(values), dtype=np.int32)[:, None]
+        spelled = may_spell(texts, each, count_digits(values)).tolist()
+        spellings = [_plain(values[at]) if common else "" for at, common in enumerate(spelled)]
         return cls(name, hashes, Texts.from_strings(spellings))
 
     def __len__(self) -> int:

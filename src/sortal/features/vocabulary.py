@@ -10,6 +10,7 @@ import numpy as np
 
 from sortal.errors import require
 from sortal.features.corpus import Ngrams, Rows
+from sortal.features.privacy import count_digits, may_spell
 from sortal.runtime.arrays import Array, Bools, Bytes, Hashes, Ids, Offsets, Tallies
 from sortal.runtime.kernels import kernel
 from sortal.tables.texts import Texts
@@ -26,7 +27,7 @@ _COLUMNS = weakref.WeakKeyDictionary()
 class Vocabulary:
     """Lists terms by length, then commonest first, then by hash: an order that leaks no text.
 
-    A term that occurs in one text only is kept as a hash, unspelled.
+    A term of one text only, or a number that few texts share, is kept as a hash, unspelled.
     """
 
     rows: int
@@ -132,8 +133,12 @@ def _fit(rows: Rows, ngrams: Ngrams, min_df: int, min_word_df: int, top_k: int) 
 
     in_rows = frequencies[kept]
     copies = rows.copies(ngrams.preparation)
-    spelled = (in_rows - term_totals(counts, copies)[kept] if len(copies) else in_rows) > 1
-    parts, units = used_units(terms.parts(kept[spelled]), terms.tokens.units, terms.tokens.hashes)
+    in_texts = in_rows - term_totals(counts, copies)[kept] if len(copies) else in_rows
+    spelled, tokens = in_texts > 1, terms.tokens
+    digits = rows.corpus.memo.get((count_digits, tokens), lambda: count_digits(tokens.units))
+    parts = terms.parts(kept[spelled])
+    spelled[spelled.copy()] = common = may_spell(in_texts[spelled], parts, digits)
+    parts, units = used_units(parts.compress(common, axis=0), tokens.units, tokens.hashes)
     hidden = terms.hashes[kept[~spelled]]
     fitted = Vocabulary(len(rows), terms.lengths(kept), in_rows, spelled, parts, units, hidden)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +13,7 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Rows
 from sortal.features.featurizer import Features, Featurizer
 from sortal.features.matrix import Matrix
+from sortal.features.pretrained.hub import is_hub_name
 from sortal.learners.base import Learner
 from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.pieces import TextProblem
@@ -21,6 +24,7 @@ from sortal.runtime.arrays import Bools, Floats
 
 _VALIDATION = 0.1
 _MOST_BYTES = 1 << 14  # of one text; more than any encoder reads
+_ENCODER_SETTING = re.compile(r"(encoder\s*=)([^,]*)", re.IGNORECASE)  # in a recipe's name
 
 
 def recipe_of(features: Features, learner: Learner | Finetune, name: str) -> Recipe:
@@ -65,16 +69,22 @@ class FinetuneRecipe(Recipe):
 
         featurizer = self.features.fit(examples.rows)
         learned, judged = (self._problem(part, featurizer) for part in (examples, held))
-        member = FinetunedMember(self, featurizer, tune(self.learner, learned, judged, deadline))
+        head = tune(self.learner, learned, judged, deadline)
         if losses is not None:
             losses.update(learned.losses)
-        return member
+        return FinetunedMember(self._without_paths(), featurizer, head)
 
     def texts(self, rows: Rows) -> list[str]:
         """Returns the cleaned texts. A character that the limit cuts in two is dropped."""
         texts = self.features.preparation.clean(rows.corpus.inputs.texts.take(rows.indices))
         starts = (texts.encoded(row).strip()[:_MOST_BYTES] for row in range(len(texts)))
         return [start.decode(errors="ignore") for start in starts]
+
+    def _without_paths(self) -> FinetuneRecipe:
+        """Returns the recipe as a model records it, since a path may name a person or a client."""
+        learner = replace(self.learner, encoder=_without_path(self.learner.encoder))
+        name = _ENCODER_SETTING.sub(lambda found: found[1] + _without_path(found[2]), self.name)
+        return replace(self, learner=learner, name=name)
 
     def _problem(self, examples: Examples, featurizer: Featurizer) -> TextProblem:
         problem = examples.problem_on(_extra_columns(featurizer, examples.rows))
@@ -100,6 +110,14 @@ class FinetunedMember(Member):
 
     def check_shape(self, outputs: int) -> None:
         self.head.check_shape(sum(map(len, self.featurizer.extras)), outputs)
+
+
+def _without_path(encoder: str) -> str:
+    """Returns a name on the hub as it is, and a folder as `.../name`, which is no hub's name."""
+    encoder = encoder.strip()
+    if is_hub_name(encoder) and not Path(encoder).is_dir():
+        return encoder
+    return f".../{Path(encoder).name}"
 
 
 def _extra_columns(featurizer: Featurizer, rows: Rows) -> Matrix:

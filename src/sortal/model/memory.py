@@ -1,18 +1,15 @@
-"""Estimates the memory that a fit's weights need, and finds how much the computer has."""
+"""Estimates the memory that a fit's weights need, and says how much can be used."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import os
-from contextlib import suppress
-from pathlib import Path
 
+from sortal.runtime.limits import memory_bytes
 from sortal.runtime.threads import thread_count
 
 _COPIES = 4  # a solver's state, or its temporaries, are about three more tables of that size
 _USABLE = 0.8
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def table_bytes(*widths: int) -> int:
@@ -27,10 +24,4 @@ def fits_at_once(bytes_each: int) -> int:
 
 @functools.cache
 def usable_bytes() -> int:
-    sizes = [1 << 40]  # where the system does not say
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):
-            sizes.append(int(Path(path).read_text()))
-    return int(_USABLE * min(size for size in sizes if size > 0))
+    return int(_USABLE * memory_bytes())

@@ -2,19 +2,24 @@
 
 import functools
 import logging
+import os
 import sys
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
+from sortal.errors import SortalError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 NOT_KEPT = "No folder can keep the result: set NUMBA_CACHE_DIR to one that can be written."
 _TESTED_SERIES = ("0.68.",)  # add one here once the tests pass with `fast_cache` on it
 _kept: dict[Any, bool] = {}
+_unchecked: list[Any] = []  # the kernels in numba's own cache, which has no checksums
+_mending = False
 
 
 def kernel(function: Function) -> Function:
@@ -55,6 +60,9 @@ def jit_with_cache(function: Callable[..., Any], **options: Any) -> Any:
     function.__qualname__ = function.__name__ = f"{name}_{_package_checksum():08x}"
     with suppress(Exception):  # no folder can be written
         _kept[kernel := numba.njit(cache=True, **options)(function)] = True
+        _unchecked.append(kernel)
+        if _mending:
+            _discard(kernel)
         return kernel
     return numba.njit(**options)(function)
 
@@ -62,6 +70,31 @@ def jit_with_cache(function: Callable[..., Any], **options: Any) -> Any:
 def is_kept(kernel: Any) -> bool:
     """Returns whether what is compiled for a kernel now will be there in the next run."""
     return _kept.get(kernel, False)
+
+
+@contextmanager
+def mending_cache() -> Iterator[None]:
+    """Compiles afresh in a block whatever cannot be checked, and fails if it cannot be kept."""
+    global _mending
+    for kernel in _unchecked:
+        _discard(kernel)
+    unsaved = getattr(sys.modules.get("sortal.runtime.fast_cache"), "unsaved", [])
+    unsaved.clear()
+    _mending = True
+    try:
+        yield
+    finally:
+        _mending = False
+    for error in unsaved:
+        where = error.filename2 or error.filename or "the cache"
+        raise SortalError(f"Cannot write {where}: {error.strerror}. {NOT_KEPT}")
+
+
+def _discard(kernel: Any) -> None:
+    if not kernel.signatures:  # one that is loaded already would not be saved again
+        stem = kernel.__module__.rpartition(".")[2]
+        for path in Path(kernel.stats.cache_path).glob(f"{stem}.{kernel.__name__}-*"):
+            path.unlink(missing_ok=True)
 
 
 @functools.cache
@@ -83,6 +116,16 @@ def _package_checksum() -> int:
     sources = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
     return zlib.crc32(b"".join(map(Path.read_bytes, sources)))
 
+
+with suppress(Exception):  # there is no fork here, or numba keeps its lock elsewhere
+    from numba.core.compiler_lock import global_compiler_lock as _compiler
+
+    # A fork waits for the compiler, or the child would inherit it locked and halfway through.
+    os.register_at_fork(
+        before=_compiler.acquire,
+        after_in_parent=_compiler.release,
+        after_in_child=_compiler.release,
+    )
 
 with suppress(Exception):  # a numba without these events compiles in silence
     from numba.core import event

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextvars
 import itertools
-import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -15,6 +14,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from sortal.errors import SortalError
+from sortal.runtime.forks import ProcessLock, after_fork
+from sortal.runtime.limits import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,14 +33,11 @@ def _renew_pool() -> None:
 
 
 _renew_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_pool)  # a child inherits the pool but no threads
+after_fork(_renew_pool)  # a child inherits the pool but no threads
 
 
 def thread_count() -> int:
-    if limit := _limit.get():
-        return limit
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _limit.get() or cores()
 
 
 @contextmanager
@@ -109,7 +107,7 @@ def pipeline(
     parallel_map(step, range(len(items)))
 
 
-_lock, _limits, _users = threading.Lock(), ExitStack(), 0
+_lock, _limits, _users = ProcessLock(), ExitStack(), 0
 
 
 @contextmanager
@@ -137,10 +135,10 @@ Value = TypeVar("Value")
 class Memo:
     def __init__(self) -> None:
         self._values: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, threading.Lock] = {}
+        self._locks: dict[Hashable, ProcessLock] = {}
 
     def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        with self._locks.setdefault(key, threading.Lock()):
+        with self._locks.setdefault(key, ProcessLock()):
             if key not in self._values:
                 self._values[key] = compute()
             value: Value = self._values[key]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from sortal.errors import SortalError, import_extra
 from sortal.runtime.arrays import Offsets
+from sortal.runtime.forks import ProcessLock
 from sortal.runtime.progress import report
 from sortal.tables.texts import Texts
 from sortal.text.characters import NEGATED, fold
@@ -19,10 +19,10 @@ from sortal.text.rewriting import PADDING
 from sortal.text.tokens import Tokens
 
 _LONGEST_WORD = 60
-_LOADING = threading.Lock()  # NLTK's lazy corpora break when two threads load one
+_LOADING = ProcessLock()  # NLTK's lazy corpora break when two threads load one
 # Sizes in characters: spaCy refuses long texts, and a batch should end soon after Ctrl-C.
 _PIECE, _BATCH = 10_000, 20_000
-_IN_USE = threading.Lock()  # a pipeline writes to its vocabulary as it reads
+_IN_USE = ProcessLock()  # a pipeline writes to its vocabulary as it reads
 
 
 def lemmas_of(words: Texts, kind: str, language: str) -> Texts:

@@ -98,7 +98,7 @@ class Sources:
             )
         line = f"Kept {vectors}"
         if not vectors.tokenizer:
-            share = counts.values.sum() / len(self._corpus.tokens(Preparation()).ids)
+            share = vectors.coverage(self._corpus.tokens(Preparation()))
             line += f", which cover {share:.0%} of the texts' words"
         logging.getLogger("sortal").info("%s.", line)
         return vectors

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -26,13 +25,22 @@ from sortal.features.pretrained.encoder import (
     files_hash,
     import_libraries,
 )
+from sortal.features.pretrained.transformer import Transformer
 from sortal.features.pretrained.transformer_files import FAMILIES, is_supported
 
 _POOLINGS: dict[str, Pooling] = {
     "mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls",
     "max_tokens": "max", "max": "max",
 }  # fmt: skip
-_E5 = re.compile(r"(^|[/-])e5-(small|base|large)", re.IGNORECASE)  # only its card gives its prefix
+_PROMPTS = "config_sentence_transformers.json"
+
+# No setting gives E5's prefix. It is known by a name or, if renamed, by its first biases.
+_E5 = re.compile(r"(?<![a-z0-9])e5[-_ ](small|base|large)", re.IGNORECASE)
+_E5_BIASES = (
+    (0.16748, 0.10767, 0.00783, 0.01295, 0.03983, -0.03275, -0.03851, 0.03879),  # e5-small-v2
+    (-0.02817, -0.01275, 0.03561, 0.09393, -0.06171, -0.01131, 0.01868, -0.00975),  # e5-base-v2
+)
+_BIAS_TOLERANCE = 6e-4  # allows bfloat16; all-MiniLM-L6-v2, a relative, is up to 0.009 away
 
 # Fixed, so that the choice of precision owes nothing to the user's rows.
 _PROBES = (
@@ -57,7 +65,9 @@ def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> Sente
         config = _read_config(source)
         folder = source.fetch(CONFIG, TOKENIZER, weights)
         parts = Bundle.read(folder, weights)
-        config = replace(config, longest=min(config.longest, len(parts.network.positions)))
+        prefix = config.prefix or ("query: " if _is_e5(source, parts.network) else "")
+        longest = min(config.longest, len(parts.network.positions))
+        config = replace(config, prefix=prefix, longest=longest)
         embedder = Embedder.of(parts, config)
         if int8:
             quantised = parts.in_int8()
@@ -114,9 +124,11 @@ def _read_config(source: hub.ModelFiles) -> EncoderConfig:
         message = f"{source.name} does not say how to pool its tokens, so their mean is taken."
         warn("pooling_guessed", message, indent="")
     own = described.read_json("sentence_bert_config.json") or {}
-    limits = described.read_json("tokenizer_config.json") or {}
-    longest = int(own.get("max_seq_length") or limits.get("model_max_length") or MOST_TOKENS)
-    longest = min(max(longest, FEWEST_TOKENS), MOST_TOKENS)
+    longest = own.get("max_seq_length")
+    longest = longest or (described.read_json("tokenizer_config.json") or {}).get(
+        "model_max_length"
+    )
+    longest = min(max(int(longest or MOST_TOKENS), FEWEST_TOKENS), MOST_TOKENS)
     lower_case = bool(own.get("do_lower_case"))
     return EncoderConfig(pooling, "Normalize" in modules, _prefix(described), lower_case, longest)
 
@@ -126,8 +138,11 @@ def _original(source: hub.ModelFiles) -> hub.ModelFiles:
     origin = str(source.read_json(CONFIG).get("_name_or_path"))
     converted = source.revision and not {"modules.json", "model.safetensors"} & source.files
     if converted and "/" in origin and hub.is_hub_name(origin):
-        with suppress(SortalError):
+        try:
             return hub.locate(origin)
+        except SortalError as error:
+            if not hub.is_refusal(error.__context__):  # or being offline would change the encoder
+                raise
     return source
 
 
@@ -143,7 +158,22 @@ def _pooling(config: dict[str, Any], name: str) -> Pooling:
 
 
 def _prefix(source: hub.ModelFiles) -> str:
-    config = source.read_json("config_sentence_transformers.json") or {}
-    prompts = {key.lower(): str(text) for key, text in (config.get("prompts") or {}).items()}
-    named = prompts.get("classification") or prompts.get(str(config.get("default_prompt_name")))
-    return named or ("query: " if _E5.search(source.name) else "")
+    # Many models lack this file, so a cached copy without it is not taken for a part.
+    config = source.read_json(_PROMPTS) if _PROMPTS in source.files else {}
+    prompts = config.get("prompts") or {}
+    folded = {key.lower(): text for key, text in prompts.items()}
+    default = str(config.get("default_prompt_name"))
+    named = folded.get("classification") or prompts.get(default, folded.get(default.lower()))
+    return str(named or "")
+
+
+def _is_e5(source: hub.ModelFiles, network: Transformer) -> bool:
+    names = [source.name, str(source.read_json(CONFIG).get("_name_or_path"))]
+    if source.folder and source.folder.parent.name == "snapshots":  # in the hub's cache
+        names.append(source.folder.parents[1].name)
+    if source.folder and "README.md" in source.files:
+        card = (source.folder / "README.md").read_text("utf-8", "replace")
+        names += re.findall("^#+ .*", card, re.MULTILINE)[:1]  # its title
+    first = np.resize(network.norm.bias, len(_E5_BIASES[0]))
+    by_weights = np.abs(first - np.array(_E5_BIASES)).max(axis=1).min() < _BIAS_TOLERANCE
+    return bool(by_weights) or any(map(_E5.search, names))

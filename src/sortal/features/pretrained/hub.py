@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,6 +66,7 @@ class ModelFiles:
     revision: str  # the hub's commit; empty for a folder
     files: frozenset[str]  # with forward slashes
     folder: Path | None = None  # where all the files are at hand
+    complete: bool = True  # False where `files` are only those that happen to be cached
 
     def fetch(self, *files: str) -> Path:
         """Returns the folder that holds those of these files that the model has."""
@@ -77,7 +78,12 @@ class ModelFiles:
     def read_json(self, file: str) -> Any:
         """Parses one of the model's JSON files, or returns None if it has no such file."""
         if file not in self.files:
-            return None
+            if self.complete or (_cache(self.name) / ".no_exist" / self.revision / file).exists():
+                return None
+            raise SortalError(
+                f"The Hugging Face Hub cannot be reached, and the cached copy of {self.name} may "
+                f"be only a part: it lacks {file}. Run this once with a connection{_FOLDER_ADVICE}"
+            )
         with explained(f"Cannot read {file} of the model {self.name}"):
             return json.loads((self.fetch(file) / file).read_bytes())
 
@@ -98,15 +104,43 @@ def locate(name: str) -> ModelFiles:
     hub = import_pretrained("huggingface_hub", "encoder")
     try:
         found = hub.model_info(name, timeout=20)
-        return ModelFiles(name, found.sha, frozenset(f.rfilename for f in found.siblings))
     except Exception as error:  # the errors of its HTTP client have no common base
-        # A download by commit leaves no note of which commit is the newest.
-        root = importlib.import_module("huggingface_hub.constants").HF_HUB_CACHE
-        cache = Path(root, f"models--{name.replace('/', '--')}")
-        if not (copies := list(cache.glob("snapshots/*"))):
-            raise _failure(name, error, _FOLDER_ADVICE) from None
-        folder = max(copies, key=lambda copy: copy.stat().st_mtime)
-        return ModelFiles(name, folder.name, _files_in(folder), folder)
+        if cached := _cached(name):
+            return cached
+        raise _failure(name, error, _FOLDER_ADVICE) from None
+    files = sorted(file.rfilename for file in found.siblings or ())
+    with suppress(OSError):  # a cache that cannot be written
+        _listing(name, found.sha).parent.mkdir(parents=True, exist_ok=True)
+        _listing(name, found.sha).write_text(json.dumps(files))
+    return ModelFiles(name, found.sha, frozenset(files))
+
+
+def is_refusal(error: BaseException | None) -> bool:
+    """Returns whether the hub answered that a model is not there, or not open to the user."""
+    return _status(error) in (401, 403, 404)
+
+
+def _cached(name: str) -> ModelFiles | None:
+    """Returns the newest cached commit, and prefers one whose files were listed while online."""
+    # A download by commit leaves no note of which commit is the newest.
+    copies = sorted(_cache(name).glob("snapshots/*"), key=lambda copy: -copy.stat().st_mtime)
+    for copy in copies:
+        with suppress(OSError, ValueError):
+            files = json.loads(_listing(name, copy.name).read_bytes())
+            return ModelFiles(name, copy.name, frozenset(files))
+    if not copies:
+        return None
+    return ModelFiles(name, copies[0].name, _files_in(copies[0]), copies[0], complete=False)
+
+
+def _cache(name: str) -> Path:
+    root = importlib.import_module("huggingface_hub.constants").HF_HUB_CACHE
+    return Path(root, f"models--{name.replace('/', '--')}")
+
+
+def _listing(name: str, revision: str) -> Path:
+    """Returns where the list of a commit's files is kept. The cache holds only those fetched."""
+    return _cache(name) / ".sortal" / f"{revision}.json"
 
 
 def download(name: str, revision: str, files: Sequence[str], advice: str = _FOLDER_ADVICE) -> Path:
@@ -157,10 +191,13 @@ def _files_in(folder: Path) -> frozenset[str]:
     return frozenset(path.relative_to(folder).as_posix() for path in paths if path.is_file())
 
 
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
 def _failure(name: str, error: Exception, advice: str) -> SortalError:
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if status in (401, 403, 404):
-        reason = f"it is not there, or not open to you (HTTP {status}). Check the name"
+    if is_refusal(error):
+        reason = f"it is not there, or not open to you (HTTP {_status(error)}). Check the name"
     else:
         said = first_line(error.__cause__ or error).partition(". ")[0]  # the rest is advice
         reason = f"{said}. Check the connection and the disk"

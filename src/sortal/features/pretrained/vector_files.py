@@ -21,10 +21,12 @@ from sortal.errors import SortalError
 from sortal.features.pretrained import hub
 from sortal.features.pretrained.encoder import TOKENIZER
 from sortal.features.pretrained.quantisation import QuantisedMatrix
-from sortal.features.pretrained.vectors import WordVectors
+from sortal.features.pretrained.vectors import NEGATIONS, WordVectors
 from sortal.runtime.arrays import Floats, Hashes
+from sortal.runtime.forks import check_polars_usable
 from sortal.runtime.progress import report
 from sortal.tables.texts import Texts
+from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 from sortal.text.tokens import tokenise
 
@@ -42,6 +44,8 @@ def read_vectors(
     path = Path(path).expanduser()
     if path.is_dir():
         return _read_model2vec(path.resolve())
+    check_polars_usable()
+    wanted = np.append(wanted, hash_whole(NEGATIONS))
     try:
         with ExitStack() as stack:
             return _read_lines(_unpacked(path, stack), path.name, Index.of(wanted), room)
@@ -101,7 +105,10 @@ def _read_lines(stream: IO[bytes], name: str, wanted: Index, room: int) -> WordV
         raise SortalError(f"it holds no words. {_EXPECTED}")
     values, steps = np.vstack([t.values for t in tables]), np.hstack([t.steps for t in tables])
     table = QuantisedMatrix(values, steps)
-    return WordVectors(name, table, common, np.concatenate(hashes), Texts.from_strings([]))
+    no_tokenizer = Texts.from_strings([])
+    return WordVectors(
+        name, table, common, np.concatenate(hashes), no_tokenizer, splits_contractions=True
+    )
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[tuple[int, list[bytes]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,13 +17,17 @@ from sortal.features.pretrained.encoder import Embedded, unit_rows
 from sortal.features.pretrained.quantisation import QuantisedMatrix
 from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.features.projection import Projection
-from sortal.runtime.arrays import Floats, Hashes
+from sortal.runtime.arrays import Floats, Hashes, Ids
 from sortal.runtime.threads import checkpoint
 from sortal.tables.texts import Texts
+from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 from sortal.text.preparation import Preparation
+from sortal.text.tokens import Tokens
 
 _MOST_PIECES = 1 << 14  # of one text
+_CONTRACTION = re.compile("(.+)n['’]t|(can)not")
+NEGATIONS = Texts.from_strings(["n't", "not"])  # the first that has a vector ends a contraction
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,7 @@ class WordVectors:
     common: int
     hashes: Hashes  # of each row's word; none where there is a tokenizer
     tokenizer: Texts  # a Model2Vec model's JSON, or no text
+    splits_contractions: bool = False  # reads "don't", if it has no vector, as "do" and "n't"
 
     def __str__(self) -> str:
         return f"{len(self.table):,} vectors of {self.width} numbers from {self.name}"
@@ -53,7 +59,13 @@ class WordVectors:
     def fit_weights(self, rows: Rows, preparation: Preparation, idf: bool) -> Floats:
         """Fits a weight for each word. One kept only for other rows gets 0, as in a new text."""
         found = self.counts(rows.corpus, preparation).take(rows.indices)
-        frequencies = np.bincount(found.columns, minlength=len(self.table))
+        columns, width = found.columns, len(self.table)
+        if self.splits_contractions:  # a row may then have a column twice
+            cells = np.sort(
+                np.repeat(np.arange(len(found)), np.diff(found.offsets)) * width + columns
+            )
+            columns = (cells[np.diff(cells, prepend=-1) > 0] % width).astype(np.int32)
+        frequencies = np.bincount(columns, minlength=width)
         weights = np.log((1 + len(rows)) / (1 + frequencies)) * idf + 1
         weights[self.common :] *= frequencies[self.common :] > 0
         return np.asarray(weights, np.float32)
@@ -65,6 +77,10 @@ class WordVectors:
         summing = Projection(self.table.values, np.ones(self.width, np.float32))
         sums = summing.project(found.with_values(values))
         return Embedded(unit_rows(sums), np.asarray(sums.any(axis=1)))
+
+    def coverage(self, tokens: Tokens) -> float:
+        """Returns the share of the tokens that have a vector, for vectors of whole words."""
+        return float((self._columns(tokens) >= 0).any(axis=1)[tokens.ids].mean())
 
     def check(self) -> None:
         require(0 <= self.common <= len(self.table))
@@ -80,10 +96,27 @@ class WordVectors:
 
     def _count_words(self, corpus: Corpus, preparation: Preparation) -> Matrix:
         counts = corpus.counts(Ngrams(preparation=preparation))
-        columns = self._index.find(counts.terms.hashes)[counts.ids]
+        columns = self._columns(counts.terms.tokens).take(counts.ids, axis=0).ravel()
         kept = np.flatnonzero(columns >= 0)
-        offsets, values = np.searchsorted(kept, counts.offsets), counts.counts[kept]
+        offsets, values = np.searchsorted(kept, 2 * counts.offsets), counts.counts[kept // 2]
         return Matrix(offsets, columns[kept], values.astype(np.float32), len(self.table))
+
+    def _columns(self, tokens: Tokens) -> Ids:
+        """Returns two columns for each word, or -1. Only a contraction has the second."""
+        columns = np.full((len(tokens.units), 2), -1, np.int32)
+        columns[:, 0] = self._index.find(tokens.hashes)
+        if self.splits_contractions:
+            last_letters = tokens.units.data[tokens.units.offsets[1:] - 1]
+            unknown = np.flatnonzero((columns[:, 0] < 0) & (last_letters == ord("t")))
+            found = map(_CONTRACTION.fullmatch, tokens.units.take(unknown))
+            stems = {
+                at: match[1] or match[2] for at, match in zip(unknown, found, strict=True) if match
+            }
+            short, long = self._index.find(hash_whole(NEGATIONS))
+            own = list(stems)
+            columns[own, 0] = self._index.find(hash_whole(Texts.from_strings([*stems.values()])))
+            columns[own, 1] = short if short >= 0 else long
+        return columns
 
     def _count_pieces(self, corpus: Corpus, preparation: Preparation) -> Matrix:
         tokenizer, width = self._opened_tokenizer, len(self.table)

@@ -12,14 +12,24 @@ from typing import Any
 
 from sortal.errors import SortalError
 from sortal.features.pretrained.hub import first_line, import_pretrained
+from sortal.runtime.forks import ProcessLock, after_fork, is_inherited
 from sortal.runtime.threads import checkpoint, thread_count
 
 torch = import_pretrained("torch", "finetune")
 
 _NO_MEMORY = re.compile("out of memory|allocate memory|not enough memory|ALLOC_FAILED")
+_GPU_FAULT = re.compile("CUDA|CUBLAS|CUDNN|cuDNN|MPS")
 _generators = threading.RLock()  # dropout draws from the process's one generator
 _guests: list[int] = []  # for each block that is running, the thread count from before the first
-_guests_lock = threading.Lock()
+_guests_lock = ProcessLock()
+
+
+def _free_generators() -> None:
+    global _generators
+    _generators = threading.RLock()
+
+
+after_fork(_free_generators)
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class Device:
         except RuntimeError as error:
             if _NO_MEMORY.search(str(error)):
                 message = f"The transformer ran out of memory on {self}. {advice}"
-            elif "CUDA error" in str(error):
+            elif _GPU_FAULT.search(str(error)):
                 message = f"The GPU failed: {first_line(error)}."
             else:
                 raise
@@ -106,7 +116,8 @@ def own_threads() -> Iterator[None]:
     with _guests_lock:
         found = torch.get_num_threads()
         _guests.append(_guests[0] if _guests else found)
-        torch.set_num_threads(thread_count())
+        # OpenMP would wait for ever for the threads that it started in the parent.
+        torch.set_num_threads(1 if is_inherited("torch") else thread_count())
     try:
         yield
     finally:

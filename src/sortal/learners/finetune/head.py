@@ -15,6 +15,7 @@ from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.learners.finetune.pieces import Pieces
 from sortal.learners.finetune.settings import LONGEST, SHORTEST, check_config
 from sortal.runtime.arrays import Array, Bytes, Floats
+from sortal.runtime.forks import generation
 from sortal.runtime.threads import Memo
 
 if TYPE_CHECKING:
@@ -40,7 +41,10 @@ class TransformerHead:
     def scores(self, texts: Sequence[str], extras: Matrix) -> Floats:
         pieces = self.pieces(texts)
         with explained(_DAMAGED):
-            return self._memo.get("network", self._network).scores(pieces, extras)
+            built_in, network = self._memo.get("network", lambda: (generation(), self._network()))
+            if built_in != generation() and network.device.kind != "cpu":
+                network = self._memo.get(generation(), self._network)  # a fork loses the GPU
+            return network.scores(pieces, extras)
 
     def pieces(self, texts: Sequence[str]) -> Pieces:
         return Pieces.of(texts, self._memo.get("tokenizer", self._tokenizer))

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from sortal.features.corpus import Ngrams
+from sortal.features.privacy import count_digits, may_spell
 from sortal.features.vocabulary import Vocabulary, used_units
 from sortal.runtime.arrays import Array, Hashes, Ids, Offsets, Scalar, Tallies
 from sortal.runtime.kernels import kernel, subroutine
@@ -26,10 +27,10 @@ from sortal.training.shards import spill
 from sortal.training.shards.intake import Part, ShardedDataset
 from sortal.training.shards.workers import Workers
 
-# A tally's columns. The witness is a hash of the one text that holds a term, or `_SEVERAL`: counts
-# alone could not tell two texts from two copies of one. The place is as in `Terms.places`.
+# A tally's columns. The place is as in `Terms.places`. The witness tells different texts from
+# copies of one. If odd, it is a hash of the one text that holds the term; if even, each of several
+# texts has set one of its other bits.
 _ROWS, _TOTAL, _WITNESS, _PLACE, _COLUMNS = range(5)
-_SEVERAL = 0
 _BUCKET_BITS = 12
 _BYTES_TO_MERGE_ONE = 130
 
@@ -148,8 +149,8 @@ def _merge(limits: TermLimits, parts: list[Part], buckets: tuple[int, int]) -> _
 def _spelled(
     workers: Workers, parts: list[Part], limits: TermLimits, chosen: _TopTerms, rows: int
 ) -> Vocabulary:
-    """A term that two different texts hold is spelled by the part where it was first seen."""
-    places, spelled = chosen.tally[:, _PLACE], chosen.tally[:, _WITNESS] == _SEVERAL
+    """A term that is common enough is spelled by the part where it was first seen."""
+    places, spelled = chosen.tally[:, _PLACE], chosen.tally[:, _WITNESS] & 1 == 0
     lengths, homes = (places & 15).astype(np.uint8), chosen.homes[spelled]
     order = np.argsort(homes, kind="stable")
     used, starts = np.unique(homes[order], return_index=True)
@@ -163,10 +164,13 @@ def _spelled(
         numbers, firsts = index.add(hash_whole(words))
         units.append(words.take(firsts))
         spellings[own, : found.shape[1]] = np.append(numbers, -1)[found]
-    frequencies, hidden = chosen.tally[:, _ROWS].copy(), chosen.hashes[~spelled]
-    unordered = Vocabulary(
-        rows, lengths, frequencies, spelled, spellings, Texts.joined(units), hidden
-    )
+    frequencies, words = chosen.tally[:, _ROWS].copy(), Texts.joined(units)
+    # Texts may set the same bit, so rows count as different texts up to two for each bit.
+    bits = np.bitwise_count(chosen.tally[spelled, _WITNESS].view(np.uint32))
+    texts = np.minimum(frequencies[spelled], 2 * bits)
+    spelled[spelled.copy()] = common = may_spell(texts, spellings, count_digits(words))
+    hidden = chosen.hashes[~spelled]
+    unordered = Vocabulary(rows, lengths, frequencies, spelled, spellings[common], words, hidden)
     nothing = replace(unordered.take(np.arange(0)), rows=0)
     return unordered.merge(nothing)  # which puts the terms in their order
 
@@ -182,9 +186,14 @@ def _spell(limits: TermLimits, asked: tuple[Part, Ids]) -> tuple[Array, Texts]:
 
 
 @subroutine
+def _as_bits(witness: Scalar) -> Scalar:
+    return 2 << ((witness >> 1 & 0xFFFF) * 31 >> 16) if witness & 1 else witness
+
+
+@subroutine
 def _note(tally: Ids, term: Scalar, rows: Scalar, total: Scalar, witness: Scalar) -> None:
     same = (tally[term, _ROWS] == 0) | (tally[term, _WITNESS] == witness)
-    tally[term, _WITNESS] = witness * same
+    tally[term, _WITNESS] = witness if same else _as_bits(witness) | _as_bits(tally[term, _WITNESS])
     tally[term, _ROWS] += rows
     tally[term, _TOTAL] = min(tally[term, _TOTAL] + total, 2**31 - 1)  # numba adds in 64 bits
 

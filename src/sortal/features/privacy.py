@@ -1,0 +1,31 @@
+"""Says which terms and categories a model may spell. The rest are kept as hashes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Bools, Ids
+from sortal.tables.texts import Texts
+from sortal.text.hashing import code_points
+
+# A card or phone number recurs in replies and reminders, so two texts do not make it common.
+TEXTS_TO_SPELL_A_NUMBER = 20
+_DIGITS_OF_A_NUMBER = 2  # some countries write phone numbers in pairs
+
+
+def count_digits(units: Texts) -> Ids:
+    """Returns the number of digits, of any script, in each unit, and a last 0 for the unit -1."""
+    codes, offsets = code_points(units)
+    is_digit = np.bincount(codes) > 0
+    is_digit[is_digit] = [chr(code).isdecimal() for code in np.flatnonzero(is_digit).tolist()]
+    counts = np.diff(np.searchsorted(np.flatnonzero(is_digit[codes]), offsets))
+    return np.append(counts, 0).astype(np.int32)
+
+
+def may_spell(texts: Array, parts: Ids, digits: Ids) -> Bools:
+    """Returns whether each term is common enough, given how many different texts hold it.
+
+    `parts` has a row of units for each term, and `digits` is from `count_digits`.
+    """
+    is_number = sum(digits.take(units) for units in parts.T) >= _DIGITS_OF_A_NUMBER
+    return np.asarray((texts >= TEXTS_TO_SPELL_A_NUMBER) | ((texts > 1) & ~np.asarray(is_number)))

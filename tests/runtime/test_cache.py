@@ -1,0 +1,108 @@
+"""A kernel whose cached code is damaged or stale is compiled again."""
+
+import importlib
+import sys
+
+import pytest
+
+import sortal
+from sortal.runtime import kernels
+
+SOURCES = {
+    "values": "import numpy as np\nA, B, C, TABLE = %d, %d, %d, np.array([%d])",
+    "callee": """
+from sortal.runtime.kernels import subroutine
+from sortal.made_up_values import C
+
+@subroutine
+def inner():
+    return C
+""",
+    "caller": """
+import sortal.made_up_values as values
+from sortal.made_up_callee import inner
+from sortal.made_up_values import A, TABLE
+from sortal.runtime.kernels import kernel
+
+@kernel
+def call(x):
+    return x + A + values.B + inner() + TABLE[0]
+""",
+}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Returns a function that loads the kernel anew, and gives its answer and if it compiled."""
+
+    def forget():
+        for name in SOURCES:
+            sys.modules.pop(f"sortal.made_up_{name}", None)
+            vars(sortal).pop(f"made_up_{name}", None)
+
+    def run(values=(0, 0, 0, 0), x=1):
+        forget()
+        for name, source in SOURCES.items():
+            (tmp_path / f"made_up_{name}.py").write_text(
+                source % values if "%" in source else source
+            )
+        call = importlib.import_module("sortal.made_up_caller").call
+        return call(x), bool(call.stats.cache_misses)
+
+    monkeypatch.setattr(sortal, "__path__", [*sortal.__path__, str(tmp_path)])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", "")
+    monkeypatch.setattr(kernels, "_unchecked", [])
+    yield run
+    forget()
+
+
+def flipped(content, share):
+    at = int(share * (len(content) - 1))
+    return content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :]
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_damaged_file_is_written_again(run, tmp_path, ending):
+    assert run() == (1, True)
+    [path] = tmp_path.rglob(f"*.{ending}")
+    whole = path.read_bytes()
+    for content in b"", whole[: len(whole) // 2], *(flipped(whole, at / 4) for at in range(5)):
+        path.write_bytes(content)
+        assert (run(), run()) == ((1, True), (1, False))
+
+
+def test_code_for_other_arguments_is_not_run(run, tmp_path):
+    run(x=1), run(x=0.5)
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    second.write_bytes(first.read_bytes())
+    assert run(x=0.5) == (0.5, True)
+
+
+def test_a_file_that_cannot_be_replaced_stops_only_compile(run, tmp_path):
+    run()
+    [path] = tmp_path.rglob("*.nbi")
+    path.unlink()
+    path.mkdir()
+    assert run() == (1, True)
+    with pytest.raises(sortal.SortalError, match=r"Cannot write .*nbi"), kernels.mending_cache():
+        run()
+
+
+def test_compile_mends_numbas_own_cache(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "_TESTED_SERIES", ())
+    run()
+    [path] = tmp_path.rglob("*.nbi")
+    path.write_bytes(b"")
+    with kernels.mending_cache():
+        assert run() == (1, True)
+    assert run() == (1, False)
+
+
+def test_a_constant_from_another_module_is_never_stale(run):
+    values = [0, 0, 0, 0]
+    run()
+    for place in range(4):
+        values[place] = 10
+        assert run(tuple(values)) == (1 + sum(values), True)
+    assert run(tuple(values)) == (41, False)
