@@ -40,7 +40,7 @@ class _TakesTexts(BaseEstimator):  # type: ignore[misc]
     def _record_columns(self, X: Any) -> None:
         """Sets the attributes that scikit-learn gives an estimator that was fitted to a frame."""
         for stale in "feature_names_in_", "n_features_in_":
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if is_frame(X):
             names = _column_names(X)
             self.n_features_in_ = len(names)

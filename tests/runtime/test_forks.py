@@ -8,7 +8,9 @@ from contextlib import contextmanager
 import pytest
 from forking import in_child, needs_fork
 from numba.core.compiler_lock import global_compiler_lock
+from support import topical
 
+import sortal
 from sortal.runtime.threads import Memo
 from sortal.text.tokens import Tokens
 
@@ -72,3 +74,21 @@ def test_a_cached_property_is_not_left_locked(monkeypatch):
 def test_the_compiler_is_not_left_locked():
     with stuck_in(lambda wait: global_compiler_lock(wait)(), seconds=0.2):
         assert in_child(global_compiler_lock(lambda: True))
+
+
+def test_a_child_of_an_updating_parent_predicts_and_refuses_to_update(monkeypatch):
+    texts, labels = topical(30)
+    model = sortal.train(texts, labels, effort="quick")
+    assert in_child(lambda: model.update(texts, labels))
+
+    def update(wait):
+        monkeypatch.setattr("sortal.api.updating.next_model", lambda old, *_, **__: (old, wait()))
+        model.update(texts, labels)
+
+    def check():
+        with pytest.raises(sortal.SortalError, match="forked during an update"):
+            model.update(texts, labels)
+        return model.predict(texts) == labels
+
+    with stuck_in(update):
+        assert in_child(check)

@@ -16,7 +16,7 @@ from sortal.diagnosis.words import merged, read_words
 from sortal.errors import SortalError
 from sortal.learners import LEARNERS
 from sortal.model.linear_kernel import score_texts
-from sortal.runtime.kernels import NOT_KEPT, is_kept
+from sortal.runtime.kernels import NOT_KEPT, is_kept, mending_cache
 from sortal.runtime.progress import listening, report
 from sortal.tables.texts import Texts
 from sortal.text.cleaners import CLEANERS
@@ -33,7 +33,7 @@ def compile_kernels() -> None:
     logger = logging.getLogger("sortal")
     disabled, logger.disabled = logger.disabled, True  # its notices would be about made-up rows
     try:
-        with listening(None), tempfile.TemporaryDirectory() as folder:
+        with mending_cache(), listening(None), tempfile.TemporaryDirectory() as folder:
             _exercise(Path(folder))
     finally:
         logger.disabled = disabled

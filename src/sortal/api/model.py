@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -18,6 +17,7 @@ from sortal.model import file
 from sortal.model.fitted import FittedModel
 from sortal.options import FileName, Options, takes
 from sortal.runtime.arrays import Doubles
+from sortal.runtime.forks import ProcessLock
 from sortal.runtime.threads import limit_threads, thread_count
 from sortal.tables.dataset import Inputs
 from sortal.tables.loading import load_inputs
@@ -56,7 +56,7 @@ class Model:
         self.run = run  # holds the training rows; never saved or pickled
         self.test = test
         self._raised = tuple(raised)  # during training
-        self._updating = threading.Lock()
+        self._updating = ProcessLock()
         self._threads = thread_count()  # for what is worked out later from the run
         self._findings: HeldOutFindings | None = None
 
@@ -157,9 +157,14 @@ class Model:
         `holdout` is a table, or a pair of texts and labels, to measure the model again on. With
         `corrections`, the default for one row, each row is made to get its label.
         """
-        from sortal.api.updating import next_model
-
+        if self._updating.was_held_at_fork():  # the import of a module may be stuck halfway
+            raise SortalError(
+                "This process was forked during an update of the model, and cannot update it. "
+                'Fork between updates, or start processes with "spawn".'
+            )
         with self._updating:
+            from sortal.api.updating import next_model
+
             fitted, result = next_model(self.fitted, data, labels, **options)
             self.run = self.test = self._findings = None  # they were about the old model
             self.fitted, self._raised = fitted, ()

@@ -7,6 +7,7 @@ and importing either would slow every command.
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import os
 from collections.abc import Iterator
@@ -32,8 +33,7 @@ def _physical_bytes() -> int:
     with suppress(AttributeError, ValueError, OSError):
         if (pages := os.sysconf("SC_PHYS_PAGES")) > 0:
             return pages * os.sysconf("SC_PAGE_SIZE")
-    import psutil  # only here, since the import takes as long as a small job
-
+    psutil = importlib.import_module("psutil")  # only here, since it takes as long as a small job
     return int(psutil.virtual_memory().total)
 
 

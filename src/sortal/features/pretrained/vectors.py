@@ -80,7 +80,7 @@ class WordVectors:
 
     def coverage(self, tokens: Tokens) -> float:
         """Returns the share of the tokens that have a vector, for vectors of whole words."""
-        return float((self._columns(tokens) >= 0).any(axis=1)[tokens.ids].mean())
+        return float(np.mean(self._columns(tokens).max(axis=1)[tokens.ids] >= 0))
 
     def check(self) -> None:
         require(0 <= self.common <= len(self.table))
