@@ -49,7 +49,8 @@ class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
 
     def __init__(self, function: Any, cache: Any) -> None:
         stamp = cache.locator.get_source_stamp()
-        super().__init__(cache.locator.get_cache_path(), cache.filename_base, stamp)
+        name = f"{cache.filename_base}.checked"  # an older sortal would fail on such a file
+        super().__init__(cache.locator.get_cache_path(), name, stamp)
         self._function = function
 
     def load(self, key: Any) -> Any:
