@@ -23,7 +23,7 @@ from sortal.text.cleaners import CLEANERS
 from sortal.text.preparation import Preparation
 
 _LABELS = ("red", "green", "blue")
-_ROWS = 90
+_ROWS, _TABLE_ROWS = 90, 1_000  # shards hold nothing out of a small table
 
 
 def compile_kernels() -> None:
@@ -40,11 +40,12 @@ def compile_kernels() -> None:
 
 
 def _exercise(folder: Path) -> None:
-    texts, labels = _made_up_rows()
     table = folder / "rows.csv"
-    lines = (f'"{text}",{label}\n' for text, label in zip(texts, labels, strict=True))
+    lines = (f'"{text}",{label}\n' for text, label in zip(*_made_up_rows(_TABLE_ROWS), strict=True))
     table.write_text("text,label\n" + "".join(lines), encoding="utf-8")
 
+    texts, labels = _made_up_rows(_ROWS)
+    train(texts * 2, labels * 2, recipe="tfidf:svm")  # to count the labels of repeats
     train(texts, labels, accept_precision=0.5, report=folder / "report.html").save(folder / "model")
     model = load(folder / "model")
     model.predict_columns(texts, explain=True)
@@ -66,11 +67,11 @@ def _exercise(folder: Path) -> None:
         compare(texts, targets, recipe=recipes, folds=2)
 
 
-def _made_up_rows() -> tuple[list[str], list[str]]:
+def _made_up_rows(count: int) -> tuple[list[str], list[str]]:
     """Returns rows with something for every cleaner to do, and some wrong labels to find."""
     generator = random.Random(0)
     words = [f"word{number}" for number in range(200)]
-    labels = [_LABELS[row % len(_LABELS)] for row in range(_ROWS)]
+    labels = [_LABELS[row % len(_LABELS)] for row in range(count)]
     texts = [
         f"Subject: {' '.join(generator.sample(words, 12))}\n\n> <b>not</b> {label}\n-- \nGrüße"
         for label in labels
