@@ -185,3 +185,8 @@ def test_fitting_to_a_frame_records_its_columns(estimator, kind):
     fitted = clone(estimator).fit(kind({"text": TEXTS}), LABELS, **weights)
     assert (fitted.feature_names_in_.tolist(), fitted.n_features_in_) == (["text"], 1)
     assert not hasattr(fitted.fit(TEXTS, LABELS, **weights), "feature_names_in_")
+
+
+def test_the_classifier_can_promise_a_precision():
+    fitted = clone(TextClassifier(accept_precision=0.6)).fit(TEXTS, LABELS)
+    assert fitted.model_.fitted.promise.precision == 0.6

@@ -177,7 +177,7 @@ PATHS = {
     "explain": "top",
     "refit": "threads",
     "classifier": f"effort recipe metric balance text extra time_limit max_size seed threads "
-    f"{_PRETRAINED}",
+    f"accept_precision {_PRETRAINED}",
     "vectorizer": " ".join(o.name for o in DECLARED if o.section == "Features") + " threads",
 }
 

@@ -53,10 +53,11 @@ def test_a_text_scores_the_same_alone_and_beside_longer_ones(tuned):
     assert tuned.predict([]) == []
 
 
-def test_a_text_without_a_known_piece_is_not_accepted(encoder):
-    model = sortal.train(*topical(30), recipe=recipe_for(encoder, epochs=1))
-    columns = model.predict_columns([PIECES[-1], "☃ ☃", ""])
-    assert columns["accepted"].tolist() == [True, False, False]
+def test_a_text_without_a_known_word_is_not_accepted(encoder):
+    texts, labels = topical(30)
+    model = sortal.train(texts, labels, recipe=recipe_for(encoder, epochs=1))
+    columns = model.predict_columns([texts[0].split()[0], PIECES[-1], "☃ ☃", ""])
+    assert columns["accepted"].tolist() == [True, False, False, False]
 
 
 def test_explains_by_the_words_that_decide(tuned):

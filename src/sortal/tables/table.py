@@ -13,11 +13,12 @@ import polars as pl
 from sortal.cautions import Caution
 from sortal.errors import NoColumnError, SortalError
 from sortal.runtime.arrays import Bools
+from sortal.runtime.forks import check_polars_usable
 from sortal.tables.cells import as_text, series_from
 from sortal.tables.dataset import Origins
 from sortal.tables.names import column_names, folded
 from sortal.tables.texts import is_missing
-from sortal.tables.values import as_column, check_polars_usable, library_of, unwrapped
+from sortal.tables.values import as_column, library_of, unwrapped
 from sortal.tables.wording import listed, places, quoted
 
 

@@ -4,25 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from sortal.errors import SortalError
+from sortal.runtime.forks import check_polars_usable
 from sortal.tables.texts import Texts, is_missing
 from sortal.tables.wording import quoted
-
-_first_to_use_polars = cache(os.getpid)
-
-
-def check_polars_usable() -> None:
-    """polars hangs in a forked child of a process that has used it, so call this first."""
-    if _first_to_use_polars() != os.getpid():
-        raise SortalError(
-            "This process was forked after a table was read, and polars cannot run in it. "
-            'Pass texts as a list or a pandas series, or start processes with "spawn".'
-        )
 
 
 def library_of(value: object) -> str:

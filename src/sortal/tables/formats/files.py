@@ -12,6 +12,7 @@ from typing import IO, Any
 import polars as pl
 
 from sortal.errors import SortalError
+from sortal.runtime.forks import check_polars_usable
 from sortal.tables.columns.roles import flattened
 from sortal.tables.dataset import Schema
 from sortal.tables.formats.delimited import read_delimited
@@ -34,7 +35,6 @@ from sortal.tables.formats.source import (
 from sortal.tables.names import folded
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table, joined
-from sortal.tables.values import check_polars_usable
 from sortal.tables.wording import quoted
 
 STANDARD_INPUT = "-"

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from sortal.errors import SortalError
+from sortal.runtime.forks import check_polars_usable
 from sortal.tables.atomic import atomic_path, scratch_path
 from sortal.tables.cells import as_text, escape_formulas, series_from
 from sortal.tables.output import sheets
@@ -25,6 +26,7 @@ def write_table(
     columns: Mapping[str, Any] | pl.DataFrame, path: str | Path, *, to_fill_in: bool = False
 ) -> None:
     """Writes a table that fits in memory, in the format that its name gives."""
+    check_polars_usable()
     frame = columns if isinstance(columns, pl.DataFrame) else frame_from(list(columns.items()))
     write_frames([frame], Path(path), to_fill_in=to_fill_in)
 
