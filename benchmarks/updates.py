@@ -1,6 +1,7 @@
 """How close updates come to training on all the rows, and how long one text or correction takes.
 
 python benchmarks/updates.py DATA --sets banking77 --part accuracy
+python benchmarks/updates.py DATA --sets agnews,sst2 --part sequences
 MALLOC_PERTURB_=255 python benchmarks/updates.py DATA --sets banking77 --part speed
 """
 
@@ -8,6 +9,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ import sortal
 
 EFFORTS = ("quick", "auto")
 TEXTS_TIMED, CORRECTIONS_TIMED = 1000, 10
+FIRST_ROWS, MOST_ROWS = 4000, 12_000  # of a sequence: for the first training, and in all
 
 
 def part_of(rows: Rows, chosen: np.ndarray) -> tuple[list[str], list[str]]:
@@ -61,6 +64,97 @@ def accuracy_rows(data: DataSet, effort: str, seeds: int) -> Iterator[dict[str, 
         }
 
 
+@dataclass(frozen=True)
+class Updates:
+    """A model is trained on the rows `first`, and then updated with each batch in turn."""
+
+    name: str
+    first: np.ndarray
+    batches: list[np.ndarray]
+    balance: bool = False  # and then it is scored by macro F1
+
+
+def taken(rows: Rows, places: np.ndarray) -> tuple[list[str], list[str]]:
+    return [rows.texts[at] for at in places], [rows.labels[at] for at in places]
+
+
+def batches_of(size: int, places: np.ndarray) -> list[np.ndarray]:
+    return [places[start : start + size] for start in range(0, len(places), size)]
+
+
+def sequences(rows: Rows, effort: str, seed: int) -> Iterator[Updates]:
+    """Yields sequences of updates that are one-sided, made of errors, or very long."""
+    random, labels = np.random.default_rng(seed), np.array(rows.labels)
+    shuffled = random.permutation(len(labels))
+    order, names = shuffled[:MOST_ROWS], random.permutation(np.unique(labels))
+    first, later = np.split(order, [min(FIRST_ROWS, len(order) * 2 // 3)])
+
+    def misses(trained: np.ndarray, pool: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows that a model gets wrong, and those of the label that has the most."""
+        model = sortal.train(*taken(rows, trained), effort=effort)
+        wrong = pool[np.array(model.predict(taken(rows, pool)[0])) != labels[pool]]
+        return wrong, wrong[labels[wrong] == statistics.mode(labels[wrong])]
+
+    if len(labels) >= 30_000:
+        many, rest = np.split(shuffled, [20_000])
+        singles = batches_of(1, misses(many, rest)[1][:100])
+        yield Updates("100 corrections of one label, after 20,000 rows", many, singles)
+    wrong, of_one = misses(first, later)
+    yield Updates("50 corrections of one label", first, batches_of(1, of_one[:50]))
+    yield Updates("300 corrections of one label", first, batches_of(1, of_one[:300]))
+    yield Updates("300 corrections of any label", first, batches_of(1, wrong[:300]))
+    yield Updates("300 errors of one label at once", first, [of_one[:300]])
+    alike = later[labels[later] == labels[of_one[0]]]
+    yield Updates("50 batches of 10, of one label", first, batches_of(10, alike[:500]))
+    yield Updates("1,000 single rows", first[:2000], batches_of(1, later[:1000]))
+    by_label = [later[labels[later] == name] for name in names]
+    yield Updates("Sorted batches of 100", first, batches_of(100, np.concatenate(by_label)))
+    yield Updates("A batch for each label", first, [own for own in by_label if len(own)])
+
+    few = names[: max(len(names) // 4, 1)]
+    rare = np.isin(labels[order], few)
+    if len(names) > 2:
+        late = names[: len(names) // 2]
+        arrivals = [first[labels[first] == name] for name in late]
+        yield Updates("Labels arrive in turn", first[~np.isin(labels[first], late)], arrivals)
+    common = order[~rare][: len(first)]
+    own = [order[labels[order] == name][: len(common) // (len(names) - len(few))] for name in few]
+    start = np.concatenate([common, *(places[:5] for places in own)])
+    growth = random.permutation(np.concatenate([places[5:] for places in own]))
+    yield Updates("Rare labels grow from 5 rows, by 20", start, batches_of(20, growth))
+    skewed = order[~rare | (random.random(len(order)) < 0.05)]
+    start, rest = np.split(skewed, [min(2000, len(skewed) // 3)])
+    yield Updates("Skewed, with --balance, then more", start, [rest], True)
+    evened = np.setdiff1d(order, start, assume_unique=True)
+    yield Updates("Skewed, with --balance, then even batches", start, batches_of(200, evened), True)
+
+
+def sequence_score(model: sortal.Model, test: Rows, balance: bool) -> float:
+    found = model.evaluate(test.texts, test.labels)
+    return 100 * (found.macro_f1 if balance else found.accuracy)
+
+
+def sequence_rows(data: DataSet, effort: str, seed: int = 0) -> Iterator[dict[str, str]]:
+    for updates in sequences(data.train, effort, seed):
+        train = partial(sortal.train, effort=effort, balance=updates.balance)
+        score = partial(sequence_score, test=data.test, balance=updates.balance)
+        model = train(*taken(data.train, updates.first))
+        before = score(model)
+        for batch in updates.batches:
+            model.update(*taken(data.train, batch))
+        every = np.concatenate([updates.first, *updates.batches])
+        after, whole = score(model), score(train(*taken(data.train, every)))
+        yield {
+            "Data": data.name,
+            "Effort": effort,
+            "Updates": updates.name,
+            "Before": f"{before:.1f}",
+            "After": f"{after:.1f}",
+            "Retrained": f"{whole:.1f}",
+            "Gap": f"{after - whole:+.1f}",
+        }
+
+
 Job = tuple[Callable[[Any], object], Sequence[Any]]
 
 
@@ -100,8 +194,8 @@ def speed_row(data: DataSet) -> dict[str, str]:
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--part", choices=("accuracy", "speed"), default="accuracy")
-    parser.add_argument("--effort", choices=EFFORTS, help="for accuracy; default: both")
+    parser.add_argument("--part", choices=("accuracy", "sequences", "speed"), default="accuracy")
+    parser.add_argument("--effort", choices=EFFORTS, help="default: both")
     parser.add_argument("--seeds", type=int, default=3, help="ways to divide the rows")
     arguments = parser.parse_args()
     sets = map(load_set, chosen_sets(parser, arguments))
@@ -109,7 +203,9 @@ def main() -> None:
         print(markdown_table(list(map(speed_row, sets))))
         return
     efforts = [arguments.effort] if arguments.effort else EFFORTS
-    rows = [r for data in sets for e in efforts for r in accuracy_rows(data, e, arguments.seeds)]
+    measure = partial(accuracy_rows, seeds=arguments.seeds)
+    measure = sequence_rows if arguments.part == "sequences" else measure
+    rows = [row for data in sets for effort in efforts for row in measure(data, effort)]
     print(markdown_table(rows, text_columns=3))
 
 

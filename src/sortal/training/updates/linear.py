@@ -1,7 +1,8 @@
 """Moves a linear head towards new rows, and holds it to the old ones.
 
 The SVM's solver resumes from the old weights. Rehearsed rows take the place of the old support
-vectors, and each weight is as hard to move as the evidence that set it.
+vectors, and each weight is as hard to move as the evidence that set it. No row is forced: each
+pulls no harder than it would in training.
 """
 
 from __future__ import annotations
@@ -15,14 +16,17 @@ from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.naive_bayes import log_ratios
 from sortal.learners.svm import NbSvm, Svm, WarmStart
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
+from sortal.training.updates.centroids import hold_centroids
 from sortal.training.updates.growth import Growth
 from sortal.training.updates.rehearsal import TrainingStatistics
 
 _HELD_A_ROW = 10  # old texts that hold against each new one, up to all of them
 _DRAWN_A_ROW, _FEWEST_DRAWN = 2, 100  # texts that are rehearsed in their place
+# Among many labels, a small batch needs more, or the labels most like its own would have none.
+_DRAWN_A_LABEL, _MOST_A_ROW, _MOST_FOR_LABELS = 25, 50, 2000
 _HEAVIER = 1.5  # the power of the ratio that these weigh, since a few are easier to get round
 _FIRMNESS = 1.0  # the share of the old rows' curvature that holds each weight by itself
-_FIRMNESS_UNREHEARSED = 1.0  # more of it, for the old rows that have no stand-in
+_FIRMNESS_UNREHEARSED = 3.0  # more of it, for the old rows that have no stand-in
 _FIRMNESS_ALONE = 20.0  # against a lone row, whose pull no other new row balances
 _BIAS_GAIN = 0.01
 _TOLERANCE = 0.1
@@ -33,15 +37,17 @@ _HEADROOM = 1.25  # when whole-number weights outgrow their step, so that it sel
 
 def update_head(
     head: LinearHead, learner: Learner, growth: Growth, problem: Problem, label_rows: Doubles
-) -> tuple[LinearHead, Floats]:
-    """Returns the new head, and how freely each feature moves.
+) -> LinearHead:
+    """Returns the new head.
 
     `head` has a column for each old label, or one for two labels that stay two.
     """
     old, added, rows = len(head.bias), problem.outputs - len(head.bias), len(problem.matrix)
     whole, random = TrainingStatistics.of(growth, label_rows), np.random.default_rng(problem.seed)
+    for_labels = min(_DRAWN_A_LABEL * len(label_rows), _MOST_A_ROW * rows, _MOST_FOR_LABELS)
     held, texts = (
-        min(max(each * rows, _FEWEST_DRAWN), whole.rows) for each in (_HELD_A_ROW, _DRAWN_A_ROW)
+        min(max(each * rows, for_labels, _FEWEST_DRAWN), whole.rows)
+        for each in (_HELD_A_ROW, _DRAWN_A_ROW)
     )
     counts = whole.draw_counts(texts, random)
     columns, problem = _narrowed(counts > 0, problem)
@@ -75,16 +81,16 @@ def update_head(
 
     start = np.vstack([weights, bias - zero], dtype=np.float32) / np.float32(unit)
     weight = (held / texts) ** _HEAVIER / narrow.pieces
-    problem = _with_rehearsed(problem, drawn, labels if problem.exclusive else said, weight)
+    both = _with_rehearsed(problem, drawn, labels if problem.exclusive else said, weight)
     # A rehearsed row only resists a change in its old scores. For a new label it is a plain no.
-    fitted = np.outer(np.arange(len(problem.matrix)) >= rows, np.arange(problem.outputs) < old)
-    end = svm.fit_scaled(problem, lambda a, b: gains[:, a:b], WarmStart(start, fitted))
-    change, shift = (end.weights - start[:-1]) * np.float32(unit), (end.bias - start[-1]) * unit
-    moved = with_change(LinearHead(stored, steps, bias + shift), columns, change)
-    return moved, 1 / (1 + evidence)
+    fitted = np.outer(np.arange(len(both.matrix)) >= rows, np.arange(problem.outputs) < old)
+    end = svm.fit_scaled(both, lambda a, b: gains[:, a:b], WarmStart(start, fitted))
+    change = LinearHead.of((end.weights - start[:-1]) * unit, (end.bias - start[-1]) * unit)
+    hold_centroids(change, gains, 2 * svm.c, narrow, shares[:, paired:], problem)
+    return _with_change(LinearHead(stored, steps, bias + change.bias), columns, change.weights)
 
 
-def with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:
+def _with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:
     """Adds to some features' weights, in `head`'s own table and at its precision."""
     weights, steps = head.weights, head.steps
     wanted = weights.take(columns, axis=0) + change / steps

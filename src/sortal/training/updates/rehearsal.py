@@ -23,8 +23,8 @@ from sortal.training.updates.growth import Growth
 # much fewer and heavier terms. The longer the texts, the more pieces it takes.
 _FEWEST_PIECES, _WORDS_A_PIECE = 4, 4
 _CHARACTERS_A_WORD = 4
-_COMMON_ROWS = 15  # a term in so many rows is halfway to being common
-_MOST_SPREAD = 0.7  # of a common term's rows, the share that is spread over all labels
+_COMMON_ROWS = 30  # a term in so many rows is halfway to being common
+_MOST_SPREAD = 0.6  # of a common term's rows, the share that is spread over all labels
 
 
 @dataclass(frozen=True, eq=False)

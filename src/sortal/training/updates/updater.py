@@ -22,9 +22,10 @@ from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset, LabelTotals, Targets
 from sortal.task import MultiLabel
 from sortal.text.preparation import Preparation
-from sortal.training.updates.correction import apply_corrections
 from sortal.training.updates.growth import grow, grown_vocabulary
 from sortal.training.updates.linear import update_head
+
+_EVEN_SIZES = 0.1  # labels whose log sizes have a smaller sum of squares show no trend
 
 
 def check_updatable(model: FittedModel) -> None:
@@ -42,7 +43,8 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
     `dataset` must list the model's labels first.
     """
     check_updatable(model)
-    examples, targets = Examples.of(dataset, seed=seed), dataset.targets
+    # Each update draws other stand-ins, or their errors would add up.
+    examples, targets = Examples.of(dataset, seed=seed + model.card.updates), dataset.targets
     added = len(targets.labels) - len(model.labels)
     old_rows = _label_rows(model)
     label_rows = np.pad(old_rows, (0, added)) + targets.support()
@@ -50,7 +52,7 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
     # Two exclusive labels have one score, which a third splits into one for each.
     splits = added > 0 and len(model.bias) < len(model.labels)
 
-    def step(member: Member) -> tuple[Member, Floats | None]:
+    def step(member: Member) -> Member:
         report(f"Updating {member.recipe}")
         growth = grow(member, examples.rows, added / len(model.labels))
         head = member.head
@@ -61,46 +63,62 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
                 ratio = label_weights[: len(old_rows)] / balancing_weights(np.maximum(old_rows, 1))
                 head = replace(head, counts=head.counts * ratio, rows=head.rows * ratio)
             head = head.plus(problem)
-            return replace(member, featurizer=growth.after, head=head), None
+            return replace(member, featurizer=growth.after, head=head)
         assert isinstance(head, LinearHead)
         start = _split(head) if splits else head
-        head, ease = update_head(start, member.recipe.learner, growth, problem, old_rows)
-        return replace(member, featurizer=growth.after, head=head), ease
+        head = update_head(start, member.recipe.learner, growth, problem, old_rows)
+        return replace(member, featurizer=growth.after, head=head)
 
-    steps = parallel_map(step, model.members)
-    ease = {at: own for at, (_, own) in enumerate(steps) if own is not None}
-    blend, bias = model.blend.copy(), model.bias
+    members = parallel_map(step, model.members)
+    blend = model.blend.copy()
     if splits:  # the gap between the two is then twice the old score
-        blend[list(ease)] /= 2
-        bias = np.append(-bias, bias) / np.float32(2)
-    alike = np.abs(np.log1p(label_rows[len(old_rows) :, None]) - np.log1p(old_rows)).argmin(axis=1)
+        blend[[isinstance(member.head, LinearHead) for member in members]] /= 2
+    shifts = _follow_sizes(model.rule.shifts, old_rows, label_rows)
     lexicon = model.lexicon
-    grown = replace(
+    return replace(
         model,
         labels=targets.labels,
-        members=tuple(member for member, _ in steps),
+        members=tuple(members),
         blend=blend,
-        bias=np.append(bias, bias[alike]),
-        rule=_next_rule(model.rule, examples, alike, corrections),
+        bias=_next_bias(model, old_rows, label_rows),
+        rule=_next_rule(model.rule, examples, shifts, corrections),
         card=_next_card(model.card, targets, label_rows),
         lexicon=lexicon and grown_vocabulary(lexicon, examples.rows, Ngrams(), None),
     )
-    return apply_corrections(grown, examples, ease) if corrections else grown
 
 
 def _next_rule(
-    rule: DecisionRule, examples: Examples, alike: Array, corrections: bool
+    rule: DecisionRule, examples: Examples, shifts: Floats, corrections: bool
 ) -> DecisionRule:
-    """A new label gets the shift of the old one that is most `alike` in size."""
     corpus, task, repeats = examples.rows.corpus, rule.task, rule.repeats
     if repeats or corrections:
         keys = keys_of(corpus.inputs, corpus.tokens(Preparation()))
         repeats = after_update(repeats, *keys, examples.targets, corrections)
     if isinstance(task, MultiLabel) and examples.targets.totals().bare:
         task = replace(task, at_least_one=False)
-    return replace(
-        rule, task=task, shifts=np.append(rule.shifts, rule.shifts[alike]), repeats=repeats
-    )
+    return replace(rule, task=task, shifts=shifts, repeats=repeats)
+
+
+def _follow_sizes(offsets: Floats, old_rows: Doubles, label_rows: Doubles) -> Floats:
+    """Returns each label's offset to its logit, for the labels' new numbers of rows.
+
+    Training favours a label by how rare it is, as `--balance` or the metric asks. That is a line
+    over the logarithm of its rows, and a label moves along the line as it catches up or falls back.
+    """
+    old = len(old_rows)
+    before, after = np.log1p(old_rows), np.log1p(label_rows)
+    before, after = before - before.mean(), after - after[:old].mean()
+    slope = offsets @ before / (before @ before + _EVEN_SIZES)
+    moved = np.append(offsets - slope * before, np.full(len(after) - old, offsets.mean()))
+    return np.asarray(moved + slope * after, np.float32)
+
+
+def _next_bias(model: FittedModel, old_rows: Doubles, label_rows: Doubles) -> Floats:
+    bias = model.bias
+    if len(bias) == len(old_rows):
+        return _follow_sizes(bias, old_rows, label_rows)
+    each = _follow_sizes(np.append(-bias, bias) / 2, old_rows, label_rows)
+    return np.diff(each) if len(label_rows) == 2 else each
 
 
 def _obstacle(member: Member) -> str | None:
