@@ -48,12 +48,11 @@ def test_naive_bayes_equals_one_fit(recipe, multi_label):
     assert model.fitted.card.rows == 200 and model.fitted.card.updates == 3
 
 
-def test_naive_bayes_says_when_it_did_not_flip():
+def test_naive_bayes_remembers_a_correction_that_its_counts_outweigh():
     texts, labels = topical(300, signal=0.9)
-    model = sortal.train(texts, labels, recipe="naive-bayes")
-    result = model.update(texts[:1], [min(set(labels) - {labels[0]})])
-    assert result.missed == 1 and "still gets another label: Naive Bayes" in str(result)
-    assert model.predict(texts[:1]) == labels[:1]
+    model, wanted = sortal.train(texts, labels, recipe="naive-bayes"), set(labels) - {labels[0]}
+    assert model.update(texts[:1], [min(wanted)]).missed == 0
+    assert model.predict([texts[0], f"{texts[0]} again"]) == [min(wanted), labels[0]]
 
 
 LINEAR = [
@@ -115,6 +114,31 @@ def test_a_batch_of_one_label_does_not_swallow_the_rest():
     before = accuracy(model, *test)
     model.update(*only(topical(900, seed=2), "L00"))
     assert accuracy(model, *test) > before - 0.02
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [(2, {"effort": "quick"}), (4, {}), (4, {"recipe": "tfidf:multinomial"})],
+    ids=str,
+)
+def test_a_run_of_corrections_about_one_label_ends_near_retraining(labels, options):
+    old, later, test = (topical(2000, labels, signal=0.15, seed=seed) for seed in range(3))
+    model, texts = sortal.train(*old, **options), only(later, "L00")[0]
+    missed = [text for text in texts if model.classify(text).predicted != "L00"][:60]
+    assert len(missed) > 30
+    for text in missed:
+        model.update([text], ["L00"])
+    whole = sortal.train(old[0] + missed, old[1] + ["L00"] * len(missed), **options)
+    assert set(reloaded(model).predict(missed)) == {"L00"}
+    assert accuracy(model, *test) > accuracy(whole, *test) - 0.015
+
+
+def test_a_rare_label_loses_its_favour_as_it_catches_up():
+    model = sortal.train(*topical(600, 3, signal=0.15, shares=[0.49, 0.49, 0.02]), balance=True)
+    assert np.ptp(model.fitted.rule.shifts) > 2
+    model.update(*topical(600, 3, signal=0.15, seed=1, shares=[0.2, 0.2, 0.6]))
+    rarity = -np.log(model.fitted.card.label_rows)
+    assert np.diff(model.fitted.rule.shifts) == pytest.approx(np.diff(rarity), abs=0.15)
 
 
 def test_several_labels_a_text():

@@ -99,7 +99,7 @@ def _next_rule(
     return replace(rule, task=task, shifts=shifts, repeats=repeats)
 
 
-def _follow_sizes(offsets: Floats, old_rows: Doubles, label_rows: Doubles) -> Floats:
+def _follow_sizes(offsets: Array, old_rows: Doubles, label_rows: Doubles) -> Floats:
     """Returns each label's offset to its logit, for the labels' new numbers of rows.
 
     Training favours a label by how rare it is, as `--balance` or the metric asks. That is a line
