@@ -109,7 +109,7 @@ def sequences(rows: Rows, effort: str, seed: int) -> Iterator[Updates]:
     yield Updates("1,000 single rows", first[:2000], batches_of(1, later[:1000]))
     by_label = [later[labels[later] == name] for name in names]
     yield Updates("Sorted batches of 100", first, batches_of(100, np.concatenate(by_label)))
-    yield Updates("A batch for each label", first, [own for own in by_label if len(own)])
+    yield Updates("A batch for each label", first, by_label)
 
     few = names[: max(len(names) // 4, 1)]
     rare = np.isin(labels[order], few)
@@ -140,7 +140,7 @@ def sequence_rows(data: DataSet, effort: str, seed: int = 0) -> Iterator[dict[st
         score = partial(sequence_score, test=data.test, balance=updates.balance)
         model = train(*taken(data.train, updates.first))
         before = score(model)
-        for batch in updates.batches:
+        for batch in filter(len, updates.batches):
             model.update(*taken(data.train, batch))
         every = np.concatenate([updates.first, *updates.batches])
         after, whole = score(model), score(train(*taken(data.train, every)))
