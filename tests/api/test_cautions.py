@@ -125,7 +125,9 @@ CASES = {
         TEXTS, LABELS, features=["tfidf", "svd5"], learner="multinomial"
     ),
     "low_agreement": lambda: sortal.audit(*NOISE),
-    "correction_missed": lambda: train().update(TEXTS[:1] * 2, ["L00", "L01"], corrections=True),
+    "correction_missed": lambda: train().update(
+        TEXTS[:1] * 2, [ROTATED[0], "other"], corrections=True
+    ),
     "promise_dropped": lambda: train(accept_precision=0.8).update(*NEW, drop_promise=True),
 }
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from sortal.cautions import caution_line
-from sortal.learners.naive_bayes import CountsHead
 from sortal.metrics import LabelScores, Tally, confusions, label_scores
 from sortal.model.card import Card
 from sortal.model.evaluation import Scores
@@ -150,7 +149,7 @@ def update_lines(old: FittedModel, new: FittedModel, missed: int | None, held: i
         names = listed([shown(label) for label in labels])
         lines.append(f"New label{'s' * (len(labels) > 1)}: {names}.")
     if missed is not None:
-        lines.append(_correction(new, rows, missed))
+        lines.append(_correction(rows, missed))
     if estimate := new.card.estimate:
         if repeats := held - estimate.rows:
             line = f"  Left out of the holdout: {counted(repeats, 'repeat')} of the new rows"
@@ -166,13 +165,9 @@ def update_lines(old: FittedModel, new: FittedModel, missed: int | None, held: i
     return lines
 
 
-def _correction(model: FittedModel, rows: int, missed: int) -> str:
+def _correction(rows: int, missed: int) -> str:
     if not missed:
         return "The text now gets its label." if rows == 1 else "Each text now gets its label."
-    if all(isinstance(member.head, CountsHead) for member in model.members):
-        cause = "Naive Bayes only counts, and the earlier rows weigh more"
-    else:
-        cause = "the model has no term that tells it apart"
     subject = "The text" if rows == 1 else f"Of these, {counted(missed, 'text')}"
-    line = f"{subject} still get{'s' * (missed == 1)} another label: {cause}."
-    return caution_line("correction_missed", line)
+    line = f"{subject} still get{'s' * (missed == 1)} another label"
+    return caution_line("correction_missed", f"{line}: a later row corrects the same text.")
