@@ -337,3 +337,39 @@ def test_a_model_is_called_a_model(rows, tmp_path):
 
 def test_web_pages_in_cells_are_data(save):
     assert load_rows(save("<html>p q</html>,a\n<html>r s</html>,b\n")).height == 2
+
+
+def test_doccano_without_its_own_keys(save):
+    def export(*cells):
+        records = ({"id": n, "text": "pqr"[n], "label": c} for n, c in enumerate(cells))
+        return save(lines(records), "a.jsonl")
+
+    assert read(export(["a"], [], ["b"])) == {"p": "a", "r": "b"}
+    told = load_training(export(["a"], [], ["b"]), reading=Reading(label_separator="|"))
+    assert told.targets.answers() == [["a"], [], ["b"]]
+    assert read(export(["a", "b"], [], ["b"])) == {"p": ["a", "b"], "q": [], "r": ["b"]}
+
+
+def test_prodigy_saved_as_csv(save):
+    path = save("text,accept,answer\np,['a'],accept\nq,['a'],reject\nr,['b'],accept\n")
+    assert read(path) == {"p": "a", "r": "b"}
+
+
+@pytest.mark.parametrize("span", ["[{'start': 0, 'labels': ['%s']}]", "[[0, 1, '%s']]"])
+def test_spans_saved_as_text_are_no_labels(save, span):
+    with pytest.raises(SortalError, match="not spans"):
+        read(save("text,label\n" + "".join(f'{t} q,"{span % t}"\n' for t in "abab")))
+
+
+def test_a_question_may_share_the_name_of_the_text(save):
+    def answered(text, label):
+        result = [{"from_name": "review", "value": {"choices": [label]}}]
+        return {"data": {"review": text}, "annotations": [{"result": result}]}
+
+    path = save(lines([answered("p q r", "a"), answered("s t u", "b")]), "a.jsonl")
+    assert read(path) == {"p q r": "a", "s t u": "b"}
+
+
+def test_the_time_of_a_tweet_is_no_text(save, rows):
+    tweets = (f"{to},Mon Apr 06 22:19:{n:02} PDT 2009,{t}\n" for n, (t, to) in enumerate(rows))
+    assert read(save("".join(tweets))) == dict(rows)

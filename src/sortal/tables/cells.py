@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, pairwise
@@ -115,7 +116,13 @@ def day_numbers(dates: Any) -> Any:
 def without_errors(frame: pl.DataFrame) -> pl.DataFrame:
     """Empties the cells that hold a spreadsheet's error, such as #N/A: it is no text or label."""
     suspects = [c for c in frame if c.dtype == pl.String and c.str.starts_with("#").any()]
-    return frame.with_columns(c.set(c.str.contains(_ERRORS), None) for c in suspects)
+    emptied = [c.set(c.str.contains(_ERRORS), None) for c in suspects]
+    for column in frame.select(pl.col(pl.Object)):
+        cells = [
+            None if isinstance(c, str) and re.match(_ERRORS, c) else c for c in column.to_list()
+        ]
+        emptied.append(series_from(column.name, cells, pl.Object))
+    return frame.with_columns(emptied)
 
 
 def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from sortal.tables.cells import as_text, series_from, spelled
-from sortal.tables.columns.label_cells import choices_in, one_or_several
+from sortal.tables.columns.label_cells import choices_in, labels_in_cells, one_or_several
 from sortal.tables.columns.nested import first_object, is_nested, items, reach, with_fields
 from sortal.tables.names import added_columns, folded
 from sortal.tables.table import Table
@@ -27,12 +27,15 @@ _ANNOTATION_COLUMNS = frozenset(
 )
 
 
-def unpacked(table: Table, label: Sequence[str] = ()) -> Table:
-    """Returns the table with its tool's texts and labels as columns. `label` is what is sought."""
+def unpacked(table: Table, label: Sequence[str] = (), multilabel: bool = False) -> Table:
+    """Returns the table with its tool's texts and labels as columns.
+
+    `label` is what is sought, and `multilabel` says that a flag or the model allows several.
+    """
     if table.label or table.bookkeeping:  # it is unpacked already
         return table
     adding = partial(_label_studio, label=label), partial(_prodigy, label=label)
-    rules: list[Rule] = [*adding, _spacy, _doccano, _chat, _github]
+    rules: list[Rule] = [*adding, _spacy, partial(_doccano, multilabel=multilabel), _chat, _github]
     if findings := [n for n in added_columns(table.frame.columns) if n.endswith("finding")]:
         # An audit's sheet has the added columns already, perhaps corrected.
         table, rules = _audited(table, max(findings), label), []
@@ -58,14 +61,13 @@ def _label_studio(table: Table, label: Sequence[str]) -> Table | None:
         return None
     data = _cells(table, "data")
     keys = {key: None for row in data if isinstance(row, dict) for key in row if key not in names}
-    fields = {
-        key: [row.get(key) if isinstance(row, dict) else None for row in data] for key in keys
-    }
     answers = list(map(_agreed, _cells(table, "annotations", "completions")))
     questions = [*{question: None for answer in answers for question in answer}]
     # Where nothing is annotated, no other column may pass for the label.
     questions = questions or [name for name in label or ["label"] if name not in {*keys, *names}]
     labels = {question: [answer.get(question) for answer in answers] for question in questions}
+    rows = [row if isinstance(row, dict) else {} for row in data]
+    fields = {f"data.{k}" if k in labels else k: [row.get(k) for row in rows] for k in keys}
     return _with(table, "Label Studio", fields, labels, bookkeeping=frozenset(names))
 
 
@@ -103,9 +105,11 @@ def _prodigy(table: Table, label: Sequence[str]) -> Table | None:
     denial = None
     if "accept" in table.frame.columns:
         name, labels = "accept", []
-        rows = _cells(table, "accept"), _cells(table, "label"), _cells(table, "config"), verdicts
+        accepted = table.frame[name]  # in a CSV file, its lists are saved as text
+        lists = accepted.to_list() if is_nested(accepted) else labels_in_cells(accepted, None)
+        rows = lists, _cells(table, "label"), _cells(table, "config"), verdicts
         for chosen, shown, config, verdict in zip(*rows, strict=True):
-            answer = shown if chosen is None else one_or_several(items(chosen))
+            answer = shown if chosen in (None, "") else one_or_several(items(chosen))
             none_applies = chosen == [] and reach(config, "choice_style") == "multiple"
             labels.append(None if verdict != "accept" else [] if none_applies else answer)
     elif "label" in table.frame.columns:
@@ -156,10 +160,11 @@ def _spacy(table: Table) -> Table | None:
     return _with(table, "spaCy", {}, {"cats": labels}, denial=denial)
 
 
-def _doccano(table: Table) -> Table | None:
+def _doccano(table: Table, multilabel: bool) -> Table | None:
     """Labels come in a list even where a text has one, and `[]` is a text that nobody labelled."""
     names = set(table.frame.columns)
-    if "id" not in names or names.isdisjoint(("Comments", "annotation_approver", "data")):
+    is_marked = not names.isdisjoint(("Comments", "annotation_approver", "data"))
+    if "id" not in names or not (is_marked or (not multilabel and _lists_one_class(table))):
         return None
     name = next((n for n in ("label", "cats", "labels", "annotations") if n in names), None)
     if not name or not is_nested(table.frame[name]) or _has_objects(table, "data"):
@@ -172,6 +177,14 @@ def _doccano(table: Table) -> Table | None:
         return None
     labels = [cell if _has_spans(cell) else one_or_several(items(cell)) for cell in cells]
     return _with(table, "doccano", {}, {name: labels}, bookkeeping=frozenset({"Comments", "meta"}))
+
+
+def _lists_one_class(table: Table) -> bool:
+    """Returns whether each `label` is a list of at most one of several classes."""
+    column = table.frame.get_column("label", default=None)
+    if column is None or column.dtype != pl.List(pl.String):
+        return False
+    return (column.list.len() <= 1).all() and column.list.first().drop_nulls().n_unique() > 1
 
 
 def _has_spans(cell: Any) -> bool:

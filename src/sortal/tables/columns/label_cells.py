@@ -19,7 +19,8 @@ _LIST = rf"^\[\s*(({_ITEM})[,\s]*)*\]\s*$"  # NumPy leaves out the commas
 _BARE_LIST = r"^\[[^\[\]{}]*\]\s*$"
 _HASH = re.compile(r"(?<=.)#(?=[^#])")  # not the one that ends C#
 _CHOICE_KEYS = ("choices", "taxonomy", "rating")  # Label Studio's ways to classify a whole text
-_CHOICE = re.compile(rf"""\[?\s*\{{\s*["']({"|".join(_CHOICE_KEYS)})["']""")
+# A choice, or a list of lists or objects, such as spans, which must not pass for one label.
+_NESTED = re.compile(rf"""\{{\s*["']({"|".join(_CHOICE_KEYS)})["']|\[\s*[\[{{]""")
 
 
 def labels_in_cells(column: pl.Series, separator: str | None) -> pl.Series | list[Any]:
@@ -30,7 +31,7 @@ def labels_in_cells(column: pl.Series, separator: str | None) -> pl.Series | lis
     if not column.str.contains(r"^[\[{]|#|__label__").any():
         return column
     cells, codes = numbered_values(column)
-    parsed = _written_choices(cells) or _written_lists(cells) or _written_for_fasttext(cells)
+    parsed = _written_nested(cells) or _written_lists(cells) or _written_for_fasttext(cells)
     if separator in (None, "|"):  # the latter is every multi-label model's
         parsed = parsed or _joined_by_hashes(cells)
     return [parsed[code] for code in codes.tolist()] if parsed else column
@@ -62,10 +63,10 @@ def _spelled_labels(value: Any) -> Any:
     return value if isinstance(value, dict) else spelled(value)
 
 
-def _written_choices(cells: list[str]) -> list[Any] | None:
-    if not any(map(_CHOICE.match, cells)):
+def _written_nested(cells: list[str]) -> list[Any] | None:
+    if not any(map(_NESTED.match, cells)):
         return None
-    return [_spelled_labels(_literal(c)) if _CHOICE.match(c) else c.strip() or None for c in cells]
+    return [_spelled_labels(_literal(c)) if _NESTED.match(c) else c.strip() or None for c in cells]
 
 
 def _written_lists(cells: list[str]) -> list[Any] | None:

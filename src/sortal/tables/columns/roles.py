@@ -24,7 +24,8 @@ from sortal.tables.wording import flags, listed, quoted
 _SAMPLE_ROWS = 5_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|ref|url|file|path))$|[a-z]I[dD]$")
 _CODE = r"^([!-~]*[0-9@][!-~]*|[a-fA-F-]{8,})$"  # ids, addresses, links
-_DATE = r"^(\w+,? )?(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?,? \d{4})([T ,].{0,24})?$"
+_DAY = r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} +\d\d?,? (\d{4}|\d\d:\d\d:\d\d)"
+_DATE = rf"^(\w+,? )?({_DAY})([T ,].{{0,24}})?$"
 # In scripts without spaces, two characters count as a word.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,2}|\pL\S*"
 
@@ -229,7 +230,7 @@ def flattened(table: Table, reading: Reading, model: Schema | None) -> Table:
     names += filter(None, (reading.weight, reading.group, reading.date))
     # A batch in which no row has the field must not stop a model that was trained on it.
     table = with_fields(table, names, even_empty=bool(model.text))
-    return unpacked(table, reading.label or model.label)
+    return unpacked(table, reading.label or model.label, multilabel=bool(reading.label_separator))
 
 
 def _refuse_objects(table: Table, flag: str, names: Sequence[str]) -> None:

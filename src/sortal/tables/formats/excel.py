@@ -13,7 +13,7 @@ import fastexcel
 import polars as pl
 
 from sortal.tables import limits
-from sortal.tables.cells import as_text
+from sortal.tables.cells import series_from
 from sortal.tables.formats.layout import HEAD_ROWS, find_header, names_in, note_titles
 from sortal.tables.formats.source import Source, blocks, size_of
 from sortal.tables.names import column_names, folded
@@ -163,7 +163,8 @@ def _typed(
     texts = body.select(pl.col(pl.String))
     mixed = [column.name for column in texts if column.cast(pl.Float64, strict=False).count()]
     numbers = _load_columns(workbook, name, first, mixed, "float")
-    return body.with_columns(_with_exact_numbers(body[column.name], column) for column in numbers)
+    truths = _load_columns(workbook, name, first, mixed, "boolean")
+    return body.with_columns(map(_with_numbers, texts.select(mixed), numbers, truths))
 
 
 def _load_columns(
@@ -203,10 +204,13 @@ def _narrowed(text: pl.Series, typed: pl.Series) -> pl.Series:
     return typed if usable and typed.dtype != pl.String else text
 
 
-def _with_exact_numbers(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Mends the numbers among texts, which fastexcel spells with nine decimals."""
-    read = text.cast(pl.Float64, strict=False)
-    wrong = (read != numbers).fill_null(False)  # too few digits; a cell of text is never wrong
-    noisy = text.str.contains(r"^-?\d{7,}\.\d+$").fill_null(False)  # too many, unless it is text
-    rows = [i for i in noisy.arg_true() if text[i] == f"{numbers[i] or 0:.9f}".rstrip("0")]
-    return as_text(numbers).zip_with(wrong.scatter(rows, True), text).alias(text.name)
+def _with_numbers(text: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
+    """Keeps fractions among texts as numbers, so that no digit is lost and no notation applies."""
+    # fastexcel also reads the text "1.5" as a number, but gives only a true number a truth value.
+    fractions = (truths.is_not_null() & (numbers != numbers.round())).fill_null(False)
+    fractions &= text.cast(pl.Float64, strict=False).is_not_null()  # a time is a fraction too
+    if not fractions.any():
+        return text
+    rows = zip(text.to_list(), numbers.to_list(), fractions.to_list(), strict=True)
+    cells = [number if is_fraction else cell for cell, number, is_fraction in rows]
+    return series_from(text.name, cells)
