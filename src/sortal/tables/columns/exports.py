@@ -184,7 +184,8 @@ def _lists_one_class(table: Table) -> bool:
     column = table.frame.get_column("label", default=None)
     if column is None or column.dtype != pl.List(pl.String):
         return False
-    return (column.list.len() <= 1).all() and column.list.first().drop_nulls().n_unique() > 1
+    classes: int = column.list.first().drop_nulls().n_unique()
+    return classes > 1 and bool((column.list.len() <= 1).all())
 
 
 def _has_spans(cell: Any) -> bool:
