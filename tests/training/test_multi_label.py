@@ -43,6 +43,19 @@ def test_without_calibration_confidence_is_the_product_of_each_yes_and_no():
     assert columns["confidence"] == pytest.approx(each.prod(axis=1), rel=1e-5)
 
 
+def test_without_calibration_confidence_is_near_the_truth_if_every_row_has_a_label():
+    def rows(count, seed):
+        texts, labels = topical(2 * count, labels=20, signal=0.35, seed=seed)
+        pairs = np.random.default_rng(seed).permutation(2 * count).reshape(-1, 2).tolist()
+        joined = [f"{texts[one]} {texts[other]}" for one, other in pairs]
+        return joined, [sorted({labels[one], labels[other]}) for one, other in pairs]
+
+    model, (texts, lists) = sortal.train(*rows(600, 0), effort="quick"), rows(500, 1)
+    columns = model.predict_columns(texts)
+    right = [sorted(given) == own for given, own in zip(columns["predicted"], lists, strict=True)]
+    assert np.mean(columns["confidence"]) == pytest.approx(np.mean(right), abs=0.2)
+
+
 def test_evaluation_equals_scikit_learns_and_counts_an_unknown_label(model):
     texts, marks, lists = tagged(60, seed=1)
     lists[0].append("press")

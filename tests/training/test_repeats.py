@@ -1,7 +1,7 @@
 """Texts that recur are answered from their own labels, and measured apart from new texts."""
 
 from collections import Counter
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ import sortal
 from sortal.model.linear_kernel import REPEAT
 from sortal.model.repeats import Repeats
 from sortal.model.scorer import Scorer
+from sortal.task import SINGLE_LABEL
 from sortal.text.forms import text_keys
 from sortal.text.preparation import Preparation
 from sortal.training.voting import Agreement, count_votes
@@ -86,6 +87,46 @@ def test_a_code_that_decides_the_label_is_not_taken_for_an_id():
         return list(map("the {} page gave error {} on order {}".format, names, codes, ids)), codes
 
     assert sortal.train(*rows(900, 0), recipe=RECIPE).evaluate(*rows(900, 1)).accuracy > 0.99
+
+
+def payments(rows, seed, merchants):
+    """A large amount decides the label, and otherwise the merchant does."""
+    random = np.random.default_rng(seed)
+    own, amounts = random.integers(merchants, size=rows), random.choice([*range(7), 900], rows)
+    ids, labels = random.integers(10**8, size=rows), np.where(amounts > 100, 4, own % 4)
+    return list(map("CARD PAYMENT {} GBP {} ref {}".format, MERCHANTS[own], amounts, ids)), labels
+
+
+@pytest.mark.parametrize("options", [{"memory": "1GB"}, {"group": "customer"}])
+def test_an_amount_still_decides_the_label_where_near_copies_get_no_fit(options, tmp_path):
+    (texts, labels), customers = payments(1500, 0, 200), np.arange(1500) % 100
+    path = write_csv(tmp_path / "lines.csv", text=texts, label=labels, customer=customers)
+    model = sortal.train(path, text="text", label="label", recipe=RECIPE, **options)
+    assert model.evaluate(*payments(1000, 1, 200)).accuracy > 0.93
+
+
+def test_near_copies_count_as_they_come_in_what_a_promise_accepts():
+    def rows(count, seed):
+        texts, labels = bank_lines(count, seed, skew=0.7)
+        codes = {name: f"TO {name[:3]}{at % 24}" for at, name in enumerate(MERCHANTS)}
+        return [" ".join(codes.get(word, word) for word in text.split()) for text in texts], labels
+
+    model = sortal.train(*rows(1500, 0), recipe=RECIPE, accept_precision=0.8)
+    promise, truth = model.fitted.promise, model.evaluate(*rows(2000, 1)).accepted
+    assert promise.share == pytest.approx(truth.share, abs=0.05) and not promise.shortfalls
+
+
+def test_the_reachable_precision_counts_the_repeats():
+    train = partial(sortal.train, *bank_lines(1000, 0), recipe=RECIPE)
+    best = train(accept_precision=0.999).fitted.promise.reachable
+    assert best > 0.9 and train(accept_precision=best).fitted.promise.accepts_some
+
+
+def test_a_doubtful_repeat_keeps_the_highest_probability():
+    logits = np.array([[0, 9, 0, -1], [0, 0.1, 0, 0], [0, 9, 0, -1]], np.float32)
+    chances = np.array([0.3, 0.4, 0.6])
+    found = SINGLE_LABEL.probabilities(SINGLE_LABEL.with_answers(logits, np.zeros(3, int), chances))
+    assert found[:, 0] == pytest.approx(chances) and not found.argmax(axis=1).any()
 
 
 def test_an_extra_column_that_decides_the_label_still_does():

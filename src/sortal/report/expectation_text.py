@@ -112,7 +112,7 @@ def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
     digits = rounded(estimate)[0]
     scope, repeats = _SCOPES[estimate.split], repeats_estimate(card) is not None
     if repeats:
-        scope = "on new texts like these" if estimate.split == "random" else f"{scope}, if new"
+        scope = scope.replace("on texts", "on new texts").replace("on the", "on new texts in the")
     line = f"Expect {_with_interval(estimate)} {scope}."
     if fall:
         line = (

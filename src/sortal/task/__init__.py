@@ -111,8 +111,14 @@ class SingleLabel:
 
     def with_answers(self, logits: Floats, values: Array, chances: Array) -> Floats:
         wide, own = self.label_logits(logits).copy(), (np.arange(len(values)), values)
+        wide[own], odds, even = -np.inf, chances / (1 - chances), 1 / (wide.shape[1] - 1)
+        # The other labels are evened out as far as it takes for a doubtful answer to stay first.
+        rest = self.probabilities(wide[doubtful := odds < 1])
+        top = rest.max(axis=1, keepdims=True)
+        mix = np.clip((top - 0.99 * odds[doubtful, None]) / (top - even + 1e-9), 1e-30, 1)
+        wide[doubtful] = np.log((1 - mix) * rest + mix * even)
         wide[own] = -np.inf
-        wide[own] = np.logaddexp.reduce(wide, axis=1) + np.log(chances / (1 - chances))
+        wide[own] = np.logaddexp.reduce(wide, axis=1) + np.log(odds)
         return np.diff(wide) if logits.shape[1] == 1 else wide
 
     def correct(self, truth: Array, predicted: Array) -> Bools:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -44,12 +45,17 @@ def with_thresholds(
     """
     assert rule.promise is not None
     precision, table = rule.promise.precision, rule.repeats
-    promise = replace(fit_promise(precision, new), repeat_threshold=rule.promise.repeat_threshold)
-    new = new.take(~repeated)
-    if edited is not None and promise.threshold is not None:
-        promise = replace(promise, threshold=_with_edited(promise, new, edited))
-    if table and len(repeats):
-        promise = replace(promise, repeat_threshold=lowest_threshold(precision, repeats))
+    earlier, every, new = rule.promise.repeat_threshold, new, new.take(~repeated)
+
+    def promise_at(precision: float) -> Promise:
+        own = replace(_for_new_texts(precision, every), repeat_threshold=earlier)
+        if edited is not None and own.threshold is not None:
+            own = replace(own, threshold=_with_edited(own, new, edited))
+        if table and len(repeats):
+            own = replace(own, repeat_threshold=lowest_threshold(precision, repeats))
+        return own
+
+    promise = _with_reachable(precision, promise_at)
     if table and promise.repeat_threshold is None:
         # Where clear repeats are too few to show anything, they are left to the weights.
         clear = repeats.confidence >= AMBIGUOUS_BELOW
@@ -59,9 +65,14 @@ def with_thresholds(
                 share * float(np.mean(~clear)) if len(clear) else 0,
                 repeats.take(~clear),
             )
+    counts = np.ones(len(new))
+    if edited is not None:  # near copies come as such, and each that was scored stands for two
+        new = new.take(~np.isin(new.duplicates, edited.duplicates)).joined(edited)
+        counts = np.repeat([1, 2], [len(new) - len(edited), len(edited)])
     taken = promise.admits(new.confidence, new.novelty), promise.admits_repeats(repeats.confidence)
-    parts = zip((1 - share, share), taken, strict=True)
-    accepted = min(sum(part * float(own.mean()) for part, own in parts if len(own)), 1.0)
+    parts = zip((1 - share, share), taken, (counts, None), strict=True)
+    shares = (part * np.average(own, weights=each) for part, own, each in parts if len(own))
+    accepted = min(float(sum(shares)), 1.0)
     short = shortfalls(precision, new.joined(repeats), np.concatenate(taken))
     return replace(rule, promise=replace(promise, share=accepted, shortfalls=short), repeats=table)
 
@@ -83,6 +94,21 @@ def _with_edited(
 
 def fit_promise(precision: float, held: HeldOutPredictions) -> Promise:
     """Returns the promise with the lowest threshold that held-out new texts can show."""
+    return _with_reachable(precision, lambda own: _for_new_texts(own, held))
+
+
+def _with_reachable(asked: float, promise_at: Callable[[float], Promise]) -> Promise:
+    """Returns the promise and, if it falls short, the highest whole per cent that accepts more."""
+    if (promise := promise_at(asked)).threshold is not None:
+        return promise
+    lower = (promise_at(cents / 100) for cents in range(math.ceil(asked * 100 - 1e-9) - 1, 49, -1))
+    for own in lower:
+        if own.threshold is not None or own.accepts_some > promise.accepts_some:
+            return replace(promise, reachable=own.precision)
+    return promise
+
+
+def _for_new_texts(precision: float, held: HeldOutPredictions) -> Promise:
     finite, limit = held.novelty[np.isfinite(held.novelty)], 0.0
     if len(finite):
         ordinary, most = np.quantile(
@@ -92,9 +118,7 @@ def fit_promise(precision: float, held: HeldOutPredictions) -> Promise:
     shuffled = np.random.default_rng(held.seed).permutation(len(held))
     rows = shuffled[np.unique(held.duplicates[shuffled], return_index=True)[1]]
     distinct = held.take(rows[held.novelty[rows] <= limit])
-    threshold = lowest_threshold(precision, distinct)
-    best = None if threshold is not None else _highest_precision(precision, distinct)
-    return Promise(precision, threshold, limit, reachable=best)
+    return Promise(precision, lowest_threshold(precision, distinct), limit)
 
 
 def lowest_threshold(precision: float, held: HeldOutPredictions) -> float | None:
@@ -152,12 +176,6 @@ def novelty_of(held: Inputs, lexicon: Vocabulary) -> Floats:
 def rows_needed(precision: float, risk: float = _RISK) -> int:
     """Returns the fewest held-out rows, all right, that could show this precision."""
     return int(np.ceil(np.log(risk) / np.log(precision)))
-
-
-def _highest_precision(asked: float, held: HeldOutPredictions) -> float | None:
-    """Returns the highest whole per cent below `asked`, and from 50, that has a threshold."""
-    lower = (cents / 100 for cents in range(math.ceil(asked * 100 - 1e-9) - 1, 49, -1))
-    return next((own for own in lower if lowest_threshold(own, held) is not None), None)
 
 
 def _fluke(precision: float, rows: Array, errors: Array | float) -> Doubles:

@@ -18,6 +18,7 @@ _LEAST_SHARE = 0.01  # of rows that repeat; with fewer, only a promise is worth 
 _PAIRS_SHARE = 0.02  # of rows in texts that occur twice; from here, one that occurs once is kept
 _SURE = 0.8  # of a form that no fit has scored, for its ids to be taken as meaningless
 _CORRELATED_UP_TO = 10  # rows of a text, whose errors come together when each is left out in turn
+_SHUFFLES, _SHUFFLED_ROWS = 100, 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,22 @@ def find_repeats(
     every_key = exact.copy()
     every_key[used] = keys
     return Recurrence(table, held, len(held) / max(tried, 1), held.rows, every_key)
+
+
+def hides_labels(table: Repeats, new: HeldOutPredictions, exact: Hashes, forms: Hashes) -> bool:
+    """Returns whether the table's forms leave out what tells the label, such as an amount.
+
+    The keys are those of the `new` rows. It is a permutation test: if ids mean nothing, the weights
+    are right as often when their answers are shuffled among the rows of each form.
+    """
+    listed, sizes = np.isin(forms, table.keys), copies_of(forms)
+    # A small form may be listed only because its rows agreed by chance, so all of those testify.
+    rows = np.flatnonzero((listed | (sizes <= _CORRELATED_UP_TO)) & (sizes > copies_of(exact)))
+    rows = rows[np.argsort(forms[rows], kind="stable")][:_SHUFFLED_ROWS]
+    new, random = new.take(rows), np.random.default_rng(new.seed)
+    orders = (np.lexsort((random.random(len(rows)), forms[rows])) for _ in range(_SHUFFLES))
+    shuffled = (replace(new, predicted=new.predicted[order]) for order in orders)
+    return all(own.right.sum() < new.right.sum() for own in shuffled)
 
 
 class _Poll:

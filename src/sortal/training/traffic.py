@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sortal.runtime.arrays import Bools, Offsets
 from sortal.text.preparation import Preparation
 from sortal.training.held_out import HeldOutPredictions
 from sortal.training.promise import novelty_of
-from sortal.training.repeats import Recurrence, copies_of, find_repeats
+from sortal.training.repeats import Recurrence, copies_of, find_repeats, hides_labels
 from sortal.training.search import Search
 from sortal.training.size import lexicon_of, most_repeats
 from sortal.training.splitting.folds import Fold
@@ -78,9 +79,10 @@ def _recurring(
         rival[near] = -1
         rival[edited.rows] = edited.right
     newest = ~np.isin(every.rows, split.folds[0].train) if split.kind == "newest" else None
-    found = find_repeats(
-        every, exact, forms, rival=rival, promised=promised, newest=newest, most=most
-    )
+    find = partial(find_repeats, every, rival=rival, promised=promised, newest=newest, most=most)
+    found = find(exact, forms)
+    if found and hides_labels(found.table, new, exact[new.rows], forms[new.rows]):
+        found = find(exact, exact)
     return found, edited
 
 

@@ -27,7 +27,6 @@ from sortal.training.search import Search
 from sortal.training.settings import Settings
 from sortal.training.size import fit_within, lexicon_of, sketch_of
 from sortal.training.sources import Sources
-from sortal.training.splitting.duplicates import copy_keys
 from sortal.training.splitting.folds import Split
 from sortal.training.traffic import traffic_of
 
@@ -87,7 +86,7 @@ class _Trainer:
     def _validated(self, found: Shortlist, run: Run) -> tuple[FittedModel, Run]:
         search, recipes, folds = self.search, found.recipes, found.folds
         # A stock sentence says no more about new texts than any other text does.
-        copies = copies_of(copy_keys(self.examples.rows.corpus.tokens(Preparation())))
+        copies = copies_of(self.examples.rows.corpus.tokens(Preparation()).fingerprints)
         choice = calibration = search.calibration(recipes, folds, self.metric, copies)
         recipes = [recipes[at] for at in calibration.kept]
         model = calibrated(self._draft(self._fit(recipes)), calibration)

@@ -16,7 +16,12 @@ from sortal.task import MultiLabel, Task
 from sortal.training.blending.blend import Blend, Price, fit_blend
 from sortal.training.blending.objective import BlendObjective
 from sortal.training.blending.shifts import fit_shifts
-from sortal.training.blending.whole_answers import INDEPENDENT, MOST_ROWS, fit_confidence
+from sortal.training.blending.whole_answers import (
+    INDEPENDENT,
+    LEAST_SURE,
+    MOST_ROWS,
+    fit_confidence,
+)
 from sortal.training.held_out import HeldOutPredictions, HeldOutScores
 from sortal.training.splitting.folds import stratified
 
@@ -97,4 +102,6 @@ class Calibration:
 
 def uncalibrated_task(totals: LabelTotals) -> Task:
     """Returns the task for a model of these rows: no answer is empty unless one of theirs is."""
-    return totals.task if totals.task.exclusive else MultiLabel(not totals.bare, INDEPENDENT)
+    if totals.task.exclusive:
+        return totals.task
+    return MultiLabel(False, INDEPENDENT) if totals.bare else MultiLabel(True, LEAST_SURE)

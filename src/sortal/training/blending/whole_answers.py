@@ -11,6 +11,9 @@ from sortal.task import MultiLabel
 
 INDEPENDENT = (0.0, 0.0, 1.0, 0.0)  # the product of the labels' own probabilities
 _PRIOR_ROWS = 3.0  # how hard the weights are drawn towards that
+# Without held-out rows the labels' probabilities are rough, and their product is far too low.
+# The least sure yes or no, a little damped, comes much nearer, but is too sure of empty answers.
+LEAST_SURE = (0.0, 0.85, 0.0, 0.0)
 MOST_ROWS = 8_000  # plenty for four weights
 
 

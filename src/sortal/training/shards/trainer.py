@@ -18,7 +18,7 @@ from sortal.training.candidates import quick_recipe
 from sortal.training.held_out import HeldOut
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.promise import novelty_of
-from sortal.training.repeats import Recurrence, copies_of, find_repeats
+from sortal.training.repeats import Recurrence, copies_of, find_repeats, hides_labels
 from sortal.training.settings import Settings
 from sortal.training.shards import spill
 from sortal.training.shards.job import Job
@@ -99,14 +99,17 @@ def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
     held = found.predictions()
     if model.promise and model.lexicon:
         held = replace(held, novelty=novelty_of(job.held.inputs, model.lexicon))
-    if recurrence := _repeats(job, promised=model.promise is not None):
+    if recurrence := _repeats(job, by_form=True):
         keys = keys_of(job.held.inputs, Corpus(job.held.inputs).tokens(Preparation()))
+        if hides_labels(recurrence.table, held, *keys):
+            recurrence = _repeats(job, by_form=False)
+    if recurrence:
         recurrence = replace(recurrence, repeated=held.rows[recurrence.table.find(*keys) >= 0])
         held = replace(held, weights=held.weights / copies_of(keys[1]))
     return measured(calibrated(model, found), Traffic(held, job.held.weighted, recurrence))
 
 
-def _repeats(job: Job, promised: bool) -> Recurrence | None:
+def _repeats(job: Job, by_form: bool) -> Recurrence | None:
     """Looks among all rows or, if they are many, a random sample, which has the common repeats."""
     intake, random = job.intake, np.random.default_rng(job.settings.seed)
     rate = min(_ROWS_FOR_REPEATS, _CELLS_FOR_REPEATS / intake.outputs) / intake.rows
@@ -121,4 +124,5 @@ def _repeats(job: Job, promised: bool) -> Recurrence | None:
     rows = np.arange(len(values))
     alone = rows.astype(np.int32)
     sample = HeldOut(rows, job.held.targets.with_values(values), weights, alone, alone)
-    return find_repeats(sample, exact, forms, rival=np.full(len(rows), -1), promised=promised)
+    rival, promised = np.full(len(rows), -1), job.settings.accept_precision is not None
+    return find_repeats(sample, exact, forms if by_form else exact, rival=rival, promised=promised)
