@@ -182,6 +182,7 @@ PATHS = {
 }
 
 
+@functools.cache
 def options_of(function: str) -> dict[str, Option]:
     """Returns, by name, the options that any path of a function lists."""
     own = " ".join(names for path, names in PATHS.items() if path.split(":")[0] == function)

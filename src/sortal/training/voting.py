@@ -16,6 +16,7 @@ from sortal.runtime.kernels import kernel, subroutine
 
 _RATES = np.array([*np.linspace(0, 0.9, 37), 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.999])
 _ROUNDS = 200
+_UNRELATED = np.array([1, np.pi, np.e])  # no two small sums of their multiples are equal
 FIRST, SECOND, ALL = range(3)
 
 
@@ -49,7 +50,8 @@ class Agreement:
     @classmethod
     def fit(cls, counts: Doubles, answers: int) -> Agreement:
         """Takes each text's votes. One more text, of any rate, keeps a few from saying too much."""
-        distinct, texts = np.unique(counts[counts[:, ALL] > 1].round(1), axis=0, return_counts=True)
+        distinct, places = _distinct(counts[counts[:, ALL] > 1])
+        texts = np.bincount(places)
         even = np.full(len(_RATES), 1 / len(_RATES))
         likelihoods, shares = cls(answers, even)._likelihoods(distinct).sum(axis=0), even
         for _ in range(_ROUNDS):
@@ -59,11 +61,11 @@ class Agreement:
 
     def confidence(self, counts: Doubles) -> Doubles:
         """Returns the chance that the next row of each text has its commonest answer."""
-        distinct, places = np.unique(counts.round(1), axis=0, return_inverse=True)
+        distinct, places = _distinct(counts)
         chances, rates = self._likelihoods(distinct) * self.shares, self._rates
         right = chances[0] @ rates + chances[1:].sum(axis=0) @ (1 - rates) / (self.answers - 1)
         each: Doubles = right / chances.sum(axis=(0, 2))
-        return each[places.ravel()]
+        return each[places]
 
     @property
     def _rates(self) -> Doubles:
@@ -78,6 +80,14 @@ class Agreement:
         likelihoods: Doubles = np.exp(logs - logs[0].max(axis=1, keepdims=True, initial=-np.inf))
         likelihoods[2] *= self.answers - 2
         return likelihoods
+
+
+def _distinct(counts: Doubles) -> tuple[Doubles, Offsets]:
+    """Returns the distinct rows, to a tenth of a vote, and each row's place among them."""
+    rounded = counts.round(1)
+    keys = np.einsum("rc,c->r", rounded, _UNRELATED)  # `np.unique` is far slower on whole rows
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return rounded[firsts], places
 
 
 @kernel
