@@ -182,19 +182,20 @@ PATHS = {
 }
 
 
-@functools.cache
 def options_of(function: str) -> dict[str, Option]:
     """Returns, by name, the options that any path of a function lists."""
     own = " ".join(names for path, names in PATHS.items() if path.split(":")[0] == function)
-    return {o.name: o for o in DECLARED if o.name in own.split() and o.only in ("", function)}
+    listed = set(own.split())
+    return {o.name: o for o in DECLARED if o.only in ("", function) and o.name in listed}
 
 
 def unsupported(path: str, options: Options) -> list[str]:
     """Returns the flags that were given a value, but that the path does not list."""
+    listed = set(PATHS[path].split())
     return [
         option.flag.split()[0]
         for name, option in options_of(path.split(":")[0]).items()
-        if name not in PATHS[path].split() and not option.is_default(options.get(name))
+        if name not in listed and not option.is_default(options.get(name))
         if name in options
     ]
 

@@ -20,6 +20,9 @@ from sortal.training.search import Search
 from sortal.training.size import lexicon_of, most_repeats
 from sortal.training.splitting.folds import Fold
 
+# A group of near copies counts as at most so many texts. Were it one, the copies that the splitter
+# missed, which flatter, would count for more than those that it found.
+_MOST_TEXTS = 8
 _SOME, _MANY = 0.02, 0.2  # shares of the rows, from which near copies are worth one more fit
 
 
@@ -96,10 +99,12 @@ def _as_new_texts(
     groups, weights = search.split.duplicates, search.examples.row_weights()
     if found is None and not edited:
         return replace(held, weights=weights[held.rows])
-    keys = groups if found is None else found.keys
+    keys = np.arange(len(groups)) if found is None else found.keys
     sizes = copies_of(keys)
     leaked = copies_of(keys.astype(np.uint64) + groups.astype(np.uint64)) < sizes
-    weights = weights / (copies_of(groups) if edited else sizes)
+    weights = weights / sizes
+    if edited:
+        weights *= np.minimum(_MOST_TEXTS / np.bincount(groups, 1 / sizes)[groups], 1)
     held = replace(held, weights=weights[held.rows])
     is_new = ~leaked[held.rows] | (search.split.kind != "random")
     return held.take(is_new) if held.weights[is_new].any() else held
