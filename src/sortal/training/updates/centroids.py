@@ -10,12 +10,13 @@ from __future__ import annotations
 import numpy as np
 
 from sortal.learners.base import LinearHead, Problem
-from sortal.runtime.arrays import Floats
+from sortal.runtime.arrays import Doubles, Floats
+from sortal.training.updates.growth import Growth
 from sortal.training.updates.rehearsal import TrainingStatistics
 
 # The stand-ins hold the means as well as so many old rows would: for each new row, and at least.
 _HELD_A_ROW, _FEWEST_HELD = 5, 50
-_GIVE = 0.3  # how far the gap between two centroids yields, where 1 is as their rows' loss would
+_GIVE = 0.1  # how far the gap between two centroids yields, where 1 is as their rows' loss would
 
 
 def hold_centroids(
@@ -58,3 +59,27 @@ def hold_centroids(
     weights -= way
     bias += np.einsum("i,ij->j", totals, way) / past.rows
     bias -= label_shares * own_excess + (1 - label_shares) * other_excess
+
+
+def bias_correction(
+    old: LinearHead,
+    new: LinearHead,
+    growth: Growth,
+    label_rows: Doubles,
+    rows: Problem,
+    unit: float,
+) -> Floats:
+    """Returns what to add to the new bias of a head for two labels.
+
+    A free bias makes the errors of all rows cancel, exactly so under squared loss. So the old rows'
+    mean score may rise only by what the new `rows` still lack of their target, `unit` or `-unit`.
+    """
+
+    def mean_score(head: LinearHead, features: Growth) -> Floats:
+        means = TrainingStatistics.of(features, label_rows).means
+        return np.asarray(np.einsum("i,ij->j", means, head.weights) * head.steps + head.bias)
+
+    same = Growth(growth.before, growth.before, np.arange(growth.before.width))
+    rise, old_rows = mean_score(new, growth) - mean_score(old, same), label_rows.sum()
+    lack = np.where(rows.positives(), unit, -unit) - new.scores(rows.matrix)
+    return np.asarray((lack.sum(axis=0) - old_rows * rise) / (old_rows + len(lack)), np.float32)

@@ -16,7 +16,7 @@ from sortal.learners.base import Learner, LinearHead, Problem
 from sortal.learners.naive_bayes import log_ratios
 from sortal.learners.svm import NbSvm, Svm, WarmStart
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
-from sortal.training.updates.centroids import hold_centroids
+from sortal.training.updates.centroids import bias_correction, hold_centroids
 from sortal.training.updates.growth import Growth
 from sortal.training.updates.rehearsal import TrainingStatistics
 
@@ -25,11 +25,12 @@ _DRAWN_A_ROW, _FEWEST_DRAWN = 2, 100  # texts that are rehearsed in their place
 # Among many labels, a small batch needs more, or the labels most like its own would have none.
 _DRAWN_A_LABEL, _MOST_A_ROW, _MOST_FOR_LABELS = 25, 50, 2000
 _HEAVIER = 1.5  # the power of the ratio that these weigh, since a few are easier to get round
-_FIRMNESS = 1.0  # the share of the old rows' curvature that holds each weight by itself
-_FIRMNESS_UNREHEARSED = 3.0  # more of it, for the old rows that have no stand-in
-_FIRMNESS_ALONE = 10.0  # against a lone row, whose pull no other new row balances
-_BIAS_GAIN = 0.01
-_TOLERANCE = 0.1
+# The old rows' curvature holds each weight, and so much more of it against a lone row, whose pull
+# no other new row balances.
+_FIRMNESS_ALONE = 10.0
+# Two labels have no rivals to rehearse, and their bias is set afterwards, so both count for less.
+_BIAS_GAIN, _BINARY_BIAS_GAIN, _BINARY_WEIGHT = 0.01, 0.001, 0.3
+_TOLERANCE = 0.3
 _C = 0.7  # for a learner that is not an SVM, on rows of length 1
 _YES, _NO = 0.5, -1.0  # about what an SVM scores a rehearsed row, for its label and for another
 _HEADROOM = 1.25  # when whole-number weights outgrow their step, so that it seldom happens
@@ -50,14 +51,16 @@ def update_head(
         for each in (_HELD_A_ROW, _DRAWN_A_ROW)
     )
     counts = whole.draw_counts(texts, random)
-    columns, problem = _narrowed(counts > 0, problem)
+    binary, wide = problem.exclusive and problem.outputs == 1, problem
+    columns, problem = _narrowed((counts > 0) | binary, problem)
     narrow = whole.take(columns)
 
     stored = growth.moved(head.weights, added)
     steps, bias = np.pad(head.steps, (0, added), "maximum"), np.pad(head.bias, (0, added))
     weights = stored.take(columns, axis=0) * steps
     paired = old < len(label_rows)
-    shares = narrow.term_shares(np.hstack([-weights, weights]) if paired else weights[:, :old])
+    by_label = np.hstack([-weights, weights]) if paired else weights[:, :old]
+    shares = narrow.term_shares(by_label, counts[columns])
     drawn, labels = narrow.rehearse(texts, counts[columns], shares, random)
     said = labels[:, None] == np.arange(paired, paired + problem.outputs)
 
@@ -69,25 +72,32 @@ def update_head(
         unit, zero = _as_margins((drawn @ weights + bias)[:, :old], said[:, :old])
     bias[old:] = zero - unit  # a new label starts with a no for every text
 
-    firmness = _FIRMNESS + _FIRMNESS_UNREHEARSED * (1 - texts / whole.rows) + _FIRMNESS_ALONE / rows
+    firmness = 1 + _FIRMNESS_ALONE / rows**0.5
     near_the_margin = min(1, 2 / len(label_rows))  # the share of rows that bear on one label
     evidence = np.float32(2 * c * firmness * near_the_margin) * masses
     gains = np.ones((len(columns), 1), np.float32)
     if isinstance(learner, NbSvm) and learner.beta == 1:
         gains = _log_count_ratios(problem, whole, columns, shares[:, paired:], learner.alpha) ** 2
     # The solver's bias has a gain of 1, so the costs and the other gains are scaled to suit.
-    gains = gains / (1 + gains * evidence[columns, None]) / _BIAS_GAIN
-    gains, svm = np.broadcast_to(gains, weights.shape), Svm(c * _BIAS_GAIN, _TOLERANCE)
+    bias_gain = _BINARY_BIAS_GAIN if binary else _BIAS_GAIN
+    gains = gains / (1 + gains * evidence[columns, None]) / bias_gain
+    gains, svm = np.broadcast_to(gains, weights.shape), Svm(c * bias_gain, _TOLERANCE)
 
     start = np.vstack([weights, bias - zero], dtype=np.float32) / np.float32(unit)
-    weight = (held / texts) ** _HEAVIER / narrow.pieces
+    weight = (held / texts) ** _HEAVIER / narrow.pieces * (_BINARY_WEIGHT if binary else 1)
     both = _with_rehearsed(problem, drawn, labels if problem.exclusive else said, weight)
     # A rehearsed row only resists a change in its old scores. For a new label it is a plain no.
     fitted = np.outer(np.arange(len(both.matrix)) >= rows, np.arange(problem.outputs) < old)
     end = svm.fit_scaled(both, lambda a, b: gains[:, a:b], WarmStart(start, fitted))
     change = LinearHead.of((end.weights - start[:-1]) * unit, (end.bias - start[-1]) * unit)
-    hold_centroids(change, gains, 2 * svm.c, narrow, shares[:, paired:], problem)
-    return _with_change(LinearHead(stored, steps, bias + change.bias), columns, change.weights)
+    if binary:  # the pull that nothing balanced is borne by the old rows, so by their terms
+        change.weights[:] -= gains * narrow.means[:, None] * change.bias
+    else:
+        hold_centroids(change, gains, 2 * svm.c, narrow, shares[:, paired:], problem)
+    new = _with_change(LinearHead(stored, steps, bias + change.bias), columns, change.weights)
+    if binary:
+        new.bias[:] += bias_correction(head, new, growth, label_rows, wide, unit)
+    return new
 
 
 def _with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:

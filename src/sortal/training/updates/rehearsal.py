@@ -12,6 +12,7 @@ import numpy as np
 from sortal.features.extras import VALUE
 from sortal.features.featurizer import TermBlock
 from sortal.features.matrix import Matrix
+from sortal.features.weighting import curves
 from sortal.learners.naive_bayes import row_sums
 from sortal.runtime.arrays import Doubles, Floats, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
@@ -24,7 +25,8 @@ from sortal.training.updates.growth import Growth
 _FEWEST_PIECES, _WORDS_A_PIECE = 4, 4
 _CHARACTERS_A_WORD = 4
 _COMMON_ROWS = 30  # a term in so many rows is halfway to being common
-_MOST_SPREAD = 0.6  # of a common term's rows, the share that is spread over all labels
+_MOST_SPREAD = 0.4  # of a common term's rows, the share that is spread over all labels
+_FITTING_ROUNDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +52,19 @@ class TrainingStatistics:
         values, start = np.full(after.width, VALUE), 0
         for block in after.blocks:
             own, scales = slice(start, start + len(block)), block.weighting.scales(block.vocabulary)
-            length = np.sqrt(np.einsum("i,i,i", frequencies[own], scales, scales) / rows)
+            value, square = _mean_term_frequencies(block, frequencies[own] / (rows + 1))
+            length = np.sqrt(np.einsum("i,i,i,i", frequencies[own], square, scales, scales) / rows)
+            scales *= value
             values[own] = scales / length if block.weighting.l2 and length else scales
             start += len(block)
         label_rows = np.maximum(label_rows, 1e-3)
         pieces = max(max(map(_words, before.blocks)) / rows / _WORDS_A_PIECE, _FEWEST_PIECES)
         return cls(rows, pieces, label_rows / label_rows.sum(), frequencies, values)
+
+    @property
+    def means(self) -> Floats:
+        """Returns each feature's mean over the rows."""
+        return self.frequencies * self.values / np.float32(self.rows)
 
     def draw_counts(self, texts: int, random: np.random.Generator) -> Offsets:
         """Returns, for each column, how many of so many old texts would hold it."""
@@ -66,16 +75,24 @@ class TrainingStatistics:
     def take(self, columns: Offsets) -> TrainingStatistics:
         return replace(self, frequencies=self.frequencies[columns], values=self.values[columns])
 
-    def term_shares(self, weights: Floats) -> Floats:
+    def term_shares(self, weights: Floats, counts: Offsets) -> Floats:
         """Returns how each term's rows were divided among the labels, the columns of `weights`.
 
         A rare term had only the labels that it speaks for. A common one turned up under all.
+        Iterative proportional fitting then gives each label its due of the terms' `counts`, or a
+        label of five rows would get every term that leans its way.
         """
         shares = np.maximum(weights, 0)
         totals, common = row_sums(shares), self.frequencies / (self.frequencies + _COMMON_ROWS)
         spread = np.where(totals > 0, _MOST_SPREAD * common, 1)
         shares *= ((1 - spread) / np.maximum(totals, 1e-30))[:, None]
         shares += spread[:, None] * self.label_shares.astype(np.float32)
+        scales, due = np.ones(shares.shape[1], np.float32), self.label_shares * counts.sum()
+        for _ in range(_FITTING_ROUNDS):
+            each = counts.astype(np.float32) / np.einsum("ij,j->i", shares, scales)
+            scales[:] = (due + 1) / (np.einsum("i,ij->j", each, shares) + 1)
+        shares *= scales
+        shares /= row_sums(shares)[:, None]
         return shares
 
     def rehearse(
@@ -90,6 +107,18 @@ class TrainingStatistics:
         _deal(*plan, offsets[:-1].copy(), columns)
         matrix = Matrix(offsets, columns, (self.values * self.pieces).take(columns), len(counts))
         return matrix, np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _mean_term_frequencies(block: TermBlock, chances: Floats) -> Floats:
+    """Returns each term's value in a row that has it, and its share of the row's squared norm.
+
+    A term that most rows have comes several times in each, as often as a Poisson count would.
+    """
+    chances, curve = np.clip(chances, 1e-6, 1 - 1e-6), curves()[block.curve]
+    counts = -np.log1p(-chances) / chances
+    below = counts.astype(np.int64)
+    lower, upper = curve.take(below, axis=0).T, curve.take(below + 1, axis=0).T
+    return np.asarray(lower + (upper - lower) * (counts - np.floor(counts)), np.float32)
 
 
 def _words(block: TermBlock) -> float:
