@@ -133,6 +133,38 @@ def test_a_run_of_corrections_about_one_label_ends_near_retraining(labels, optio
     assert accuracy(model, *test) > accuracy(whole, *test) - 0.015
 
 
+@pytest.mark.parametrize("recipe", ["tfidf:svm", "tfidf:svm,c=3"])
+@pytest.mark.parametrize("balance", [False, True])
+def test_one_of_two_labels_grows_from_five_rows_to_near_retraining(recipe, balance):
+    rows, test = (topical(2000, 2, signal=0.15, seed=seed) for seed in range(2))
+    common, rare = only(rows, "L00"), only(rows, "L01")
+    options = {"recipe": recipe, "balance": balance}
+    model = sortal.train(common[0] + rare[0][:5], common[1] + rare[1][:5], **options)
+    for start in range(5, len(rare[0]), 20):
+        model.update(*(column[start : start + 20] for column in rare))
+    assert accuracy(model, *test) > accuracy(sortal.train(*rows, **options), *test) - 0.015
+
+
+@pytest.mark.parametrize("sequence", ["a label grows", "errors"])
+def test_a_sequence_with_several_labels_a_text_ends_near_retraining(sequence):
+    rows, test = list(zip(*with_pairs(1500, 5, 0), strict=True)), with_pairs(1000, 5, 1)
+    rare = [row for row in rows if "L04" in row[1]]
+    common = [row for row in rows if "L04" not in row[1]]
+    first, later = (common + rare[:5], rare[5:]) if "grows" in sequence else (rows[:300], rare)
+
+    def columns(rows):
+        return [text for text, _ in rows], [labels for _, labels in rows]
+
+    model = sortal.train(*columns(first), effort="quick")
+    if sequence == "errors":
+        later = [row for row in later if model.classify(row[0]).predicted != row[1]]
+    for start in range(0, len(later), 20):
+        model.update(*columns(later[start : start + 20]))
+    whole = sortal.train(*columns(first + later), effort="quick")
+    assert len(later) > 30
+    assert model.evaluate(*test).micro_f1 > whole.evaluate(*test).micro_f1 - 0.015
+
+
 def test_a_rare_label_loses_its_favour_as_it_catches_up():
     model = sortal.train(*topical(600, 3, signal=0.15, shares=[0.49, 0.49, 0.02]), balance=True)
     assert np.ptp(model.fitted.rule.shifts) > 2

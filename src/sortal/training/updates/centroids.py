@@ -82,4 +82,5 @@ def bias_correction(
     same = Growth(growth.before, growth.before, np.arange(growth.before.width))
     rise, old_rows = mean_score(new, growth) - mean_score(old, same), label_rows.sum()
     lack = np.where(rows.positives(), unit, -unit) - new.scores(rows.matrix)
-    return np.asarray((lack.sum(axis=0) - old_rows * rise) / (old_rows + len(lack)), np.float32)
+    owed = len(lack) * np.average(lack, axis=0, weights=rows.costs()[:, 0])  # weighed for balance
+    return np.asarray((owed - old_rows * rise) / (old_rows + len(lack)), np.float32)

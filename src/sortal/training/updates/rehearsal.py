@@ -52,7 +52,7 @@ class TrainingStatistics:
         values, start = np.full(after.width, VALUE), 0
         for block in after.blocks:
             own, scales = slice(start, start + len(block)), block.weighting.scales(block.vocabulary)
-            value, square = _mean_term_frequencies(block, frequencies[own] / (rows + 1))
+            value, square = _mean_term_frequencies(block, frequencies[own] / np.float32(rows + 1))
             length = np.sqrt(np.einsum("i,i,i,i", frequencies[own], square, scales, scales) / rows)
             scales *= value
             values[own] = scales / length if block.weighting.l2 and length else scales
