@@ -240,3 +240,12 @@ def test_a_rows_own_label_takes_no_part_in_its_score():
     shuffled = np.random.default_rng(0).permutation(labels).tolist()
     repeats = sortal.train(texts * 2, labels + shuffled, recipe=RECIPE).estimate.repeats
     assert repeats.low < 1 / 3 < repeats.high < 0.45
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_near_copies_that_shards_cannot_measure_are_pointed_out(copies, tmp_path):
+    texts, labels = topical(500, signal=0.1)
+    edited = [f"{text} {word}" for word in MERCHANTS[:copies] for text in texts]
+    path = write_csv(tmp_path / "rows.csv", text=edited, label=labels * copies)
+    summary = sortal.train(path, memory="1GB").summary()
+    assert ("on new texts like these" in summary) == ("are near copies" in summary) == (copies > 1)

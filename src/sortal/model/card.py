@@ -47,9 +47,10 @@ class Estimate:
     repeats: RepeatsEstimate | None = None
     weighted: bool = False  # whether the user's weights made some rows count more than others
     newest: SliceScore | None = None  # the last of the slices that a split by date pools
+    near_copies: float = 0.0  # their share of the rows, where they were not scored as such
 
     def check(self) -> None:
-        require(0 <= self.low <= self.value <= self.high <= 1)
+        require(0 <= self.low <= self.value <= self.high <= 1 and 0 <= self.near_copies <= 1)
 
 
 @dataclass(frozen=True)

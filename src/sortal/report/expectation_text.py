@@ -18,6 +18,7 @@ _SCOPES = {
     "groups": "on texts from new groups",
     "newest": "on the newest rows, learning from those before",
 }
+_NEAR_SHARE_TO_TELL = 0.2
 _SHARE_TO_TELL, _GAP_TO_TELL = 0.02, 0.01  # of repeats, and between their score and new texts'
 
 
@@ -68,12 +69,16 @@ def repeats_estimate(card: Card) -> Estimate | None:
 
 
 def repeats_lines(card: Card) -> list[str]:
-    """Returns a sentence on the repeats, if they are worth telling apart."""
+    """Returns a sentence on the repeats, and one on unscored near copies, if they matter."""
+    share, near = card.estimate.near_copies if card.estimate else 0, []
+    if share >= _NEAR_SHARE_TO_TELL:
+        near.append(f"  {percent(share, 0)} of the rows are near copies, and may score otherwise.")
     if (own := repeats_estimate(card)) is None or own.repeats is None:
-        return []
+        return near
     return [
+        *near,
         f"  But {percent(own.repeats.share, 0)} of the rows repeat another, ids or small edits "
-        f"apart. On such repeats, expect {_with_interval(own)}."
+        f"apart. On such repeats, expect {_with_interval(own)}.",
     ]
 
 
@@ -110,7 +115,7 @@ def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
         line = f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
         return caution_line("no_estimate", line)
     digits = rounded(estimate)[0]
-    scope, repeats = _SCOPES[estimate.split], repeats_estimate(card) is not None
+    scope, repeats = _SCOPES[estimate.split], bool(repeats_lines(card))
     if repeats:
         scope = scope.replace("on texts", "on new texts").replace("on the", "on new texts in the")
     line = f"Expect {_with_interval(estimate)} {scope}."

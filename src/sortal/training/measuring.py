@@ -79,7 +79,8 @@ def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
     if edited is not None:
         edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
         edited = replace(edited, logits=edited.logits[:, :0])
-    expected = replace(estimate(model.card.metric, new), weighted=traffic.weighted)
+    expected = estimate(model.card.metric, new)
+    expected = replace(expected, weighted=traffic.weighted, near_copies=traffic.unmeasured)
     if last is not None and (rows := int(np.count_nonzero(last.weights))):
         expected = replace(expected, newest=SliceScore(last.score(model.card.metric), rows))
     again = (

@@ -35,6 +35,7 @@ class Traffic:
     recurrence: Recurrence | None = None
     edited: HeldOutPredictions | None = None  # half of the near copies, with the others learned
     newest: HeldOutPredictions | None = None  # the last slice of a split by date
+    unmeasured: float = 0.0  # the share of rows that are near copies, where none was scored as such
 
 
 def traffic_of(
@@ -55,7 +56,10 @@ def traffic_of(
     found, edited = _recurring(search, model, recipes, held, most_repeats(max_size))
     new = _as_new_texts(search, held.take(~np.isin(held.rows, screened)), found, edited is not None)
     last = new.take(np.isin(new.rows, split.folds[-1].held)) if split.kind == "newest" else None
-    return Traffic(new, search.dataset.weighted, found, edited, last)
+    near = copies_of(split.duplicates) > 1
+    near[found.repeated if found else []] = False
+    unmeasured = float(near.mean()) if edited is None else 0.0
+    return Traffic(new, search.dataset.weighted, found, edited, last, unmeasured)
 
 
 def _recurring(

@@ -106,7 +106,11 @@ def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
     if recurrence:
         recurrence = replace(recurrence, repeated=held.rows[recurrence.table.find(*keys) >= 0])
         held = replace(held, weights=held.weights / copies_of(keys[1]))
-    return measured(calibrated(model, found), Traffic(held, job.held.weighted, recurrence))
+    # Among the withheld rows, all but the held-out texts that stand alone are copies of some kind.
+    copies = 1 - np.count_nonzero(copies_of(held.duplicates) == 1) / job.intake.withheld
+    near = max(float(copies) - (recurrence.share if recurrence else 0), 0)
+    traffic = Traffic(held, job.held.weighted, recurrence, unmeasured=near)
+    return measured(calibrated(model, found), traffic)
 
 
 def _repeats(job: Job, by_form: bool) -> Recurrence | None:
