@@ -13,7 +13,7 @@ import safetensors
 
 from sortal.errors import SortalError
 from sortal.model.card import Card
-from sortal.tables.atomic import PathLike, atomic_path, check_output
+from sortal.tables.atomic import PathLike, atomic_path, check_output, explaining_write_errors
 
 
 def backup_path(path: PathLike) -> Path:
@@ -58,10 +58,8 @@ def _card_in(path: PathLike) -> dict[str, Any]:
 
 def _copy(path: PathLike) -> None:
     backup = backup_path(path)
-    try:
+    with explaining_write_errors(backup):
         backup.touch(0o600)
         shutil.copymode(path, backup)  # which the write below then keeps, from its first byte
-    except OSError as error:
-        raise SortalError(f"Cannot write {backup}: {error.strerror or error}.") from None
     with atomic_path(backup) as temporary:
         temporary.write_bytes(Path(path).read_bytes())

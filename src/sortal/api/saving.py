@@ -12,7 +12,7 @@ from sortal.errors import SortalError
 from sortal.model import file
 from sortal.model.fitted import FittedModel
 from sortal.runtime.progress import report
-from sortal.tables.atomic import PathLike, check_output
+from sortal.tables.atomic import PathLike, check_output, is_device
 from sortal.tables.names import folded
 from sortal.tables.wording import listed, quoted
 
@@ -27,8 +27,7 @@ def editing(path: PathLike, output: PathLike | None = None) -> Iterator[Model]:
     if not Path(path).is_file():
         file.load(path)  # for its message, before a lock is left beside nothing
     check_output(target)
-    is_device = Path(target).exists() and not Path(target).is_file()
-    with nullcontext() if is_device else locked(target):
+    with nullcontext() if is_device(Path(target)) else locked(target):
         model = load(path)
         before = model.fitted
         yield model

@@ -24,7 +24,7 @@ _scratch: set[Path] = set()
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuses, before any work is done, a path that cannot be written or that is an input."""
-    with _explained(path):
+    with explaining_write_errors(path):
         target = Path(os.path.realpath(path))
         if target.is_dir():
             raise SortalError(f"Cannot write {path}: it is a folder. Name a file.")
@@ -35,7 +35,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
                 status = os.fstat(0) if source == "-" else Path(source).stat()
                 if os.path.samestat(target.stat(), status):
                     raise SortalError(f"The output {path} is also an input. Choose another name.")
-        needed = [target] if _is_device(Path(path)) else [target, target.parent]
+        needed = [target] if is_device(Path(path)) else [target, target.parent]
         if not all(os.access(place, os.W_OK) for place in needed if place.exists()):
             raise SortalError(f"Cannot write {path}: permission denied.")
 
@@ -44,8 +44,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yields a temporary path with the same suffix, which replaces `path` if the block succeeds."""
     check_output(path)
-    with _explained(path):
-        if _is_device(Path(path)):  # such as /dev/null, which must not be replaced
+    with explaining_write_errors(path):
+        if is_device(Path(path)):  # such as /dev/null, which must not be replaced
             yield Path(path)
             return
         target = Path(os.path.realpath(path))  # write through a link, not over it
@@ -135,7 +135,7 @@ def _copy_access(status: os.stat_result, path: Path) -> None:
 
 
 @contextmanager
-def _explained(path: PathLike) -> Iterator[None]:
+def explaining_write_errors(path: PathLike) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
@@ -144,5 +144,5 @@ def _explained(path: PathLike) -> Iterator[None]:
         raise SortalError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
-def _is_device(path: Path) -> bool:
+def is_device(path: Path) -> bool:
     return path.exists() and not path.is_file()

@@ -22,7 +22,7 @@ from sortal.tables.texts import Texts
 from sortal.tables.wording import places
 from sortal.task import MULTI_LABEL, SINGLE_LABEL, Task
 
-_USES, _WEIGHT, _WEIGHT_ALONE = range(3)
+_USES = 0  # the first of a label's totals; then come its weight, and its weight where it is alone
 _PLACES_SHOWN = 6
 _SPELLINGS_A_LABEL = 5
 

@@ -63,9 +63,9 @@ def find_repeats(
 
     blocks = rows.units if rows.split == "groups" else np.arange(len(rows))
     whole, others = poll.votes(keys, blocks if newest is None else newest[used])
-    firsts = np.unique(keys, return_index=True)[1]
-    agreement = Agreement.fit(whole.counts[firsts], poll.kinds)
-    firsts = firsts[poll.settled(whole)[firsts]]
+    _, first_copy, text_of = np.unique(keys, return_index=True, return_inverse=True)
+    agreement = Agreement.fit(whole.counts[first_copy], poll.kinds)
+    firsts = first_copy[poll.settled(whole)[first_copy]]
     firsts = firsts[np.argsort(-whole.counts[firsts, ALL], kind="stable")[:most]]
     if not len(firsts):
         return None
@@ -76,7 +76,6 @@ def find_repeats(
     if len(firsts) == most:
         scored &= np.isin(keys, table.keys)
     alone = np.arange(len(rows), dtype=np.int32)
-    _, first_copy, text_of = np.unique(keys, return_index=True, return_inverse=True)
     units = np.where(whole.counts[:, ALL] <= _CORRELATED_UP_TO, first_copy[text_of], alone)
     rows = replace(rows, duplicates=alone, units=rows.units if rows.split == "groups" else units)
     held = rows.take(scored).with_predictions(

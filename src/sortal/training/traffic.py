@@ -73,7 +73,7 @@ def _recurring(
     split, promised = search.split, model.promise is not None
     exact, forms = keys_of(search.dataset.inputs, search.examples.rows.corpus.tokens(Preparation()))
     every = search.held_out(np.arange(len(exact)))
-    near = (np.bincount(split.duplicates)[split.duplicates] > 1) & (copies_of(exact) == 1)
+    near = (copies_of(split.duplicates) > 1) & (copies_of(exact) == 1)
     matter = near.mean() >= (_SOME if promised else _MANY)
     matter = matter or np.mean(near & (copies_of(forms) > 1)) >= _SOME
     affordable = (
