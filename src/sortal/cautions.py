@@ -18,6 +18,7 @@ KINDS = (
     *("training_rows", "test_repeats", "unknown_labels", "below_estimate", "below_promise"),
     *("labels_below_promise", "notation_differs"),
     *("recipe_skipped", "low_agreement", "correction_missed", "promise_dropped"),
+    *("no_encoder", "encoder_would_gain", "model_labelled", "label_without_rows"),
 )
 
 

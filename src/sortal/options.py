@@ -101,6 +101,13 @@ DECLARED = [
     Option("--seed N", int, "Seed for shuffling. Default: 0.", 0),
     Option("--threads N", int, "Threads to use. Default: one for each core."),
     *_section(
+        "Few labels or none",
+        Option("--names FILE", FileName | Sequence[Any] | Mapping[Any, str],
+               "The labels, as `name` or `name: description` on each line."),
+        Option("--unlabelled DATA", Any, "Also learn from these texts, which need no labels.",
+               repeatable=True),
+    ),
+    *_section(
         "Columns",
         Option("--text COLUMN", Names, "The text, if the wrong column is taken.", repeatable=True),
         Option("--label COLUMN", Names, "The label, or each column of 0 and 1.", repeatable=True),
@@ -159,17 +166,19 @@ _FILE = "sheet encoding quote header day_first decimal_comma"
 _READ = f"text label label_separator {_FILE} threads"
 _FIT = f"{_READ} metric balance weight seed memory cluster"
 _PRETRAINED = "vectors encoder bundle"
+_TRAIN = f"{_FIT} test extra max_size report names unlabelled"
 _HELD_OUT = "accept_precision errors group date time_limit"
 
 # A path is a function or, after a colon, one way of running it. It refuses what it does not list.
 PATHS = {
-    "train:quick": f"{_FIT} effort test extra max_size report",
-    "train:search": f"{_FIT} effort test extra max_size report {_HELD_OUT} {_PRETRAINED}",
-    "train:recipe": f"{_FIT} recipe test extra max_size report {_HELD_OUT} {_PRETRAINED}",
+    "train:quick": f"{_TRAIN} effort",
+    "train:search": f"{_TRAIN} effort {_HELD_OUT} {_PRETRAINED}",
+    "train:recipe": f"{_TRAIN} recipe {_HELD_OUT} {_PRETRAINED}",
     "train:shards": f"{_FIT} effort recipe test accept_precision",
     "compare": f"{_FIT} recipe features learner vary folds extra group date report {_PRETRAINED}",
     "compare:shards": f"{_FIT} recipe features learner vary",
     "audit": f"{_READ} test extra group vectors encoder report seed",
+    "label": f"{_READ} names extra encoder seed",
     "update": f"{_READ} corrections holdout drop_promise seed",
     "evaluate": f"{_READ} errors report",
     "predict": _READ,

@@ -42,12 +42,15 @@ class Draft:
     cautions: tuple[Caution, ...] = ()
     unusable: Mapping[str, Bools] = field(default_factory=dict)  # by reason
     denial: str | None = None  # the label that was made for "no", such as "not SPAM"
+    random: Bools | None = None  # these two come from the marks of `sortal label`
+    by_model: Bools | None = None
 
     def keep(self, kept: Bools) -> Draft:
         rows = np.flatnonzero(kept)
         optional = (taken(values, rows) for values in (self.weights, self.groups, self.times))
         inputs, origins = self.inputs.take(rows), self.origins.take(rows)
-        return Draft(inputs, self.label_column.keep(kept), origins, self.schema, *optional)
+        draft = Draft(inputs, self.label_column.keep(kept), origins, self.schema, *optional)
+        return replace(draft, random=taken(self.random, rows), by_model=taken(self.by_model, rows))
 
 
 def for_training(draft: Draft) -> Dataset:
@@ -62,6 +65,25 @@ def for_training(draft: Draft) -> Dataset:
     dataset = _finished(draft, labels)
     check_filled_in(dataset.blank_labels, len(dataset))
     return dataset
+
+
+def beside_pool(draft: Draft, names: Sequence[Label]) -> tuple[Dataset, Inputs]:
+    """Returns the labelled rows, which may be none, and the texts that have no label.
+
+    The dataset's labels are `names` and any others that are in use.
+    """
+    _check_lengths(draft)
+    spelled = {folded(name): name for name in names}
+    given = draft.label_column.names
+    label_column = draft.label_column.renamed([spelled.get(folded(n), n) for n in given])
+    pooled = label_column.blank() & ~draft.inputs.texts.blank()
+    pool = draft.inputs if pooled.all() else draft.inputs.take(np.flatnonzero(pooled))
+    draft = _usable(replace(draft, label_column=label_column), names, pooled)
+    others = [label for label in _sorted_in_use(draft.label_column) if label not in set(names)]
+    if draft.random is None:  # the first answers to `sortal label` are meant to differ
+        _check_repeats(others, len(draft.inputs), len(draft.label_column.codes), draft.schema)
+    check_label_count(len(names) + len(others), draft.schema)
+    return _finished(draft, _sorted([*names, *others])), pool
 
 
 def check_filled_in(blank: int, rows: int, aside: str = "") -> None:
@@ -113,22 +135,29 @@ def check_text_sizes(texts: Texts, origins: Origins) -> None:
             )
 
 
-def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
+def _check_lengths(draft: Draft) -> None:
     if len(draft.inputs) != len(draft.label_column):
         raise SortalError(
             f"Got {counted(len(draft.inputs), 'text')} but "
             f"{counted(len(draft.label_column), 'label')}. Give one label for each text."
         )
+
+
+def _usable(draft: Draft, known: Sequence[Label], pooled: Bools | None = None) -> Draft:
+    """Leaves out the unusable rows with a caution, and those that are `pooled` without one."""
+    _check_lengths(draft)
     if not len(draft.inputs):
         raise SortalError(f"There are no rows in {listed(draft.origins.files) or 'the data'}.")
     check_text_sizes(draft.inputs.texts, draft.origins)
-    kept, counts = usable_rows(draft)
+    kept, counts = usable_rows(draft, pooled)
+    used, notes = kept if pooled is None else kept | pooled, draft.cautions
     if counts:
-        gone = left_out(counts, places(draft.origins, np.flatnonzero(~kept)))
-        if not kept.any():
+        notes += (left_out(counts, places(draft.origins, np.flatnonzero(~used))),)
+        if not used.any():
             problem = f"There are no usable rows. {draft.summary}".strip()
-            raise SortalError(f"{problem} {gone.message}")
-        draft = replace(draft.keep(kept), summary=draft.summary, cautions=(*draft.cautions, gone))
+            raise SortalError(f"{problem} {notes[-1].message}")
+    if not kept.all():
+        draft = replace(draft.keep(kept), summary=draft.summary, cautions=notes)
     if draft.origins.files:
         label_column, cautions = merge_spellings(draft.label_column, known)
         return replace(draft, label_column=label_column, cautions=(*draft.cautions, *cautions))
@@ -138,7 +167,7 @@ def _usable(draft: Draft, known: Sequence[Label]) -> Draft:
     return replace(draft, cautions=(*draft.cautions, *cautions))
 
 
-def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:
+def usable_rows(draft: Draft, pooled: Bools | None = None) -> tuple[Bools, dict[str, int]]:
     """Returns which rows to keep, and how many go for each reason."""
     blank = draft.inputs.texts.blank()
     for categories in draft.inputs.categories.values():
@@ -150,7 +179,7 @@ def usable_rows(draft: Draft) -> tuple[Bools, dict[str, int]]:
         "without a label": draft.label_column.unlabelled,
         "without text": blank,
     }
-    kept = np.ones(len(draft.inputs), np.bool_)
+    kept = np.ones(len(draft.inputs), np.bool_) if pooled is None else ~pooled
     counts = {}
     for reason, applies in reasons.items():
         if count := int(np.count_nonzero(applies & kept)):
@@ -181,7 +210,10 @@ def _single_labels(draft: Draft) -> LabelColumn:
 
 
 def _sorted_in_use(label_column: LabelColumn) -> list[Label]:
-    names: list[Any] = list(compress(label_column.names, label_column.counts().tolist()))
+    return _sorted(list(compress(label_column.names, label_column.counts().tolist())))
+
+
+def _sorted(names: list[Any]) -> list[Label]:
     try:
         return sorted(names)
     except TypeError:  # of mixed types
@@ -233,7 +265,8 @@ def no_label_cautions(rows: int) -> list[Caution]:
 
 
 def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
-    targets, weights = draft.label_column.targets(labels), draft.weights
+    targets = draft.label_column.targets(labels)
+    weights = draft.weights if len(targets) else None
     bare = blank = 0
     if (rows := draft.label_column.rows) is not None:
         has_none = targets.values.sum(axis=1) == 0
@@ -251,6 +284,8 @@ def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
         draft.summary,
         (*draft.cautions, *no_label_cautions(bare)),
         blank,
+        draft.random,
+        draft.by_model is not None and bool(draft.by_model.any()),
     )
 
 

@@ -76,6 +76,11 @@ class ShardCounts:
         if not counts.read:
             return counts, None
         draft = draft_from(table, None, reading, None)
+        if draft.random is not None:
+            raise SortalError(
+                f"{table.name} comes from `sortal label`, so only its random rows can measure a "
+                "model, and shards cannot tell them from the rest. Pass --memory all."
+            )
         assembly.check_text_sizes(draft.inputs.texts, draft.origins)
         counts.cautions = {(table.name, caution.kind): caution for caution in draft.cautions}
         counts.denials = {draft.denial} if draft.denial else set()

@@ -42,6 +42,16 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.texts)
 
+    @classmethod
+    def joined(cls, pieces: Sequence[Inputs]) -> Inputs:
+        """Returns the rows of one piece after another's. All have the same columns."""
+        first = pieces[0]
+        return cls(
+            Texts.joined([piece.texts for piece in pieces]),
+            {name: Texts.joined([p.categories[name] for p in pieces]) for name in first.categories},
+            {name: np.concatenate([p.numbers[name] for p in pieces]) for name in first.numbers},
+        )
+
     def slice(self, start: int, stop: int) -> Inputs:
         return Inputs(
             self.texts.slice(start, stop),
@@ -149,6 +159,8 @@ class Dataset:
     summary: str = ""  # how a table was read
     cautions: tuple[Caution, ...] = ()
     blank_labels: int = 0  # multi-label rows whose cell is empty, rather than an empty list
+    random: Bools | None = None  # in a table of `sortal label`, the rows that were drawn at random
+    model_labelled: bool = False  # whether a model, rather than a person, gave some of the labels
 
     def __len__(self) -> int:
         return len(self.inputs)

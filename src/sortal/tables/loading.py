@@ -27,14 +27,17 @@ if TYPE_CHECKING:
 
     from sortal.tables.table import Table
 
-__all__ = ["Reading", "load_inputs", "load_labelled", "load_rows", "load_training"]
+__all__ = [
+    "Reading", "load_draft", "load_inputs", "load_labelled", "load_rows", "load_table",
+    "load_training",
+]  # fmt: skip
 
 _DEFAULT_READING = Reading()
 
 
 def load_training(data: Any, labels: Any = None, reading: Reading = _DEFAULT_READING) -> Dataset:
     """Loads texts beside `labels`, or a frame, columns, records, a path or several paths."""
-    return assembly.for_training(_draft(data, labels, reading, None))
+    return assembly.for_training(load_draft(data, labels, reading, None))
 
 
 def load_labelled(
@@ -44,7 +47,7 @@ def load_labelled(
     separator = reading.label_separator or schema.label_separator
     if not task.exclusive and not any("|" in str(label) for label in known):
         separator = separator or "|"  # as `predict` writes them
-    draft = _draft(data, labels, replace(reading, label_separator=separator), schema)
+    draft = load_draft(data, labels, replace(reading, label_separator=separator), schema)
     dataset = assembly.for_known_labels(draft, known, task)
     if not reading.label and not dataset.targets.support()[: len(known)].any():
         # A column with neither the model's name nor any of its labels is about something else.
@@ -74,7 +77,7 @@ def load_inputs(data: Any, schema: Schema, reading: Reading = _DEFAULT_READING) 
         return assembly.without_extras(texts, schema)
     from sortal.tables.columns.extraction import inputs_for
 
-    return inputs_for(_table(data, reading, schema), schema, reading)
+    return inputs_for(load_table(data, reading, schema), schema, reading)
 
 
 def load_rows(data: Any, reading: Reading = _DEFAULT_READING) -> pl.DataFrame:
@@ -84,10 +87,11 @@ def load_rows(data: Any, reading: Reading = _DEFAULT_READING) -> pl.DataFrame:
     """
     from sortal.tables.columns.roles import flattened
 
-    return flattened(_table(data, reading, None), reading, None).frame
+    return flattened(load_table(data, reading, None), reading, None).frame
 
 
-def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> assembly.Draft:
+def load_draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> assembly.Draft:
+    """Returns every row with its label, usable or not. `schema` is None in training."""
     if isinstance(labels, str) and (is_frame(data) or is_path(data)):
         raise SortalError(
             f"Expected a list of labels, but got the single string {quoted(labels)}. "
@@ -108,7 +112,7 @@ def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> a
             return assembly.Draft(inputs, label_column, Origins(np.arange(len(inputs))))
     from sortal.tables.columns.extraction import draft_from
 
-    return draft_from(_table(data, reading, schema), label_column, reading, schema)
+    return draft_from(load_table(data, reading, schema), label_column, reading, schema)
 
 
 def _given_labels(labels: Any, reading: Reading) -> LabelColumn:
@@ -131,7 +135,8 @@ def _starts_with(column: Any, kind: Any) -> bool:
     return isinstance(column, list | tuple) and len(column) > 0 and isinstance(column[0], kind)
 
 
-def _table(data: Any, reading: Reading, schema: Schema | None) -> Table:
+def load_table(data: Any, reading: Reading, schema: Schema | None) -> Table:
+    """Returns a frame, records or files as one table."""
     if is_frame(data) or _starts_with(data, Mapping):
         from sortal.tables.table import table_from
 

@@ -20,6 +20,8 @@ LABEL_NAMES = (
     ),
 )
 USUAL_NAMES = frozenset[str]().union(*TEXT_NAMES, *LABEL_NAMES)
+# The columns that `sortal label` writes beside each text and its label.
+PICK, LABELLED_BY, SUGGESTION = MARKS = ("sortal_pick", "sortal_by", "sortal_suggestion")
 
 
 def folded(name: object) -> str:
@@ -47,6 +49,7 @@ def added_columns(header: Sequence[str]) -> set[str]:
     """Returns the columns that sortal added to the user's own, if it wrote the table."""
     endings = {name: name.rpartition("_")[2] for name in header}
     verdicts, found = {"confidence", "accepted", "flagged"}, set(endings.values())
+    marks = {name for name in header if name.strip().lower() in MARKS}
     if "predicted" not in found or verdicts.isdisjoint(found):
-        return set()
-    return {name for name in header if endings[name] in {*verdicts, "predicted", "finding", "row"}}
+        return marks
+    return marks | {n for n in header if endings[n] in {*verdicts, "predicted", "finding", "row"}}

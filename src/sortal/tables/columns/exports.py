@@ -15,6 +15,7 @@ import polars as pl
 
 from sortal.tables.cells import as_text, series_from, spelled
 from sortal.tables.columns.label_cells import choices_in, labels_in_cells, one_or_several
+from sortal.tables.columns.marks import with_roles
 from sortal.tables.columns.nested import first_object, is_nested, items, reach, with_fields
 from sortal.tables.names import added_columns, folded
 from sortal.tables.table import Table
@@ -39,7 +40,7 @@ def unpacked(table: Table, label: Sequence[str] = (), multilabel: bool = False) 
     if findings := [n for n in added_columns(table.frame.columns) if n.endswith("finding")]:
         # An audit's sheet has the added columns already, perhaps corrected.
         table, rules = _audited(table, max(findings), label), []
-    found = (rule(table) for rule in (*rules, _label_studio_rows, _jira))
+    found = (rule(table) for rule in (with_roles, *rules, _label_studio_rows, _jira))
     return next(filter(None, found), table)
 
 

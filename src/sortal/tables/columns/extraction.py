@@ -13,6 +13,7 @@ from sortal.errors import SortalError
 from sortal.runtime.arrays import Bools, Doubles, Ids
 from sortal.tables.assembly import Draft, check_text_sizes, without_extras
 from sortal.tables.cells import as_text, numbered_values, to_texts, without_errors
+from sortal.tables.columns import marks
 from sortal.tables.columns.label_cells import labels_in_cells, one_or_several
 from sortal.tables.columns.labels import LabelColumn, labels_from, labels_from_indicators
 from sortal.tables.columns.quantities import extra_numbers, quantities
@@ -63,6 +64,7 @@ def draft_from(
         *told,
         unusable,
         table.denial,
+        *marks.random_and_by_model(table),
     )
 
 
@@ -80,6 +82,8 @@ def labels_in_columns(table: Table, columns: Sequence[str], separator: str | Non
             columns, np.column_stack([_indicators(table, c) for c in columns])
         )
     column = table.frame[columns[0]]
+    if marks.is_marked(table):
+        return marks.labels_in(column, separator)
     if not table.origins.files:
         return labels_from(column, separator)
     repeats = [name for name in table.frame.columns if table.heading(name) == column.name]
@@ -111,15 +115,13 @@ def _inputs(
 
 def _indicators(table: Table, column: str) -> Doubles:
     names, codes = numbered_values(as_text(table.frame[column]).fill_null(""))
-    marks: Doubles = np.array([_INDICATORS.get(name.strip().lower(), -1.0) for name in names])[
-        codes
-    ]
-    if (marks < 0).any():
+    values: Doubles = np.array([_INDICATORS.get(n.strip().lower(), -1.0) for n in names])[codes]
+    if (values < 0).any():
         raise SortalError(
             f"Several label columns must each hold 0 or 1, but there is "
-            f"{table.cell(column, int((marks < 0).argmax()))}. Name one label column."
+            f"{table.cell(column, int((values < 0).argmax()))}. Name one label column."
         )
-    return marks
+    return values
 
 
 def _without_quantities(table: Table, rows: Bools, schema: Schema, reading: Reading) -> Table:

@@ -41,6 +41,15 @@ class LabelColumn:
     def counts(self) -> Offsets:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
+    def blank(self) -> Bools:
+        """Returns which rows have no answer, counting a multi-label row's empty cell as none."""
+        if self.rows is None:
+            return self.unlabelled
+        blank = self.unlabelled.copy()
+        blank[self.rows[self.codes < 0]] = True
+        blank[self.rows[self.codes >= 0]] = False
+        return blank
+
     def renamed(self, names: Sequence[Label | None]) -> LabelColumn:
         """Returns the column with new names. Equal names merge, and `None` blanks a name."""
         distinct = [name for name in dict.fromkeys(names) if name is not None]
