@@ -1,1 +1,1 @@
-"""Serves a model over HTTP. It needs the extra `serve`."""
+"""Serves a model, or the labelling page, over HTTP. It needs the extra `serve`."""

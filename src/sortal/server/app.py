@@ -1,20 +1,17 @@
 """Defines the service's routes."""
 
-import base64
-import hashlib
-import re
 from collections.abc import Awaitable, Callable
-from importlib.resources import files
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 
 from sortal.api.serving.served import Items, Served
 from sortal.api.serving.service import Service
 from sortal.server import shapes
 from sortal.server.gate import Gate, Post, RequestPool
 from sortal.server.metrics import CONTENT_TYPE, Metrics
+from sortal.server.pages import built_page
 from sortal.server.shapes import decoded, document, either, encoded, operation, requests_for
 from sortal.tables.limits import MEGABYTE
 
@@ -41,7 +38,7 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     posts = _add_posts(app, service, max_body)
-    page, page_headers = _page()
+    page = built_page("service.html")
 
     @app.get("/info", **operation(None))
     async def info() -> Response:
@@ -65,7 +62,7 @@ def create_app(
 
     @app.get("/", include_in_schema=False)
     async def try_it() -> Response:
-        return HTMLResponse(page, headers=page_headers)
+        return page
 
     counts = Metrics(service, (getattr(route, "path", "") for route in app.routes))
     return Gate(app, posts, token.encode() if token else None, hosts, counts.observe)
@@ -131,13 +128,3 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
 def _json(content: object) -> Response:
     headers = {"x-content-type-options": "nosniff"}
     return Response(encoded(content), headers=headers, media_type="application/json")
-
-
-def _page() -> tuple[str, dict[str, str]]:
-    """Returns the page, and a policy that lets it run its script and reach this service only."""
-    page = files(__package__).joinpath("page.html").read_text("utf-8")
-    policy = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'"]
-    for kind, source in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):
-        digest = base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
-        policy.append(f"{kind}-src 'sha256-{digest}'")
-    return page, {"content-security-policy": "; ".join(policy)}

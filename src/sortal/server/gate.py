@@ -41,7 +41,8 @@ class Gate:
     posts: Mapping[str, Post]
     token: bytes | None
     hosts: frozenset[str] | None  # None admits any
-    observe: Callable[[str, int, float], None]
+    observe: Callable[[str, int, float], None] = lambda path, status, seconds: None
+    host_advice: str = "Set a token, or pass --allow-host."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -63,9 +64,7 @@ class Gate:
 
     def _admit(self, path: str, headers: Mapping[bytes, bytes]) -> None:
         if self.hosts is not None and not is_own_host(headers.get(b"host", b""), self.hosts):
-            raise HTTPException(
-                403, "The Host header is not this machine's. Set a token, or pass --allow-host."
-            )
+            raise HTTPException(403, f"The Host header is not this machine's. {self.host_advice}")
         if not self.token or path == "/health":
             return
         if not has_token(headers.get(b"authorization", b""), self.token):

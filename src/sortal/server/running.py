@@ -9,6 +9,7 @@ import socket
 from collections.abc import Sequence
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from sortal.api.serving.service import Service
 from sortal.errors import SortalError
@@ -36,19 +37,9 @@ def listen(host: str, port: int) -> socket.socket:
         raise SortalError(f"Cannot listen on port {port} of {host!r}: {cause}.") from None
 
 
-def run(
-    service: Service,
-    listener: socket.socket,
-    *,
-    token: str | None,
-    allowed_hosts: Sequence[str],
-    max_body: int,
-) -> None:
-    address, port = listener.getsockname()[:2]
-    checks_host = allowed_hosts or (is_loopback(address) and not token)
-    hosts = host_names(allowed_hosts) if checks_host else None
+def warm_server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
-        create_app(service, token=token, hosts=hosts, max_body=max_body),
+        app,
         backlog=_BACKLOG,
         ws="none",
         lifespan="off",
@@ -62,6 +53,21 @@ def run(
     config.load()
     gc.collect()
     gc.freeze()  # or each full collection would walk all of numba, with requests waiting
+    return uvicorn.Server(config)
+
+
+def run(
+    service: Service,
+    listener: socket.socket,
+    *,
+    token: str | None,
+    allowed_hosts: Sequence[str],
+    max_body: int,
+) -> None:
+    address, port = listener.getsockname()[:2]
+    checks_host = allowed_hosts or (is_loopback(address) and not token)
+    hosts = host_names(allowed_hosts) if checks_host else None
+    server = warm_server(create_app(service, token=token, hosts=hosts, max_body=max_body))
 
     log = logging.getLogger("sortal")
     if not token and not is_loopback(address):
@@ -74,4 +80,4 @@ def run(
         fate = "learned, and kept" if applied else "only recorded"
         log.info("Corrections are %s in %s.", fate, journal.path)
     with service, limit_threads(1):  # the event loop never waits for other threads
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
