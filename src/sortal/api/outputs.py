@@ -36,7 +36,7 @@ class Outputs:
             if not is_path(path):
                 raise SortalError(f"{flag}= takes the name of a file to write, not {path!r:.40}.")
             check_output(path, spared)
-            _check_apart(path, spared)
+            check_apart(path, spared)
         if self.errors is not None:
             from sortal.tables.output.writing import check_sheet
 
@@ -80,7 +80,7 @@ def paths_in(*given: Any) -> list[FileName]:
     return [item for item in items if is_path(item) and "\0" not in os.fspath(item)]
 
 
-def _check_apart(path: FileName, spared: list[FileName]) -> None:
+def check_apart(path: FileName, spared: list[FileName]) -> None:
     """Refuses to overwrite a model that is yet to be saved, or a file in a folder of data."""
     target = Path(os.path.realpath(path))
     for other in spared:

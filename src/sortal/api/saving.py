@@ -36,8 +36,11 @@ def editing(path: PathLike, output: PathLike | None = None) -> Iterator[Model]:
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[None]:
-    """Waits for other updates of this file. The system frees the lock of a killed process."""
+def locked(path: PathLike, busy: str = "") -> Iterator[None]:
+    """Waits for other updates of this file or, given the message `busy`, raises it.
+
+    The system frees the lock of a killed process.
+    """
     from filelock import FileLock, Timeout
 
     real = Path(os.path.realpath(path))
@@ -47,6 +50,8 @@ def locked(path: PathLike) -> Iterator[None]:
             try:
                 lock.acquire(timeout=0.5)
             except Timeout:
+                if busy:
+                    raise SortalError(busy) from None
                 report("Waiting for another update of this model")
     except OSError as error:
         raise SortalError(f"Cannot lock {path}: {error.strerror or error}.") from None

@@ -21,7 +21,7 @@ from sortal.tables.columns.labels import (
     split_joined,
 )
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema, taken
-from sortal.tables.names import folded
+from sortal.tables.names import Spellings, folded
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
 from sortal.task import Task
@@ -45,6 +45,10 @@ class Draft:
     random: Bools | None = None  # these two come from the marks of `sortal label`
     by_model: Bools | None = None
 
+    def unlabelled(self) -> Bools:
+        """Returns which rows have a text but no label."""
+        return self.label_column.blank() & ~self.inputs.texts.blank()
+
     def keep(self, kept: Bools) -> Draft:
         rows = np.flatnonzero(kept)
         optional = (taken(values, rows) for values in (self.weights, self.groups, self.times))
@@ -61,7 +65,8 @@ def for_training(draft: Draft) -> Dataset:
             "Name the right one with --text."
         )
     labels = _sorted_in_use(draft.label_column)
-    check_learnable(labels, len(draft.inputs), len(draft.label_column.codes), draft.schema)
+    rows = len(draft.inputs) if draft.random is None else 0  # chosen rows are meant to differ
+    check_learnable(labels, rows, len(draft.label_column.codes), draft.schema)
     dataset = _finished(draft, labels)
     check_filled_in(dataset.blank_labels, len(dataset))
     return dataset
@@ -73,13 +78,13 @@ def beside_pool(draft: Draft, names: Sequence[Label]) -> tuple[Dataset, Inputs]:
     The dataset's labels are `names` and any others that are in use.
     """
     _check_lengths(draft)
-    spelled = {folded(name): name for name in names}
-    given = draft.label_column.names
-    label_column = draft.label_column.renamed([spelled.get(folded(n), n) for n in given])
-    pooled = label_column.blank() & ~draft.inputs.texts.blank()
+    given, pooled = draft.label_column.names, draft.unlabelled()
+    meant = zip(map(Spellings(names).find, given), given, strict=True)
+    label_column = draft.label_column.renamed([own if n is None else n for n, own in meant])
     pool = draft.inputs if pooled.all() else draft.inputs.take(np.flatnonzero(pooled))
-    draft = _usable(replace(draft, label_column=label_column), names, pooled)
-    others = [label for label in _sorted_in_use(draft.label_column) if label not in set(names)]
+    draft, named = replace(draft, label_column=label_column), set(names)
+    draft = _usable(draft, names, pooled) if len(pooled) else draft
+    others = [label for label in _sorted_in_use(draft.label_column) if label not in named]
     if draft.random is None:  # the first answers to `sortal label` are meant to differ
         _check_repeats(others, len(draft.inputs), len(draft.label_column.codes), draft.schema)
     check_label_count(len(names) + len(others), draft.schema)

@@ -14,7 +14,7 @@ from sortal.tables.names import LABEL_NAMES, folded
 from sortal.tables.reading import Reading
 from sortal.tables.texts import is_missing
 from sortal.tables.values import as_column, is_path
-from sortal.tables.wording import counted, printable, quoted
+from sortal.tables.wording import counted, quoted
 
 Entry = tuple[Any, Any, str]  # a name, its description, and where it stands
 
@@ -33,7 +33,7 @@ def read_names(names: Any) -> dict[Label, str]:
         return _checked(_entries_in(os.fspath(names)), os.fspath(names))
     is_dict = isinstance(names, Mapping)
     pairs = names.items() if is_dict else [(name, "") for name in as_column(names, "names")]
-    return _checked([(*pair, f"item {at}") for at, pair in enumerate(pairs)], "names=")
+    return _checked([(n, d, f"item {at}") for at, (n, d) in enumerate(pairs)], "names=")
 
 
 def _entries_in(path: str) -> list[Entry]:
@@ -104,7 +104,7 @@ def _checked(entries: list[Entry], source: str) -> dict[Label, str]:
             )
         names[name] = (description or "").strip()
     if len(names) < 2:
-        only = "".join(f" ({printable(quoted(name))})" for name in names)
+        only = "".join(f" ({quoted(name)})" for name in names)
         raise SortalError(
             f"{source} has {counted(len(names), 'name')}{only}, and a classifier needs at least "
             "two. In a file, put each on a line of its own."

@@ -1,7 +1,8 @@
 """Compares column names, makes them distinct, and lists the usual ones."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 # Earlier groups win over later ones.
 TEXT_NAMES = (
@@ -22,12 +23,37 @@ LABEL_NAMES = (
 USUAL_NAMES = frozenset[str]().union(*TEXT_NAMES, *LABEL_NAMES)
 # The columns that `sortal label` writes beside each text and its label.
 PICK, LABELLED_BY, SUGGESTION = MARKS = ("sortal_pick", "sortal_by", "sortal_suggestion")
+CHOICES_SHEET = "sortal_choices"  # a workbook's hidden sheet, which feeds its drop-downs
 
 
 def folded(name: object) -> str:
     """Returns a key that ignores case, surrounding spaces and Unicode form."""
     lower = unicodedata.normalize("NFKC", str(name)).casefold()
     return unicodedata.normalize("NFKC", lower).strip()
+
+
+class Spellings:
+    """Finds a label as people, models and spreadsheets respell it, such as 7 for 07."""
+
+    def __init__(self, labels: Iterable[Hashable]) -> None:
+        self._exact: dict[str, Hashable] = {}
+        self._loose: dict[str, Hashable] = {}
+        for label in labels:
+            self._exact.setdefault(str(label), label)
+            self._loose.setdefault(self._key(label), label)
+
+    @property
+    def labels(self) -> list[Hashable]:
+        """The first spelling of each label."""
+        return list(self._loose.values())
+
+    def find(self, name: object) -> Hashable | None:
+        exact = self._exact.get(str(name))
+        return self._loose.get(self._key(name)) if exact is None else exact
+
+    @staticmethod
+    def _key(name: object) -> str:
+        return re.sub(r"^0*(\d+)(\.0)?$", r"\1", " ".join(folded(name).split()))
 
 
 def column_names(cells: Iterable[object]) -> list[str]:

@@ -30,7 +30,8 @@ from sortal.tables.values import as_text_column, is_frame, is_path
 from sortal.tables.wording import listed
 
 __all__ = [
-    "Pool", "among", "is_table", "load_with_pool", "partly_labelled", "read_names", "without",
+    "Pool", "among", "is_table", "load_partly_labelled", "load_with_pool", "read_names",
+    "without",
 ]  # fmt: skip
 
 _FILE_NAME = re.compile(r"(?i)-|.*\.([ct]sv|txt|(nd)?jsonl?|parquet|xlsx?|gz|zip|mbox|eml|ya?ml)")
@@ -52,14 +53,7 @@ def load_with_pool(
     The pool has the other rows, then those of `unlabelled`, but no copy of a labelled text.
     """
     names = read_names(names)
-    data = data if is_path(data) or is_frame(data) else as_text_column(data)
-    if labels is not None:
-        draft = load_draft(data, labels, reading, None)
-    elif is_table(data):
-        table = load_table(data, reading, None)
-        draft = partly_labelled(table, reading, names, needs_labels=not names)[1]
-    else:
-        draft = load_draft(data, [None] * len(data), reading, None)
+    draft = load_partly_labelled(data, labels, reading, names, needs_labels=not names)[1]
     dataset, own = assembly.beside_pool(draft, list(names))
     if len(dataset.targets.labels) < 2:
         assembly.check_learnable(dataset.targets.labels, 0, 0, dataset.schema)
@@ -79,10 +73,18 @@ def is_table(data: Any) -> bool:
     return is_one_word or isinstance(data[0], Mapping) or all(map(_names_a_file, data))
 
 
-def partly_labelled(
-    table: Table, reading: Reading, names: Collection[Label], *, needs_labels: bool = False
-) -> tuple[Table, assembly.Draft]:
-    """Returns the table with its nested fields, and its draft. It need have no label column."""
+def load_partly_labelled(
+    data: Any, labels: Any, reading: Reading, names: Collection[Label], needs_labels: bool = False
+) -> tuple[Table | None, assembly.Draft]:
+    """Returns the data's table, if it has one, and a draft. It need have no label column."""
+    data = _as_data(data)
+    if labels is not None or not is_table(data):
+        if not is_path(data) and not is_frame(data) and not len(data):
+            raise SortalError("There are no texts in the data.")
+        return None, load_draft(
+            data, [None] * len(data) if labels is None else labels, reading, None
+        )
+    table = load_table(data, reading, None)
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
     # One file may have the labels, and another only texts.
@@ -110,6 +112,10 @@ def without(inputs: Inputs, labelled: Texts) -> Inputs:
     """Returns the rows that have a text which is not among the labelled ones."""
     gone = inputs.texts.blank() | among(inputs.texts, labelled)
     return inputs.take(np.flatnonzero(~gone)) if gone.any() else inputs
+
+
+def _as_data(data: Any) -> Any:
+    return data if is_path(data) or is_frame(data) else as_text_column(data)
 
 
 def _names_a_file(item: Any) -> bool:
@@ -151,7 +157,7 @@ def _unlabelled(given: Any, schema: Schema, reading: Reading) -> list[Inputs]:
     """Loads each source by itself, with the labelled rows' columns. Any labels are ignored."""
     if given is None:
         return []
-    given = given if is_path(given) or is_frame(given) else as_text_column(given)
+    given = _as_data(given)
     several = isinstance(given, list | tuple) and is_table(given) and is_path(given[0])
     reading = replace(reading, label=(), weight=None, group=None, date=None)
     loaded = []

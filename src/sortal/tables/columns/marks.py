@@ -40,11 +40,14 @@ def with_roles(table: Table) -> Table | None:
 def labels_in(column: pl.Series, separator: str | None) -> LabelColumn:
     """Encodes the label cells. An empty one is a row that has no answer yet."""
     cells = as_text(column).str.strip_chars().replace("", None)
-    if not separator and (cells.str.contains(SEPARATOR, literal=True) | (cells == NO_LABELS)).any():
-        separator = SEPARATOR
-    if separator:
+    if separator := separator or (SEPARATOR if has_several(cells) else None):
         cells = cells.str.replace_all(SEPARATOR, separator, literal=True)
     return labels_from(cells, separator, as_text=True)
+
+
+def has_several(cells: pl.Series) -> bool:
+    """Returns whether some answer is other than one label."""
+    return (cells.str.contains(SEPARATOR, literal=True) | (cells == NO_LABELS)).any()
 
 
 def random_and_by_model(table: Table) -> tuple[Bools | None, Bools | None]:

@@ -16,7 +16,7 @@ from sortal.tables import limits
 from sortal.tables.cells import series_from
 from sortal.tables.formats.layout import HEAD_ROWS, find_header, names_in, note_titles
 from sortal.tables.formats.source import Source, blocks, size_of
-from sortal.tables.names import column_names, folded
+from sortal.tables.names import CHOICES_SHEET, column_names, folded
 from sortal.tables.table import Table
 from sortal.tables.wording import flags, listed, quoted
 
@@ -43,7 +43,7 @@ def read_excel(stream: IO[bytes], source: Source) -> Iterator[Table]:
             "if it has a password, save it without."
         ) from None
     note_titles(head, header, source)
-    if len(workbook.sheet_names) > 1:
+    if len(_own_sheets(workbook)) > 1:
         source.details.append(f"sheet {name}")
     body.columns = column_names([""] * cells.width if header is None else head[header])
     yield source.batch(body, range(first + 1, first + 1 + body.height))
@@ -115,8 +115,12 @@ def _with_errors_as_text(stream: IO[bytes]) -> IO[bytes]:
     return copy
 
 
+def _own_sheets(workbook: fastexcel.ExcelReader) -> list[str]:
+    return [name for name in workbook.sheet_names if name != CHOICES_SHEET]
+
+
 def _choose_sheet(workbook: fastexcel.ExcelReader, source: Source) -> tuple[str, pl.DataFrame]:
-    names, wanted = workbook.sheet_names, source.reading.sheet
+    names, wanted = _own_sheets(workbook), source.reading.sheet
     if wanted is not None:
         names = [name for name in names if folded(name) == folded(wanted)]
         if not names:

@@ -7,31 +7,43 @@ from __future__ import annotations
 
 import io
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import xlsxwriter
-from xlsxwriter.utility import xl_col_to_name
+from xlsxwriter.utility import xl_col_to_name, xl_range_abs
 
 from sortal.errors import SortalError
 from sortal.tables import limits
 from sortal.tables.cells import as_text, day_numbers
+from sortal.tables.names import CHOICES_SHEET
 from sortal.tables.wording import quoted
 
 _ROWS, _COLUMNS = 1_048_576, 16_384
+_TEXT_WIDTH, _WIDTH = 90, 24  # in characters
 _ADVICE = "Write .csv, .jsonl or .parquet instead."
 _SHEET = "xl/worksheets/sheet1.xml"
 _FORBIDDEN = map(chr, [*range(9), *range(11, 32), 0xFFFE, 0xFFFF])
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {c: f"_x{ord(c):04X}_" for c in _FORBIDDEN}
 
 
-def write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    with xlsxwriter.Workbook(empty := io.BytesIO(), {"in_memory": True}) as workbook:
+def write_workbook(
+    frames: Iterable[pl.DataFrame], path: Path, choices: Mapping[str, Sequence[str]]
+) -> None:
+    """Writes the frames, of which the first is the header. `choices` makes it a form to fill in."""
+    header = next(frames := iter(frames))
+    wrapping = {"default_format_properties": {"text_wrap": True, "valign": "top"}}
+    options = {"in_memory": True} | (wrapping if choices else {})
+    with xlsxwriter.Workbook(empty := io.BytesIO(), options) as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 0)
         for row, style in enumerate(("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss")):  # styles 1 and 2
             sheet.write_blank(row, 0, None, workbook.add_format({"num_format": style}))
+        if choices:
+            _add_drop_downs(workbook, sheet, header.row(0), choices)
     packed = zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
     with packed, zipfile.ZipFile(empty) as parts:
         for name in sorted(set(parts.namelist()) - {_SHEET}):
@@ -39,11 +51,29 @@ def write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
         xml = parts.read(_SHEET).replace(b'<dimension ref="A1:A2"/>', b"")
         with packed.open(_SHEET, "w") as cells:
             size = cells.write(b"".join(xml.partition(b"<sheetData>")[:2]))
-            for rows in _rows(frames):
+            for rows in _rows(chain([header], frames)):
                 if (size := size + len(rows)) > limits.WORKBOOK_BYTES:
                     raise SortalError(f"The sheet would unpack to over 2 GB. {_ADVICE}")
                 cells.write(rows)
             cells.write(b"".join(xml.partition(b"</sheetData>")[1:]))
+
+
+def _add_drop_downs(
+    workbook: Any, sheet: Any, header: Sequence[str], choices: Mapping[str, Sequence[str]]
+) -> None:
+    """The values lie on a hidden sheet, since a list inside the rule holds only 255 characters."""
+    lists, first = workbook.add_worksheet(CHOICES_SHEET), min(map(header.index, choices))
+    lists.hide()
+    sheet.set_column(0, max(first - 1, 0), _TEXT_WIDTH // max(first, 1))
+    sheet.set_column(first, len(header) - 1, _WIDTH)
+    for place, (name, values) in enumerate(choices.items()):
+        for row, value in enumerate(values):
+            lists.write_string(row, place, value)
+        if values:
+            source = f"={CHOICES_SHEET}!{xl_range_abs(0, place, len(values) - 1, place)}"
+            # Only a warning, so that a person can still type several values or a new one.
+            rule = {"validate": "list", "source": source, "error_type": "warning"}
+            sheet.data_validation(1, header.index(name), _ROWS - 1, header.index(name), rule)
 
 
 def _rows(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,13 +48,18 @@ def check_sheet(path: Path) -> None:
     sheets.refuse_edited(path)
 
 
-def writer_for(path: Path) -> Callable[[Frames, Path], None]:
-    """Returns the writer for a file's name, and refuses a name that gives no format."""
+def writer_for(
+    path: Path, choices: Mapping[str, Sequence[str]] | None = None
+) -> Callable[[Frames, Path], None]:
+    """Returns the writer for a file's name, and refuses a name that gives no format.
+
+    A workbook gives each column in `choices` a drop-down of its values.
+    """
     name = path.name.lower()
     if name.endswith(".xlsx"):
         from sortal.tables.output.workbooks import write_workbook
 
-        return lambda frames, path: write_workbook(_with_header(frames), path)
+        return lambda frames, path: write_workbook(_with_header(frames), path, choices or {})
     if name.endswith(".parquet"):
         return _write_parquet
     encode = _ENCODERS.get(Path(name.removesuffix(".gz")).suffix)

@@ -1,0 +1,1 @@
+"""One loop asks for labels. A page, a sheet or a function answers."""
