@@ -1,5 +1,6 @@
 import io
 import logging
+import os
 import shutil
 import sys
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from support import TICKETS, read_tickets
 import sortal
 import sortal.cli
 
+os.environ["SORTAL_CACHE"] = "off"  # tests leave nothing in the home folder
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )

@@ -59,10 +59,24 @@ def choose_path(function: str, data: Any, labels: Any, options: Options) -> Shar
     way = "quick" if effort == "quick" else way
     if function == "train" and (flags := unsupported(f"train:{way}", options)):
         raise SortalError(_REFUSALS[way].format(" or ".join(flags)))
-    if plan := _sharding(data, labels, options.get("memory"), options.get("cluster")):
+    memory = options.get("memory")
+    if memory is None and has_pool(data, options):  # only a sample of a pool is worked on
+        memory = None if options.get("cluster") else WHOLE
+    if plan := _sharding(data, labels, memory, options.get("cluster")):
         best = ["--effort best"] if effort == "best" else []
         plan.refuse(*unsupported(f"{function}:shards", options), *best)
     return plan
+
+
+def has_pool(data: Any, options: Options) -> bool:
+    given = (options.get(name) is not None for name in ("names", "unlabelled"))
+    return any(given) or hasattr(data, "for_training")
+
+
+def pool_files(options: Options) -> list[Any]:
+    """Returns what may name a file that is read, so that no output replaces it."""
+    names = options.get("names")
+    return [names if is_path(names) else None, options.get("unlabelled")]
 
 
 def _sharding(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sortal.api.evaluation import Evaluation
 from sortal.api.model import Model
 from sortal.api.options import announce, bytes_in, load_test, reading_from, warn_if_learned
 from sortal.api.outputs import Outputs
-from sortal.api.paths import choose_path
+from sortal.api.paths import choose_path, has_pool, pool_files
 from sortal.cautions import collecting
 from sortal.metrics import metric_named
 from sortal.model.evaluation import Overlap, share_of
@@ -18,13 +18,14 @@ from sortal.model.recipe_names import TEXTBOOK_FOLDS, is_textbook, recipe_named
 from sortal.options import Options, takes
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Dataset
-from sortal.tables.loading import load_training
+from sortal.tables.loading import Reading, load_training
 from sortal.training import trainer
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import seen_before
 
 if TYPE_CHECKING:
     from sortal.api.comparison import Comparison
+    from sortal.tables.pools import Pool
 
 _FOLDS = 5
 
@@ -39,21 +40,33 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
     recipe, test = options["recipe"], options["test"]
     settings = _settings_from(options, recipe=None if recipe is None else recipe_named(recipe))
     plan, reading = choose_path("train", data, labels, options), reading_from(options)
-    settings.check_used_by(None if settings.recipe is None else [settings.recipe])
+    used = (
+        replace(settings, encoder=None)
+        if has_pool(data, options) and not settings.bundle
+        else settings
+    )
+    used.check_used_by(None if settings.recipe is None else [settings.recipe])
     outputs = Outputs(options["errors"], options["report"])
-    outputs.checked(data, labels, test, recipe, settings.vectors, settings.encoder)
+    outputs.checked(
+        data, labels, test, recipe, settings.vectors, settings.encoder, *pool_files(options)
+    )
     with limit_threads(options["threads"]), collecting() as raised:
         if plan:
             from sortal.api import sharded
 
             return sharded.train(plan, reading, settings, test)
-        dataset = load_training(data, labels, reading)
+        dataset, pool = _load(data, labels, reading, options)
         announce(dataset.summary, *dataset.cautions)
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
         known = dataset.schema, dataset.targets.labels, dataset.targets.task
         held = None if test is None else load_test(test, reading, *known)
-        fitted, run = trainer.train(dataset, settings)
-        scores = None if held is None else _score_test(fitted, dataset, held)
+        if pool is None and dataset.random is None:
+            fitted, run = trainer.train(dataset, settings)
+        else:
+            from sortal.training.teaching import student
+
+            fitted, run = student.train(dataset, pool, settings)
+        scores = None if held is None else _score_test(fitted, run.dataset, held)
         return outputs.write(Model(fitted, run, scores, raised))
 
 
@@ -89,6 +102,18 @@ def compare(data: Any, labels: Any = None, **options: Any) -> Comparison:
         announce(dataset.summary, *dataset.cautions)
         standings = comparer.compare(dataset, lineup, folds, settings)
         return outputs.write(Comparison(**vars(standings), raised=tuple(raised)))
+
+
+def _load(
+    data: Any, labels: Any, reading: Reading, options: Options
+) -> tuple[Dataset, Pool | None]:
+    if not has_pool(data, options):
+        return load_training(data, labels, reading), None
+    from sortal.tables.pools import load_with_pool
+
+    if hasattr(data, "for_training"):  # what `sortal.label` returns
+        return cast("tuple[Dataset, Pool]", data.for_training())
+    return load_with_pool(data, labels, reading, options["names"], options["unlabelled"])
 
 
 def _settings_from(options: Options, **parsed: Any) -> Settings:

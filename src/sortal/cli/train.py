@@ -75,7 +75,10 @@ def checked_outputs(
     from sortal.api.paths import choose_path
     from sortal.model.file import check_destination
 
-    inputs = data, *map(options.get, ("test", "recipe", "vectors", "encoder"))
+    inputs = (
+        data,
+        *map(options.get, ("test", "recipe", "vectors", "encoder", "names", "unlabelled")),
+    )
     if model is not None:
         check_destination(model, paths_in(*inputs))
     choose_path(function, data, None, options)

@@ -110,7 +110,7 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
 
     A group of duplicates joins the training rows whole: more copies are not more data.
     """
-    if run.split is None or run.held_out is None or run.tried[0].costly:
+    if run.split is None or run.held_out is None or run.tried[0].costly or run.split.taught:
         return None
     recipe, units = run.tried[0], run.split.units
     examples = replace(run.examples, rows=Corpus(run.dataset.inputs).rows())  # freed on return

@@ -54,6 +54,20 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Teaching:
+    """Where the labels came from, for a model that had a pool, chosen rows or a model's labels."""
+
+    labelled: int
+    unlabelled: int  # rows that a teacher labelled
+    random: int  # of the labelled rows, those that were not chosen, and so can measure
+    encoders: tuple[str, ...] = ()  # of the teacher
+    model_labelled: bool = False
+
+    def check(self) -> None:
+        require(0 <= self.random <= self.labelled and self.unlabelled >= 0)
+
+
+@dataclass(frozen=True)
 class Card:
     rows: int
     metric: str
@@ -66,6 +80,7 @@ class Card:
     updates: int = 0  # since training; `rows` includes theirs
     feedback: int = 0  # how far into a log of corrections the updates have got
     balance: bool = False  # whether it was fitted so that every label counts the same
+    teaching: Teaching | None = None
 
     def check(self) -> None:
         require(0 <= self.baseline <= 1)

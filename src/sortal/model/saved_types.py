@@ -33,6 +33,7 @@ TYPES: dict[str, type] = {
     "SingleLabel": task.SingleLabel,
     "MultiLabel": task.MultiLabel,
     "Card": card.Card,
+    "Teaching": card.Teaching,
     "Estimate": card.Estimate,
     "SliceScore": card.SliceScore,
     "RepeatsEstimate": card.RepeatsEstimate,

@@ -10,6 +10,7 @@ from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
 from sortal.report.layout import figure, metric_words, percent, rounded, shown
 from sortal.tables.wording import counted, listed
+from sortal.training.estimate import FEWEST_TO_MEASURE
 from sortal.training.promise import rows_needed
 from sortal.training.run import Run
 
@@ -26,12 +27,12 @@ def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) 
     """Returns the estimate and the promise. `tried_to` is whether an estimate was attempted."""
     card = model.card
     fall = late_fall(card)
-    lines = [_expectation(card, tried_to, fall), *repeats_lines(card)]
+    lines = [_expectation(card, tried_to, fall), *_teaching_lines(card), *repeats_lines(card)]
     if fall:
         newest = f"newest {counted(fall.rows, 'row')} alone score {figure(fall.score, card.metric)}"
         rest = f"{newest}: the texts or their labels have changed, so expect nearer that."
         lines.insert(1, caution_line("late_fall", f"  The {rest}"))
-    elif run and run.split and run.split.kind == "random" and run.held_out:
+    elif run and run.split and run.split.kind == "random" and run.held_out and not card.teaching:
         lines.append("  Rows were held out at random; texts from a later time often score lower.")
     if promise := model.promise:
         lines += [describe_promise(promise, card, bool(fall)), *_shortfall_lines(model, promise)]
@@ -78,11 +79,24 @@ def repeats_lines(card: Card) -> list[str]:
     return [
         *near,
         f"  But {percent(own.repeats.share, 0)} of the rows repeat another, ids or small edits "
-        f"apart. On such repeats, expect {_with_interval(own)}.",
+        f"apart. On such repeats, expect {with_interval(own)}.",
     ]
 
 
-def _with_interval(estimate: Estimate) -> str:
+def _teaching_lines(card: Card) -> list[str]:
+    if (own := card.teaching) is None or card.estimate is None or card.updates:
+        return []
+    lines = []
+    if own.random < own.labelled:
+        drawn = f"{counted(card.estimate.rows, 'row')} that were drawn at random"
+        lines.append(f"  That is measured on the {drawn}. The chosen ones are harder.")
+    if own.model_labelled:
+        line = "  The rows are model-labelled, so it measures agreement with that model, not truth."
+        lines.append(caution_line("model_labelled", line))
+    return lines
+
+
+def with_interval(estimate: Estimate) -> str:
     digits, low, high = rounded(estimate)
     value, mark = figure(estimate.value, estimate.metric, digits), " by weight" * estimate.weighted
     if estimate.metric == "accuracy":
@@ -106,6 +120,12 @@ def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
     if estimate is None and card.updates:
         line = "An update withdrew the estimate. To measure it again, update with --holdout DATA."
         return caution_line("no_estimate", line)
+    if estimate is None and card.teaching and card.teaching.random < FEWEST_TO_MEASURE:
+        line = (
+            "The model is unmeasured, and its confidences are uncalibrated. To measure and improve "
+            "it, answer at least 50 questions of `sortal label`, and train on its file too."
+        )
+        return caution_line("no_estimate", line)
     if estimate is None:
         way = (
             "The rows are too few, or too alike, to hold any out."
@@ -118,11 +138,11 @@ def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
     scope, repeats = _SCOPES[estimate.split], bool(repeats_lines(card))
     if repeats:
         scope = scope.replace("on texts", "on new texts").replace("on the", "on new texts in the")
-    line = f"Expect {_with_interval(estimate)} {scope}."
+    line = f"Expect {with_interval(estimate)} {scope}."
     if fall:
         line = (
             f"Expect nearer {figure(fall.score, card.metric, 0)} than what it scored over a longer "
-            f"time: {_with_interval(estimate)}."
+            f"time: {with_interval(estimate)}."
         )
     line += f" Always guessing the commonest label: {figure(card.baseline, card.metric, digits)}."
     doubt = f"{line} The model may be no better than that{' on them' * repeats}."

@@ -39,6 +39,7 @@ def describe_model(model: FittedModel) -> str:
             f"{len(model.labels):,}{several}: {labels}",
         ),
         ("Trained on", counted(card.rows, "row")),
+        ("Taught", _taught(card)),
         ("Updates", f"{card.updates:,}" if card.updates else ""),
         ("Text columns", listed([shown(name) for name in schema.text])),
         ("Extra columns", listed([shown(name) for name in schema.categories + schema.numbers])),
@@ -49,6 +50,14 @@ def describe_model(model: FittedModel) -> str:
         ("Versions", shown(", ".join(map(" ".join, card.versions.items())), 100)),
     ]
     return "\n".join([table([fact for fact in facts if fact[1]], 2), "", *verdict(model)])
+
+
+def _taught(card: Card) -> str:
+    if not (own := card.teaching) or not own.unlabelled:
+        return ""
+    sources = f"{counted(own.labelled, 'labelled row')} and " * bool(own.labelled) + "the names"
+    teacher = shown(" with ".join(own.encoders), 200) or "n-grams"
+    return f"{counted(own.unlabelled, 'unlabelled row')}, from {sources}, by {teacher}"
 
 
 def run_lines(model: FittedModel, run: Run) -> list[str]:
@@ -70,8 +79,8 @@ def tested_lines(card: Card, test: Scores) -> list[str]:
 
 
 def _search(model: FittedModel, run: Run) -> list[str]:
-    lines = []
-    if run.split is not None:
+    lines = [f"Taught {taught}."] if (taught := _taught(model.card)) else []
+    if run.split is not None and not run.split.taught:
         sizes = np.bincount(run.split.duplicates)
         if repeats := int((sizes - 1).sum()):
             stay = "stays" if repeats == 1 else "stay"

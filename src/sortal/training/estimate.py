@@ -17,6 +17,7 @@ from sortal.training.held_out import HeldOutPredictions
 _BELOW, _ABOVE = 2.2, 2.9
 _RESAMPLES, _BUCKETS = 200, 100
 _FEW_UNITS = 10
+FEWEST_TO_MEASURE = 10  # random rows, for a model that can be trained without any
 
 
 def estimate(metric: str, held: HeldOutPredictions) -> Estimate:

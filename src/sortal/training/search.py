@@ -13,6 +13,7 @@ import numpy as np
 
 from sortal.cautions import warn
 from sortal.model.finetuning import FinetuneRecipe
+from sortal.model.fitted import FittedModel
 from sortal.model.memory import fits_at_once
 from sortal.model.recipe import Examples, Losses, Member, Recipe
 from sortal.runtime.arrays import Floats, Offsets
@@ -75,7 +76,7 @@ class Search:
         def fit_family(number: int) -> None:
             fold, family = tasks[number]
             # These two hold the family's shared matrices, and are dropped with them.
-            train, held = self.examples.take(fold.train), self.examples.take(fold.held)
+            train, held = fold.training(self.examples), self.examples.take(fold.held)
             for recipe in family:
                 if optional and not self.has_time_for(recipe):
                     return
@@ -102,12 +103,21 @@ class Search:
     def fit_once(self, recipe: FinetuneRecipe, fold: Fold) -> Member:
         """Records the fold's trial, from a member that stopped on it and will be saved as it is."""
         start, losses = time.perf_counter(), Losses()
-        train, held = self.examples.take(fold.train), self.examples.take(fold.held)
+        train, held = fold.training(self.examples), self.examples.take(fold.held)
         _announce_one_fit(train, held)
         member = recipe.fit_until(train, held, self.deadline, losses)
         report("Scoring the held-out rows")
         self.trials[recipe, fold] = Trial.of(member, held, start, losses)
         return member
+
+    def logits(self, model: FittedModel, folds: Sequence[Fold]) -> list[Floats]:
+        """Returns each fold's held-out logits, from the model's recipes under its blend."""
+        self.run(recipes := [member.recipe for member in model.members], folds, optional=False)
+        weighted = list(zip(model.blend, recipes, strict=True))
+        return [
+            sum((weight * self.trials[own, fold].scores for weight, own in weighted), model.bias)
+            for fold in folds
+        ]
 
     def _entries(self, recipe: Recipe) -> int:
         return sum(len(self.examples.rows.corpus.counts(n).ids) for n in recipe.features.ngrams())

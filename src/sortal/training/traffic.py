@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from sortal.model.fitted import FittedModel
-from sortal.model.recipe import Recipe
 from sortal.model.repeats import keys_of
 from sortal.runtime.arrays import Bools, Offsets
 from sortal.text.preparation import Preparation
@@ -46,14 +44,16 @@ def traffic_of(
     max_size: int | None,
 ) -> Traffic:
     """Takes a search's predictions, and those of their rows that chose the recipes."""
-    split, recipes = search.split, [member.recipe for member in model.members]
+    split = search.split
     if model.promise:
         novelty = np.zeros(len(search.dataset), np.float32)
         for fold in (own for own in split.folds if np.isin(own.held, held.rows).any()):
             lexicon = lexicon_of(search.examples.take(fold.train), max_size)
             novelty[fold.held] = novelty_of(search.dataset.inputs.take(fold.held), lexicon)
         held = replace(held, novelty=novelty[held.rows])
-    found, edited = _recurring(search, model, recipes, held, most_repeats(max_size))
+    if split.taught:  # a teacher's labels say nothing about how repeats are answered
+        return Traffic(held, False)
+    found, edited = _recurring(search, model, held, most_repeats(max_size))
     new = _as_new_texts(search, held.take(~np.isin(held.rows, screened)), found, edited is not None)
     last = new.take(np.isin(new.rows, split.folds[-1].held)) if split.kind == "newest" else None
     near = copies_of(split.duplicates) > 1
@@ -65,7 +65,6 @@ def traffic_of(
 def _recurring(
     search: Search,
     model: FittedModel,
-    recipes: Sequence[Recipe],
     new: HeldOutPredictions,
     most: int,
 ) -> tuple[Recurrence | None, HeldOutPredictions | None]:
@@ -77,9 +76,11 @@ def _recurring(
     matter = near.mean() >= (_SOME if promised else _MANY)
     matter = matter or np.mean(near & (copies_of(forms) > 1)) >= _SOME
     affordable = (
-        split.kind == "random" and not recipes[0].costly and (promised or not search.deadline)
+        split.kind == "random"
+        and not model.members[0].recipe.costly
+        and (promised or not search.deadline)
     )
-    edited = _near_copies(search, model, recipes, near) if matter and affordable else None
+    edited = _near_copies(search, model, near) if matter and affordable else None
     rival = np.full(len(every), -1)
     rival[new.rows] = new.right
     if edited is not None:  # a fit that has learned a form's other rows is the one to beat
@@ -114,18 +115,12 @@ def _as_new_texts(
     return held.take(is_new) if held.weights[is_new].any() else held
 
 
-def _near_copies(
-    search: Search, model: FittedModel, recipes: Sequence[Recipe], near: Bools
-) -> HeldOutPredictions:
+def _near_copies(search: Search, model: FittedModel, near: Bools) -> HeldOutPredictions:
     """Holds out every other row of each group of near copies, and learns all the rest."""
     groups, held = search.split.duplicates, np.zeros(len(near), np.bool_)
     rows = np.random.default_rng(search.examples.seed).permutation(np.flatnonzero(near))
     held[rows[np.argsort(groups[rows], kind="stable")][::2]] = True
     fold = Fold(np.flatnonzero(~held), np.flatnonzero(held))
-    search.run(recipes, [fold], optional=False)
-    scores = (search.trials[recipe, fold].scores for recipe in recipes)
-    logits = sum(
-        (weight * own for weight, own in zip(model.blend, scores, strict=True)), model.bias
-    )
+    (logits,) = search.logits(model, [fold])
     chosen = model.task.choose(logits, model.rule.shifts)
     return search.held_out(fold.held).with_predictions(logits, *chosen)

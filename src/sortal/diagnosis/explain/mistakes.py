@@ -44,7 +44,7 @@ def _out_of_fold(outcomes: Outcomes, run: Run, wrong: Offsets) -> list[Mistake]:
     def explain_fold(number: int) -> list[Mistake]:
         fold, places = tasks[number]
         report(f"Finding the words that misled (fold {number + 1} of {len(tasks)})")
-        train = examples.take(fold.train)
+        train = fold.training(examples)
         with listening(None):
             members = [recipe.fit(train) for recipe in recipes]
             scorer = Scorer(members, model.blend, model.bias, None)

@@ -18,6 +18,7 @@ import numpy as np
 from sortal.cautions import warn
 from sortal.errors import SortalError, require
 from sortal.features.pretrained import hub
+from sortal.features.pretrained.embedding_cache import cached
 from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.features.pretrained.transformer import Transformer
 from sortal.features.pretrained.transformer_files import read_network
@@ -156,12 +157,23 @@ class SentenceEncoder:
         memos = self.memo.get(Texts, weakref.WeakKeyDictionary)
         return memos.setdefault(texts, Memo()).get(Embedded, lambda: self._embed(texts, announce))
 
+    def embed_for_training(self, texts: Sequence[str]) -> Floats:
+        """Embeds distinct texts, through the cache on disk. An unknown text gets zeros."""
+        identity = repr((self.sha256, self.config, self.int8))
+        return cached(
+            identity, texts, self.width, lambda some: self._embedder.embed(some)[0].vectors
+        )
+
+    @property
+    def _embedder(self) -> Embedder:
+        return self.memo.get(
+            Embedder, lambda: Embedder.of(self.bundle or self._fetch(), self.config)
+        )
+
     def _embed(self, texts: Texts, announce: bool) -> Embedded:
         numbers: dict[str, int] = {}
         rows = np.fromiter((numbers.setdefault(t, len(numbers)) for t in texts), np.int64)
-        embedder = self.memo.get(
-            Embedder, lambda: Embedder.of(self.bundle or self._fetch(), self.config)
-        )
+        embedder = self._embedder
         if announce:
             embedder.tokenizer.warn_of_unknown(self.name, list(numbers))
         distinct, cut = embedder.embed(list(numbers))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from sortal.features.corpus import Corpus
 from sortal.model.card import SplitKind
-from sortal.runtime.arrays import Array, Ids, Offsets
+from sortal.model.recipe import Examples
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Targets
@@ -25,6 +26,13 @@ _NEWEST_SLICES = 3
 class Fold:
     train: Offsets
     held: Offsets
+    # Where a teacher labels the training rows, each fold has its own answers and weights for all.
+    taught: tuple[Targets, Floats] | None = None
+
+    def training(self, examples: Examples) -> Examples:
+        if self.taught:
+            examples = replace(examples, targets=self.taught[0], weights=self.taught[1])
+        return examples.take(self.train)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +43,10 @@ class Split:
     folds: tuple[Fold, ...]
     duplicates: Ids
     units: Ids  # rows that are not independent: the user's groups, or else the duplicates
+
+    @property
+    def taught(self) -> bool:
+        return any(fold.taught for fold in self.folds)
 
     @property
     def enough(self) -> bool:
