@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from sortal.api.comparison import Comparison
     from sortal.api.evaluation import Evaluation
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
+    from sortal.api.labelling.asking import label
+    from sortal.api.labelling.labelled import Labelled
     from sortal.api.model import Model, Prediction, load
     from sortal.api.training import compare, train
     from sortal.api.updating import Update
@@ -25,8 +27,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit", "Caution", "Comparison", "Errors", "Evaluation", "Explanation", "LabelExplanation",
-    "Model", "Patterns", "Prediction", "SortalError", "TextClassifier", "TextVectorizer", "Update",
-    "__version__", "audit", "compare", "load", "train",
+    "Labelled", "Model", "Patterns", "Prediction", "SortalError", "TextClassifier",
+    "TextVectorizer", "Update", "__version__", "audit", "compare", "label", "load", "train",
 ]  # fmt: skip
 
 # Imported on first use, so that `import sortal` and `sortal --help` stay quick.
@@ -35,6 +37,8 @@ _NAMES = {
     "api.comparison": "Comparison",
     "api.evaluation": "Evaluation",
     "api.explanation": "Errors Explanation LabelExplanation Patterns",
+    "api.labelling.asking": "label",
+    "api.labelling.labelled": "Labelled",
     "api.model": "Model Prediction load",
     "api.training": "compare train",
     "api.updating": "Update",

@@ -13,7 +13,18 @@ from contextlib import contextmanager
 
 import click
 
-from sortal.cli import audit, compare, evaluate, explain, predict, serve, train, update, utilities
+from sortal.cli import (
+    audit,
+    compare,
+    evaluate,
+    explain,
+    label,
+    predict,
+    serve,
+    train,
+    update,
+    utilities,
+)
 from sortal.cli.console import complain, show_notices
 from sortal.errors import SortalError
 from sortal.tables.atomic import remove_scratch
@@ -32,7 +43,7 @@ class _InOrder(click.Group):
     cls=_InOrder,
     commands=[
         *(train.train, predict.predict, evaluate.evaluate, compare.compare, explain.explain),
-        *(audit.audit, update.update, serve.serve),
+        *(label.label, audit.audit, update.update, serve.serve),
         *(utilities.info, utilities.recipes, utilities.compile_),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -41,7 +52,7 @@ class _InOrder(click.Group):
 def app() -> None:
     """Turn a file of labelled text into a classifier.
 
-    Start with: sortal train DATA.csv
+    Start with: sortal train DATA.csv. If it has no labels yet: sortal label --help
     """
 
 

@@ -40,8 +40,7 @@ def serve(
     POST {"texts": [...]} to /predict. If the variable SORTAL_TOKEN holds a token, requests must
     send it, and /feedback takes corrections.
     """
-    for package in _PACKAGES:
-        import_extra(package, "serve")
+    require_serve_extra()
     from sortal.api.options import bytes_in
     from sortal.api.serving.service import Service
     from sortal.runtime.threads import limit_threads
@@ -54,3 +53,8 @@ def serve(
     with listen(host, port) as listener, limit_threads(threads):
         service = Service(model, feedback=token is not None, feedback_folder=feedback_folder)
         run(service, listener, token=token, allowed_hosts=allow_host, max_body=most_bytes)
+
+
+def require_serve_extra() -> None:
+    for package in _PACKAGES:
+        import_extra(package, "serve")

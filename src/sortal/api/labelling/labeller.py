@@ -38,7 +38,7 @@ class Labeller:
     """Threads may share a labeller. Refits read a snapshot, so they never hold up an answer."""
 
     def __init__(self, inbox: Inbox, output: Path | None, options: Options) -> None:
-        self.inbox, self.output, self._options = inbox, output, options
+        self.inbox, self.output, self.options = inbox, output, options
         self.answers = Answers(inbox, inbox.given, inbox.known)
         extras = inbox.schema.categories + inbox.schema.numbers
         self._file = output and AnswerFile(output, inbox.text, extras)
@@ -94,7 +94,7 @@ class Labeller:
         """Returns the coach. The first call is slow, since it embeds the texts."""
         with self._starting:
             if self._coach is None:
-                encoder, seed = self._options.get("encoder"), self._options.get("seed", 0)
+                encoder, seed = self.options.get("encoder"), self.options.get("seed", 0)
                 self._coach = Coach(self.inbox.inputs, encoder=encoder, seed=seed)
             return self._coach
 
@@ -122,7 +122,8 @@ class Labeller:
         self, answered: Sequence[tuple[Question, Any]], by: str, new: Sequence[Label] = ()
     ) -> None:
         """Saves all the answers or, if one has a label that is neither known nor `new`, none."""
-        questions = [question for question, _ in answered]
+        if not (questions := [question for question, _ in answered]):
+            return
 
         def change(answers: Answers) -> Answers:
             answers = replace(answers, known=answers.known.adding(new))
@@ -161,6 +162,10 @@ class Labeller:
             self._save(lambda answers: answers.without_last(self.text(row)))
             self._asked -= {row}
             return self._history.pop()
+
+    def detach(self) -> None:
+        """Keeps any further answers in memory only, for when the file cannot be written."""
+        self._file = self.output = None
 
     def _rows(self, questions: Sequence[Question], cells: dict[str, Any], by: Sequence[Any]) -> Any:
         picks = [RANDOM if question.random else CHOSEN for question in questions]
