@@ -15,7 +15,7 @@ from sortal.errors import import_extra
 from sortal.runtime.arrays import Floats
 
 _MOST_BYTES = 2_000_000_000  # past this, the oldest entries go
-_TEXTS_A_STEP = 4_096  # are saved together, so an interrupted run keeps most of its work
+_TEXTS_A_STEP = 1 << 14  # are saved together, so an interrupted run keeps most of its work
 _KEYS_A_QUERY = 500
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -23,6 +24,7 @@ NO_ENCODER = "none"
 READ_CHARACTERS = 600  # of each text; more of a long text is worth less than more texts
 # MiniLM knows topics and E5 sentiment. Together they beat either by several points on intents.
 _ENGLISH_PAIR = ("sentence-transformers/all-MiniLM-L6-v2", ENGLISH)
+_DEFAULTS = _ENGLISH_PAIR, (MULTILINGUAL,)
 _DIMENSIONS = 256
 _LIBRARIES = ("huggingface_hub", "onnx", "onnxruntime", "platformdirs", "tokenizers")
 
@@ -34,7 +36,8 @@ class Space:
 
     def __init__(self, corpus: Corpus, encoders: Sequence[str]) -> None:
         self.encoders = tuple(encoders)
-        self._embeds = list(map(_by_encoder, encoders)) or [_by_ngrams(corpus)]
+        opener = _by_default_encoder if self.encoders in _DEFAULTS else _by_encoder
+        self._embeds = list(map(opener, encoders)) or [_by_ngrams(corpus)]
         parts = self._embedded(corpus.inputs.texts)
         self._centres = [part.mean(axis=0) * (len(part) > 1) for part in parts]
         joined = self._joined(parts)
@@ -77,6 +80,9 @@ def _by_encoder(name: str) -> Embed:
 
     report("Opening the encoder")
     return open_encoder(name).embed_for_training
+
+
+_by_default_encoder = lru_cache(2)(_by_encoder)  # labelling and then training open each just once
 
 
 def _by_ngrams(corpus: Corpus) -> Embed:
