@@ -282,4 +282,4 @@ def test_a_killed_command_loses_nothing_and_the_open_tab_carries_on(tickets, tmp
         given.append((press(tab, "2"), "billing"))
         assert saved(tmp_path / "labels.csv") == given and len(dict(given)) == 4
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 0
+        assert process.wait() == 130

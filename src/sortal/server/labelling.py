@@ -50,7 +50,7 @@ class _GroupName(_NewLabel):
 
 def run(labeller: Labeller, port: int | None, announce: Callable[[str], None]) -> None:
     """Serves the page until Ctrl-C. `announce` is given its address."""
-    with _listen(port) as listener, LiveLabeller(labeller) as live, suppress(KeyboardInterrupt):
+    with _listen(port) as listener, LiveLabeller(labeller) as live:
         server = warm_server(create_app(live))
         announce(f"http://{_HOST}:{listener.getsockname()[1]}/")
         server.run([listener])

@@ -9,7 +9,7 @@ async function showGroups(nameGroup) {
     const groups = (await call("groups", {})).filter(({ examples }) => examples.length);
     list.replaceChildren(...groups.map(group => groupForm(group, nameGroup)));
     if (!groups.length) list.append(element("p", "card", "There are no groups to name."));
-    list.querySelector("[type=text]")?.focus({ preventScroll: true });
+    if (hasKeyboard) list.querySelector("[type=text]")?.focus({ preventScroll: true });
   } catch (error) {
     list.replaceChildren(element("p", "card", `No groups could be shown. ${error.message}`));
   }
@@ -36,7 +36,7 @@ function groupForm({ terms, size, examples }, nameGroup) {
     form.replaceChildren(title, done);
     let next = form;
     while (next && !next.querySelector("[type=text]")) next = next.nextElementSibling;
-    (next?.querySelector("[type=text]") ?? byId("start")).focus({ preventScroll: true });
+    if (hasKeyboard) (next?.querySelector("[type=text]") ?? byId("start")).focus({ preventScroll: true });
     (next ?? byId("start")).scrollIntoView({ block: "nearest" });
   });
   return form;

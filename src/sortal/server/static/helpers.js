@@ -23,5 +23,7 @@ async function call(path, body, signal) {
   return result;
 }
 
+// Elsewhere, to focus a field would cover half of the page with keys.
+const hasKeyboard = !matchMedia("(pointer: coarse)").matches;
 const byId = id => document.getElementById(id);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -3,7 +3,7 @@
 
 const DOUBLE_PRESS_MS = 250, PATIENCE_MS = 15000, LONG_TEXT = 400;
 const LOST = "sortal does not answer. Your earlier answers are saved. Run the same command again, and this page carries on.";
-const search = byId("search"), hasKeyboard = !matchMedia("(pointer: coarse)").matches;
+const search = byId("search");
 const picker = new LabelPicker(search, byId("labels"), { onPick: pick, onAdd: addLabel });
 
 let state = null;
@@ -22,7 +22,7 @@ async function change(path, body) {
     return reply;
   } catch (error) {
     [isLost, failure] = error.lost ? [true, ""] : [false, error.message];
-    say("Not saved.");
+    say();
     showProblem();
   } finally {
     busy = false;
@@ -57,7 +57,8 @@ function show(next) {
   if (differs("question") || differs("finished")) showQuestion();
   if (differs("progress") || differs("counts")) showProgress(state.progress, random);
   byId("counts").textContent = [
-    `${answered.toLocaleString("en")} labelled`, skipped && `${skipped.toLocaleString("en")} skipped`, state.progress?.value,
+    `${answered.toLocaleString("en")} labelled`, skipped && `${skipped.toLocaleString("en")} skipped`,
+    state.progress && `${state.progress.metric} about ${state.progress.value}`,
   ].filter(Boolean).join(" · ");
   byId("undo").disabled = !answered && !skipped;
   showProblem();
@@ -76,16 +77,15 @@ function showQuestion() {
   chosen?.clear();
   showChoices();
   if (byId("asking").hidden) return;
-  text.scrollTop = 0;
-  scrollTo(0, 0);
-  if (hasKeyboard) search.focus();
+  for (const scrolled of [text, byId("labels"), window]) scrolled.scrollTo(0, 0);
+  if (hasKeyboard) search.focus(); else search.blur();
 }
 
 function showChoices() {
   picker.offer(state.question?.suggestions ?? [], chosen);
   byId("several").ariaPressed = Boolean(chosen);
   byId("save").hidden = !chosen || !state.question;
-  if (chosen) byId("save").replaceChildren("Save with ", ...named([...chosen]), hasKeyboard ? " (Enter)" : "");
+  if (chosen) byId("save").replaceChildren("Save with ", ...named([...chosen]), " ", element("kbd", "", "Enter"));
 }
 
 function showProblem() {
@@ -117,7 +117,7 @@ async function answer(labels) {
   if (lastPress.isDouble) return say("A double press was ignored.");
   const start = state.question.text.slice(0, 200);
   if (await change("answer", { turn: state.turn, labels })) {
-    say(...(labels ? ["Saved with ", ...named(labels)] : ["Skipped"]), ": ", element("bdi", "", start));
+    say(...(labels ? ["Saved ", ...named(labels), " for"] : ["Skipped"]), " “", element("bdi", "", start), "”");
   }
 }
 
