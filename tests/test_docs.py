@@ -10,6 +10,7 @@ import pytest
 
 import sortal
 import sortal.cli
+from sortal.training.teaching import spaces
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,7 +30,8 @@ def commands(code, prompt):
 
 
 @each_page
-def test_examples_run(page, cli, tickets, quick_model):
+def test_examples_run(page, cli, tickets, quick_model, monkeypatch):
+    monkeypatch.setattr(spaces, "find_spec", lambda name: None)  # or it would download encoders
     shutil.copytree(ROOT / "examples", "examples")
     quick_model.save("tickets.sortal")
     texts, labels = tickets

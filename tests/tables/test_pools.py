@@ -43,6 +43,12 @@ def load(data, labels=None, names=("a", "b"), unlabelled=None, **reading):
         ("names.txt", f"name,description\n{TABLE}".encode()),
         ("names.csv", f"Category,Meaning\n{TABLE}".encode()),
         ("names.csv", TABLE.encode()),
+        ("names.txt", f"```text\n{LINES}```\n".encode()),
+        (
+            "names.csv",
+            "Our queues\nId;Description;Name\n1;charges, refunds: all;billing\n2;;LOC:city\n"
+            "3;coffee;café\n".encode(),
+        ),
     ],
 )
 def test_names_are_read_however_they_were_saved(name, content):
@@ -106,8 +112,9 @@ def test_files_may_differ_in_having_labels_and_need_not_share_a_format():
     write_csv(Path("more.csv"), text=["three"])
     Path("rest.txt").write_text("four and five\n")
     assert load(["some.csv", "more.csv"], None, None, ["rest.txt"])[1] == ["three", "four and five"]
-    with pytest.raises(SortalError, match=r"no file absent\.csv"):
-        load("some.csv", unlabelled=["absent.csv"])
+    for slip in ["my inbx"], ["more.csv", "my inbx"]:
+        with pytest.raises(SortalError, match="no file my inbx"):
+            load("some.csv", unlabelled=slip)
     with pytest.raises(SortalError, match="no texts in unlabelled="):
         load("some.csv", unlabelled=[])
 

@@ -21,6 +21,7 @@ Entry = tuple[Any, Any, str]  # a name, its description, and where it stands
 # Without a space after it, a colon is part of the name, as in LOC:city.
 _COLON = re.compile(r":(?:\s|$)|：|\t")
 _HEADINGS = frozenset({"name", "names"}).union(*LABEL_NAMES)
+_DESCRIPTIONS = ("description", "descriptions")
 _TABLE_HEADER = re.compile(r'(?i)"?\w+"?\s*[,;]\s*"?descriptions?"?\s*$')
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl")
 
@@ -40,17 +41,17 @@ def _entries_in(path: str) -> list[Entry]:
     is_table = path.lower().endswith(_TABLE_SUFFIXES)
     rows = [] if is_table else [(at, [line]) for at, line in enumerate(_lines(path), 1)]
     if is_table or (rows and _TABLE_HEADER.match(rows[0][1][0])):
-        is_table, rows = True, _rows(path)
+        is_table, rows = True, _below_header(_rows(path))
     entries = []
     for line, cells in rows:
         name, *rest = _COLON.split(cells[0].strip(), 1) if len(cells) == 1 else cells
-        if any(map(str.strip, cells)):
+        if any(map(str.strip, cells)) and not name.startswith("```"):  # a Markdown fence
             entries.append((name, "".join(rest[:1]), f"line {line}"))
     if entries:
         name, description = map(folded, entries[0][:2])
         # Outside a table, a first line such as "topic" may well be a label.
         is_heading = name in _HEADINGS if is_table else name in ("names", *LABEL_NAMES[0])
-        if is_heading or description in ("description", "descriptions"):
+        if is_heading or description in _DESCRIPTIONS:
             del entries[0]
     return entries
 
@@ -82,6 +83,18 @@ def _rows(path: str) -> list[tuple[int, list[str]]]:
     lines = table.origins.rows + 1 if table.origins.lines is None else table.origins.lines
     rows = map(list, zip(*filter(any, columns), strict=True))
     return list(zip(lines.tolist(), rows, strict=False))
+
+
+def _below_header(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """If a row heads both columns, returns them from that row on, wherever they stand."""
+    for start, (_, cells) in enumerate(rows):
+        places = [
+            next((at for at, cell in enumerate(cells) if folded(cell) in headings), -1)
+            for headings in (_HEADINGS, _DESCRIPTIONS)
+        ]
+        if min(places) >= 0:
+            return [(line, [own[at] for at in places]) for line, own in rows[start:]]
+    return rows
 
 
 def _checked(entries: list[Entry], source: str) -> dict[Label, str]:

@@ -35,6 +35,7 @@ __all__ = [
 ]  # fmt: skip
 
 _FILE_NAME = re.compile(r"(?i)-|.*\.([ct]sv|txt|(nd)?jsonl?|parquet|xlsx?|gz|zip|mbox|eml|ya?ml)")
+_FEW = 20
 _COMMONEST = 200  # of a column's values, which show whether it holds the names
 
 
@@ -69,8 +70,11 @@ def is_table(data: Any) -> bool:
         return True
     if not isinstance(data, list | tuple) or not data:
         return False
-    is_one_word = len(data) == 1 and isinstance(data[0], str) and len(data[0].split()) == 1
-    return is_one_word or isinstance(data[0], Mapping) or all(map(_names_a_file, data))
+    if isinstance(data[0], Mapping) or all(map(_names_a_file, data)):
+        return True
+    # A file's name with a slip in it must not pass for a text, alone or beside a real one.
+    are_few_names = len(data) <= _FEW and all(map(is_path, data))
+    return are_few_names and (len(data) == 1 or any(map(os.path.isfile, data)))
 
 
 def load_partly_labelled(

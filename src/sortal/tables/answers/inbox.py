@@ -60,7 +60,7 @@ class Inbox:
         known = KnownLabels(names, reading.label_separator).adding(given.targets.labels)
         rows = given.origins.rows
         by_model = np.zeros(len(rows), np.bool_) if draft.by_model is None else draft.by_model[rows]
-        cells = {
+        cells: dict[str, Sequence[Any]] = {
             LABEL: _cells(known, given.targets.answers()),
             PICK: [GIVEN] * len(rows),
             LABELLED_BY: [MODEL if own else None for own in by_model.tolist()],
