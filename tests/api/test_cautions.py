@@ -20,7 +20,10 @@ from sortal.learners.finetune.settings import Finetune
 from sortal.learners.svm import Svm
 from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.recipe import Recipe
+from sortal.tables.names import LABELLED_BY, PICK
 from sortal.training.shards import budget
+from sortal.training.teaching import spaces, student
+from sortal.training.teaching.teacher import Lesson, teach
 
 TEXTS, LABELS = topical(150)
 NOISE, NEW = topical(150, signal=0, seed=1), topical(90, seed=2)
@@ -77,6 +80,17 @@ def dated(labels, **options):
     return train({"text": TEXTS, "label": labels, "day": DAYS}, date="day", **options)
 
 
+def taught_by_encoder():
+    write_encoder(folder := Path("encoder"))
+    return train(unlabelled=NEW[0], encoder=folder, recipe="top3:svm")
+
+
+def wrong_teacher(*arguments):
+    lesson = teach(*arguments)
+    moved = lesson.targets.with_values((lesson.targets.values + 1) % 3)
+    return Lesson(np.roll(lesson.probabilities, 1, axis=1), moved)
+
+
 def priced(*prices):
     return {"text": TEXTS, "label": LABELS, "price": list(prices) * 75}
 
@@ -124,6 +138,20 @@ CASES = {
     "recipe_skipped": lambda: sortal.compare(
         TEXTS, LABELS, features=["tfidf", "svd5"], learner="multinomial"
     ),
+    "no_encoder": lambda: patched(spaces, "_LIBRARIES", ["absent"], unlabelled=NEW[0]),
+    "label_without_rows": lambda: train(names=[*set(LABELS), "unheard"], encoder="none"),
+    "model_labelled": lambda: train(
+        write_csv(
+            Path("a.csv"),
+            text=TEXTS,
+            label=LABELS,
+            **{PICK: ["random"] * 150, LABELLED_BY: ["model"] * 150},
+        )
+    ),
+    "pool_left_out": lambda: patched(
+        student, "teach", wrong_teacher, unlabelled=topical(900, seed=4)[0], encoder="none"
+    ),
+    "encoder_would_gain": taught_by_encoder,
     "low_agreement": lambda: sortal.audit(*NOISE),
     "correction_missed": lambda: train().update(
         TEXTS[:1] * 2, [ROTATED[0], "other"], corrections=True

@@ -52,7 +52,7 @@ def traffic_of(
             novelty[fold.held] = novelty_of(search.dataset.inputs.take(fold.held), lexicon)
         held = replace(held, novelty=novelty[held.rows])
     if split.taught:  # a teacher's labels say nothing about how repeats are answered
-        return Traffic(held, False)
+        return Traffic(held, bool(np.ptp(held.weights)))
     found, edited = _recurring(search, model, held, most_repeats(max_size))
     new = _as_new_texts(search, held.take(~np.isin(held.rows, screened)), found, edited is not None)
     last = new.take(np.isin(new.rows, split.folds[-1].held)) if split.kind == "newest" else None

@@ -12,7 +12,7 @@ import numpy as np
 from sortal.cautions import warn
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
-from sortal.features.pretrained.encoder import unit_rows
+from sortal.features.pretrained.encoder import SentenceEncoder, unit_rows
 from sortal.options import FileName
 from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
@@ -34,10 +34,11 @@ Embed = Callable[[Sequence[str]], Floats]
 class Space:
     """A space is fitted to some texts, whose unit `vectors` it holds, and can place others."""
 
-    def __init__(self, corpus: Corpus, encoders: Sequence[str]) -> None:
-        self.encoders = tuple(encoders)
-        opener = _by_default_encoder if self.encoders in _DEFAULTS else _by_encoder
-        self._embeds = list(map(opener, encoders)) or [_by_ngrams(corpus)]
+    def __init__(self, corpus: Corpus, encoders: tuple[str, ...]) -> None:
+        opened = list(map(_default_encoder if encoders in _DEFAULTS else _encoder, encoders))
+        self.encoders = tuple(encoder.name for encoder in opened)  # a folder's path is private
+        embeds: list[Embed] = [encoder.embed_for_training for encoder in opened]
+        self._embeds = embeds or [_by_ngrams(corpus)]
         parts = self._embedded(corpus.inputs.texts)
         self._centres = [part.mean(axis=0) * (len(part) > 1) for part in parts]
         joined = self._joined(parts)
@@ -75,14 +76,14 @@ def encoders_for(corpus: Corpus, asked: FileName | None) -> tuple[str, ...]:
     return names
 
 
-def _by_encoder(name: str) -> Embed:
+def _encoder(name: str) -> SentenceEncoder:
     from sortal.features.pretrained.encoder_files import open_encoder
 
     report("Opening the encoder")
-    return open_encoder(name).embed_for_training
+    return open_encoder(name)
 
 
-_by_default_encoder = lru_cache(2)(_by_encoder)  # labelling and then training open each just once
+_default_encoder = lru_cache(2)(_encoder)  # labelling and then training open each just once
 
 
 def _by_ngrams(corpus: Corpus) -> Embed:

@@ -194,36 +194,35 @@ class Course:
 
     @cached_property
     def _dataset(self) -> Dataset:
-        """Has every row, but only the labelled ones have an answer or any weight."""
+        """Has every row, but only the labelled ones have answers."""
         labelled, rest = self._labelled, len(self._inputs) - len(self._labelled)
         own, files = labelled.origins, labelled.origins.file_of_row
 
         def padded(values: Any) -> Any:
             return values if values is None else np.pad(values, [(0, rest), (0, 0)][: values.ndim])
 
-        weights = (
-            np.ones(len(labelled), np.float32) if labelled.weights is None else labelled.weights
-        )
         origins = Origins(padded(own.rows), own.files, padded(files), padded(own.lines))
         targets = labelled.targets.with_values(padded(labelled.targets.values))
         units = self.split.units if self.split and labelled.groups is not None else None
-        return Dataset(self._inputs, targets, origins, labelled.schema, padded(weights), units)
+        return Dataset(
+            self._inputs, targets, origins, labelled.schema, padded(labelled.weights), units
+        )
 
     def _taught(
         self, rows: Offsets, first: int | None = None, pooled: bool = True
     ) -> tuple[Targets, Floats, Lesson | None]:
         """Returns an answer and a weight for every row, from the labels of `rows` alone."""
         dataset, lesson = self._dataset, None
-        assert dataset.weights is not None
+        given = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
         told = rows[rows < (len(self._labelled) if first is None else first)]
-        values, weights = np.zeros_like(dataset.targets.values), np.zeros_like(dataset.weights)
+        values, weights = np.zeros_like(dataset.targets.values), np.zeros(len(dataset), np.float32)
         if pooled and self._sample and self._known:
             report("Teaching")
             with blas_threads(1):
                 lesson = teach(self._sample, self._known.take(told), self._settings.seed)
             values[: self._texts] = lesson.targets.values
             weights[: self._texts] = _POOL_WEIGHT * lesson.confidence
-        values[told], weights[told] = dataset.targets.values[told], dataset.weights[told]
+        values[told], weights[told] = dataset.targets.values[told], given[told]
         if values.ndim == 1:
             values[self._texts :] = self._named
         else:
@@ -249,7 +248,7 @@ class Course:
         guessing = baseline(metric, held.targets.totals(held.weights))
         model = replace(model, card=replace(model.card, calibrated=True, baseline=guessing))
         traffic = traffic_of(search, model, held, run.screened, self._settings.max_size)
-        model = measured(model, replace(traffic, weighted=self._labelled.weighted))
+        model = measured(model, traffic)
         examples = replace(search.examples, rows=Corpus(self._inputs).rows())
         return model, replace(
             run, dataset=self._dataset, examples=examples, split=search.split, held_out=held

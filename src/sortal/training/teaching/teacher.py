@@ -61,7 +61,6 @@ class Lesson:
 
     probabilities: Floats  # rows by labels; where a row may have none, that is one more column
     targets: Targets
-    trust: dict[str, float]  # each expert's weight
 
     @property
     def confidence(self) -> Floats:
@@ -111,11 +110,7 @@ def teach(sample: Sample, known: Known, seed: int = 0) -> Lesson:
     probabilities[known.rows] = shares
     values = _answers(probabilities, targets, ratio)
     values[known.rows] = targets.values
-    return Lesson(
-        probabilities,
-        targets.with_values(values),
-        dict(zip(EXPERTS, weights.tolist(), strict=True)),
-    )
+    return Lesson(probabilities, targets.with_values(values))
 
 
 def _indicators(targets: Targets, columns: int) -> Bools:
