@@ -10,6 +10,7 @@ from support import TICKETS
 import sortal
 import sortal.cli
 from sortal import options
+from sortal.api import training
 from sortal.model.recipe_names import recipe_named
 from sortal.model.recipe_toml import from_toml, to_toml
 from sortal.tables.reading import Reading
@@ -47,7 +48,7 @@ def test_every_option_is_on_a_path_and_every_listed_name_is_declared():
 def test_every_option_reaches_the_work(name):
     """It is a field of the settings or the reading, or the function asks for it by name."""
     passed = {field.name for kind in (Settings, Reading) for field in fields(kind)}
-    source = inspect.getsource(FUNCTIONS[name])
+    source = inspect.getsource(FUNCTIONS[name]) + inspect.getsource(training._load)
     for option in options.options_of(name).keys() - passed - {"memory", "cluster"}:
         assert f'"{option}"' in source
 
