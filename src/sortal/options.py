@@ -124,7 +124,8 @@ DECLARED = [
         Option("--vectors FILE", FileName,
                "Word vectors to try: GloVe, word2vec, fastText or Model2Vec."),
         Option("--encoder NAME|FOLDER", FileName,
-               "A sentence encoder to try. A name is downloaded."),
+               "A sentence encoder to try, or to teach with. A name is downloaded; `none` teaches "
+               "without one."),
         Option("--bundle", bool, "Save the encoder inside the model.", False),
     ),
     *_section(

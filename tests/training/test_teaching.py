@@ -104,6 +104,7 @@ def test_only_the_random_rows_give_the_estimate_and_the_promise(tmp_path):
     right = np.array(answers["predicted"]) == TEST[1]
     assert answers["accepted"].mean() > 0.3 and right[answers["accepted"]].mean() >= 0.9
     assert abs(answers["confidence"].mean() - right.mean()) < 0.05
+    assert sortal.train(*TEST, effort="quick").evaluate(table).rows == 400
     assert "400 rows that were drawn at random" in model.summary()
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 from sortal.api.backups import back_up, refresh_backup
 from sortal.api.columns import prediction_columns
 from sortal.api.description import description, plain
-from sortal.api.options import labelled_for, reading_from, warn_if_learned
+from sortal.api.options import labelled_for, reading_from, to_measure, warn_if_learned
 from sortal.api.outputs import Outputs
 from sortal.cautions import Caution, cautions_in, collecting
 from sortal.errors import SortalError
@@ -146,7 +146,7 @@ class Model:
         outputs = Outputs(options["errors"], options["report"]).checked(data, labels)
         fitted = self.fitted
         with limit_threads(options["threads"]), collecting() as raised:
-            dataset = labelled_for(fitted, fitted.labels, data, labels, options)
+            dataset = to_measure(labelled_for(fitted, fitted.labels, data, labels, options))
             warn_if_learned(fitted, dataset)
             return outputs.write(Evaluation.on(fitted, dataset, raised))
 

@@ -92,7 +92,23 @@ def load_test(
     own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
     dataset = load_labelled(*data_and_labels(test), own, schema, labels, task)
     announce(dataset.summary, *dataset.cautions)
-    return dataset
+    return to_measure(dataset)
+
+
+def to_measure(dataset: Dataset) -> Dataset:
+    """Leaves out the rows that `sortal label` chose, which are harder than the rest."""
+    if dataset.model_labelled:
+        warn("model_labelled", "These rows are model-labelled, so scores on them show agreement")
+    if dataset.random is None or dataset.random.all():
+        return dataset
+    if not dataset.random.any():
+        raise SortalError(
+            "None of these rows was drawn at random, so they cannot measure a model. "
+            "Answer more questions of `sortal label`."
+        )
+    chosen = f"{(~dataset.random).sum():,} that were not drawn at random, and so cannot measure"
+    warn("rows_left_out", f"Left out {chosen}")
+    return dataset.take(dataset.random.nonzero()[0])
 
 
 def warn_if_learned(model: FittedModel, test: Dataset) -> tuple[Caution, ...]:

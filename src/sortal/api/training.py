@@ -40,11 +40,8 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
     recipe, test = options["recipe"], options["test"]
     settings = _settings_from(options, recipe=None if recipe is None else recipe_named(recipe))
     plan, reading = choose_path("train", data, labels, options), reading_from(options)
-    used = (
-        replace(settings, encoder=None)
-        if has_pool(data, options) and not settings.bundle
-        else settings
-    )
+    teaches = has_pool(data, options) and not settings.bundle  # so no recipe need use the encoder
+    used = replace(settings, encoder=None) if teaches else settings
     used.check_used_by(None if settings.recipe is None else [settings.recipe])
     outputs = Outputs(options["errors"], options["report"])
     outputs.checked(

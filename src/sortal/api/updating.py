@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from sortal.api.description import plain
-from sortal.api.options import data_and_labels, labelled_for
+from sortal.api.options import data_and_labels, labelled_for, to_measure
 from sortal.cautions import Caution, cautions_in, collecting, warn
 from sortal.errors import NoColumnError, SortalError
 from sortal.metrics import correct
@@ -108,10 +108,10 @@ def next_model(
 
 def _holdout(model: FittedModel, known: tuple[Label, ...], rows: Any, options: Options) -> Dataset:
     try:
-        return labelled_for(model, known, *data_and_labels(rows), options)
+        return to_measure(labelled_for(model, known, *data_and_labels(rows), options))
     except NoColumnError:  # the columns that were named are those of the corrections
         own = {**options, "text": None, "label": None}
-        return labelled_for(model, known, *data_and_labels(rows), own)
+        return to_measure(labelled_for(model, known, *data_and_labels(rows), own))
 
 
 def _refuse_unchecked_rows(model: FittedModel, dataset: Dataset) -> None:

@@ -36,7 +36,10 @@ def train(
         refuse_to_lose_model(output)
     outputs = checked_outputs("train", data, output, options)
     with working("Reading"):
-        model = sortal.train(data, **options)
+        if "unlabelled" in options:  # or a mistyped name could be taken for a text
+            options["unlabelled"] = list(map(Path, options["unlabelled"]))
+        pooled = options.keys() & {"names", "unlabelled"}
+        model = sortal.train(list(map(Path, data)) if pooled else data, **options)
         if not named:
             refuse_to_lose_model(output, model)
         outputs.write(model)

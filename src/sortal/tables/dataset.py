@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -164,6 +164,14 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    def take(self, rows: Array) -> Dataset:
+        optional = {
+            n: taken(getattr(self, n), rows) for n in ("weights", "groups", "times", "random")
+        }
+        inputs, targets = self.inputs.take(rows), self.targets.take(rows)
+        origins = self.origins.take(rows)
+        return replace(self, inputs=inputs, targets=targets, origins=origins, **optional)
 
     @property
     def weighted(self) -> bool:
