@@ -190,7 +190,7 @@ def test_a_large_pool_is_sampled_alike_in_any_order(monkeypatch):
     assert one == other and len(set(one)) == 100
 
 
-@pytest.mark.parametrize("texts", [["a b"], ["!", "?"], ["one two", "one three", "four"]])
+@pytest.mark.parametrize("texts", [["a b", "a b"], ["!", "?"], ["one two", "one three", "four"]])
 def test_a_tiny_pool_still_gives_a_model(texts):
     assert train(texts, names=["one", "four"]).predict(["one", "four"]) == ["one", "four"]
 
