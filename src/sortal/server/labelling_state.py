@@ -33,6 +33,7 @@ def state_of(live: LiveLabeller) -> dict[str, Any]:
         "multi_label": live.labeller.multi_label,
         "counts": view.counts._asdict(),
         "progress": view.progress and _progress(view.progress, view.by_model),
+        "measured": view.progress is not None,
         "problems": view.problems,
     }
 

@@ -22,7 +22,7 @@ from sortal.training.teaching.coach import Progress, Question
 RESERVE = 6  # questions in hand when a refit starts; more would be chosen by an older model
 RETRY_SECONDS = 5.0
 _REST = 3  # Measuring rests this many times as long as it worked, to leave the cores to refits.
-_CLOSING_SECONDS = 10.0
+_CLOSING_SECONDS = 1.0  # Nothing is lost with a refit, so Ctrl-C need not wait for its end.
 
 
 class StaleError(SortalError):
@@ -170,6 +170,8 @@ class LiveLabeller:
         try:
             work()
         except Exception as error:
+            if self._closed.is_set():  # Python is ending, and has taken its thread pools away.
+                return
             cause = str(error) if isinstance(error, SortalError) else "The terminal says where."
             if what not in self._problems and not isinstance(error, SortalError):
                 log_failure(what, error)

@@ -48,14 +48,14 @@ function pollSoon() {
 function show(next) {
   const old = state, differs = part => JSON.stringify(old?.[part]) !== JSON.stringify(next[part]);
   [state, isLost] = [next, false];
-  const { answered, skipped, random } = state.counts;
+  const { answered, skipped } = state.counts;
   if (!old && state.multi_label) chosen = new Set();
   if (differs("labels")) {
     picker.setLabels(state.labels);
     byId("names").replaceChildren(...state.labels.map(([name]) => new Option(name)));
   }
   if (differs("question") || differs("finished")) showQuestion();
-  if (differs("progress") || differs("counts")) showProgress(state.progress, random);
+  if (["progress", "measured", "counts"].some(differs)) showProgress(state);
   byId("counts").textContent = [
     `${answered.toLocaleString("en")} labelled`, skipped && `${skipped.toLocaleString("en")} skipped`,
     state.progress && `${state.progress.metric} about ${state.progress.value}`,

@@ -1,14 +1,14 @@
 // Shows the estimate, its curve, and whether more labels still pay.
 "use strict";
 
-function showProgress(progress, randomRows) {
+function showProgress({ progress, measured, counts }) {
   const { metric, value = "", interval, rows, curve = [], pays = null, by_model } = progress ?? {};
-  byId("metric").textContent = progress ? `Estimated ${metric}` : "No estimate yet";
+  byId("metric").textContent = progress ? `Estimated ${metric}` : measured ? "No estimate yet" : "Measuring…";
   byId("score").textContent = value;
   byId("interval").textContent = progress
     ? `95% interval: ${interval}, from ${counted(rows, "text")} drawn at random.`
       + (by_model ? " Rows are model-labelled, so this measures agreement with that model." : "")
-    : `Only texts drawn at random give an honest one. They come up as you go: ${randomRows} so far.`;
+    : `Only texts drawn at random give an honest estimate. They come up as you go: ${counts.random} so far.`;
   byId("pays").textContent = !progress ? "" : pays === null ? "It is not yet clear whether more labels pay."
     : pays ? "More labels still pay." : "The score has levelled off, so more labels will gain little.";
   byId("curve").toggleAttribute("hidden", curve.length < 2);
