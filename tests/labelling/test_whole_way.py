@@ -30,4 +30,5 @@ def test_the_result_and_its_file_train_the_same_good_model(cli):
     trained = json.loads(cli("train", "out.csv", *flags).out)
     assert trained["estimate"]["rows"] == sum(labelled.random)
     assert "model_labelled" in [caution["kind"] for caution in trained["cautions"]]
-    assert json.loads(cli("evaluate", "out.sortal", "out.csv", "--json").out)["rows"] == 150
+    scores = json.loads(cli("evaluate", "out.sortal", "out.csv", "--json").out)
+    assert scores["rows"] == sum(labelled.random)

@@ -174,6 +174,65 @@ def test_the_chosen_rows_are_those_that_the_teacher_may_get_wrong():
     assert hard < usual - 0.15
 
 
+def test_no_row_that_may_be_drawn_at_random_is_ever_chosen():
+    coach = coach_for(POOL)
+    reserved = {q.row for q in coach.questions(dataset([], []), NAMES, 900) if q.random}
+    chosen = {q.row for q in coach.questions(dataset([], []), NAMES, 300) if not q.random}
+    assert len(reserved) > 150 and len(chosen) == 240 and chosen.isdisjoint(reserved)
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem"), [(None, "No row has a label"), ("a", "only label is 'a'")]
+)
+def test_answers_with_fewer_than_two_labels_are_refused(answer, problem):
+    labelled = sortal.label(POOL[:99], ask=lambda t: [answer] * len(t), budget=10, encoder="none")
+    assert ("at least two labels" in repr(labelled)) == bool(answer)
+    with pytest.raises(sortal.SortalError, match=problem):
+        train(labelled)
+
+
+@pytest.mark.parametrize("names", [NAMES, NAMES | {"unused": ""}])
+def test_many_labelled_rows_need_no_pool_and_no_encoder(monkeypatch, names):
+    monkeypatch.setattr(student, "_MOST_LABELLED", 50)
+    model = train(POOL[:200], TRUTH[:200], unlabelled=POOL, names=names)
+    kinds = [caution.kind for caution in model.cautions]
+    assert "rows_left_out" in kinds and score(model) > 0.7
+    assert ("label_without_rows" in kinds) == ("unused" in names)
+    assert "Left out" not in str(train(POOL[:200], TRUTH[:200], names=names).cautions)
+
+
+def test_rows_of_weight_0_do_not_teach(tmp_path):
+    wrong = [f"L{(int(label[1:]) + 1) % 6:02}" for label in TRUTH[30:300]]
+    rows = {"text": POOL[:300], "label": TRUTH[:30] + wrong, "w": [1] * 30 + [0] * 270}
+    table = write_csv(tmp_path / "l.csv", **rows)
+    model = train(table, weight="w", unlabelled=POOL[300:], names=NAMES)
+    assert score(model) > 0.85 and model.fitted.card.teaching.unlabelled
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_fold_may_have_no_weight(tmp_path):
+    table = write_csv(tmp_path / "l.csv", text=POOL[:30], label=TRUTH[:30], w=[1] + [0] * 29)
+    train(table, weight="w", unlabelled=POOL[30:99])
+
+
+def test_rows_too_alike_to_measure_do_not_blame_the_effort(tmp_path, caplog):
+    model = train(POOL[:1] * 30, TRUTH[:30], unlabelled=POOL[:99], errors=tmp_path / "e.csv")
+    assert "too alike" in model.summary() and "effort" not in caplog.text
+    assert "every split" not in model.summary()
+
+
+def test_progress_is_quiet_and_its_curve_drops_a_pool_that_the_model_dropped(monkeypatch, caplog):
+    labelled = dataset(POOL[:80], TRUTH[:80], names := NAMES | {"unused": ""})
+    monkeypatch.setattr(student.Course, "_is_harmed", lambda *_: True)
+    progress = coach_for(POOL).progress(labelled, names)
+    assert progress.curve[0][1] < progress.curve[-1][1] and not caplog.text
+
+
+def test_a_blank_row_beside_a_pool_is_said_to_lack_a_text(caplog):
+    train([" ", *POOL[:50]], names=NAMES)
+    assert "1 without text" in caplog.text
+
+
 def test_topics_are_named_by_their_own_words():
     texts, labels = topical(600, 4, signal=0.6)
     topics, own = coach_for(texts).topics(4), made_up_words(380)[300:].reshape(4, 20)

@@ -27,9 +27,12 @@ def counts_line(counts: Counts) -> str:
     return "; ".join([line, *(f"{n:,} {what}" for what, n in others.items() if n)]) + "."
 
 
-def estimate_lines(counts: Counts, estimate: Estimate | None, pays: bool | None) -> list[str]:
+def estimate_lines(
+    counts: Counts, labels: int, estimate: Estimate | None, pays: bool | None
+) -> list[str]:
     if estimate is None:
-        return ["The random rows are too few for an estimate yet."] * bool(counts.answered)
+        few = "The random rows are too few for an estimate yet."
+        return [few if labels > 1 else "A model needs at least two labels."] * bool(counts.answered)
     basis = counted(estimate.rows, "random row")
     return [f"Expect {with_interval(estimate)}, judging by {basis}.", *_ADVICE[pays]]
 

@@ -85,9 +85,8 @@ def load_partly_labelled(
     if labels is not None or not is_table(data):
         if not is_path(data) and not is_frame(data) and not len(data):
             raise SortalError("There are no texts in the data.")
-        return None, load_draft(
-            data, [None] * len(data) if labels is None else labels, reading, None
-        )
+        labels = [None] * len(data) if labels is None else labels
+        return None, _blanks_named(load_draft(data, labels, reading, None))
     table = load_table(data, reading, None)
     if table.frame.is_empty():
         raise SortalError(f"There are no rows in {table.name}.")
@@ -101,7 +100,8 @@ def load_partly_labelled(
     rows, blanks = table.frame.height, None
     if not label and not needs_labels:
         blanks = LabelColumn([], np.full(rows, -1, np.int32), np.ones(rows, np.bool_))
-    return table, draft_from(table, blanks, replace(reading, text=schema.text, label=label), None)
+    reading = replace(reading, text=schema.text, label=label)
+    return table, _blanks_named(draft_from(table, blanks, reading, None))
 
 
 def among(texts: Texts, others: Iterable[str]) -> Bools:
@@ -116,6 +116,11 @@ def without(inputs: Inputs, labelled: Texts) -> Inputs:
     """Returns the rows that have a text which is not among the labelled ones."""
     gone = inputs.texts.blank() | among(inputs.texts, labelled)
     return inputs.take(np.flatnonzero(~gone)) if gone.any() else inputs
+
+
+def _blanks_named(draft: assembly.Draft) -> assembly.Draft:
+    """Beside a pool, an empty row is left out for lack of a text, and not of a label."""
+    return replace(draft, unusable={**draft.unusable, "without text": draft.inputs.texts.blank()})
 
 
 def _as_data(data: Any) -> Any:

@@ -97,7 +97,7 @@ class Labelled:
         return html.update_fragment(self._lines(), self.cautions)
 
     def _lines(self) -> list[str]:
-        measured = estimate_lines(self.counts, self.estimate, self._progress.pays)
+        measured = estimate_lines(self.counts, len(self.names), self.estimate, self._progress.pays)
         return [counts_line(self.counts), *measured, *caution_lines(self._dataset)]
 
     @cached_property

@@ -101,7 +101,8 @@ class Coach:
         if (held := run.held_out) is None or model.card.estimate is None:
             return Progress(None, (), None)
         sizes = [len(labelled) // 4, len(labelled) // 2]
-        earlier = [course.held_out(model, first=size)[1] for size in sizes]
+        pooled = bool(model.card.teaching and model.card.teaching.unlabelled)  # unless it harmed
+        earlier = [course.held_out(model, first=size, pooled=pooled)[1] for size in sizes]
         scores = [own.score(model.card.metric) for own in (*earlier, held)]
         gain = held.right.astype(float) - earlier[-1].right
         reach = 1.645 * np.sqrt((gain.var() + 1 / len(gain)) / len(gain))
@@ -138,4 +139,5 @@ class Coach:
         order = np.append(known.rows, rest)
         inputs = Inputs.joined([labelled.inputs, sample.corpus.inputs.take(rest)])
         own = Sample(Corpus(inputs), sample.vectors[order])
-        return Course(labelled, names, own, self._space, Settings(seed=self._seed))
+        # Its cautions are about a model that nobody keeps, and would come again at every refit.
+        return Course(labelled, names, own, self._space, Settings(seed=self._seed), warns=False)

@@ -22,7 +22,7 @@ from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.progress import report
 from sortal.runtime.threads import blas_threads
-from sortal.tables.assembly import without_extras
+from sortal.tables.assembly import check_learnable, without_extras
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Targets
 from sortal.tables.pools import Pool
 from sortal.tables.texts import Texts
@@ -57,24 +57,28 @@ _PRIOR_ROWS = 2.0
 def train(labelled: Dataset, pool: Pool | None, settings: Settings) -> tuple[FittedModel, Run]:
     """Trains from labelled rows of which only some may measure, from a pool, or from both."""
     started, names = time.monotonic(), pool.names if pool else {}
+    if len(labelled.targets.labels) < 2:
+        check_learnable(labelled.targets.labels, 0, 0, labelled.schema)
+    asked = settings.encoder
+    if asked == NO_ENCODER:
+        settings = replace(settings, encoder=None)
     if pool and len(labelled) > _MOST_LABELLED:
-        many = f"{len(labelled):,} labelled rows teach more than a pool could"
-        warn("rows_left_out", f"Left out {len(pool.inputs):,} without a label: {many}")
+        if len(pool.inputs):
+            many = f"{len(labelled):,} labelled rows teach more than a pool could"
+            warn("rows_left_out", f"Left out {len(pool.inputs):,} without a label: {many}")
         pool = None
-    if pool is None and labelled.random is None:
+    if pool is None and labelled.random is None and labelled.targets.support().all():
         return trainer.train(labelled, settings)
     corpus, sample, space = Corpus(labelled.inputs), None, None
     if pool is not None and len(pool.inputs):
         unlabelled = pool.inputs.take(sampled_rows(pool.inputs.texts))
         corpus = Corpus(Inputs.joined([labelled.inputs, unlabelled]))
-        space = Space(corpus, encoders_for(corpus, settings.encoder))
+        space = Space(corpus, encoders_for(corpus, asked))
         sample = Sample(corpus, space.vectors)
     elif not len(labelled):
         raise SortalError("There are no texts to learn from.")
     if settings.effort != "best" and settings.recipe is None and space is not None:
         settings = replace(settings, encoder=None, bundle=False)  # it only teaches
-    elif settings.encoder == NO_ENCODER:
-        settings = replace(settings, encoder=None)
     model, run = Course(labelled, names, sample, space, settings).train()
     return model, replace(run, seconds=time.monotonic() - started)
 
@@ -101,7 +105,10 @@ class Course:
         sample: Sample | None,
         space: Space | None,
         settings: Settings,
+        *,
+        warns: bool = True,
     ) -> None:
+        self._warns = warns
         self._labelled, self._names, self._settings = labelled, names, settings
         self._sample, self._encoders = sample, space.encoders if space else ()
         self._known = space and known_from(np.arange(len(labelled)), labelled, names, space)
@@ -155,6 +162,9 @@ class Course:
         self._warn_of_idle_labels(lesson)
         run = replace(run, split=None, held_out=None, repeats=None, choice=None, screened=rows[:0])
         if self.split is None:
+            if self._settings.effort != "quick":  # a split without folds blames the rows
+                apart = np.arange(len(rows), dtype=np.int32)
+                run = replace(run, split=Split("random", (), apart, apart))
             return _scaled(model, np.float32(_DAMPING if self._sample else 1)), run
         return self._measured(model, run)
 
@@ -219,7 +229,8 @@ class Course:
         if pooled and self._sample and self._known:
             report("Teaching")
             with blas_threads(1):
-                lesson = teach(self._sample, self._known.take(told), self._settings.seed)
+                known = self._known.take(told[given[told] > 0])
+                lesson = teach(self._sample, known, self._settings.seed)
             values[: self._texts] = lesson.targets.values
             weights[: self._texts] = _POOL_WEIGHT * lesson.confidence
         values[told], weights[told] = dataset.targets.values[told], given[told]
@@ -228,14 +239,17 @@ class Course:
         else:
             values[self._texts + np.arange(len(self._named)), self._named] = True
         weights[self._texts :] = _POOL_WEIGHT
-        return dataset.targets.with_values(values), weights / weights[rows].mean(), lesson
+        return dataset.targets.with_values(values), weights / (weights[rows].mean() or 1), lesson
 
     def _measured(self, model: FittedModel, run: Run) -> tuple[FittedModel, Run]:
         search, held = self.held_out(model)
         metric = model.card.metric
         if self._sample and not self._is_costly and self._is_harmed(model, held):
-            warn("pool_left_out", "The labelled rows scored higher without the unlabelled ones")
-            return Course(self._labelled, self._names, None, None, self._settings).train()
+            self._warn(
+                "pool_left_out", "The labelled rows scored higher without the unlabelled ones"
+            )
+            own = self._labelled, self._names, None, None, self._settings
+            return Course(*own, warns=self._warns).train()
         self._warn_if_teacher_is_better(model, held)
         scale = _best_scale(held, _DAMPING if self._sample else 1)
         model, logits = _scaled(model, scale), held.logits * scale
@@ -268,7 +282,7 @@ class Course:
         answers, metric = np.concatenate(list(self._teachers.values()))[order], model.card.metric
         if _beats(answers, held, metric, LEVEL):
             gain = replace(held, predicted=answers).score(metric) - held.score(metric)
-            warn(
+            self._warn(
                 "encoder_would_gain",
                 f"The teacher scored {100 * gain:.0f} points more than this model. --effort best "
                 "keeps an encoder in the model, which then predicts far more slowly",
@@ -279,7 +293,11 @@ class Course:
         idle = [quoted(targets.labels[at]) for at in np.flatnonzero(targets.support() == 0)]
         if idle:
             advice = "Label some texts of them, or describe them in the names file"
-            warn("label_without_rows", f"No text was found for {listed(idle)}. {advice}")
+            self._warn("label_without_rows", f"No text was found for {listed(idle)}. {advice}")
+
+    def _warn(self, kind: str, message: str) -> None:
+        if self._warns:
+            warn(kind, message)
 
 
 def _beats(answers: Array, held: HeldOutPredictions, metric: str, level: float) -> bool:
