@@ -17,11 +17,14 @@ import sortal
 DEV_SHARE = 0.15
 
 
+def some(rows: Rows, places) -> Rows:
+    return Rows([rows.texts[at] for at in places], [rows.labels[at] for at in places])
+
+
 def with_dev(data: DataSet) -> DataSet:
     order = np.random.default_rng(0).permutation(len(data.train.texts))
-    parts = np.split(order, [int(DEV_SHARE * len(order))])
-    dev, pool = (Rows(*([own[at] for at in p] for own in vars(data.train).values())) for p in parts)
-    return DataSet(data.name, pool, dev)
+    dev, pool = np.split(order, [int(DEV_SHARE * len(order))])
+    return DataSet(data.name, some(data.train, pool), some(data.train, dev))
 
 
 def accuracy(model, data: DataSet) -> float:
@@ -46,7 +49,7 @@ def with_oracle(data: DataSet, budget: int, seed: int, encoder: str | None):
 
 def best_on_random_rows(data: DataSet, budget: int, seed: int) -> float:
     rows = np.random.default_rng(seed).permutation(len(data.train.texts))[:budget]
-    texts, labels = ([own[at] for at in rows] for own in vars(data.train).values())
+    texts, labels = vars(some(data.train, rows)).values()
     return accuracy(sortal.train(texts, labels, effort="best", seed=seed), data)
 
 
@@ -71,7 +74,7 @@ def small_text(data: DataSet, budget: int, seed: int) -> float:
     )
     # Its classifier needs a row of every label, which a stratified start gives it for free.
     first = peer.random_initialization_balanced(truth, max(budget // 10, len(names)))
-    learner.initialize(first)
+    learner.initialize_data(first, truth[first])
     while (left := budget - len(learner.y)) > 0:
         learner.update(truth[learner.query(min(left, budget // 10))])
     test = space.place(Texts.from_strings(data.test.texts))
@@ -84,6 +87,7 @@ def main() -> None:
     parser.add_argument("--per-class", type=int, nargs="+", default=[0, 5, 10], metavar="N")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--encoder")
+    parser.add_argument("--test-rows", type=int, metavar="N", help="score a sample of this size")
     for flag in "--dev", "--best", "--small-text":
         parser.add_argument(flag, action="store_true")
     arguments = parser.parse_args()
@@ -91,6 +95,8 @@ def main() -> None:
     seeds, encoder = range(arguments.seeds), arguments.encoder
     for folder in chosen_sets(parser, arguments):
         data = with_dev(load_set(folder)) if arguments.dev else load_set(folder)
+        rows = np.random.default_rng(0).permutation(len(data.test.texts))[: arguments.test_rows]
+        data = DataSet(data.name, data.train, some(data.test, rows))
         names = sorted(set(data.train.labels))
         for budget in (each * len(names) for each in arguments.per_class):
             if not budget:

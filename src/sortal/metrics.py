@@ -10,7 +10,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles
 from sortal.tables.dataset import Label, LabelTotals, Targets
-from sortal.task import Task
+from sortal.task import MultiLabel, Task
 
 _CALIBRATION_BINS = 15
 
@@ -59,10 +59,10 @@ class Tally:
     def of(cls, truth: Targets, predicted: Array, weights: Array | None = None) -> Tally:
         weights = np.ones(len(truth)) if weights is None else weights.astype(np.float64)
         right = weights * correct(truth, predicted)
-        if truth.task.exclusive:
-            hits = truth.support(right)
+        if isinstance(task := truth.task, MultiLabel):
+            hits = truth.with_values(task.shared(truth.values, predicted)).support(weights)
         else:
-            hits = truth.with_values(truth.values & predicted).support(weights)
+            hits = truth.support(right)
         chosen = truth.with_values(predicted).support(weights)
         accuracy = float(ratio(right.sum(), weights.sum()))
         return cls(hits, truth.support(weights), chosen, accuracy, truth.task)
@@ -86,7 +86,8 @@ class Tally:
 
     @property
     def present(self) -> Bools:
-        return (self.support + self.predicted > 0) | (not self.task.exclusive)
+        every = not (self.task.exclusive or self.task.shortlisted)
+        return (self.support + self.predicted > 0) | every
 
 
 def ratio(part: Any, whole: Any) -> Doubles:

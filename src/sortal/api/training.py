@@ -54,6 +54,10 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
             return sharded.train(plan, reading, settings, test)
         dataset, pool = _load(data, labels, reading, options)
         announce(dataset.summary, *dataset.cautions)
+        if dataset.random is not None or (
+            settings.recipe and settings.recipe.learner.name != "tree"
+        ):
+            dataset = dataset.flat()
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
         known = dataset.schema, dataset.targets.labels, dataset.targets.task
         held = None if test is None else load_test(test, reading, *known)
@@ -95,7 +99,7 @@ def compare(data: Any, labels: Any = None, **options: Any) -> Comparison:
             from sortal.api import sharded
 
             return sharded.compare(plan, reading, settings, lineup)
-        dataset = load_training(data, labels, reading)
+        dataset = load_training(data, labels, reading).flat()
         announce(dataset.summary, *dataset.cautions)
         standings = comparer.compare(dataset, lineup, folds, settings)
         return outputs.write(Comparison(**vars(standings), raised=tuple(raised)))

@@ -40,6 +40,13 @@ class Matrix:
             width += block.width
         return cls(offsets, columns, values, width)
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Matrix]) -> Matrix:
+        """Returns the rows of one part after another's."""
+        offsets = np.append(0, np.concatenate([np.diff(part.offsets) for part in parts]).cumsum())
+        columns = np.concatenate([part.columns for part in parts])
+        return cls(offsets, columns, np.concatenate([p.values for p in parts]), parts[0].width)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

@@ -10,6 +10,8 @@ from sortal.learners.naive_bayes import Complement, CountsHead, Multinomial
 from sortal.learners.perceptron import Perceptron
 from sortal.learners.sgd import Sgd
 from sortal.learners.svm import NbSvm, Svm
+from sortal.learners.tree.head import TreeHead
+from sortal.learners.tree.learner import LabelTree
 
 _ALL: tuple[type[Learner], ...] = (
     Svm,
@@ -21,6 +23,7 @@ _ALL: tuple[type[Learner], ...] = (
     Sgd,
     Perceptron,
     Mlp,
+    LabelTree,
 )
 LEARNERS = {learner.name: learner for learner in _ALL}
 # Finetune reads the text itself, so it is not among those that go with any features.
@@ -30,4 +33,5 @@ HEADS: tuple[type[Head], ...] = (
     CountsHead,
     GaussianHead,
     MlpHead,
+    TreeHead,
 )

@@ -31,6 +31,7 @@ class Problem:
     seed: int = 0
     losses: dict[str, list[float]] = field(default_factory=dict)  # by epoch; learners add to it
     watched: Problem | None = None  # other rows whose loss is recorded; it steers nothing
+    names: Matrix | None = None  # a row for each label's own name, for a learner that reads them
 
     @property
     def outputs(self) -> int:
@@ -107,6 +108,12 @@ class LinearHead:
 
     def linear(self) -> LinearHead:
         return self
+
+    def squares(self) -> Array:
+        """Returns the sum of each feature's squared weights."""
+        weights = self.weights * self.steps
+        total: Array = np.einsum("ij,ij->i", weights, weights)
+        return total
 
     def for_saving(self, dtype: type[np.int8 | np.int16] = np.int16) -> LinearHead:
         if self.weights.dtype.itemsize <= np.dtype(dtype).itemsize:

@@ -22,12 +22,13 @@ from sortal.model.saved_types import FIELDS, TYPES
 from sortal.runtime.arrays import Array
 from sortal.tables.texts import Texts
 from sortal.task import MultiLabel, SingleLabel, Task
+from sortal.task.many import OneOfMany, SomeOfMany, label_sets
 
 _CHOICES: dict[Any, tuple[type, ...]] = {
     Head: HEADS,
     Learner: tuple(LEARNERS.values()),
     Member: (Member, FinetunedMember),
-    Task: (SingleLabel, MultiLabel),
+    Task: (SingleLabel, MultiLabel, OneOfMany, SomeOfMany),
 }
 _TAGS = {kind: tag for tag, kind in TYPES.items()}
 _WHOLE_NUMBERS = ("uint8", "int8", "uint16", "int16", "int32", "int64")
@@ -57,6 +58,9 @@ class Encoder:
         return self._done[id(value)][1]
 
     def _encode_object(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype == object:  # sets of labels
+            sizes, labels = np.fromiter(map(len, value), np.int64), SomeOfMany().pairs(value)[1]
+            return {"labels": self.encode(labels), "sizes": self.encode(sizes)}
         if isinstance(value, np.ndarray):
             return self._encode_array(value)
         if isinstance(value, Texts):
@@ -128,6 +132,13 @@ class Decoder:
         return self._done[key]
 
     def _decode_array(self, data: Any, wanted: Any) -> Array:
+        if wanted is Any and "labels" in data:
+            labels, sizes = (self._decode_array(data[n], np.int64) for n in ("labels", "sizes"))
+            require(
+                sizes.ndim == labels.ndim == 1 and np.all((sizes >= 0) & (sizes <= len(labels)))
+            )
+            require(sizes.sum() == len(labels))
+            return label_sets(labels, sizes)
         stored, dtype = self._arrays[data["array"]], data["dtype"]
         require(dtype in (*_WHOLE_NUMBERS, "uint64", "bool", "float16", "float32", "float64"))
         require(wanted is Any or np.dtype(wanted) == dtype)

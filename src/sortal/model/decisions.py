@@ -111,8 +111,11 @@ class DecisionRule:
         return logits
 
     def shifted(self, logits: Floats) -> Array:
-        """Returns the scores that the choice compares, rows by labels."""
-        scores: Array = self.task.label_logits(logits) + self.shifts
+        """Returns the scores that the choice compares, in the shape of `label_logits`."""
+        shifts = (
+            self.shifts[self.task.column_labels(logits)] if self.task.shortlisted else self.shifts
+        )
+        scores: Array = self.task.label_logits(logits) + shifts
         return scores
 
 

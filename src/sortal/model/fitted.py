@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from sortal.errors import require
+from sortal.errors import SortalError, require
 from sortal.features.pretrained.block import Pretrained
 from sortal.features.vocabulary import Vocabulary
+from sortal.learners.tree.head import TreeHead
 from sortal.model.card import Card
 from sortal.model.decisions import DecisionRule, Predictions, Promise
+from sortal.model.memory import usable_bytes
 from sortal.model.one_text import OneTextScorer
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer, lists_words
@@ -23,6 +25,7 @@ from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
 from sortal.tables.texts import Texts
 from sortal.task import Task
+from sortal.task.shortlists import LISTED, spread_out
 
 _CELLS_A_BATCH = 1 << 22  # of logits, so that many rows by many labels fit in memory
 
@@ -71,11 +74,27 @@ class FittedModel:
         return list(dict.fromkeys(block.source for block in blocks if block is not None))
 
     def probabilities(self, inputs: Inputs) -> Doubles:
-        return self.task.probabilities(self.rule.with_repeats(*self.scorer.score(inputs)))
+        """Returns rows by labels. The labels off a shortlist share evenly what it leaves."""
+        task, logits = self.task, self.rule.with_repeats(*self.scorer.score(inputs))
+        chances, count = task.probabilities(logits), len(self.labels)
+        if not task.shortlisted:
+            return chances
+        if 8 * len(inputs) * count > usable_bytes():
+            raise SortalError(
+                f"The probabilities of {count:,} labels for {len(inputs):,} texts would not fit in "
+                "memory. Use model.rank(texts, k) for the likeliest labels."
+            )
+        labels = task.column_labels(logits)
+        rest = np.maximum(1 - chances.sum(axis=1), 0) / np.maximum(
+            count - (labels >= 0).sum(axis=1), 1
+        )
+        return spread_out(labels, chances, count, rest[:, None] * task.exclusive)
 
     def batches(self, inputs: Inputs) -> Iterable[Inputs]:
         """Returns at least one run of rows, each short enough to be scored at once."""
-        step = min(_CELLS_A_BATCH // len(self.labels), 1 << 16)
+        step = min(
+            _CELLS_A_BATCH // (LISTED if self.task.shortlisted else len(self.labels)), 1 << 16
+        )
         if len(inputs) <= step:
             return [inputs]
         return (inputs.slice(start, start + step) for start in range(0, len(inputs), step))
@@ -122,6 +141,10 @@ class FittedModel:
         for member in self.members:
             member.featurizer.check_columns(self.schema)
             member.check_shape(outputs)
+            tree = member.head if isinstance(member.head, TreeHead) else None
+            require(tree is None or tree.labels == len(self.labels))
+            require(self.task.shortlisted == (tree is not None and not tree.outputs))
+        require(len(self.members) == 1 or not self.task.shortlisted)
 
     @cached_property
     def _label_array(self) -> Any:

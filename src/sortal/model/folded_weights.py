@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -84,6 +85,10 @@ class FoldedWeights:
             for preparation, own in channels.items()
         ]
 
+    def as_logits(self, scores: Floats) -> Array:
+        """Returns the logits in a table that began as `bias`, and to which the kernel has added."""
+        return scores
+
     def column_logits(self, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         """Yields the logits that the extra columns in `inputs` add. A name may come again."""
         rows = Corpus(inputs).rows()
@@ -139,6 +144,8 @@ class LinearTable:
     The scoring kernel can read it only if the members are `foldable`.
     """
 
+    sums_words: ClassVar[bool] = True
+
     def __init__(
         self,
         preparation: Preparation,
@@ -155,7 +162,7 @@ class LinearTable:
 
         # Words whose spelling is known have their character n-grams added up beforehand.
         none = Texts.from_strings([])
-        subwords = any(block.ngrams.unit == "subwords" for block in of_grams)
+        subwords = self.sums_words and any(block.ngrams.unit == "subwords" for block in of_grams)
         self._words = max((one.units for one in vocabularies if subwords), key=len, default=none)
         self._index, numbers = _number_terms(vocabularies, self._words)
         grams = list(dict.fromkeys(block.vocabulary for block in of_grams))
@@ -177,14 +184,14 @@ class LinearTable:
         slots = self._index.slots, self._gram_index.slots, dropped
         recognised = Index.of(repeats).slots if len(repeats) else NO_HASHES
         tables = self._table, novelty, recognised
-        self.arguments = character_table(), curves(), self._plan, *slots, *tables
+        self.arguments: Any = character_table(), curves(), self._plan, *slots, *tables, None
 
     def add_scores(self, texts: Texts, salts: Hashes, scores: Floats, evidence: Floats) -> None:
         def score(bounds: tuple[int, int]) -> None:
             piece = normalise_unicode(self.preparation.clean(texts.slice(*bounds)))
             rows = slice(*bounds)
-            own = salts[rows], scores[rows], evidence[rows]
-            score_texts(piece.data, piece.offsets, *self.arguments, *own)
+            own: Any = *self.arguments, salts[rows], scores[rows], evidence[rows]
+            score_texts(piece.data, piece.offsets, *own)
 
         size = min(max(texts.size // (4 * thread_count()) + 1, _SMALLEST_CHUNK), _LARGEST_CHUNK)
         parallel_map(score, chunks(texts.offsets, size))

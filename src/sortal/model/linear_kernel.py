@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sortal.features.matrix import add_product
+from sortal.learners.tree.head import search
 from sortal.runtime.arrays import Bytes, Floats, Hashes, Ids, Offsets, Scalar, Tallies
 from sortal.runtime.kernels import allocating_kernel, subroutine
 from sortal.runtime.lanes import WIDE, prefetch
@@ -26,6 +29,7 @@ OUTPUTS, LONGEST_OF_ALL, WORDS_SPELLED, SHORTEST_GRAM, LONGEST_GRAM = range(5)
 # known word (1), only others (0) or no word at all (-1); how unfamiliar its words are; and its
 # entry among the model's repeats, plus 1.
 KNOWN, KNOWN_WORD, NOVELTY, REPEAT, EVIDENCE_FIELDS = range(5)
+_MOST_FEATURES = 1 << 22  # of one text, that a label tree reads
 
 
 @subroutine
@@ -102,6 +106,37 @@ def _is_word(data: Bytes, start: Scalar, characters: CharacterTable) -> Scalar:
     return not (code < 0xC0 or 0x2000 <= code < 0x2070 or 0x3000 <= code < 0x3020 or full_width)
 
 
+@subroutine
+def _note_features(
+    table: Floats,
+    base: Scalar,
+    columns: Ids,
+    values: Floats,
+    entries: Scalar,
+    channel: Scalar,
+    features: Any,
+    found: Scalar,
+) -> Scalar:
+    """Appends each known term's column, value and channel to `features`; returns their count."""
+    for entry in range(entries):
+        at = base + 2 * columns[entry]
+        if table[at] and found < len(features[0]):
+            features[0][found], features[2][found] = table[at] - 1, channel
+            features[1][found] = values[entry] * np.sqrt(table[at + 1])
+            found += 1
+    return found
+
+
+@allocating_kernel
+def _write_shortlist(tree: Any, columns: Ids, values: Floats, out: Floats) -> None:
+    forest, scale, bias = tree
+    labels, scores = np.empty(len(out) // 2, np.int32), np.empty(len(out) // 2, np.float32)
+    search(forest, columns, values, labels, scores)
+    for place in range(len(labels)):
+        out.view(np.int32)[2 * place] = labels[place]
+        out[2 * place + 1] = scale * scores[place] + bias if labels[place] >= 0 else scores[place]
+
+
 @allocating_kernel
 def score_texts(
     data: Bytes,
@@ -115,6 +150,7 @@ def score_texts(
     table: Floats,
     novelty: Floats,
     repeats: Hashes,
+    tree: Any,
     salts: Hashes,
     scores: Floats,
     evidence: Floats,
@@ -122,7 +158,8 @@ def score_texts(
     """Adds to `scores` and `evidence`.
 
     `novelty` is by word number, and below 0 is not counted. `salts`, if any, are added to the
-    rows' exact keys before those are looked up in the index `repeats`.
+    rows' exact keys before those are looked up in the index `repeats`. Given a `tree`, which is a
+    forest with the scale and the bias of its scores, each row of `scores` becomes a shortlist.
     """
     outputs = plan[0, OUTPUTS]
     longest, longest_gram = plan[0, LONGEST_OF_ALL], plan[0, LONGEST_GRAM]
@@ -134,6 +171,10 @@ def score_texts(
     starts, ends = np.empty(size + 2, np.int64), np.empty(size + 2, np.int64)
     sums, squares = np.empty(channels * room, np.float32), np.empty(channels, np.float32)
     entries_upto = np.empty(longest + 1, np.int64)
+
+    if tree is not None:  # numba compiles each case without the other's code
+        space = min(channels * (size + 2) * (longest + 3 * longest_gram), _MOST_FEATURES)
+        features = np.empty(space, np.int32), np.empty(space, np.float32), np.empty(space, np.int32)
 
     row = needed = 0
     while row < len(scores):
@@ -185,12 +226,18 @@ def score_texts(
 
             for at in range(np.uint64(len(sums))):
                 sums[at] = 0
+            found = none
             for channel in range(1, channels):
                 squares[channel] = _add_entries(
                     table, plan[channel, BASE], plan[channel, TERMS], outputs,
                     numbers, counts, entries_upto[plan[channel, LONGEST]],
                     curves[plan[channel, CURVE]], columns, values, sums, channel * room,
                 )  # fmt: skip
+                if tree is not None:
+                    found = _note_features(
+                        table, plan[channel, BASE], columns, values,
+                        entries_upto[plan[channel, LONGEST]], channel, features, found,
+                    )  # fmt: skip
 
             for entry in range(entries_upto[1] if longest_gram else 0):
                 if 0 <= numbers[entry] < plan[0, WORDS_SPELLED]:
@@ -210,6 +257,11 @@ def score_texts(
                             gram_numbers, once, grams,
                             curves[plan[channel, CURVE]], columns, values, sums, channel * room,
                         )  # fmt: skip
+                        if tree is not None:
+                            found = _note_features(
+                                table, plan[channel, GRAM_BASE], columns, values,
+                                grams, channel, features, found,
+                            )  # fmt: skip
 
             for channel in range(1, channels):
                 if squares[channel] > 0:
@@ -217,6 +269,11 @@ def score_texts(
                     shrink = np.float32(1 / np.sqrt(squares[channel]) if plan[channel, L2] else 1)
                     for output in range(np.uint64(outputs)):
                         scores[row, output] += sums[np.uint64(channel * room) + output] * shrink
+                    squares[channel] = shrink
+            if tree is not None:
+                for at in range(found):
+                    features[1][at] *= squares[features[2][at]]
+                _write_shortlist(tree, features[0][:found], features[1][:found], scores[row])
 
             if len(novelty):  # a text's novelty is the mean over its distinct words
                 words, novelties = 0, 0.0

@@ -29,7 +29,7 @@ class OneTextScorer:
 
     def __init__(self, weights: FoldedWeights, schema: Schema) -> None:
         self._weights, self._schema = weights, schema
-        self._passes = [
+        self._passes: list[tuple[list[Cleaner], Any]] = [
             (table.preparation.steps, (*table.arguments, NO_HASHES)) for table in weights.tables
         ]
         self._bias, self._blank = weights.bias[None], Texts.from_strings([""])
@@ -52,10 +52,9 @@ class OneTextScorer:
             data = _cleaned(content, cleaners) if cleaners else content
             if not plain:
                 data = fold(data.decode()).encode()
-            score_texts(
-                np.frombuffer(data, _BYTE), _bounds(len(data)), *arguments, logits, evidence
-            )
-        return logits, evidence
+            rest: Any = *arguments, logits, evidence
+            score_texts(np.frombuffer(data, _BYTE), _bounds(len(data)), *rest)
+        return self._weights.as_logits(logits), evidence
 
     def _read_row(self, row: Mapping[Any, Any], logits: Floats) -> str | None:
         """Adds the extra columns' logits. Returns the text, or None if a value needs parsing."""

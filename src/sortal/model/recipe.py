@@ -14,9 +14,13 @@ from sortal.features.matrix import Matrix
 from sortal.learners.base import Head, Learner, LinearHead, Problem, balancing_weights
 from sortal.learners.gaussian import Gaussian
 from sortal.learners.mlp.learner import Mlp
+from sortal.learners.tree.head import TreeHead
+from sortal.learners.tree.learner import LabelTree
 from sortal.model import memory
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
-from sortal.tables.dataset import Dataset, Targets
+from sortal.tables.dataset import Dataset, Inputs, Targets
+from sortal.tables.texts import Texts
+from sortal.tables.wording import spelled_out
 
 Losses = dict[str, list[float]]
 
@@ -109,6 +113,9 @@ class Recipe:
     def bytes_needed(self, terms: int, examples: Examples) -> int:
         """Estimates the peak memory of a fit."""
         targets, components = examples.targets, min(self.features.svd, terms, len(examples))
+        if isinstance(self.learner, LabelTree):
+            entries = sum(len(examples.rows.corpus.counts(n).ids) for n in self.features.ngrams())
+            return self.learner.bytes_needed(terms, entries, len(targets.labels))
         hidden = getattr(self.learner, "hidden", ())
         reduction = memory.table_bytes(terms + len(examples), components)
         return reduction + memory.table_bytes(components or terms, *hidden, targets.outputs)
@@ -123,13 +130,25 @@ class Recipe:
                 "or fewer components or hidden units."
             )
 
+    def problem(self, examples: Examples, featurizer: Featurizer) -> Problem:
+        problem = examples.problem(featurizer)
+        if (
+            not isinstance(self.learner, LabelTree)
+            or featurizer.projection
+            or not featurizer.blocks
+        ):
+            return problem
+        names = Texts.from_strings(list(map(spelled_out, examples.targets.labels)))
+        terms = featurizer.terms(Corpus(Inputs(names)).rows())
+        return replace(problem, names=replace(terms, width=featurizer.width))
+
     def fit(
         self, examples: Examples, losses: Losses | None = None, watched: Examples | None = None
     ) -> Member:
         """Fits a member. The learner may record its loss on `watched`, but learns nothing there."""
         self.check_memory(examples)
         featurizer = self.features.fit(examples.rows)
-        problem = examples.problem(featurizer)
+        problem = self.problem(examples, featurizer)
         if watched is not None:
             problem = replace(problem, watched=watched.problem(featurizer))
         member = Member(self, featurizer, self.learner.fit(problem))
@@ -178,15 +197,15 @@ class Member:
     def pruned(self, examples: Examples, keep: int) -> Member:
         """Fits the member again on the `keep` terms that move the training rows' scores most."""
         self.recipe.check_prunable()
-        head, blocks = self.linear(), self.featurizer.blocks
-        assert head is not None
+        head, blocks = self.linear() or self.head, self.featurizer.blocks
+        assert isinstance(head, LinearHead | TreeHead)
         matrix = self.featurizer.transform(examples.rows)
         mass = np.bincount(matrix.columns, matrix.values**2, matrix.width)
-        weights = head.weights * head.steps
         # The root of the mass: with all of it, common weak terms crowd out rare telling ones.
-        worth = np.einsum("ij,ij->i", weights, weights) * np.sqrt(mass)
+        worth = head.squares() * np.sqrt(mass)
         best = np.argsort(-worth[: sum(map(len, blocks))], kind="stable")[:keep]
         featurizer = self.featurizer.take(np.sort(best))
-        head = self.recipe.learner.fit(examples.problem(featurizer)).linear()
-        assert head is not None
-        return Member(replace(self.recipe, keep=keep), featurizer, head.for_saving(np.int8))
+        fitted = self.recipe.learner.fit(self.recipe.problem(examples, featurizer))
+        if linear := fitted.linear():
+            fitted = linear.for_saving(np.int8)
+        return Member(replace(self.recipe, keep=keep), featurizer, fitted)

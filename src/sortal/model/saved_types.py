@@ -17,8 +17,11 @@ from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.settings import Finetune
 from sortal.learners.mlp.learner import Mlp
 from sortal.learners.mlp.network import MlpHead
+from sortal.learners.tree.head import TreeHead
+from sortal.learners.tree.learner import LabelTree
 from sortal.model import card, decisions, finetuning, fitted, recipe, repeats, sketch
 from sortal.tables.dataset import Schema
+from sortal.task import many
 from sortal.text.preparation import Preparation
 
 Description = dict[str, Any]
@@ -32,6 +35,8 @@ TYPES: dict[str, type] = {
     "TextSketch": sketch.TextSketch,
     "SingleLabel": task.SingleLabel,
     "MultiLabel": task.MultiLabel,
+    "OneOfMany": many.OneOfMany,
+    "SomeOfMany": many.SomeOfMany,
     "Card": card.Card,
     "Teaching": card.Teaching,
     "Estimate": card.Estimate,
@@ -74,11 +79,13 @@ TYPES: dict[str, type] = {
     "Sgd": sgd.Sgd,
     "Perceptron": perceptron.Perceptron,
     "Mlp": Mlp,
+    "LabelTree": LabelTree,
     "Finetune": Finetune,
     # Heads
     "LinearHead": base.LinearHead,
     "CountsHead": naive_bayes.CountsHead,
     "GaussianHead": gaussian.GaussianHead,
+    "TreeHead": TreeHead,
     "MlpHead": MlpHead,
     "TransformerHead": TransformerHead,
 }

@@ -9,14 +9,17 @@ import numpy as np
 
 from sortal.features.corpus import Corpus
 from sortal.features.vocabulary import Vocabulary
+from sortal.learners.tree.head import TreeHead
 from sortal.model.folded_weights import NO_HASHES, FoldedWeights
 from sortal.model.linear_kernel import EVIDENCE_FIELDS, KNOWN, KNOWN_WORD
 from sortal.model.recipe import Member
 from sortal.model.repeats import Repeats, salts_of
+from sortal.model.tree_weights import TreeWeights, is_searchable
 from sortal.runtime.arrays import Array, Doubles, Floats, Ids
 from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Inputs
 from sortal.task import Task
+from sortal.task.shortlists import marked, weighted_sum
 
 
 class Scorer:
@@ -32,9 +35,13 @@ class Scorer:
     ) -> None:
         folded: list[tuple[Member, float]] = []
         self.others: list[tuple[Member, float]] = []
-        for member, weight in zip(members, blend, strict=True):
-            (folded if is_foldable(member) else self.others).append((member, weight))
-        self.weights = FoldedWeights(folded, bias, lexicon, repeats.keys if repeats else NO_HASHES)
+        keys = repeats.keys if repeats else NO_HASHES
+        if any(map(is_searchable, members)):
+            self.weights: FoldedWeights = TreeWeights(members[0], blend[0], bias, lexicon, keys)
+        else:
+            for member, weight in zip(members, blend, strict=True):
+                (folded if is_foldable(member) else self.others).append((member, weight))
+            self.weights = FoldedWeights(folded, bias, lexicon, keys)
         self.all_in_tables, self.recognises = not self.others, bool(repeats)
 
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
@@ -48,27 +55,48 @@ class Scorer:
         if (inputs.categories or inputs.numbers) and len(inputs):
             for _, added in self.weights.column_logits(inputs):
                 logits += added
-        if self.others and len(inputs):
+        if self.others and (len(inputs) or isinstance(self.others[0][0].head, TreeHead)):
             rows = Corpus(inputs).rows()
             for member, weight in self.others:
-                logits += weight * member.scores(rows)
+                logits = weighted_sum([weight], [member.scores(rows)], logits)
                 evidence[known := member.knows(rows), KNOWN] = 1
                 if member.recipe.features.embedding.endswith("vectors"):  # those are whole words
                     evidence[known & (evidence[:, KNOWN_WORD] == 0), KNOWN_WORD] = 1
-        return logits, evidence
+        return self.weights.as_logits(logits), evidence
 
     def rank(
-        self, task: Task, logits: Floats, k: int, without: Array, shifts: Floats | float = 0
+        self,
+        task: Task,
+        logits: Array,
+        k: int,
+        without: Array | None = None,
+        shifts: Floats | None = None,
     ) -> Ranking:
         """Returns each row's best `k` labels, apart from its answer in `without`.
 
         `shifts` sways the order, but not the probabilities. Of equal labels the first wins.
         """
-        scores = np.add(task.label_logits(logits), shifts, dtype=np.float32, order="C")
-        scores[task.pairs(without)] = -np.inf
-        labels = np.full((len(logits), k), -1, np.int32)
-        _top_k(scores, labels)
-        return Ranking(labels, task, logits)
+        scores, labels = (
+            np.array(task.label_logits(logits), np.float32, order="C"),
+            task.column_labels(logits),
+        )
+        if shifts is not None:
+            scores += shifts[labels] if task.shortlisted else shifts
+        if task.shortlisted:
+            scores[labels < 0] = -np.inf
+        if without is not None:
+            given = task.pairs(without)
+            scores[marked(logits, *given) if task.shortlisted else given] = -np.inf
+        columns = np.full((len(logits), k), -1, np.int32)
+        _top_k(scores, columns)
+        if task.shortlisted:
+            return Ranking(
+                np.where(columns < 0, -1, np.take_along_axis(labels, columns, 1)),
+                columns,
+                task,
+                logits,
+            )
+        return Ranking(columns, columns, task, logits)
 
 
 def is_foldable(member: Member) -> bool:
@@ -77,7 +105,12 @@ def is_foldable(member: Member) -> bool:
 
 def lists_words(members: Sequence[Member]) -> bool:
     """Returns whether the scoring kernel can tell known words by the members' own terms."""
-    blocks = (block for own in members if is_foldable(own) for block in own.featurizer.blocks)
+    blocks = (
+        block
+        for own in members
+        if is_foldable(own) or is_searchable(own)
+        for block in own.featurizer.blocks
+    )
     return any(block.ngrams.unit == "words" and block.ngrams.shortest == 1 for block in blocks)
 
 
@@ -86,13 +119,14 @@ class Ranking:
     """Holds each row's best labels. Their probabilities are worked out only on request."""
 
     labels: Ids  # rows by ranks; -1, with a probability of 0, where no label is left
+    columns: Ids  # where each is in the logits
     _task: Task
     _logits: Floats
 
     def probabilities(self) -> Doubles:
         every = self._task.probabilities(self._logits)
         starts = np.arange(0, every.size, every.shape[1])[:, None]
-        picked: Doubles = every.take(starts + self.labels) * (self.labels >= 0)
+        picked: Doubles = every.take(starts + self.columns) * (self.labels >= 0)
         return picked
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -117,7 +116,7 @@ def as_traffic(run: Run) -> HeldOutPredictions | None:
     """Returns the held-out rows as the model would answer them: repeats from their own labels."""
     if run.held_out is None:
         return None
-    held = replace(run.held_out, logits=run.held_out.logits[:, :0])
+    held = run.held_out.without_logits()
     if not run.repeats:
         return held
     return held.take(~np.isin(held.rows, run.repeats.rows)).joined(run.repeats)

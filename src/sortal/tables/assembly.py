@@ -25,6 +25,7 @@ from sortal.tables.names import Spellings, folded
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted, listed, places, quoted
 from sortal.task import Task
+from sortal.task.many import MANY_LABELS
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,8 @@ def for_training(draft: Draft) -> Dataset:
         )
     labels = _sorted_in_use(draft.label_column)
     rows = len(draft.inputs) if draft.random is None else 0  # chosen rows are meant to differ
-    check_learnable(labels, rows, len(draft.label_column.codes), draft.schema)
-    dataset = _finished(draft, labels)
+    check_learnable(labels, rows, len(draft.label_column.codes), draft.schema, flat=False)
+    dataset = _finished(draft, labels, len(labels) > MANY_LABELS)
     check_filled_in(dataset.blank_labels, len(dataset))
     return dataset
 
@@ -87,7 +88,7 @@ def beside_pool(draft: Draft, names: Sequence[Label]) -> tuple[Dataset, Inputs]:
     others = [label for label in _sorted_in_use(draft.label_column) if label not in named]
     if draft.random is None:  # the first answers to `sortal label` are meant to differ
         _check_repeats(others, len(draft.inputs), len(draft.label_column.codes), draft.schema)
-    check_label_count(len(names) + len(others), draft.schema)
+    check_label_count(len(names) + len(others), draft.schema, flat=True)
     return _finished(draft, _sorted([*names, *others])), pool
 
 
@@ -116,8 +117,8 @@ def for_known_labels(draft: Draft, known: tuple[Label, ...], task: Task) -> Data
     new = [label for label in _sorted_in_use(draft.label_column) if label not in seen]
     if len(new) == np.count_nonzero(draft.label_column.counts()):  # the model knows none of them
         _check_repeats(new, len(draft.inputs), len(draft.label_column.codes), draft.schema)
-    check_label_count(len(known) + len(new), draft.schema)
-    return _finished(draft, [*known, *new])
+    check_label_count(len(known) + len(new), draft.schema, flat=not task.shortlisted)
+    return _finished(draft, [*known, *new], task.shortlisted)
 
 
 def without_extras(texts: Texts, schema: Schema) -> Inputs:
@@ -225,7 +226,9 @@ def _sorted(names: list[Any]) -> list[Label]:
         return sorted(names, key=lambda name: (type(name).__name__, str(name)))
 
 
-def check_learnable(labels: Sequence[Label], rows: int, uses: int, schema: Schema) -> None:
+def check_learnable(
+    labels: Sequence[Label], rows: int, uses: int, schema: Schema, flat: bool = True
+) -> None:
     if not labels:
         raise SortalError("No row has a label, so there is nothing to learn.")
     if len(labels) == 1:
@@ -234,7 +237,7 @@ def check_learnable(labels: Sequence[Label], rows: int, uses: int, schema: Schem
             "A classifier needs examples of at least two labels."
         )
     _check_repeats(labels, rows, uses, schema)
-    check_label_count(len(labels), schema)
+    check_label_count(len(labels), schema, flat)
 
 
 def _check_repeats(labels: Sequence[Label], rows: int, uses: int, schema: Schema) -> None:
@@ -247,11 +250,13 @@ def _check_repeats(labels: Sequence[Label], rows: int, uses: int, schema: Schema
         )
 
 
-def check_label_count(count: int, schema: Schema) -> None:
-    if count > limits.LABELS:
+def check_label_count(count: int, schema: Schema, flat: bool = False) -> None:
+    if count > (most := limits.FLAT_LABELS if flat else limits.LABELS):
         raise SortalError(
-            f"There are {count:,} labels{_in_column(schema)}, and the limit is {limits.LABELS:,}. "
+            f"There are {count:,} labels{_in_column(schema)}, and the limit is {most:,}. "
             "Check that these are the labels, or merge the rare ones."
+            + " Plain `sortal train` on labelled rows, in memory, takes more."
+            * flat
         )
 
 
@@ -269,12 +274,12 @@ def no_label_cautions(rows: int) -> list[Caution]:
     return [Caution("rows_without_labels", message)] if rows else []
 
 
-def _finished(draft: Draft, labels: Sequence[Label]) -> Dataset:
-    targets = draft.label_column.targets(labels)
+def _finished(draft: Draft, labels: Sequence[Label], shortlisted: bool = False) -> Dataset:
+    targets = draft.label_column.targets(labels, shortlisted)
     weights = draft.weights if len(targets) else None
     bare = blank = 0
     if (rows := draft.label_column.rows) is not None:
-        has_none = targets.values.sum(axis=1) == 0
+        has_none = targets.bare()
         bare, blank = int(has_none.sum()), int(has_none[np.unique(rows)].sum())
     if weights is not None:
         check_weight(weights.sum())

@@ -9,9 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from sortal.cautions import Caution
+from sortal.errors import SortalError
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
+from sortal.tables import limits
 from sortal.tables.texts import Texts
 from sortal.task import SINGLE_LABEL, Task
+from sortal.task.many import task_for
 
 Label = Hashable
 # How a column's numbers or dates were written. With "number" and "date", nothing showed it.
@@ -97,6 +100,24 @@ class Targets:
         rows, labels = self.task.pairs(self.values)
         return np.bincount(rows[np.isin(labels, numbers)], minlength=len(self)) > 0
 
+    def bare(self) -> Bools:
+        """Returns which rows have no label."""
+        none: Bools = np.bincount(self.task.pairs(self.values)[0], minlength=len(self)) == 0
+        return none
+
+    def flat(self) -> Targets:
+        """Returns them for a learner that has a weight for every term and label."""
+        if not self.task.shortlisted:
+            return self
+        if len(self.labels) > limits.FLAT_LABELS:
+            raise SortalError(
+                f"There are {len(self.labels):,} labels, and only the learner `tree` takes over "
+                f"{limits.FLAT_LABELS:,}. Use `sortal train`, with no recipe or with ngrams:tree."
+            )
+        task = task_for(self.task.exclusive, shortlisted=False)
+        values = task.values_of(*self.task.pairs(self.values), len(self), len(self.labels))
+        return Targets(self.labels, values, task)
+
     def answers(self) -> list[Any]:
         """Returns each row's answer as users see it."""
         return self.task.names(self.values, np.fromiter(self.labels, object))
@@ -104,7 +125,7 @@ class Targets:
     def totals(self, weights: Array | None = None) -> LabelTotals:
         weights = np.ones(len(self)) if weights is None else weights.astype(np.float64)
         alone = np.bincount(self.task.sole_labels(self.values) + 1, weights, len(self.labels) + 1)
-        bare = not (self.task.exclusive or self.values.any(axis=1).all())
+        bare = bool(self.bare().any())
         return LabelTotals(self.task, float(weights.sum()), self.support(weights), alone[1:], bare)
 
 
@@ -164,6 +185,9 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    def flat(self) -> Dataset:
+        return replace(self, targets=self.targets.flat()) if self.targets.task.shortlisted else self
 
     def take(self, rows: Array) -> Dataset:
         optional = {

@@ -3,7 +3,8 @@
 MEGABYTE = 1_000_000
 
 TEXT_BYTES = 100 * MEGABYTE  # also of one line of a file
-LABELS = 10_000
+LABELS = 1_000_000
+FLAT_LABELS = 10_000  # for any learner but the label tree
 COLUMNS = 20_000
 JSON_DEPTH = 100
 WORKBOOK_BYTES = 2_000 * MEGABYTE  # unpacked; a sheet is held in memory whole

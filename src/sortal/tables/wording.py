@@ -53,3 +53,8 @@ def places(origins: Origins, rows: Array | Sequence[int]) -> str:
     if origins.lines is not None:
         return numbered("line", origins.lines[shown].tolist())
     return numbered("row", origins.rows[shown].tolist()) + ", counting from 0"
+
+
+def spelled_out(label: object) -> str:
+    """Returns the words of a name such as card_arrival, Sci/Tech or LostCard."""
+    return re.sub(r"[_./]+|(?<=[a-z])(?=[A-Z][a-z])", " ", str(label))

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from sortal.errors import require
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.task.kernels import (
     SIGNS,
     choose_best,
@@ -27,16 +27,20 @@ from sortal.task.kernels import (
 
 class Task(Protocol):
     exclusive: ClassVar[bool]  # the labels compete in a softmax; else each is its own yes or no
+    shortlisted: ClassVar[bool]  # the logits list each row's best labels only; see `task.many`
     metric: ClassVar[str]  # what a model is judged by, unless the user names another
 
     def outputs(self, labels: int) -> int:
         """Returns how many scores a model needs for each row."""
 
     def label_logits(self, logits: Array) -> Array:
-        """Returns the logits with a column for each label."""
+        """Returns the logits with a column for each label, or each place in a shortlist."""
+
+    def column_labels(self, logits: Array) -> Ids:
+        """Returns the label of each cell of `label_logits` and `probabilities`, or else -1."""
 
     def probabilities(self, logits: Floats) -> Doubles:
-        """Applies the link function. The result is rows by labels."""
+        """Applies the link function. The result has the shape of `label_logits`."""
 
     def choose(self, logits: Floats, shifts: Floats) -> tuple[Array, Doubles]:
         """Returns answers and confidences. `shifts` sways the choice, but not the confidence."""
@@ -49,6 +53,12 @@ class Task(Protocol):
 
     def correct(self, truth: Array, predicted: Array) -> Bools:
         """Returns which rows have the right answer."""
+
+    def values_of(self, rows: Array, labels: Array, count: int, known: int) -> Array:
+        """Does the reverse of `pairs`, for `count` rows among `known` labels."""
+
+    def numbered(self, values: Array) -> Offsets:
+        """Returns a number from 0 for each row, which is the same for equal answers."""
 
     def confusions(self, truth: Array, predicted: Array, labels: int) -> tuple[Offsets, Offsets]:
         """Returns the cells (true label × `labels` + predicted) with mistakes, and their rows."""
@@ -83,6 +93,7 @@ class SingleLabel:
     """Each row has exactly one label, and `values` holds its number."""
 
     exclusive: ClassVar[bool] = True
+    shortlisted: ClassVar[bool] = False
     metric: ClassVar[str] = "accuracy"
 
     def outputs(self, labels: int) -> int:
@@ -92,6 +103,9 @@ class SingleLabel:
         if logits.shape[-1] > 1:
             return logits
         return np.concatenate([np.zeros_like(logits), logits], axis=-1)
+
+    def column_labels(self, logits: Array) -> Ids:
+        return _every_label(len(logits), max(logits.shape[1], 2))
 
     def probabilities(self, logits: Floats) -> Doubles:
         wide = self.label_logits(logits).astype(np.float64)
@@ -124,6 +138,14 @@ class SingleLabel:
     def correct(self, truth: Array, predicted: Array) -> Bools:
         same: Bools = truth == predicted
         return same
+
+    def values_of(self, rows: Array, labels: Array, count: int, known: int) -> Array:
+        values = np.full(count, -1, np.int32)
+        values[rows] = labels
+        return values
+
+    def numbered(self, values: Array) -> Offsets:
+        return values.astype(np.int64)
 
     def confusions(self, truth: Array, predicted: Array, labels: int) -> tuple[Offsets, Offsets]:
         cells = truth.astype(np.int64) * labels + predicted
@@ -162,6 +184,7 @@ class MultiLabel:
     """Each row has any number of labels, and `values` is rows by labels of Booleans."""
 
     exclusive: ClassVar[bool] = False
+    shortlisted: ClassVar[bool] = False
     metric: ClassVar[str] = "micro_f1"
 
     at_least_one: bool = False  # where no label passes its threshold, the nearest is given
@@ -171,7 +194,7 @@ class MultiLabel:
     def check(self) -> None:
         require(len(self.weights) == SIGNS)
 
-    def signs_of_success(self, logits: Floats, shifts: Floats) -> tuple[Bools, Doubles]:
+    def signs_of_success(self, logits: Floats, shifts: Floats) -> tuple[Array, Doubles]:
         """Returns the answers, and for each what tells whether it is right.
 
         Those are 1, the log-odds of its least sure yes or no, the log-odds of all of them together
@@ -190,6 +213,9 @@ class MultiLabel:
 
     def label_logits(self, logits: Array) -> Array:
         return logits
+
+    def column_labels(self, logits: Array) -> Ids:
+        return _every_label(*logits.shape)
 
     def probabilities(self, logits: Floats) -> Doubles:
         return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
@@ -215,6 +241,19 @@ class MultiLabel:
     def correct(self, truth: Array, predicted: Array) -> Bools:
         same: Bools = np.all(truth == predicted, axis=1)
         return same
+
+    def shared(self, truth: Array, predicted: Array) -> Array:
+        """Returns the predicted labels that are right."""
+        both: Array = truth & predicted
+        return both
+
+    def values_of(self, rows: Array, labels: Array, count: int, known: int) -> Array:
+        values = np.zeros((count, known), np.bool_)
+        values[rows, labels] = True
+        return values
+
+    def numbered(self, values: Array) -> Offsets:
+        return np.unique(np.packbits(values, 1), axis=0, return_inverse=True)[1].ravel()
 
     def confusions(self, truth: Array, predicted: Array, labels: int) -> tuple[Offsets, Offsets]:
         missed, added = truth & ~predicted, predicted & ~truth
@@ -248,6 +287,10 @@ class MultiLabel:
 
     def check_answers(self, values: Array, labels: int) -> None:
         require(values.shape[1:] == (labels,) and values.dtype == np.bool_)
+
+
+def _every_label(rows: int, labels: int) -> Ids:
+    return np.broadcast_to(np.arange(labels, dtype=np.int32), (rows, labels))
 
 
 SINGLE_LABEL: Task = SingleLabel()

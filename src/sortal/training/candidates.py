@@ -9,6 +9,7 @@ from sortal.features.featurizer import Features
 from sortal.learners.logistic import Logistic
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import NbSvm, Svm
+from sortal.learners.tree.learner import LabelTree
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
@@ -19,6 +20,7 @@ _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out
 # Work is tokens times blocks of 16 labels: what one pass over the words costs.
 _ALL_RECIPES_UP_TO = 3_000_000
 _MANY_RECIPES_UP_TO = 20_000_000
+_TREE_BLOCKS = 10  # about as many as a row meets on its way down a label tree
 _BEST_WORK = 20  # times as much is allowed at effort best
 
 
@@ -27,15 +29,34 @@ def quick_recipe(labels: int) -> Recipe:
     return Recipe(pairs, Svm(0.7, 0.03), "word pairs (SVM)")
 
 
+def first_recipe(examples: Examples) -> Recipe:
+    """Returns the recipe of effort quick."""
+    if examples.targets.task.shortlisted:
+        return tree_recipes(examples)[-1]
+    return quick_recipe(len(examples.targets.labels))
+
+
+def tree_recipes(examples: Examples, embeddings: Collection[str] = ()) -> list[Recipe]:
+    """Returns the recipes for many labels, of which one is kept. The last is that of quick."""
+    pairs = Features(words=(1, 2), min_df=2)
+    quick = Recipe(pairs, LabelTree(), "word pairs (label tree)")
+    return [quick]
+
+
 def work(examples: Examples) -> int:
     tokens = examples.rows.corpus.tokens(Preparation())
-    return len(tokens.ids) * -(-len(examples.targets.labels) // 16)
+    labels = len(examples.targets.labels)
+    return len(tokens.ids) * (
+        _TREE_BLOCKS if examples.targets.task.shortlisted else -(-labels // 16)
+    )
 
 
 def auto_recipes(
     examples: Examples, embeddings: Collection[str] = (), *, best: bool = False
 ) -> list[Recipe]:
     """Returns the recipes to try, most dependable first, since a time limit cuts from the end."""
+    if examples.targets.task.shortlisted:
+        return tree_recipes(examples, embeddings)
     dense = dense_recipes(embeddings)
     first, *others = _term_recipes(examples, best)
     return [first, *dense, *others]

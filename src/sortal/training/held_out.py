@@ -85,7 +85,7 @@ class HeldOut:
 class HeldOutScores(HeldOut):
     """What some members, not yet blended or calibrated, made of the rows."""
 
-    scores: list[Floats]  # for each member, rows by outputs
+    scores: list[Array]  # for each member, rows by outputs
     folds: Ids  # the same number for rows that the same fits scored
     learnable: Bools  # False where those fits saw no row of this row's label
 
@@ -97,7 +97,7 @@ class HeldOutScores(HeldOut):
 class HeldOutPredictions(HeldOut):
     """What a whole model made of the rows. No part of it was chosen by the row that it scored."""
 
-    logits: Floats
+    logits: Array
     predicted: Array
     confidence: Doubles
     novelty: Floats  # of the text's words to the fit; infinite where it knew none of them
@@ -105,6 +105,10 @@ class HeldOutPredictions(HeldOut):
     @property
     def right(self) -> Bools:
         return correct(self.targets, self.predicted)
+
+    def without_logits(self) -> HeldOutPredictions:
+        """Returns rows that can be joined to repeats, which have none."""
+        return replace(self, logits=np.empty((len(self), 0), np.float32))
 
     def score(self, metric: str) -> float:
         return Tally.of(self.targets, self.predicted, self.weights).score(metric)

@@ -30,6 +30,10 @@ from sortal.training.traffic import Traffic
 from sortal.version import __version__
 
 _LOWEST_CUT = 0.4  # of the margin, below 0
+_TREE_SCALES = {
+    True: (1.0, 3.0, 0.0),
+    False: (1.0, 0.5, 1.3),
+}  # scale, bias and shift, by exclusive
 
 
 def draft_model(
@@ -52,6 +56,8 @@ def draft_model(
     # An SVM is slow to say yes to a rare label. With no held-out rows, this moves its cut-off.
     rarity = np.maximum(1 - 2 * np.array(label_rows) / rows, 0)
     shifts = (_LOWEST_CUT * scale * rarity * (not (task.exclusive or balance))).astype(np.float32)
+    if task.shortlisted:  # a tree's scores are log-probabilities already, if low ones
+        blend[0], bias[0], shifts[:] = _TREE_SCALES[task.exclusive]
     promise = None if settings.accept_precision is None else Promise(settings.accept_precision)
     return FittedModel(labels, (), blend, bias, DecisionRule(task, shifts, promise), schema, card)
 
@@ -73,12 +79,12 @@ def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
     repeated = np.isin(new.rows, recurrence.repeated if recurrence else [])[new.weights > 0]
     if not len(new := new.take(new.weights > 0)):
         raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
-    new = replace(new, logits=new.logits[:, :0])
+    new = new.without_logits()
     repeats = recurrence.held if recurrence else new.take(new.rows[:0])
     share = recurrence.share if recurrence else 0.0
     if edited is not None:
         edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
-        edited = replace(edited, logits=edited.logits[:, :0])
+        edited = edited.without_logits()
     expected = estimate(model.card.metric, new)
     expected = replace(expected, weighted=traffic.weighted, near_copies=traffic.unmeasured)
     if last is not None and (rows := int(np.count_nonzero(last.weights))):

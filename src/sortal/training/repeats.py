@@ -109,10 +109,9 @@ class _Poll:
 
     def __init__(self, rows: HeldOut, singles: bool) -> None:
         self._rows, self._singles, targets = rows, singles, rows.targets
-        self._answers, self.kinds = targets.values.astype(np.int64), len(targets.labels)
+        self._answers, self.kinds = targets.task.numbered(targets.values), len(targets.labels)
         if not targets.task.exclusive:  # each set of labels is an answer
-            sets, numbers = np.unique(np.packbits(targets.values, 1), axis=0, return_inverse=True)
-            self._answers, self.kinds = numbers.ravel(), max(len(sets), 2)
+            self.kinds = max(int(self._answers.max()) + 1, 2)
 
     def votes(self, keys: Hashes, blocks: Array) -> tuple[Votes, Votes]:
         """A text has a vote for each row or, with a user's groups, for each group that sent it."""

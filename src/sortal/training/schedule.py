@@ -8,6 +8,7 @@ import numpy as np
 
 from sortal.model.recipe import Examples, Recipe
 from sortal.tables.dataset import Dataset
+from sortal.task.shortlists import LISTED
 from sortal.training.blending.calibration import Calibration
 from sortal.training.candidates import work
 from sortal.training.search import Search
@@ -33,7 +34,8 @@ def plan_folds(dataset: Dataset, examples: Examples) -> Split:
     parts = split(dataset, examples.rows.corpus, fold_count(len(dataset), "some"), examples.seed)
     if len(dataset) <= SMALL_ROWS:
         return parts
-    cells = np.cumsum([len(fold.held) for fold in parts.folds]) * len(dataset.targets.labels)
+    width = LISTED if dataset.targets.task.shortlisted else len(dataset.targets.labels)
+    cells = np.cumsum([len(fold.held) for fold in parts.folds]) * width
     return replace(parts, folds=parts.folds[: np.clip((cells <= _MOST_HELD_CELLS).sum(), 3, 5)])
 
 
@@ -51,6 +53,13 @@ def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
     return replace(parts, folds=(max(parts.folds, key=merit),) if parts.folds else ())
 
 
+def _best(search: Search, recipes: list[Recipe], folds: list[Fold], metric: str) -> Recipe:
+    def score(recipe: Recipe) -> float:
+        return search.calibration([recipe], folds, metric).predictions().score(metric)
+
+    return max(recipes, key=score) if len(recipes) > 1 else recipes[0]
+
+
 def shortlist(search: Search, candidates: list[Recipe], metric: str) -> Shortlist:
     """Scores the recipes. Large data screens all on one fold, and runs only useful ones further."""
     folds = list(search.split.folds)
@@ -60,8 +69,11 @@ def shortlist(search: Search, candidates: list[Recipe], metric: str) -> Shortlis
         search.run(candidates[:1], folds[:2], optional=False)
     search.run(candidates, screen or folds, optional=True)
     tried = search.finished(candidates, screen or folds) or candidates[:1]
-    screening = search.calibration(tried, screen, metric) if screen else None
-    recipes = [tried[at] for at in screening.kept] if screening else tried
+    if search.examples.targets.task.shortlisted:  # trees cannot be blended, so the best is kept
+        screening, recipes = None, [_best(search, tried, screen or folds, metric)]
+    else:
+        screening = search.calibration(tried, screen, metric) if screen else None
+        recipes = [tried[at] for at in screening.kept] if screening else tried
     if search.deadline:  # two folds at a time, so that whole folds get done
         for start in range(0, len(folds), 2):
             search.run(recipes, folds[start : start + 2], optional=start > 0)

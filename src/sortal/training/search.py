@@ -21,6 +21,7 @@ from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import limit_threads, parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.tables.wording import counted, listed, printable
+from sortal.task.shortlists import weighted_sum
 from sortal.training.blending.calibration import Calibration
 from sortal.training.candidates import price
 from sortal.training.held_out import HeldOut, learnable
@@ -113,11 +114,8 @@ class Search:
     def logits(self, model: FittedModel, folds: Sequence[Fold]) -> list[Floats]:
         """Returns each fold's held-out logits, from the model's recipes under its blend."""
         self.run(recipes := [member.recipe for member in model.members], folds, optional=False)
-        weighted = list(zip(model.blend, recipes, strict=True))
-        return [
-            sum((weight * self.trials[own, fold].scores for weight, own in weighted), model.bias)
-            for fold in folds
-        ]
+        tables = ([self.trials[recipe, fold].scores for recipe in recipes] for fold in folds)
+        return [weighted_sum(model.blend, own, model.bias) for own in tables]
 
     def _entries(self, recipe: Recipe) -> int:
         return sum(len(self.examples.rows.corpus.counts(n).ids) for n in recipe.features.ngrams())

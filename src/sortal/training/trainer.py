@@ -18,7 +18,7 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.text.preparation import Preparation
-from sortal.training.candidates import auto_recipes, quick_recipe
+from sortal.training.candidates import auto_recipes, first_recipe
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.repeats import copies_of
 from sortal.training.run import Run
@@ -60,7 +60,7 @@ class _Trainer:
         examples = replace(self.examples, rows=Corpus(self.dataset.inputs).rows())
         run = Run(self.dataset, examples, (), 0, parts)
         if parts is None or not (parts.folds if self.costly else parts.enough):
-            recipe = recipe or quick_recipe(len(self.targets.labels))
+            recipe = recipe or first_recipe(self.examples)
             model = self._within_size(self._unvalidated(recipe))
             run = replace(run, tried=(recipe,), losses=self.losses)
         else:

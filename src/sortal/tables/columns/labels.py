@@ -18,7 +18,7 @@ from sortal.tables.dataset import Label, Targets
 from sortal.tables.names import folded
 from sortal.tables.texts import is_missing
 from sortal.tables.wording import listed, quoted
-from sortal.task import MULTI_LABEL
+from sortal.task.many import task_for
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _SEPARATORS = "|;,"
@@ -77,13 +77,14 @@ class LabelColumn:
         places = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
         return LabelColumn(names, codes[places], self.unlabelled, np.repeat(self.rows, counts))
 
-    def targets(self, labels: Sequence[Label]) -> Targets:
-        codes = _code_map(labels, self.names)[self.codes]
-        if self.rows is None:
-            return Targets(tuple(labels), codes)
-        marks = np.zeros((len(self), len(labels)), np.bool_)
-        marks[self.rows[codes >= 0], codes[codes >= 0]] = True
-        return Targets(tuple(labels), marks, MULTI_LABEL)
+    def targets(self, labels: Sequence[Label], shortlisted: bool = False) -> Targets:
+        codes, task = (
+            _code_map(labels, self.names)[self.codes],
+            task_for(self.rows is None, shortlisted),
+        )
+        if self.rows is not None:
+            codes = task.values_of(self.rows[codes >= 0], codes[codes >= 0], len(self), len(labels))
+        return Targets(tuple(labels), codes, task)
 
 
 def _code_map(distinct: Sequence[Label], names: Sequence[Label | None]) -> Ids:

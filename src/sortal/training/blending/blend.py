@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
+from sortal.task.shortlists import weighted_sum
 from sortal.training.blending.objective import BIAS_TERMS, BlendObjective
 
 _PRIOR_WEIGHT = 2.0  # of members in all, whose scores are scaled to a spread of 1
@@ -32,8 +33,7 @@ class Blend:
 
     def logits(self, scores: list[Floats], rows: Array | slice = slice(None)) -> Floats:
         kept = np.flatnonzero(self.weights)
-        logits: Floats = sum((self.weights[at] * scores[at][rows] for at in kept), self.bias)
-        return logits
+        return weighted_sum(self.weights[kept], (scores[at][rows] for at in kept), self.bias)
 
 
 def fit_blend(objective: BlendObjective, price: Price, start: Blend | None = None) -> Blend:

@@ -102,6 +102,6 @@ class Calibration:
 
 def uncalibrated_task(totals: LabelTotals) -> Task:
     """Returns the task for a model of these rows: no answer is empty unless one of theirs is."""
-    if totals.task.exclusive:
-        return totals.task
-    return MultiLabel(False, INDEPENDENT) if totals.bare else MultiLabel(True, LEAST_SURE)
+    if not isinstance(task := totals.task, MultiLabel):
+        return task
+    return type(task)(False, INDEPENDENT) if totals.bare else type(task)(True, LEAST_SURE)

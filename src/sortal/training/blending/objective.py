@@ -12,11 +12,14 @@ from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import WIDE, Lanes, load, spread, store, total, zeros
 from sortal.tables.dataset import Targets
+from sortal.task.shortlists import LISTED, marked
 from sortal.training.held_out import HeldOutScores
 
 BIAS_TERMS = 2  # the last parameters; the members' weights are the first
 _CLOSEST_RIVALS, _SAMPLED_RIVALS = 8, 6
 _MOST_CELLS = 160_000
+_MOST_LISTS = 5_000
+_BIAS_UNIT = 4.0  # a shortlist needs a large bias, which the prior must not hold back
 
 # Each case's row and weight, each rival's mass, and how to read the gaps off a table of scores.
 _Pairing = tuple[Offsets, Doubles, Floats, Callable[[Array], Array]]
@@ -39,6 +42,8 @@ class BlendObjective:
     @classmethod
     def of(cls, held: HeldOutScores, support: Array) -> BlendObjective:
         """Builds it from rows that have weight. `support` is each label's share of all rows."""
+        if held.targets.task.shortlisted:
+            return cls._of_shortlist(held)
         # A label that a fit never saw is an error, but says nothing about the members.
         scores, targets, weights = held.scores, held.targets, held.weights * held.learnable
         spreads = np.array([max(float(member[:4096].std()), 1e-6) for member in scores])
@@ -54,9 +59,35 @@ class BlendObjective:
             rows, weights, mass, gap = _label_against_rest(targets, weights, sum(scaled), random)
         size = -(-(len(scores) + BIAS_TERMS) // WIDE) * WIDE  # whole vectors
         gaps = np.zeros((len(rows), len(mass), size), np.float32)
-        for at, table in [*enumerate(scaled), *enumerate(terms, -BIAS_TERMS)]:
+        tables: list[tuple[int, Array]] = [*enumerate(scaled), *enumerate(terms, -BIAS_TERMS)]
+        for at, table in tables:
             gaps[:, :, at] = gap(np.broadcast_to(table, scores[0].shape))
         return cls(gaps, mass, weights, rows, spreads, terms)
+
+    @classmethod
+    def _of_shortlist(cls, held: HeldOutScores) -> BlendObjective:
+        """Takes one member. The bias sets its labels against none of them, which scores 0."""
+        (listed,), task = (
+            held.take(some := np.arange(0, len(held), len(held) // _MOST_LISTS + 1)).scores,
+            held.targets.task,
+        )
+        rows, real = some, listed["label"] >= 0
+        given = marked(listed, *task.pairs(held.targets.values[some]))
+        table = np.zeros((len(rows), LISTED + task.exclusive, WIDE), np.float32)
+        table[:, :LISTED, 0], table[:, :LISTED, -BIAS_TERMS] = (
+            np.where(real, listed["score"], -30),
+            _BIAS_UNIT,
+        )
+        if task.exclusive:
+            truth = np.column_stack([given, ~given.any(axis=1)])
+            gaps = (table - table[truth][:, None])[~truth].reshape(len(rows), LISTED, WIDE)
+        else:
+            gaps = (table * np.where(given, -1, 1).astype(np.float32)[:, :, None])[real][:, None]
+            rows = rows[np.nonzero(real)[0]]
+        terms = np.array([[_BIAS_UNIT], [0]], np.float32)
+        return cls(
+            gaps, np.ones(gaps.shape[1], np.float32), held.weights[rows], rows, np.ones(1), terms
+        )
 
     @property
     def size(self) -> int:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.metrics import Tally
+from sortal.metrics import Tally, ratio
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Targets
+from sortal.task.shortlists import marked
 
 _ADJUSTMENTS = np.array([0, 0.25, 0.5, 0.75, 1, -0.25, -0.5])  # towards rare labels, mildest first
 _CUTS = np.linspace(-4, 2, 61)  # logits above which a label is given
@@ -18,6 +19,8 @@ def fit_shifts(
     logits: Floats, targets: Targets, weights: Doubles, support: Array, metric: str, balance: bool
 ) -> Floats:
     """Returns a shift for each label's logit. `support` is each label's share of all rows."""
+    if targets.task.shortlisted and not targets.task.exclusive:
+        return np.full(len(targets.labels), -_one_threshold(logits, targets, weights), np.float32)
     if not targets.task.exclusive:
         return -_thresholds(logits, targets, weights, metric, balance).astype(np.float32)
     # No label is favoured more than one with a single row, nor at all if it has no weight.
@@ -27,12 +30,26 @@ def fit_shifts(
     rarity[support == 0] = 0
     if balance or not metric.startswith("macro"):
         return rarity if balance else np.zeros_like(rarity)
-    wide = targets.task.label_logits(logits)
     scores = [
-        Tally.of(targets, (wide + adjustment * rarity).argmax(axis=1), weights).score(metric)
+        Tally.of(targets, targets.task.choose(logits, adjustment * rarity)[0], weights).score(
+            metric
+        )
         for adjustment in _ADJUSTMENTS.astype(np.float32)
     ]
     return np.asarray(rarity * np.float32(_ADJUSTMENTS[np.argmax(scores)]))
+
+
+def _one_threshold(listed: Array, targets: Targets, weights: Doubles) -> float:
+    """Finds the threshold with the best micro F1, for shortlists."""
+    right, scores = marked(listed, *targets.task.pairs(targets.values)), listed["score"].copy()
+    if not targets.bare().any():  # the likeliest label is then given in any case
+        scores[:, 0] = np.inf
+    passed = np.searchsorted(_CUTS, scores).ravel()
+    chosen, hits = (
+        np.bincount(passed, (weights[:, None] * own).ravel(), len(_CUTS) + 1)[::-1].cumsum()[-2::-1]
+        for own in (np.ones_like(right), right)
+    )
+    return float(_CUTS[_middle_of_best(ratio(hits, chosen + targets.support(weights).sum()))])
 
 
 def _thresholds(

@@ -1,0 +1,1 @@
+"""The label tree learner, for very many labels."""

@@ -1,0 +1,250 @@
+"""Fits label trees (Prabhu and others, WWW 2018): an SVM at each node, on that node's own rows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import threading
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.features.matrix import Matrix
+from sortal.learners.base import Problem
+from sortal.learners.svm import Svm
+from sortal.learners.tree.clustering import cuts, label_centres, ordered_labels
+from sortal.learners.tree.head import TreeHead
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets
+from sortal.runtime.kernels import kernel
+from sortal.runtime.progress import listening, report
+from sortal.runtime.threads import checkpoint, parallel_map
+from sortal.tables.dataset import Targets
+from sortal.task import MULTI_LABEL
+
+STEP = 1 / 32  # of a saved weight, which can then reach 4
+_MOST_HALVINGS = int(os.environ.get("MH", 5))  # between one level and the next
+
+
+class NodeFit(NamedTuple):
+    """The weights of a node's children that are worth keeping, term by term."""
+
+    terms: Ids
+    children: Array
+    weights: Array
+    bias: Floats
+
+
+@dataclass(frozen=True)
+class LabelTree:
+    name: ClassVar[str] = "tree"
+    needs_counts: ClassVar[bool] = False
+
+    c: float = 1.0
+    trees: int = 1
+    leaf: int = 64  # labels, at most
+    beam: int = 10
+    least: float = 0.1  # smaller weights are dropped
+    names: float = 1.0  # how many rows each label's own name counts as
+    tolerance: float = 0.2
+    boost: float = 0.0
+    centre: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not (self.c > 0 and self.tolerance > 0 and self.least >= 0 and self.names >= 0):
+            raise SortalError("tree needs c and tolerance above 0, and least and names from 0.")
+        if not (0 < self.trees <= 100 and 0 < self.beam <= 1000 and 2 <= self.leaf <= 10_000):
+            raise SortalError(
+                "tree takes 1 to 100 trees, a beam to 1000, and a leaf of 2 to 10000."
+            )
+
+    def bytes_needed(self, terms: int, entries: int, labels: int) -> int:
+        """Estimates the peak of a fit: the root's tables, the rows, and each tree's weights."""
+        root = terms * 3 * 4 * min(labels, max(self.leaf, 1 << _MOST_HALVINGS))
+        return root + 32 * entries + self.trees * (12 * entries + 500 * labels)
+
+    def fit(self, problem: Problem) -> TreeHead:
+        data, labels = _Rows(problem, self.names), len(problem.targets.labels)
+        halvings = max(math.ceil(math.log2(labels / self.leaf)), 0)
+        depth = -(-halvings // _MOST_HALVINGS)
+        levels = [cuts(labels, halvings * n // max(depth, 1)) for n in range(depth + 1)]
+        levels.append(np.arange(labels + 1))
+        report("Clustering the labels")
+        centres = label_centres(data.matrix, data.bounds, data.rows)
+        seeds = [problem.seed * self.trees + tree for tree in range(self.trees if depth else 1)]
+        orders = parallel_map(lambda seed: ordered_labels(centres, halvings, seed), seeds)
+        # The children of an inner node are the ranges of the next level that lie within its own.
+        spans = [
+            below[start : stop + 1]
+            for above, below in itertools.pairwise(levels)
+            for start, stop in itertools.pairwise(np.searchsorted(below, above).tolist())
+        ]
+        tasks = [(order, span) for order in orders for span in spans]
+
+        def fit_node(number: int) -> NodeFit:
+            checkpoint()
+            report(f"Fitting the label tree: node {number + 1:,} of {len(tasks):,}")
+            order, span = tasks[number]
+            with listening(None):
+                return self.fit_node(
+                    data.problem(order[span[0] : span[-1]], np.diff(span), self.boost),
+                    span[-1] - span[0] == len(span) - 1,
+                )
+
+        fits: list[NodeFit] = []
+        for _ in orders:  # a root uses every thread itself, and two at once would double the memory
+            fits.append(fit_node(len(fits)))
+            fits += parallel_map(fit_node, range(len(fits), len(fits) + len(spans) - 1))
+        sizes = np.array([len(span) - 1 for span in spans])
+        nodes = len(spans) + labels
+        roots = np.arange(len(orders), dtype=np.int32) * nodes
+        inner = roots[:, None] + 1 + sizes.cumsum() - sizes
+        firsts = np.hstack([inner, np.array(orders)]).ravel().astype(np.int32)
+        children = np.tile(np.pad(sizes, (0, labels)), len(orders)).astype(np.int32)
+        weights = assembled(fits, inner.ravel(), len(firsts), problem.matrix.width)
+        outputs = 0 if problem.targets.task.shortlisted else problem.outputs
+        return TreeHead(roots, firsts, children, *weights, STEP, labels, self.beam, outputs)
+
+    def fit_node(self, own: tuple[Problem, Ids], leaf) -> NodeFit:
+        problem, terms = own
+        head = Svm(self.c, self.tolerance).fit(problem)
+        if self.centre and leaf:
+            t = problem.matrix.label_totals(problem.targets.values.astype(np.float32))
+            head.weights[:] += self.centre * t / (np.sqrt((t * t).sum(0)) + 1e-9)
+        return pruned(head.weights, head.bias, terms, self.least)
+
+
+def pruned(weights: Floats, bias: Floats, terms: Ids, least: float) -> NodeFit:
+    """Takes weights that are `terms` by children."""
+    least = max(least, STEP / 2)
+    places = np.flatnonzero((weights >= least) | (weights <= -least))
+    whole = np.rint(weights.ravel()[places] / STEP).clip(-127, 127).astype(np.int8)
+    rows, children = np.divmod(places, len(bias))
+    return NodeFit(terms[rows], children.astype(np.uint16), whole, bias)
+
+
+def assembled(
+    fits: list[NodeFit], firsts: Array, nodes: int, width: int
+) -> tuple[Floats, Ids, Ids, Array]:
+    """Returns a head's bias, sizes, nodes and weights. It empties `fits`, to free their memory."""
+    bias, sizes = np.zeros(nodes, np.float32), np.zeros(width, np.int32)
+    for fit in fits:
+        _count(fit.terms, sizes)
+    ends = sizes.cumsum(dtype=np.int64)
+    owners, weights = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum(), np.int8)
+    for first in firsts[::-1].tolist():
+        fit = fits.pop()
+        bias[first : first + len(fit.bias)] = fit.bias
+        _place(fit.terms, fit.children, fit.weights, first, ends, owners, weights)
+    return bias, sizes, owners, weights
+
+
+class _Rows:
+    """The training rows by label, with one more row for each label's name."""
+
+    def __init__(self, problem: Problem, name_weight: float) -> None:
+        targets, labels = problem.targets, len(problem.targets.labels)
+        rows, numbers = targets.task.pairs(targets.values)
+        self.matrix, self.weights, self.seed = problem.matrix, problem.row_weights(), problem.seed
+        if name_weight and (names := problem.names) is not None:
+            named = np.flatnonzero(np.diff(names.offsets))
+            rows, numbers = np.append(rows, len(targets) + named), np.append(numbers, named)
+            self.matrix = Matrix.stacked([problem.matrix, names])
+            self.weights = np.append(self.weights, np.full(labels, name_weight, np.float32))
+        self.rows = rows[np.argsort(numbers, kind="stable")].astype(np.int32)
+        self.bounds = np.append(0, np.bincount(numbers, minlength=labels).cumsum())
+        self.label_weights, self._scratch = problem.label_weights, threading.local()
+
+    def problem(self, labels: Ids, sizes: Offsets, boost) -> tuple[Problem, Ids]:
+        """Returns a node's problem and its terms. Each child has the next `sizes` of `labels`."""
+        counts = self.bounds[labels + 1] - self.bounds[labels]
+        places = np.repeat(self.bounds[labels] - counts.cumsum() + counts, counts) + np.arange(
+            counts.sum()
+        )
+        child_of = np.repeat(np.arange(len(sizes)), sizes)
+        is_root = len(labels) == len(self.bounds) - 1
+        rows, inverse = self.rows[places], self.rows[places]
+        if is_root:  # which also learns from the rows that have no label
+            matrix, terms, rows = (
+                self.matrix,
+                np.arange(self.matrix.width, dtype=np.int32),
+                np.arange(len(self.matrix)),
+            )
+        else:
+            rows, inverse = np.unique(rows, return_inverse=True)
+            matrix, terms = self._compact(rows)
+        marks = np.zeros((len(rows), len(sizes)), np.bool_)
+        marks[inverse, np.repeat(child_of, counts)] = True
+        targets, balance = Targets(tuple(range(len(sizes))), marks, MULTI_LABEL), None
+        if self.label_weights is not None:
+            total = np.bincount(child_of, self.label_weights[labels] * counts)
+            balance = (total / np.maximum(np.bincount(child_of, counts), 1)).astype(np.float32)
+        if boost:
+            n = np.bincount(child_of, counts)
+            balance = ((n.mean() / np.maximum(n, 1)) ** boost).astype(np.float32)
+        return Problem(matrix, targets, self.weights[rows], balance, seed=self.seed), terms
+
+    def _compact(self, rows: Ids) -> tuple[Matrix, Ids]:
+        """Returns the rows on their own terms alone, whose weights then stay in the cache."""
+        whole, scratch = self.matrix, vars(self._scratch)
+        if not scratch:
+            scratch["numbers"] = np.full(whole.width, -1, np.int32)
+        offsets = np.append(0, (whole.offsets[rows + 1] - whole.offsets[rows]).cumsum())
+        columns, terms = (
+            np.empty(offsets[-1], np.int32),
+            np.empty(min(offsets[-1], whole.width), np.int32),
+        )
+        values = np.empty(offsets[-1], np.float32)
+        width = _renumber(
+            whole.offsets,
+            whole.columns,
+            whole.values,
+            rows,
+            scratch["numbers"],
+            columns,
+            values,
+            terms,
+        )
+        return Matrix(offsets, columns, values, width), terms[:width]
+
+
+@kernel
+def _renumber(
+    offsets: Offsets,
+    columns: Ids,
+    values: Floats,
+    rows: Ids,
+    numbers: Ids,
+    own: Ids,
+    copied: Floats,
+    terms: Ids,
+) -> int:
+    width = total = 0
+    for row in rows:
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            column = np.uint32(columns[at])
+            if numbers[column] < 0:
+                numbers[column], terms[width] = width, column
+                width += 1
+            own[total], copied[total] = numbers[column], values[at]
+            total += 1
+    for term in terms[:width]:
+        numbers[term] = -1
+    return width
+
+
+@kernel
+def _count(terms: Ids, sizes: Ids) -> None:
+    for term in terms:
+        sizes[term] += 1
+
+
+@kernel
+def _place(
+    terms: Ids, children: Array, whole: Array, first: int, ends: Offsets, nodes: Ids, weights: Array
+) -> None:
+    for at in range(len(terms) - 1, -1, -1):
+        ends[terms[at]] -= 1
+        nodes[ends[terms[at]]], weights[ends[terms[at]]] = first + children[at], whole[at]

@@ -1,0 +1,72 @@
+"""Lets the scoring kernel search a label tree, straight from a text's bytes."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from sortal.features.featurizer import TermBlock
+from sortal.features.vocabulary import Vocabulary
+from sortal.learners.tree.head import TreeHead
+from sortal.model import linear_kernel as layout
+from sortal.model.folded_weights import FoldedWeights, LinearTable, Summands, TermWeights
+from sortal.model.recipe import Member
+from sortal.runtime.arrays import Array, Floats, Hashes, Ids
+from sortal.task.shortlists import ENTRY, LISTED
+from sortal.text.preparation import Preparation
+
+
+def is_searchable(member: Member) -> bool:
+    """Returns whether it gives shortlists, and one reading of the text finds all its features."""
+    head, featurizer = member.head, member.featurizer
+    plain = all(block.ngrams.preparation == Preparation() for block in featurizer.blocks)
+    listing = isinstance(head, TreeHead) and not head.outputs
+    exact = featurizer.width < 1 << 24  # a float32 must hold each column's number
+    return listing and plain and exact and featurizer.foldable and not featurizer.extras
+
+
+class TreeWeights(FoldedWeights):
+    """Its kernel writes a shortlist over each row of scores, with a label and a logit by turns."""
+
+    def __init__(
+        self,
+        member: Member,
+        weight: float,
+        bias: Floats,
+        lexicon: Vocabulary | None,
+        repeats: Hashes,
+    ) -> None:
+        super().__init__([], np.zeros(2 * LISTED, np.float32), None)
+        self.tables = [_TreeTable(member, weight, bias, lexicon, repeats)]
+
+    def as_logits(self, scores: Floats) -> Array:
+        return scores.view(ENTRY)
+
+
+class _TreeTable(LinearTable):
+    """In place of a weight, each term has its column among the member's features, plus 1."""
+
+    sums_words: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        member: Member,
+        weight: float,
+        bias: Floats,
+        lexicon: Vocabulary | None,
+        repeats: Hashes,
+    ) -> None:
+        blocks, head = member.featurizer.blocks, member.head
+        assert isinstance(head, TreeHead)
+        self._starts = dict(zip(blocks, np.cumsum([0, *map(len, blocks)]).tolist(), strict=False))
+        super().__init__(Preparation(), {block: [] for block in blocks}, lexicon, repeats, 1)
+        self.arguments = *self.arguments[:-1], (head.arguments, np.float32(weight), bias[0])
+
+    def _fill(self, row: Array, block: TermBlock, summands: Summands, numbers: Ids) -> TermWeights:
+        of_words = block.ngrams.unit == "words"
+        place = (layout.BASE, layout.TERMS) if of_words else (layout.GRAM_BASE, layout.GRAMS)
+        own = self._rows(row[place[0]], row[place[1]])
+        own[numbers, 0] = self._starts[block] + 1 + np.arange(len(numbers))
+        own[numbers, 1] = block.weighting.scales(block.vocabulary) ** 2
+        return TermWeights(block, self._index if of_words else self._gram_index, own)

@@ -1,0 +1,53 @@
+"""Among very many labels, a row's logits are a shortlist: its best few labels, with their scores.
+
+A shortlist is one structured array, rows by `LISTED`, so it is sliced and joined like any logits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sortal.runtime.arrays import Array, Bools, Floats, Ids
+
+LISTED = 32
+UNLISTED = np.float32(-1e4)  # the score in an empty place, whose label is -1
+ENTRY = np.dtype([("label", np.int32), ("score", np.float32)])
+
+
+def shortlist(labels: Ids, scores: Array) -> Array:
+    entries = np.empty(labels.shape, ENTRY)
+    entries["label"], entries["score"] = labels, np.where(labels < 0, UNLISTED, scores)
+    return entries
+
+
+def is_shortlist(scores: Array) -> bool:
+    return scores.dtype == ENTRY
+
+
+def weighted_sum(weights: Iterable[float], tables: Iterable[Array], bias: Floats) -> Array:
+    """Returns a blend's logits. A shortlist cannot be added to another, so it comes alone."""
+    total: Array = bias
+    for weight, table in zip(weights, tables, strict=True):
+        if is_shortlist(table):
+            return shortlist(table["label"], weight * table["score"] + bias)
+        total = total + weight * table
+    return total
+
+
+def spread_out(labels: Ids, values: Array, count: int, rest: Array | float) -> Array:
+    """Returns rows by all `count` labels. `rest` is for the unlisted ones, and may be a column."""
+    table = np.empty((len(labels), count), values.dtype)
+    table[:] = rest
+    rows, places = np.nonzero(labels >= 0)
+    table[rows, labels[rows, places]] = values[rows, places]
+    return table
+
+
+def marked(listed: Array, rows: Array, labels: Array) -> Bools:
+    """Returns which places in the shortlists hold one of these pairs of a row and a label."""
+    pairs, places = np.nonzero(listed["label"][rows] == labels[:, None])
+    marks = np.zeros(listed.shape, np.bool_)
+    marks[rows[pairs], places] = True
+    return marks
