@@ -5,9 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import os
-import threading
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,24 +16,14 @@ from sortal.learners.base import Problem
 from sortal.learners.svm import Svm
 from sortal.learners.tree.clustering import cuts, label_centres, ordered_labels
 from sortal.learners.tree.head import TreeHead
-from sortal.runtime.arrays import Array, Floats, Ids, Offsets
-from sortal.runtime.kernels import kernel
+from sortal.learners.tree.nodes import STEP, NodeFit, assembled, compact, pruned
+from sortal.runtime.arrays import Ids, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Targets
 from sortal.task import MULTI_LABEL
 
-STEP = 1 / 32  # of a saved weight, which can then reach 4
 _MOST_HALVINGS = int(os.environ.get("MH", 5))  # between one level and the next
-
-
-class NodeFit(NamedTuple):
-    """The weights of a node's children that are worth keeping, term by term."""
-
-    terms: Ids
-    children: Array
-    weights: Array
-    bias: Floats
 
 
 @dataclass(frozen=True)
@@ -116,31 +105,6 @@ class LabelTree:
         return pruned(head.weights, head.bias, terms, self.least)
 
 
-def pruned(weights: Floats, bias: Floats, terms: Ids, least: float) -> NodeFit:
-    """Takes weights that are `terms` by children."""
-    least = max(least, STEP / 2)
-    places = np.flatnonzero((weights >= least) | (weights <= -least))
-    whole = np.rint(weights.ravel()[places] / STEP).clip(-127, 127).astype(np.int8)
-    rows, children = np.divmod(places, len(bias))
-    return NodeFit(terms[rows], children.astype(np.uint16), whole, bias)
-
-
-def assembled(
-    fits: list[NodeFit], firsts: Array, nodes: int, width: int
-) -> tuple[Floats, Ids, Ids, Array]:
-    """Returns a head's bias, sizes, nodes and weights. It empties `fits`, to free their memory."""
-    bias, sizes = np.zeros(nodes, np.float32), np.zeros(width, np.int32)
-    for fit in fits:
-        _count(fit.terms, sizes)
-    ends = sizes.cumsum(dtype=np.int64)
-    owners, weights = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum(), np.int8)
-    for first in firsts[::-1].tolist():
-        fit = fits.pop()
-        bias[first : first + len(fit.bias)] = fit.bias
-        _place(fit.terms, fit.children, fit.weights, first, ends, owners, weights)
-    return bias, sizes, owners, weights
-
-
 class _Rows:
     """The training rows by label, with one more row for each label's name."""
 
@@ -155,7 +119,7 @@ class _Rows:
             self.weights = np.append(self.weights, np.full(labels, name_weight, np.float32))
         self.rows = rows[np.argsort(numbers, kind="stable")].astype(np.int32)
         self.bounds = np.append(0, np.bincount(numbers, minlength=labels).cumsum())
-        self.label_weights, self._scratch = problem.label_weights, threading.local()
+        self.label_weights = problem.label_weights
 
     def problem(self, labels: Ids, sizes: Offsets, boost) -> tuple[Problem, Ids]:
         """Returns a node's problem and its terms. Each child has the next `sizes` of `labels`."""
@@ -174,7 +138,7 @@ class _Rows:
             )
         else:
             rows, inverse = np.unique(rows, return_inverse=True)
-            matrix, terms = self._compact(rows)
+            matrix, terms = compact(self.matrix, rows)
         marks = np.zeros((len(rows), len(sizes)), np.bool_)
         marks[inverse, np.repeat(child_of, counts)] = True
         targets, balance = Targets(tuple(range(len(sizes))), marks, MULTI_LABEL), None
@@ -185,66 +149,3 @@ class _Rows:
             n = np.bincount(child_of, counts)
             balance = ((n.mean() / np.maximum(n, 1)) ** boost).astype(np.float32)
         return Problem(matrix, targets, self.weights[rows], balance, seed=self.seed), terms
-
-    def _compact(self, rows: Ids) -> tuple[Matrix, Ids]:
-        """Returns the rows on their own terms alone, whose weights then stay in the cache."""
-        whole, scratch = self.matrix, vars(self._scratch)
-        if not scratch:
-            scratch["numbers"] = np.full(whole.width, -1, np.int32)
-        offsets = np.append(0, (whole.offsets[rows + 1] - whole.offsets[rows]).cumsum())
-        columns, terms = (
-            np.empty(offsets[-1], np.int32),
-            np.empty(min(offsets[-1], whole.width), np.int32),
-        )
-        values = np.empty(offsets[-1], np.float32)
-        width = _renumber(
-            whole.offsets,
-            whole.columns,
-            whole.values,
-            rows,
-            scratch["numbers"],
-            columns,
-            values,
-            terms,
-        )
-        return Matrix(offsets, columns, values, width), terms[:width]
-
-
-@kernel
-def _renumber(
-    offsets: Offsets,
-    columns: Ids,
-    values: Floats,
-    rows: Ids,
-    numbers: Ids,
-    own: Ids,
-    copied: Floats,
-    terms: Ids,
-) -> int:
-    width = total = 0
-    for row in rows:
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            column = np.uint32(columns[at])
-            if numbers[column] < 0:
-                numbers[column], terms[width] = width, column
-                width += 1
-            own[total], copied[total] = numbers[column], values[at]
-            total += 1
-    for term in terms[:width]:
-        numbers[term] = -1
-    return width
-
-
-@kernel
-def _count(terms: Ids, sizes: Ids) -> None:
-    for term in terms:
-        sizes[term] += 1
-
-
-@kernel
-def _place(
-    terms: Ids, children: Array, whole: Array, first: int, ends: Offsets, nodes: Ids, weights: Array
-) -> None:
-    for at in range(len(terms) - 1, -1, -1):
-        ends[terms[at]] -= 1
-        nodes[ends[terms[at]]], weights[ends[terms[at]]] = first + children[at], whole[at]
