@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
     from sortal.api.labelling.asking import label
     from sortal.api.labelling.labelled import Labelled
-    from sortal.api.model import Model, Prediction, load
+    from sortal.api.model import Model, Prediction, Ranked, load
     from sortal.api.training import compare, train
     from sortal.api.updating import Update
     from sortal.cautions import Caution
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit", "Caution", "Comparison", "Errors", "Evaluation", "Explanation", "LabelExplanation",
-    "Labelled", "Model", "Patterns", "Prediction", "SortalError", "TextClassifier",
+    "Labelled", "Model", "Patterns", "Prediction", "Ranked", "SortalError", "TextClassifier",
     "TextVectorizer", "Update", "__version__", "audit", "compare", "label", "load", "train",
 ]  # fmt: skip
 
@@ -39,7 +39,7 @@ _NAMES = {
     "api.explanation": "Errors Explanation LabelExplanation Patterns",
     "api.labelling.asking": "label",
     "api.labelling.labelled": "Labelled",
-    "api.model": "Model Prediction load",
+    "api.model": "Model Prediction Ranked load",
     "api.training": "compare train",
     "api.updating": "Update",
     "cautions": "Caution",

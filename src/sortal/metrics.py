@@ -110,6 +110,29 @@ def calibration_error(confidence: Doubles, right: Bools) -> float:
 
 
 @dataclass(frozen=True)
+class RankScores:
+    """Each is a mean over the rows, of their best `k` labels. A row with no label scores 0."""
+
+    k: int
+    precision: float
+    recall: float
+    ndcg: float
+
+
+def rank_scores(truth: Targets, ranked: Array) -> tuple[RankScores, ...]:
+    """Scores the first 1, 2 and so on of each row's `ranked` label numbers."""
+    rows, labels = truth.task.pairs(truth.values)
+    found, places = np.nonzero(ranked[rows] == labels[:, None])
+    hits = np.zeros(ranked.shape)
+    hits[rows[found], places] = 1
+    ks, due = np.arange(1, ranked.shape[1] + 1), np.bincount(rows, minlength=len(truth))[:, None]
+    so_far, gains = hits.cumsum(axis=1), 1 / np.log2(ks + 1)
+    ndcg = ratio((hits * gains).cumsum(axis=1), ((ks <= due) * gains).cumsum(axis=1))
+    means = (own.mean(axis=0).tolist() for own in (so_far / ks, ratio(so_far, due), ndcg))
+    return tuple(map(RankScores, ks.tolist(), *means))
+
+
+@dataclass(frozen=True)
 class LabelScores:
     label: Label
     precision: float

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sortal.model.fitted import FittedModel
+from sortal.model.ranking import next_best
 from sortal.tables.dataset import Inputs
 
 
@@ -29,12 +30,10 @@ def _columns(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> dic
     chosen = model.rule.decide(logits, evidence)
     columns: dict[str, Any] = {"predicted": model.names(chosen.values)}
     columns["confidence"], columns["accepted"] = chosen.confidence, chosen.accepted
-    if (count := min(top, len(model.labels)) - 1) > 0:
-        moved = model.rule.with_repeats(logits.copy() if explain else logits, evidence)
-        ranking = model.scorer.rank(model.task, moved, count, without=chosen.values)
-        for place, probabilities in enumerate(ranking.probabilities().T):
-            columns[f"predicted_{place + 2}"] = model.names_or_none(ranking.labels[:, place])
-            columns[f"confidence_{place + 2}"] = probabilities.copy()
+    labels, chances = next_best(model, logits, evidence, top - 1, chosen.values)
+    for place in range(top - 1):
+        columns[f"predicted_{place + 2}"] = model.names_or_none(labels[:, place])
+        columns[f"confidence_{place + 2}"] = chances[:, place].copy()
     if explain:
         from sortal.diagnosis.explain.predictions import strongest_words
 

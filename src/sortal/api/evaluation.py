@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from sortal.api.explanation import Errors, Patterns
     from sortal.tables.dataset import Dataset
 
+_TREE_RANKS = 5  # among many labels, a short list to pick from is the usual use
+
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Scores):
@@ -32,8 +34,16 @@ class Evaluation(Scores):
     raised: tuple[Caution, ...] = field(default=(), compare=False)  # during the work
 
     @classmethod
-    def on(cls, model: FittedModel, dataset: Dataset, raised: Iterable[Caution] = ()) -> Evaluation:
-        return replace(cls.of_outcomes(Outcomes.on_new_rows(model, dataset)), raised=(*raised,))
+    def on(
+        cls,
+        model: FittedModel,
+        dataset: Dataset,
+        raised: Iterable[Caution] = (),
+        top: int | None = None,
+    ) -> Evaluation:
+        outcomes = Outcomes.on_new_rows(model, dataset)
+        ranking = outcomes.ranking(top or _TREE_RANKS) if top or model.task.shortlisted else ()
+        return replace(cls.of_outcomes(outcomes), raised=(*raised,), ranking=ranking)
 
     @classmethod
     def of_outcomes(cls, outcomes: Outcomes) -> Evaluation:

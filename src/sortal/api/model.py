@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
+import numpy as np
+
 from sortal.api.backups import back_up, refresh_backup
 from sortal.api.columns import prediction_columns
 from sortal.api.description import description, plain
@@ -15,7 +17,8 @@ from sortal.cautions import Caution, cautions_in, collecting
 from sortal.errors import SortalError
 from sortal.model import file
 from sortal.model.fitted import FittedModel
-from sortal.options import FileName, Options, takes
+from sortal.model.ranking import best_labels, ranks_to_give
+from sortal.options import FileName, Options, options_of, takes
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.forks import ProcessLock
 from sortal.runtime.threads import limit_threads, thread_count
@@ -37,6 +40,13 @@ class Prediction(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         return self._asdict()
+
+
+class Ranked(NamedTuple):
+    """Each has a row for each text, best first. Where a tree finds too few, None and 0 fill it."""
+
+    labels: list[list[Any]]
+    probabilities: Doubles
 
 
 class Model:
@@ -101,6 +111,18 @@ class Model:
         with limit_threads(options["threads"]):
             return self.fitted.probabilities(self._inputs(data, options))
 
+    @takes("predict")
+    def rank(self, data: Any, k: int = 5, **options: Any) -> Ranked:
+        """Returns each text's best `k` labels, and their probabilities."""
+        fitted = self.fitted
+        options_of("predict_columns")["top"]._replace(flag="k").check(k)
+        k = ranks_to_give(fitted, k, "k")
+        with limit_threads(options["threads"]):
+            batches = fitted.batches(self._inputs(data, options))
+            found = [best_labels(fitted, *fitted.scorer.score(batch), k) for batch in batches]
+        labels, probabilities = map(np.concatenate, zip(*found, strict=True))
+        return Ranked(fitted.names_or_none(labels), probabilities)
+
     @takes("predict_columns")
     def predict_columns(self, data: Any, **options: Any) -> dict[str, Any]:
         """Returns the columns of `sortal predict`, ready for a frame.
@@ -108,11 +130,10 @@ class Model:
         They are `predicted`, `confidence` and `accepted`; then `predicted_2`, `confidence_2` and
         so on up to `top`; then, with `explain`, `explanation`.
         """
-        top, explain = options["top"], options["explain"]
-        if top < 1:
-            raise SortalError(f"top must be 1 or more, not {top}.")
+        fitted = self.fitted
+        top, explain = ranks_to_give(fitted, options["top"]), options["explain"]
         with limit_threads(options["threads"]):
-            return prediction_columns(self.fitted, self._inputs(data, options), top, explain)
+            return prediction_columns(fitted, self._inputs(data, options), top, explain)
 
     def classify(self, text: Any) -> Prediction:
         """Labels one text or, for a model with several columns, one row as a dict."""
@@ -145,10 +166,11 @@ class Model:
 
         outputs = Outputs(options["errors"], options["report"]).checked(data, labels)
         fitted = self.fitted
+        top = None if options["top"] is None else ranks_to_give(fitted, options["top"])
         with limit_threads(options["threads"]), collecting() as raised:
             dataset = to_measure(labelled_for(fitted, fitted.labels, data, labels, options))
             warn_if_learned(fitted, dataset)
-            return outputs.write(Evaluation.on(fitted, dataset, raised))
+            return outputs.write(Evaluation.on(fitted, dataset, raised, top))
 
     @takes("update")
     def update(self, data: Any, labels: Any = None, **options: Any) -> Update:

@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from sortal.features.corpus import Corpus
-from sortal.metrics import correct
+from sortal.metrics import RankScores, correct, rank_scores
 from sortal.model.decisions import Predictions
 from sortal.model.evaluation import widened
 from sortal.model.fitted import FittedModel
+from sortal.model.ranking import best_labels
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Inputs, Label, Targets
 from sortal.training.held_out import HeldOut, HeldOutPredictions
@@ -31,12 +32,13 @@ class Outcomes:
     logits: Floats
     chosen: Predictions
     run: Run | None = None  # if the rows are training rows, each scored by a fold that lacked it
+    evidence: Floats | None = None  # from the scorer, if the rows are new
 
     @classmethod
     def on_new_rows(cls, model: FittedModel, dataset: Dataset) -> Outcomes:
         logits, evidence = model.scorer.score(dataset.inputs)
         chosen = model.rule.decide(logits, evidence)
-        return cls(model, dataset, np.arange(len(dataset)), logits, chosen)
+        return cls(model, dataset, np.arange(len(dataset)), logits, chosen, evidence=evidence)
 
     @classmethod
     def out_of_fold(cls, model: FittedModel, run: Run) -> Outcomes | None:
@@ -88,6 +90,11 @@ class Outcomes:
         else:
             rows = HeldOut.of(self.dataset, self.duplicates())
         return rows.with_predictions(self.logits, self.predicted, self.confidence)
+
+    def ranking(self, k: int) -> tuple[RankScores, ...]:
+        """Scores the best 1 to `k` labels of new rows."""
+        assert self.evidence is not None
+        return rank_scores(self.truth, best_labels(self.model, self.logits, self.evidence, k)[0])
 
     def surest_first(self, among: Bools) -> Offsets:
         places = np.flatnonzero(among)

@@ -10,6 +10,7 @@ from sortal.metrics import (
     Confusion,
     LabelScores,
     Metrics,
+    RankScores,
     Tally,
     calibration_error,
     confusions,
@@ -48,6 +49,7 @@ class Scores(Metrics):
     unknown_labels: tuple[Label, ...]  # in the data, but not in the model
     multi_label: bool
     overlap: Overlap | None = None
+    ranking: tuple[RankScores, ...] = ()
     raised: tuple[Caution, ...] = field(default=(), compare=False)  # while the rows were scored
 
     @property
@@ -55,6 +57,10 @@ class Scores(Metrics):
         """Tells whether the model had learned many of these rows, so that the scores flatter it."""
         all_seen = self.overlap is not None and self.overlap.rows == self.rows
         return all_seen or any(own.kind == "training_rows" for own in self.raised)
+
+    def weakest(self, most: int) -> list[LabelScores]:
+        """Returns the labels of lowest F1. Many may have 0, and then those with most rows lead."""
+        return sorted(self.per_label, key=lambda own: (own.f1, -own.support))[:most]
 
     @classmethod
     def of(cls, truth: Targets, predictions: Predictions, model: FittedModel) -> Self:

@@ -8,16 +8,19 @@ from sortal.report.layout import percent, shown, table
 from sortal.tables.wording import counted, listed
 
 _CONFUSIONS = 8
+_ALL_LABELS_UP_TO, _WEAKEST = 50, 15
 
 
 def describe_scores(scores: Scores) -> str:
+    count = len(scores.per_label)
+    too_many = count > _ALL_LABELS_UP_TO
     labels = [
         (
             shown(row.label),
             *(f"{x:.3f}" for x in (row.precision, row.recall, row.f1)),
             f"{row.support:,}",
         )
-        for row in scores.per_label
+        for row in (scores.weakest(_WEAKEST) if too_many else scores.per_label)
     ]
     averages = [
         (
@@ -28,7 +31,9 @@ def describe_scores(scores: Scores) -> str:
         for kind in ("macro", "weighted")
     ]
     heading = ("Label", "Precision", "Recall", "F1", "Rows")
-    parts = ["\n".join(headlines(scores)), table([heading, *labels, ("",) * 5, *averages])]
+    title = f"The weakest {_WEAKEST} of {count:,} labels (--json lists all)\n" * too_many
+    parts = ["\n".join(headlines(scores)), *_ranking(scores)]
+    parts.append(title + table([heading, *labels, ("",) * 5, *averages]))
     if scores.confusion:
         mistakes = [
             (shown(cell.label), shown(cell.predicted), f"{cell.rows:,}")
@@ -38,6 +43,14 @@ def describe_scores(scores: Scores) -> str:
             "Commonest confusions\n" + table([("Label", "Predicted", "Rows"), *mistakes], 2)
         )
     return "\n\n".join(parts)
+
+
+def _ranking(scores: Scores) -> list[str]:
+    rows = [
+        (f"Best {own.k}", *(f"{x:.3f}" for x in (own.precision, own.recall, own.ndcg)))
+        for own in scores.ranking
+    ]
+    return [table([("Labels given", "Precision", "Recall", "nDCG"), *rows])] if rows else []
 
 
 def headlines(scores: Scores) -> list[str]:

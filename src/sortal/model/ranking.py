@@ -1,0 +1,45 @@
+"""Lists each text's best labels, in an order that agrees with its prediction."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sortal.errors import SortalError
+from sortal.model.fitted import FittedModel
+from sortal.runtime.arrays import Array, Doubles, Floats, Ids
+from sortal.task.shortlists import LISTED
+
+
+def ranks_to_give(model: FittedModel, asked: int, name: str = "top") -> int:
+    """Checks how many labels were asked for, and returns no more than the model has."""
+    if asked < 1:
+        raise SortalError(f"{name} must be 1 or more, not {asked}.")
+    if model.task.shortlisted and asked > LISTED:
+        raise SortalError(
+            f"A label tree finds the best {LISTED} of its {len(model.labels):,} labels for each "
+            f"text, so {name} can be {LISTED} at most, not {asked}."
+        )
+    return min(asked, len(model.labels))
+
+
+def best_labels(model: FittedModel, logits: Array, evidence: Floats, k: int) -> tuple[Ids, Doubles]:
+    """Returns label numbers and probabilities, rows by `k`.
+
+    Of exclusive labels the chosen one comes first, though a shift may have made it win.
+    """
+    if not model.task.exclusive:
+        return next_best(model, logits, evidence, k)
+    chosen = model.rule.decide(logits, evidence)
+    labels, chances = next_best(model, logits, evidence, k - 1, chosen.values)
+    return np.column_stack([chosen.values, labels]), np.column_stack([chosen.confidence, chances])
+
+
+def next_best(
+    model: FittedModel, logits: Array, evidence: Floats, k: int, without: Array | None = None
+) -> tuple[Ids, Doubles]:
+    """Returns the likeliest labels but for each row's answer in `without`. -1 is no label."""
+    if not k:
+        return np.empty((len(logits), 0), np.int32), np.empty((len(logits), 0))
+    moved = model.rule.with_repeats(logits.copy(), evidence) if model.rule.repeats else logits
+    ranking = model.scorer.rank(model.task, moved, k, without)
+    return ranking.labels, ranking.probabilities()
