@@ -274,3 +274,14 @@ def test_embeddings_are_kept_privately_and_without_their_texts(tmp_path, monkeyp
     assert lengths(["secret"]) == [6]
     file.write_bytes(b"damaged" * 100)
     assert lengths(["secret"]) == [6]
+
+
+def test_training_takes_the_encoder_of_the_labelling_and_no_other_pool():
+    truth = dict(zip(POOL, TRUTH, strict=True))
+    options = {"names": NAMES, "budget": 20, "encoder": "none"}
+    labelled = sortal.label(POOL, ask=lambda texts: map(truth.get, texts), **options)
+    assert sortal.train(labelled, effort="quick").fitted.card.teaching.encoders == ()
+    with pytest.raises(sortal.SortalError, match="its own labels"):
+        sortal.train(labelled, unlabelled=TEST[0])
+    with pytest.raises(sortal.SortalError, match="cannot be none"):
+        sortal.train(labelled, effort="best")

@@ -57,7 +57,8 @@ def choose_path(function: str, data: Any, labels: Any, options: Options) -> Shar
     effort = options.get("effort")
     way = "recipe" if options.get("recipe") is not None else "search"
     way = "quick" if effort == "quick" else way
-    if function == "train" and (flags := unsupported(f"train:{way}", options)):
+    own = {**options, "encoder": None} if has_pool(data, options) else options  # it teaches
+    if function == "train" and (flags := unsupported(f"train:{way}", own)):
         raise SortalError(_REFUSALS[way].format(" or ".join(flags)))
     memory = options.get("memory")
     if memory is None and has_pool(data, options):  # only a sample of a pool is worked on

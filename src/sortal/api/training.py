@@ -38,6 +38,8 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
     the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
     """
     recipe, test = options["recipe"], options["test"]
+    if hasattr(data, "for_training"):  # what `sortal.label` returns
+        options = data.training_options(labels, options)
     settings = _settings_from(options, recipe=None if recipe is None else recipe_named(recipe))
     plan, reading = choose_path("train", data, labels, options), reading_from(options)
     teaches = has_pool(data, options) and not settings.bundle  # so no recipe need use the encoder
@@ -112,7 +114,7 @@ def _load(
         return load_training(data, labels, reading), None
     from sortal.tables.pools import load_with_pool
 
-    if hasattr(data, "for_training"):  # what `sortal.label` returns
+    if hasattr(data, "for_training"):
         return cast("tuple[Dataset, Pool]", data.for_training())
     return load_with_pool(data, labels, reading, options["names"], options["unlabelled"])
 

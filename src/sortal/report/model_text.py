@@ -54,7 +54,7 @@ def describe_model(model: FittedModel) -> str:
 def _taught(card: Card) -> str:
     if not (own := card.teaching) or not own.unlabelled:
         return ""
-    sources = f"{counted(own.labelled, 'labelled row')} and " * bool(own.labelled) + "the names"
+    sources = counted(own.labelled, "labelled row") if own.labelled else "the names"
     teacher = shown(" with ".join(own.encoders), 200) or "n-grams"
     return f"{counted(own.unlabelled, 'unlabelled row')}, from {sources}, by {teacher}"
 

@@ -1,11 +1,11 @@
 """Builds a page from its parts in `static/`, so that one response holds all of it."""
 
-import base64
-import hashlib
 import re
 from importlib.resources import files
 
 from fastapi.responses import HTMLResponse
+
+from sortal.report.html.rendering import source_digest
 
 _POLICY = (
     "default-src 'none'; connect-src 'self'; img-src data:; frame-ancestors 'none'; "
@@ -21,14 +21,10 @@ def built_page(name: str) -> HTMLResponse:
         for found in list(re.finditer(link, page)):
             page = page.replace(found[0], f"<{kind}>{_source(found[1])}</{kind}>")
         sources = re.findall(rf"<{kind}>(.*?)</{kind}>", page, re.DOTALL)
-        policy += f"; {kind}-src {' '.join(map(_digest, sources))}"
+        policy += f"; {kind}-src {' '.join(map(source_digest, sources))}"
     return HTMLResponse(page, headers={"content-security-policy": policy})
 
 
 def _source(name: str) -> str:
     folder = "report/html/templates" if name == "shared.css" else "server/static"
     return files("sortal").joinpath(f"{folder}/{name}").read_text("utf-8")
-
-
-def _digest(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

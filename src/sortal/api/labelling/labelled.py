@@ -9,8 +9,9 @@ from typing import Any
 from sortal.api.description import plain
 from sortal.api.labelling.labeller import Counts, Labeller
 from sortal.cautions import Caution, cautions_in
+from sortal.errors import SortalError
 from sortal.model.card import Estimate
-from sortal.options import FileName
+from sortal.options import FileName, Options
 from sortal.report.labelling_text import caution_lines, counts_line, estimate_lines
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Dataset, Label
@@ -70,6 +71,15 @@ class Labelled:
         """Writes the answers as `output=` does, adding them to any that the file has."""
         with Labeller.open(self.labeller, path, {}):
             pass
+
+    def training_options(self, labels: Any, options: Options) -> dict[str, Any]:
+        """Returns the options of `train`, with the encoder that the labelling used."""
+        if any(given is not None for given in (labels, options["names"], options["unlabelled"])):
+            raise SortalError(
+                "The result of sortal.label has its own labels, names and unlabelled rows. To "
+                "use others, save it, and train on that file."
+            )
+        return {**options, "encoder": options["encoder"] or self.labeller.options.get("encoder")}
 
     def for_training(self) -> tuple[Dataset, Pool]:
         unlabelled = without(self.labeller.inbox.inputs, self._dataset.inputs.texts)

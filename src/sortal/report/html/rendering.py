@@ -33,7 +33,7 @@ def render_page(
 ) -> str:
     style, script = _asset("shared.css") + _asset("page.css"), _asset("page.js")
     policy = (
-        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        f"default-src 'none'; style-src {source_digest(style)}; script-src {source_digest(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     # Names only: the folders above a file are nobody else's business.
@@ -110,5 +110,5 @@ def _asset(name: str) -> Markup:
     return Markup(environment.loader.get_source(environment, name)[0])
 
 
-def _digest(source: str) -> str:
+def source_digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -60,7 +60,9 @@ def train(labelled: Dataset, pool: Pool | None, settings: Settings) -> tuple[Fit
     if len(labelled.targets.labels) < 2:
         check_learnable(labelled.targets.labels, 0, 0, labelled.schema)
     asked = settings.encoder
-    if asked == NO_ENCODER:
+    if asked == NO_ENCODER and settings.effort == "best":
+        raise SortalError("Effort best keeps an encoder in the model, so it cannot be none.")
+    if asked == NO_ENCODER or settings.effort == "quick":
         settings = replace(settings, encoder=None)
     if pool and len(labelled) > _MOST_LABELLED:
         if len(pool.inputs):
