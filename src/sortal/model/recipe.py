@@ -18,7 +18,7 @@ from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model import memory
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
-from sortal.tables.dataset import Dataset, Inputs, Targets
+from sortal.tables.dataset import Dataset, Inputs, Label, Targets
 from sortal.tables.texts import Texts
 from sortal.tables.wording import spelled_out
 
@@ -68,6 +68,14 @@ class Examples:
         if self.balance:
             label_weights = balancing_weights(self.targets.support(self.weights))
         return Problem(matrix, self.targets, self.weights, label_weights, self.groups, self.seed)
+
+
+def label_names(labels: tuple[Label, ...], featurizer: Featurizer) -> Matrix | None:
+    """Returns each label's own name as a row, if the features have terms to write it in."""
+    if featurizer.projection or not (featurizer.blocks and labels):
+        return None
+    names = Texts.from_strings(list(map(spelled_out, labels)))
+    return replace(featurizer.terms(Corpus(Inputs(names)).rows()), width=featurizer.width)
 
 
 @dataclass(frozen=True)
@@ -132,15 +140,9 @@ class Recipe:
 
     def problem(self, examples: Examples, featurizer: Featurizer) -> Problem:
         problem = examples.problem(featurizer)
-        if (
-            not isinstance(self.learner, LabelTree)
-            or featurizer.projection
-            or not featurizer.blocks
-        ):
+        if not isinstance(self.learner, LabelTree):
             return problem
-        names = Texts.from_strings(list(map(spelled_out, examples.targets.labels)))
-        terms = featurizer.terms(Corpus(Inputs(names)).rows())
-        return replace(problem, names=replace(terms, width=featurizer.width))
+        return replace(problem, names=label_names(examples.targets.labels, featurizer))
 
     def fit(
         self, examples: Examples, losses: Losses | None = None, watched: Examples | None = None
