@@ -86,7 +86,8 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
         with limit_threads(self.threads):
             values = fitted.predict(load_inputs(X, fitted.schema)).values
         if not fitted.task.exclusive:
-            return self._by_class(values.astype(np.int64))
+            marks = fitted.task.indicators(values, np.arange(len(fitted.labels)))
+            return self._by_class(marks.astype(np.int64))
         labels: Array = self.classes_[self._places()[values]]
         return labels
 
@@ -180,8 +181,8 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
             if not isinstance(given[name], tuple | list | None):
                 raise SortalError(f"{name} = {given[name]!r} should be a tuple, such as {example}.")
             given[name] = tuple(given[name] or ())
-        preparation = Preparation(**{f.name: given.pop(f.name) for f in fields(Preparation)})
-        features = Features(**given, min_word_df=self.min_df, preparation=preparation)
+        own = {f.name: given.pop(f.name, f.default) for f in fields(Preparation)}
+        features = Features(**given, min_word_df=self.min_df, preparation=Preparation(**own))
         if features.tf != Features.tf:
             check_tf_applies(features, "tf")
         return features

@@ -9,6 +9,7 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Doubles, Floats, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel
+from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
 from sortal.text.characters import normalise_unicode
 from sortal.text.index import Index
@@ -70,6 +71,16 @@ Weighed = tuple[Words, Floats]  # a weight for each token
 def read_words(texts: Texts, preparation: Preparation) -> tuple[Tokens, Words]:
     tokens, starts, ends = place_tokens(texts, preparation)
     return tokens, Words(texts, tokens.hashes.take(tokens.ids), starts, ends)
+
+
+def read_column(inputs: Inputs, preparation: Preparation) -> tuple[Tokens, Words]:
+    """Reads the text column that `preparation` names, and places its words in the joined texts."""
+    tokens, words = read_words(column := inputs.column(preparation.column), preparation)
+    if column is inputs.texts:
+        return tokens, words
+    shifts = inputs.cell_starts(preparation.column) - column.offsets[:-1]
+    shifts = shifts.repeat(np.diff(tokens.offsets))
+    return tokens, Words(inputs.texts, words.hashes, words.starts + shifts, words.ends + shifts)
 
 
 def as_written(texts: Texts, tokens: Tokens, start: int, length: int) -> str:

@@ -47,7 +47,10 @@ class Corpus:
         return Rows(self, np.arange(len(self)) if indices is None else indices)
 
     def tokens(self, preparation: Preparation) -> Tokens:
-        return self.memo.get(preparation, lambda: preparation.tokens(self.inputs.texts))
+        def read() -> Tokens:
+            return preparation.tokens(self.inputs.column(preparation.column))
+
+        return self.memo.get(preparation, read)
 
     def counts(self, ngrams: Ngrams) -> Counts:
         return self.memo.get(ngrams, lambda: self._count(ngrams))

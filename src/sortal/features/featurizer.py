@@ -18,6 +18,7 @@ from sortal.features.weighting import CURVES, TermFrequency, Weighting
 from sortal.runtime.arrays import Array, Bools, Ids, Offsets
 from sortal.tables.dataset import Schema
 from sortal.tables.texts import Texts
+from sortal.tables.wording import counted
 from sortal.text.ngrams import LONGEST_NGRAM
 from sortal.text.preparation import Preparation
 
@@ -41,6 +42,7 @@ class Features:
     embedding: Embedding = ""  # dense columns, after the terms
     int8: bool = True  # run an encoder on 8-bit weights, where that changes its vectors little
     source: Pretrained | None = None  # of the embedding; not a setting, since training opens it
+    column_weights: tuple[float, ...] = ()  # gives each text column its own terms; () joins them
 
     def __post_init__(self) -> None:
         for unit in get_args(Unit):
@@ -56,15 +58,31 @@ class Features:
             raise SortalError("min_df and min_word_df must be 1 or more, and top_k 0 or more.")
         if self.svd < 0:
             raise SortalError(f"svd = {self.svd} should be a number of components, or 0 for none.")
+        if self.column_weights and not min(self.column_weights) >= 0 < max(self.column_weights):
+            raise SortalError("column_weights must be 0 or more, and one of them above 0.")
+        if self.column_weights and (self.raw or not self.ngrams()):
+            raise SortalError("column_weights applies only to words, chars and subwords.")
         if self.tf not in get_args(TermFrequency):
             choices = ", ".join(get_args(TermFrequency))
             raise SortalError(f"tf = {self.tf!r} should be one of {choices}.")
 
     def ngrams(self) -> list[Ngrams]:
         spans = {unit: getattr(self, unit) for unit in get_args(Unit)}
+        columns = [number for number, weight in enumerate(self.column_weights, 1) if weight]
         return [
-            Ngrams(unit, span[0], span[1], self.preparation) for unit, span in spans.items() if span
+            Ngrams(unit, span[0], span[1], replace(self.preparation, column=column))
+            for column in columns or [0]
+            for unit, span in spans.items()
+            if span
         ]
+
+    def check_columns(self, count: int) -> None:
+        if self.column_weights and len(self.column_weights) != count:
+            raise SortalError(
+                f"column_weights has {counted(len(self.column_weights), 'weight')}, but there "
+                f"{'is' if count == 1 else 'are'} {counted(count, 'text column')}. "
+                "Give a weight for each, or none to join them."
+            )
 
     def embed(self, corpus: Corpus) -> None:
         """Embeds every row in advance, on all threads, so that no fit has to wait for it."""
@@ -78,12 +96,15 @@ class Features:
         if self.svd:
             plain = replace(self, svd=0).fit(rows)
             return replace(plain, projection=Projection.fit(plain.terms(rows), self.svd))
+        self.check_columns(rows.corpus.inputs.column_count)
         blocks = []
         for ngrams in self.ngrams():
             vocabulary = fit_vocabulary(
                 rows, ngrams, min_df=self.min_df, min_word_df=self.min_word_df, top_k=self.top_k
             )
-            blocks.append(TermBlock(ngrams, Weighting(self.tf, self.idf, self.l2), vocabulary))
+            factor = (1.0, *self.column_weights)[ngrams.preparation.column]
+            weighting = Weighting(self.tf, self.idf, self.l2, factor)
+            blocks.append(TermBlock(ngrams, weighting, vocabulary))
         extras = rows.memo.get(fit_extras, lambda: fit_extras(rows))
         if not self.embedding:
             return Featurizer(tuple(blocks), extras)
@@ -183,6 +204,7 @@ class Featurizer:
         require(self.blocks or (self.dense is not None and self.projection is None))
         if self.projection is not None:
             self.projection.check_terms(sum(map(len, self.blocks)))
+        require(all(0 <= b.ngrams.preparation.column <= len(schema.text) for b in self.blocks))
         for extra in self.extras:
             names = schema.categories if isinstance(extra, Categories) else schema.numbers
             require(extra.name in names)

@@ -38,6 +38,7 @@ class Weighting:
     tf: TermFrequency = "sublinear"
     idf: bool = True
     l2: bool = True
+    factor: float = 1.0  # of every value, after any normalising: the weight of a text column
 
     def scales(self, vocabulary: Vocabulary) -> Floats:
         """Returns each column's factor: scikit-learn's smoothed idf, or 1."""
@@ -54,6 +55,8 @@ class Weighting:
         source = counts.offsets, counts.ids, counts.counts, rows, vocabulary.columns(counts.terms)
         rule = self.scales(vocabulary), curves()[curve], self.l2
         total = _weigh(*source, *rule, offsets, columns, values)
+        if self.factor != 1:
+            values[:total] *= np.float32(self.factor)
         return Matrix(offsets, columns[:total], values[:total], len(vocabulary))
 
 

@@ -67,11 +67,11 @@ class FoldedWeights:
                 weights, start = head.weights[start : start + len(part)], start + len(part)
                 if isinstance(part, TermBlock):
                     own = channels.setdefault(part.ngrams.preparation, {})
-                    own.setdefault(part, []).append((weights, factors))
+                    own.setdefault(part, []).append((weights, factors * part.weighting.factor))
                 else:
                     self._extras.append((part, weights * factors))
         # Repeats are recognised by the first table that reads a text as it came.
-        uncleaned = next((own for own in channels if not own.cleaners), plain)
+        uncleaned = next((own for own in channels if not own.cleaners and not own.column), plain)
         if len(repeats):
             channels.setdefault(uncleaned, {})
         self.tables = [

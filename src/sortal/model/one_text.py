@@ -29,8 +29,9 @@ class OneTextScorer:
 
     def __init__(self, weights: FoldedWeights, schema: Schema) -> None:
         self._weights, self._schema = weights, schema
-        self._passes: list[tuple[list[Cleaner], Any]] = [
-            (table.preparation.steps, (*table.arguments, NO_HASHES)) for table in weights.tables
+        self._passes: list[tuple[int, list[Cleaner], Any]] = [
+            (table.preparation.column, table.preparation.steps, (*table.arguments, NO_HASHES))
+            for table in weights.tables
         ]
         self._bias, self._blank = weights.bias[None], Texts.from_strings([""])
         self._text_alone = self._bias + self._column_logits(without_extras(self._blank, schema))
@@ -40,15 +41,16 @@ class OneTextScorer:
     def score(self, text: Any) -> tuple[Floats, Floats] | None:
         """Scores a text or a dict of plain values. Returns None where only a batch will do."""
         if isinstance(text, str):
-            logits = self._text_alone.copy()
+            logits, row = self._text_alone.copy(), None
         else:
-            logits = self._bias.copy()
-            text = self._read_row(text, logits) if type(text) is dict else None
+            logits, row = self._bias.copy(), text
+            text = self._read_row(row, logits) if type(row) is dict else None
         if text is None or len(text) > _LONGEST:
             return None
         evidence, plain = _NO_EVIDENCE.copy(), text.isascii()
-        content = text.encode() if plain else text.encode("utf-8", "replace")
-        for cleaners, arguments in self._passes:
+        for column, cleaners, arguments in self._passes:
+            cell = row[self._schema.text[column - 1]] if column and row else text
+            content = cell.encode() if plain else cell.encode("utf-8", "replace")
             data = _cleaned(content, cleaners) if cleaners else content
             if not plain:
                 data = fold(data.decode()).encode()

@@ -27,7 +27,7 @@ _PREPARATION = field_hints(Preparation)
 FEATURE_SETTINGS = {
     name: hint
     for name, hint in {**field_hints(Features), **_PREPARATION}.items()
-    if name not in ("preparation", "source")
+    if name not in ("preparation", "source", "column")
 }
 
 

@@ -51,7 +51,7 @@ class Scorer:
         salted = self.recognises and (inputs.categories or inputs.numbers)
         salts = salts_of(inputs) if salted else NO_HASHES
         for table in self.weights.tables:
-            table.add_scores(inputs.texts, salts, logits, evidence)
+            table.add_scores(inputs.column(table.preparation.column), salts, logits, evidence)
         if (inputs.categories or inputs.numbers) and len(inputs):
             for _, added in self.weights.column_logits(inputs):
                 logits += added
@@ -110,6 +110,7 @@ def lists_words(members: Sequence[Member]) -> bool:
         for own in members
         if is_foldable(own) or is_searchable(own)
         for block in own.featurizer.blocks
+        if not block.ngrams.preparation.column
     )
     return any(block.ngrams.unit == "words" and block.ngrams.shortest == 1 for block in blocks)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -41,25 +41,83 @@ class Inputs:
     texts: Texts  # several text columns are joined by a line break
     categories: Mapping[str, Texts] = field(default_factory=dict)  # "" where missing
     numbers: Mapping[str, Doubles] = field(default_factory=dict)  # NaN where missing
+    cell_sizes: Offsets | None = None  # rows by text columns, in bytes; None for plain texts
 
     def __len__(self) -> int:
         return len(self.texts)
 
+    @property
+    def column_count(self) -> int:
+        return 1 if self.cell_sizes is None else self.cell_sizes.shape[1]
+
+    def with_columns(self, columns: Sequence[Texts]) -> Inputs:
+        """Returns the inputs with these text columns in place of their own."""
+        if len(columns) == 1:
+            return replace(self, texts=columns[0], cell_sizes=None)
+        sizes = np.column_stack([np.diff(column.offsets) for column in columns])
+        offsets = np.append(0, (sizes.sum(axis=1) + len(columns) - 1).cumsum())
+        data = np.full(offsets[-1], ord("\n"), np.uint8)
+        joined = replace(self, texts=Texts(data, offsets), cell_sizes=sizes)
+        for number, column in enumerate(columns, 1):
+            data[joined._bytes_of(number)] = column.data[column.offsets[0] : column.offsets[-1]]
+        data.flags.writeable = False
+        return joined
+
+    def for_model(self, schema: Schema) -> Inputs:
+        """Columns are matched to a model's by place, so another number of them is plain text."""
+        return self if self.column_count == len(schema.text) else replace(self, cell_sizes=None)
+
+    def column(self, number: int) -> Texts:
+        """Returns a text column, counted from 1. Column 0 is all of them, joined.
+
+        A plain text does not say where it belongs, so it stands for every column.
+        """
+        if not number or self.cell_sizes is None:
+            return self.texts
+        bounds = self.texts.offsets
+        data = self.texts.data[bounds[0] : bounds[-1]][self._bytes_of(number)]
+        data.flags.writeable = False
+        return Texts(data, np.append(0, self.cell_sizes[:, number - 1].cumsum()))
+
+    def cell_starts(self, number: int) -> Offsets:
+        """Returns where each of a column's cells starts in `texts.data`."""
+        if not number or self.cell_sizes is None:
+            return self.texts.offsets[:-1]
+        starts: Offsets = self.texts.offsets[:-1] + (self.cell_sizes[:, : number - 1] + 1).sum(1)
+        return starts
+
+    def rewritten(self, rewrite: Callable[[Texts], Texts]) -> Inputs:
+        """Returns the inputs with each text column rewritten by itself."""
+        return self.with_columns([rewrite(self.column(n + 1)) for n in range(self.column_count)])
+
+    def _bytes_of(self, number: int) -> Bools:
+        """Returns which of the texts' bytes lie in a column."""
+        assert self.cell_sizes is not None
+        bounds, sizes = self.texts.offsets, self.cell_sizes[:, number - 1]
+        before = self.cell_starts(number) - bounds[:-1]
+        runs = np.column_stack([before, sizes, np.diff(bounds) - before - sizes])
+        return np.tile([False, True, False], len(self)).repeat(runs.ravel())
+
     @classmethod
     def joined(cls, pieces: Sequence[Inputs]) -> Inputs:
-        """Returns the rows of one piece after another's. All have the same columns."""
-        first = pieces[0]
-        return cls(
+        """Returns the rows of one piece after another's. All have the same extra columns."""
+        first, count = pieces[0], max(piece.column_count for piece in pieces)
+        rows = cls(
             Texts.joined([piece.texts for piece in pieces]),
             {name: Texts.joined([p.categories[name] for p in pieces]) for name in first.categories},
             {name: np.concatenate([p.numbers[name] for p in pieces]) for name in first.numbers},
         )
+        if count == 1:
+            return rows
+        columns = [Texts.joined([p.column(n + 1) for p in pieces]) for n in range(count)]
+        return rows.with_columns(columns)
 
     def slice(self, start: int, stop: int) -> Inputs:
         return Inputs(
             self.texts.slice(start, stop),
             {name: column.slice(start, stop) for name, column in self.categories.items()},
             {name: column[start:stop] for name, column in self.numbers.items()},
+            None if self.cell_sizes is None else self.cell_sizes[start:stop],
         )
 
     def take(self, rows: Array) -> Inputs:
@@ -67,6 +125,7 @@ class Inputs:
             self.texts.take(rows),
             {name: column.take(rows) for name, column in self.categories.items()},
             {name: column[rows] for name, column in self.numbers.items()},
+            taken(self.cell_sizes, rows),
         )
 
 

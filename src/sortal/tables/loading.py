@@ -63,18 +63,21 @@ def load_labelled(
 
 def load_inputs(data: Any, schema: Schema, reading: Reading = _DEFAULT_READING) -> Inputs:
     """Returns every row, for prediction. Here a string is never a path."""
-    texts = None
+    columns = None
     if is_frame(data):
         if not schema.categories and not schema.numbers:
             by_place = any(map(is_unnamed, schema.text))
-            texts = texts_in(data, reading.text or (() if by_place else schema.text))
+            columns = texts_in(data, reading.text or (() if by_place else schema.text))
     elif not isinstance(data, os.PathLike):
         data = as_text_column(data)
         if not _starts_with(data, Mapping | os.PathLike):
-            texts = texts_from(data)
-    if texts is not None:
-        assembly.check_text_sizes(texts, Origins(np.arange(len(texts))))
-        return assembly.without_extras(texts, schema)
+            columns = [texts_from(data)]
+    if columns is not None:
+        inputs = assembly.without_extras(columns[0], schema)
+        if len(columns) > 1:
+            inputs = inputs.with_columns(columns).for_model(schema)
+        assembly.check_text_sizes(inputs.texts, Origins(np.arange(len(inputs))))
+        return inputs
     from sortal.tables.columns.extraction import inputs_for
 
     return inputs_for(load_table(data, reading, schema), schema, reading)

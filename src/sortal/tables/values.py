@@ -103,15 +103,13 @@ def texts_from(column: Any) -> Texts:
     return Texts.from_strings([value if isinstance(value, str) else "" for value in column])
 
 
-def texts_in(frame: Any, names: Sequence[str]) -> Texts | None:
+def texts_in(frame: Any, names: Sequence[str]) -> list[Texts] | None:
     """Reads text columns of a pandas frame or a dict without polars, or returns None."""
     is_plain = isinstance(frame, Mapping) or library_of(frame) == "pandas"
     if not is_plain or not names or any(list(frame).count(name) != 1 for name in names):
         return None
     try:
-        first, *others = (texts_from(as_text_column(frame[name])) for name in names)
-        if not others:
-            return first
-        return Texts.from_strings(list(map("\n".join, zip(first, *others, strict=True))))
-    except ValueError:  # numbers among the texts, or unequal lengths
+        columns = [texts_from(as_text_column(frame[name])) for name in names]
+    except ValueError:  # numbers among the texts
         return None
+    return columns if len(set(map(len, columns))) == 1 else None

@@ -65,6 +65,7 @@ class Preparation:
     language: str = "en"  # of the lemmas and stop words
     drop_stop_words: bool = False
     drop_punctuation: bool = False
+    column: int = 0  # which text column is read, counted from 1; 0 is all of them, joined
 
     def __post_init__(self) -> None:
         for name in self.cleaners:

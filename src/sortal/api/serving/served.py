@@ -22,6 +22,7 @@ Row = Mapping[str, Any]
 Items = Sequence[str | Row]  # all of one kind
 
 _QUICK_CELLS = 100_000  # texts by labels
+_TREE_CELLS = 2_000  # a text's way down a label tree takes about as long as so many
 _SAMPLES = "A first text, to warm up", "Un café 好"  # other scripts take other kernels
 
 
@@ -71,7 +72,8 @@ class Served:
     def is_quick(self, count: int) -> bool:
         """Tells whether so many short texts take no more than a few milliseconds."""
         fitted = self.fitted
-        return fitted.scorer.all_in_tables and count * len(fitted.labels) <= _QUICK_CELLS
+        cells = _TREE_CELLS if fitted.task.shortlisted else len(fitted.labels)
+        return fitted.scorer.all_in_tables and count * cells <= _QUICK_CELLS
 
     def predict(self, items: Items) -> Answers:
         if len(items) == 1 and (alone := self.fitted.predict_one(items[0])):
@@ -103,7 +105,7 @@ class Served:
         """Returns the items as data to load, and the names of their text columns, if any."""
         if not items or isinstance(items[0], str):
             return items, ()
-        if not self.has_extras:
+        if not self.has_extras and len(self.columns.text) == 1:
             return list(map(self.columns.text_of, items)), ()
         rows = list(map(self.columns.row_of, items))
         return {name: [row[name] for row in rows] for name in self.columns.names}, self.columns.text

@@ -13,7 +13,8 @@ import numpy as np
 from sortal.diagnosis.explain.leaving_out import Occlusion
 from sortal.diagnosis.explain.linear_credit import margin, token_credits
 from sortal.diagnosis.explain.reasons import ColumnPart, Span, Term
-from sortal.diagnosis.words import Words, merged, read_words
+from sortal.diagnosis.explain.tree_paths import TreePaths, has_paths
+from sortal.diagnosis.words import Words, merged, read_column
 from sortal.model.fitted import FittedModel
 from sortal.model.folded_weights import FoldedWeights
 from sortal.model.scorer import Scorer
@@ -26,7 +27,6 @@ Result = TypeVar("Result")
 
 # Bytes of copies of one text that a member which is not linear may score in a round.
 ONE_TEXT_BUDGET, BATCH_BUDGET = 1 << 22, 1 << 15
-_CHUNK_BYTES = 1 << 21
 
 _EXPLAINERS: weakref.WeakKeyDictionary[FittedModel, Explainer] = weakref.WeakKeyDictionary()
 
@@ -67,23 +67,27 @@ class Credits:
 class Explainer:
     """Members linear in their terms share a score out exactly. The rest go without each word."""
 
-    def __init__(self, model: FittedModel, scorer: Scorer) -> None:
-        """`scorer` is the model's own, or has the same recipes fitted to other rows."""
-        self._one_output = len(model.bias) < len(model.labels)
+    _chunk_bytes = 1 << 21
+
+    def __init__(self, scorer: Scorer, one_output: bool = False) -> None:
+        self._one_output = one_output
         # Members on chars, lemmas or SVD components score themselves, but are linear in terms too.
         rest = [(member.on_terms(), weight) for member, weight in scorer.others]
         linear = [(m, w) for m, w in rest if m.featurizer.dense is None and m.linear() is not None]
         self._others = [one for one in rest if one not in linear]
-        self._weights = scorer.weights, FoldedWeights(linear, np.zeros_like(model.bias), None)
+        self._weights = scorer.weights, FoldedWeights(linear, 0 * scorer.weights.bias, None)
         self._bias = self._weights[0].bias + self._weights[1].bias
         self._terms = [c for one in self._weights for table in one.tables for c in table.channels]
-        self.exact = not self._others
+        self.exact, self._row_cost = not self._others, len(self._bias) // 4
 
-    @classmethod
-    def of(cls, model: FittedModel) -> Explainer:
+    @staticmethod
+    def of(model: FittedModel) -> Explainer:
         """Returns the model's explainer, which is built once and lives as long as the model."""
-        if model not in _EXPLAINERS:
-            _EXPLAINERS[model] = cls(model, model.scorer)
+        if model not in _EXPLAINERS and model.task.shortlisted and has_paths(model.members[0]):
+            _EXPLAINERS[model] = _TreeExplainer(model)
+        elif model not in _EXPLAINERS:
+            one_output = len(model.bias) < len(model.labels) and not model.task.shortlisted
+            _EXPLAINERS[model] = Explainer(model.scorer, one_output)
         return _EXPLAINERS[model]
 
     def credit(self, inputs: Inputs, labels: Ids, budget: int = BATCH_BUDGET) -> Credits:
@@ -96,7 +100,7 @@ class Explainer:
         needed = {t.block.ngrams.preparation for t in self._terms} | {o[0] for o in occlusions}
         readings = []
         for preparation in sorted(needed, key=lambda one: (one != Preparation(), repr(one))):
-            tokens, words = read_words(inputs.texts, preparation)
+            tokens, words = read_column(inputs, preparation)
             weights = np.zeros(len(words), np.float32)
             for terms in self._terms:
                 if terms.block.ngrams.preparation == preparation:
@@ -113,7 +117,9 @@ class Explainer:
         for _, occlusion, weight in occlusions:
             for name, losses in occlusion.of_columns().items():
                 columns[name] += weight * losses
-        bias = margin(np.broadcast_to(self._bias, (len(inputs), len(self._bias))), pairs)
+        # Past its last output a bias does not vary: a shortlist has one for all labels.
+        biases = np.broadcast_to(self._bias, (len(inputs), len(self._bias)))
+        bias = margin(biases, np.minimum(pairs, len(self._bias) - 1))
         return Credits(inputs, *reduce(merged, readings), columns, bias)
 
     def in_chunks(
@@ -126,5 +132,19 @@ class Explainer:
             rows = slice(*bounds)
             return use(self.credit(inputs.slice(*bounds), labels[rows]), rows)
 
-        costs = inputs.texts.offsets + np.arange(len(inputs) + 1) * len(self._bias) // 4
-        return parallel_map(work, chunks(costs, _CHUNK_BYTES)) if len(inputs) else []
+        costs = inputs.texts.offsets + np.arange(len(inputs) + 1) * self._row_cost
+        return parallel_map(work, chunks(costs, self._chunk_bytes)) if len(inputs) else []
+
+
+class _TreeExplainer(Explainer):
+    """Explains each few rows by a linear member that holds just their terms and their labels."""
+
+    _chunk_bytes, _row_cost, exact = 1 << 17, 1 << 9, False
+
+    def __init__(self, model: FittedModel) -> None:
+        self._paths, self._blend = TreePaths(model.members[0]), model.blend
+
+    def credit(self, inputs: Inputs, labels: Ids, budget: int = BATCH_BUDGET) -> Credits:
+        member, rows = self._paths.linear(inputs, labels), np.arange(len(inputs))
+        scorer = Scorer([member], self._blend, np.zeros(len(rows), np.float32), None)
+        return Explainer(scorer).credit(inputs, np.column_stack([rows, np.full(len(rows), -1)]))

@@ -13,7 +13,7 @@ from sortal.model.recipe import Member
 from sortal.runtime.arrays import Array, Bytes, Doubles, Ids, Offsets, chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import checkpoint, parallel_map
-from sortal.tables.dataset import Inputs
+from sortal.tables.dataset import Inputs, taken
 from sortal.tables.texts import Texts
 from sortal.text.rewriting import BLANK
 
@@ -91,6 +91,7 @@ class Occlusion:
                 Texts(data, offsets),
                 {name: column.take(own) for name, column in others.categories.items()},
                 {name: column[own] for name, column in others.numbers.items()},
+                taken(others.cell_sizes, own),
             )
             losses: Array = self._whole[own] - self._margin(copies, self._pairs[own])
             return losses

@@ -21,15 +21,17 @@ _BETWEEN = np.frombuffer(b", ", np.uint8)
 def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
     """Returns the reasons for the prediction of the one row in `inputs`."""
     logits, evidence = model.scorer.score(inputs)
-    chosen, shifted = model.rule.decide(logits, evidence), model.rule.shifted(logits)
+    chosen, shifts = model.rule.decide(logits, evidence), model.rule.shifts
     rows, labels = _label_pairs(model, logits, chosen.values)
     if not len(rows):
-        rows, labels = np.zeros(1, np.int64), np.array([[shifted.argmax(), -1]], np.int32)
+        likeliest = runners_up(model, logits, chosen.values).item()
+        rows, labels = np.zeros(1, np.int64), np.array([[likeliest, -1]], np.int32)
     explainer = Explainer.of(model)
     credits = explainer.credit(inputs.take(rows), labels, ONE_TEXT_BUDGET // len(rows))
     words, totals = credits.words, credits.words.totals(credits.weights)
-    scores = margin(shifted[rows], labels)
-    biases = credits.bias + margin(np.tile(model.rule.shifts, (len(rows), 1)), labels)
+    swayed = margin(np.broadcast_to(shifts, (len(rows), len(shifts))), labels)
+    by_label = logits if model.task.shortlisted else model.task.label_logits(logits)
+    scores, biases = margin(by_label[rows], labels) + swayed, credits.bias + swayed
     reasons = []
     for row in np.argsort(-scores, kind="stable").tolist():
         tokens = np.arange(words.offsets[row], words.offsets[row + 1])
@@ -61,7 +63,7 @@ def strongest_words(
     """
     rows, labels = _label_pairs(model, logits, predicted)
     # Exact places cost a step a character in rows that folding reshapes, and no cell needs them.
-    asked = Inputs(normalise_unicode(inputs.texts), inputs.categories, inputs.numbers)
+    asked = inputs.rewritten(normalise_unicode)
     asked = asked.take(rows) if not model.task.exclusive else asked
     pieces = Explainer.of(model).in_chunks(asked, labels, _listed_words)
     lists = [cell for piece in pieces for cell in piece]

@@ -9,13 +9,14 @@ import numpy as np
 
 from sortal.diagnosis.patterns.pattern import CleanerEffect, Pattern
 from sortal.diagnosis.patterns.sample import Sample, Slice
+from sortal.diagnosis.refits import can_refit
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
 from sortal.runtime.arrays import Array, Offsets
 from sortal.runtime.progress import report
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
-from sortal.training.candidates import quick_recipe, work
+from sortal.training.candidates import first_recipe, work
 from sortal.training.comparing.paired import LEVEL, holm, paired_p
 from sortal.training.search import Search
 
@@ -40,7 +41,10 @@ def with_cleaners_measured(sample: Sample, patterns: Sequence[Pattern]) -> list[
 
 
 def _measure(sample: Sample, names: list[str]) -> dict[str, CleanerEffect]:
-    refitted = sample.outcomes.run is not None
+    run = sample.outcomes.run
+    if run and run.dataset.targets.task.shortlisted and not can_refit(run):
+        return {}
+    refitted = run is not None
     if not refitted:  # a model that did not learn marked words cannot be given them
         names = [name for name in names if name in _REMOVED]
     if not names:
@@ -62,7 +66,7 @@ def _refitted(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
     assert run and run.split
     search = Search(run.dataset, replace(run.examples, rows=sample.corpus.rows()), run.split)
     folds = [fold for fold in run.split.folds if np.isin(fold.held, outcomes.rows).all()]
-    plain = quick_recipe(len(outcomes.model.labels))
+    plain = first_recipe(search.examples)
     if work(search.examples) > _PAIRS_UP_TO:
         plain, folds = replace(plain, features=replace(plain.features, words=(1, 1))), folds[:3]
     recipes = [plain] + [
@@ -81,7 +85,7 @@ def _rescored(sample: Sample, names: list[str]) -> tuple[Offsets, list[Array]]:
     def predicted(name: str) -> Array:
         changed, every = np.flatnonzero(sample.cleaned_share(name)), outcomes.predicted.copy()
         inputs = outcomes.inputs.take(changed)
-        cleaned = replace(inputs, texts=CLEANERS[name](inputs.texts))
+        cleaned = inputs.rewritten(CLEANERS[name])
         every[changed] = widened(outcomes.model.predict(cleaned), outcomes.truth)
         return every
 

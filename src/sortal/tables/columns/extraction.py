@@ -54,6 +54,7 @@ def draft_from(
         (*table.cautions, *_overflow_cautions(table, schema)),
     )
     inputs, schema = _inputs(table, schema, reading, learning=model is None)
+    inputs = inputs if model is None else inputs.for_model(model)
     optional_columns = weights, groups, times
     return Draft(
         inputs,
@@ -73,7 +74,7 @@ def inputs_for(table: Table, model: Schema, reading: Reading) -> Inputs:
         return without_extras(Texts.from_strings([]), model)
     inputs, _ = _inputs(*choose_columns(_without_errors(table), reading, model), reading)
     check_text_sizes(inputs.texts, table.origins)
-    return inputs
+    return inputs.for_model(model)
 
 
 def labels_in_columns(table: Table, columns: Sequence[str], separator: str | None) -> LabelColumn:
@@ -105,12 +106,10 @@ def _inputs(
     def cells(name: str) -> pl.Series:
         return as_text(table.frame[table.require(name)]).fill_null("")
 
-    text, *others = map(cells, schema.text)
-    for other in others:
-        text = text + "\n" + other
+    columns = [to_texts(cells(name)) for name in schema.text]
     categories = {name: to_texts(cells(name).str.strip_chars()) for name in schema.categories}
     numbers, schema = extra_numbers(table, schema, reading, learning)
-    return Inputs(to_texts(text), categories, numbers), schema
+    return Inputs(columns[0], categories, numbers).with_columns(columns), schema
 
 
 def _indicators(table: Table, column: str) -> Doubles:

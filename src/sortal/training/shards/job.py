@@ -35,6 +35,8 @@ def obstacle(recipe: Recipe) -> str | None:
     """Returns why the recipe cannot be fitted in shards, if it cannot."""
     if reason := learner_obstacle(recipe.learner):
         return reason
+    if recipe.features.column_weights:
+        return "Shards join the text columns. Leave out column_weights."
     plain = Features()
     if replace(recipe.features, **{n: getattr(plain, n) for n in _FEATURE_SETTINGS}) != plain:
         return "SVD and embeddings need all rows in memory. Use words, ngrams or subwords."

@@ -56,6 +56,7 @@ class TrainingStatistics:
             length = np.sqrt(np.einsum("i,i,i,i", frequencies[own], square, scales, scales) / rows)
             scales *= value
             values[own] = scales / length if block.weighting.l2 and length else scales
+            values[own] *= block.weighting.factor
             start += len(block)
         label_rows = np.maximum(label_rows, 1e-3)
         pieces = max(max(map(_words, before.blocks)) / rows / _WORDS_A_PIECE, _FEWEST_PIECES)
