@@ -182,7 +182,7 @@ def test_fragments_have_no_script_and_style_only_themselves(quick_model, tickets
         "only recipe": html.comparison_fragment(sortal.compare(*tickets, recipe="tfidf:svm")),
         "297 labels": html.audit_fragment(audit(*tickets)),
         "<script>my parcel": html.explanation_fragment(quick_model.explain("<script>my parcel")),
-        "most telling words": html.explanation_fragment(quick_model.explain()),
+        "most telling words": html.terms_fragment(quick_model.explain(), 6),
     }
     for expected, fragment in fragments.items():
         assert expected in words_of(fragment) and "<script" not in fragment

@@ -23,6 +23,7 @@ from sortal.report.explanation_text import describe_patterns
 from sortal.tables.dataset import Inputs
 
 _CELL_CHARACTERS = 16_000  # within Excel's limit, even if it counts each as two
+_ALL_LABELS_UP_TO, _COMMONEST = 100, 30
 
 
 class Explanation(TextReasons):
@@ -37,26 +38,36 @@ class Explanation(TextReasons):
         return explanation_text.describe_reasons(self)
 
     def _repr_html_(self) -> str:
-        return _fragment(self)
+        from sortal.report import html
+
+        return html.explanation_fragment(self)
 
 
 class LabelExplanation(tuple[LabelTerms, ...]):
     """This holds each label's terms, in the order of the model's labels."""
 
+    _shown: list[LabelTerms]
+
     @classmethod
     def of(cls, model: FittedModel, top: int) -> Self:
         if top < 1:
             raise SortalError(f"top must be 1 or more, not {top}.")
-        return cls(telling_terms(model, top))
+        found, rows = cls(telling_terms(model, top)), model.card.label_rows
+        commonest = sorted(range(len(found)), key=lambda at: -rows[at] if rows else 0)
+        few = len(found) <= _ALL_LABELS_UP_TO
+        found._shown = list(found) if few else [found[at] for at in commonest[:_COMMONEST]]
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         return {"labels": list(map(plain, self))}
 
     def __repr__(self) -> str:
-        return explanation_text.describe_terms(self)
+        return explanation_text.describe_terms(self._shown, len(self))
 
     def _repr_html_(self) -> str:
-        return _fragment(self)
+        from sortal.report import html
+
+        return html.terms_fragment(self._shown, len(self))
 
 
 class Errors(tuple[Mistake, ...]):
@@ -126,9 +137,3 @@ class Patterns(tuple[Pattern, ...]):
 
 def _cut(text: str) -> str:
     return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
-
-
-def _fragment(explanation: Explanation | LabelExplanation) -> str:
-    from sortal.report import html
-
-    return html.explanation_fragment(explanation)

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sortal.diagnosis.refits import can_refit
 from sortal.features.corpus import Corpus
 from sortal.metrics import Tally, ratio
-from sortal.model.decisions import highest
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Ids
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import parallel_map
+from sortal.tables.dataset import Targets
 from sortal.training.comparing.paired import paired_p
 from sortal.training.estimate import effective_rows, wilson
 from sortal.training.held_out import HeldOutPredictions
@@ -110,7 +111,7 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
 
     A group of duplicates joins the training rows whole: more copies are not more data.
     """
-    if run.split is None or run.held_out is None or run.tried[0].costly or run.split.taught:
+    if run.split is None or run.held_out is None or run.split.taught or not can_refit(run):
         return None
     recipe, units = run.tried[0], run.split.units
     examples = replace(run.examples, rows=Corpus(run.dataset.inputs).rows())  # freed on return
@@ -129,10 +130,7 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
         train = examples.take(fold.train)
         with listening(None):
             scores = recipe.fit(train).scores(examples.rows.take(fold.held))
-        if train.targets.task.exclusive:
-            return highest(scores)
-        # Giving as many labels a row as the training rows have needs no held-out label.
-        return np.asarray(scores > np.quantile(scores, 1 - train.targets.values.mean()))
+        return _answers(scores, train.targets)
 
     largest_first = [fold for step in reversed(steps) for fold in step]
     found = dict(zip(largest_first, parallel_map(fit, largest_first), strict=True))
@@ -146,6 +144,18 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
         tuple(Tally.of(truth, own, weights).score(metric) for own in predicted),
         paired_p(metric, truth, predicted[-1], predicted[-2], weights, units[held]),
     )
+
+
+def _answers(scores: Array, learned: Targets) -> Array:
+    """Returns a learner's own choice, which needs no calibration and so no held-out label."""
+    task, labels = learned.task, learned.task.column_labels(scores)
+    scores = task.label_logits(scores)
+    if task.exclusive:
+        return np.asarray(labels[np.arange(len(scores)), scores.argmax(axis=1)])
+    # It gives as many labels a row as the training rows have.
+    share = min(learned.support().sum() / len(learned) / scores.shape[1], 1)
+    rows, places = np.nonzero(scores > np.quantile(scores, 1 - share))
+    return task.values_of(rows, labels[rows, places], len(scores), len(learned.labels))
 
 
 def _growing(examples: Examples, fold: Fold, units: Ids) -> list[Fold]:

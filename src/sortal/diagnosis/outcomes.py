@@ -102,5 +102,5 @@ class Outcomes:
 
     def answers_at(self, place: int) -> list[Answer]:
         """Returns a row's given label and its predicted one."""
-        both = np.stack([self.truth.values[place], self.predicted[place]])
+        both = np.concatenate([self.truth.values[[place]], self.predicted[[place]]])
         return self.truth.with_values(both).answers()

@@ -74,6 +74,12 @@ class Vocabulary:
         lengths, frequencies = self.lengths[columns], self.frequencies[columns]
         return Vocabulary(self.rows, lengths, frequencies, spelled, parts, units, hidden)
 
+    def unspelled(self, columns: Array) -> Vocabulary:
+        """Does what `take` does, much sooner, but keeps each term as a hash."""
+        counts = self.lengths[columns], self.frequencies[columns], np.zeros(len(columns), np.bool_)
+        none = self.parts[:0], Texts.from_strings([])
+        return Vocabulary(self.rows, *counts, *none, self.hashes[columns])
+
     def merge(self, other: Vocabulary) -> Vocabulary:
         """Returns the vocabulary of both sets of rows. `index.find` gives the new columns."""
         index = Index.of(self.hashes)

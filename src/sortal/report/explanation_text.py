@@ -40,12 +40,15 @@ def describe_reasons(found: TextReasons, colour: bool = False) -> str:
     return "\n\n".join([verdict, *(_account(found.text, one, marks) for one in found.reasons)])
 
 
-def describe_terms(labels: Sequence[LabelTerms]) -> str:
+def describe_terms(labels: Sequence[LabelTerms], among: int) -> str:
     rows = [
         (shown(one.label, 40), ", ".join(shown(term.text, 40) for term in one.terms) or "(none)")
         for one in labels
     ]
-    return table([("Label", "Most telling words and phrases"), *rows], 2)
+    title = f"The commonest {len(labels)} of {among:,} labels (--json lists all)\n"
+    return title * (len(labels) < among) + table(
+        [("Label", "Most telling words and phrases"), *rows], 2
+    )
 
 
 def describe_mistakes(mistakes: Sequence[Mistake]) -> str:
@@ -79,7 +82,7 @@ def _account(text: str, reasons: Reasons, marks: Sequence[tuple[str, str]]) -> s
     key = f"{f'for {label}'.join(marks[0])}, {other.join(marks[1])}"
     lines = [f"{title} Marked: {key}" if reasons.spans else f"{title} No word of it counts."]
     body = [_marked(text, reasons.spans, marks)] if text.strip() else []
-    note = [] if reasons.exact else ["Each weight is what the score loses without that part."]
+    note = [] if reasons.exact else ["The model is not linear, so these need not add up to that."]
     return "\n\n".join([*lines, *body, "\n".join([_ledger(reasons), *note])])
 
 

@@ -102,7 +102,11 @@ def _search(model: FittedModel, run: Run) -> list[str]:
 def weakest_label(scores: Iterable[LabelScores]) -> LabelScores | None:
     """The one that is missed most. One with too few rows to tell counts only if no other is."""
     missed = (own for own in scores if own.support and own.recall < 1)
-    return min(missed, key=lambda own: (own.support < _ROWS_TO_JUDGE, own.recall), default=None)
+    return min(
+        missed,
+        key=lambda own: (own.support < _ROWS_TO_JUDGE, own.recall, -own.support),
+        default=None,
+    )
 
 
 def neglected_label(scores: Sequence[LabelScores], metric: str) -> LabelScores | None:

@@ -53,7 +53,7 @@ class OneOfMany(_Shortlisted, SingleLabel):
         return names[label.item()], confidence.item()
 
     def with_answers(self, logits: Array, values: Array, chances: Array) -> Floats:
-        logits, places = _listing(logits, np.arange(len(values)), values)
+        logits, places = listing(logits, np.arange(len(values)), values)
         moved = SINGLE_LABEL.with_answers(_with_rest(logits), places, chances)
         return shortlist(logits["label"], moved[:, :-1] - moved[:, -1:])
 
@@ -83,7 +83,7 @@ class SomeOfMany(_Shortlisted, MultiLabel):
 
     def with_answers(self, logits: Array, values: Array, chances: Array) -> Floats:
         rows, labels = self.pairs(values)
-        logits, places = _listing(logits, rows, labels)
+        logits, places = listing(logits, rows, labels)
         given = np.zeros(logits.shape, np.bool_)
         given[rows, places] = True
         return shortlist(logits["label"], MULTI_LABEL.with_answers(logits["score"], given, chances))
@@ -178,7 +178,7 @@ def _with_rest(logits: Array) -> Floats:
     return wide
 
 
-def _listing(logits: Array, rows: Offsets, labels: Array) -> tuple[Array, Offsets]:
+def listing(logits: Array, rows: Offsets, labels: Array) -> tuple[Array, Offsets]:
     """Returns shortlists in which these labels replace the worst, if absent, and their places."""
     logits = logits.copy()
     is_there = logits["label"][rows] == labels[:, None]

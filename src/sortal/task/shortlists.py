@@ -45,6 +45,15 @@ def spread_out(labels: Ids, values: Array, count: int, rest: Array | float) -> A
     return table
 
 
+def scores_of(listed: Array, labels: Array) -> Floats:
+    """Returns the scores of each row's `labels`. One that is not listed gets the row's lowest."""
+    scores = listed["score"]
+    lowest = scores.min(axis=1, where=listed["label"] >= 0, initial=np.inf)
+    same = listed["label"][:, None] == labels[:, :, None]
+    found: Floats = np.where(same, scores[:, None], lowest[:, None, None]).max(axis=2)
+    return found
+
+
 def marked(listed: Array, rows: Array, labels: Array) -> Bools:
     """Returns which places in the shortlists hold one of these pairs of a row and a label."""
     pairs, places = np.nonzero(listed["label"][rows] == labels[:, None])

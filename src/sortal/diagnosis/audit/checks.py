@@ -9,6 +9,7 @@ import numpy as np
 from sortal.diagnosis.audit.doubts import find_doubts
 from sortal.diagnosis.audit.findings import Findings, RareLabel, Repeat, SeenBefore
 from sortal.diagnosis.audit.shortcuts import find_shortcuts
+from sortal.diagnosis.refits import is_slow_tree
 from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Hashes, Ids, Offsets
 from sortal.runtime.progress import report
@@ -29,7 +30,9 @@ def check_data(dataset: Dataset, test: Texts | None, settings: Settings) -> Find
     started = time.perf_counter()
     examples = Examples.of(dataset, seed=settings.seed)
     corpus, targets = examples.rows.corpus, dataset.targets
-    parts = split(dataset, corpus, fold_count(len(dataset), "all"), settings.seed)
+    # Two fits on half of the rows judge them all, in the time of one training.
+    folds = 2 if is_slow_tree(dataset) else fold_count(len(dataset), "all")
+    parts = split(dataset, corpus, folds, settings.seed)
     duplicates = parts.duplicates
     texts = distinct_texts(targets, duplicates)
     judged = ~targets.having(np.flatnonzero(texts < _FEWEST_TO_JUDGE))

@@ -14,7 +14,9 @@ from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Targets
 from sortal.task import Task
-from sortal.training.candidates import quick_recipe, work
+from sortal.task.many import listing
+from sortal.task.shortlists import LISTED, marked, weighted_sum
+from sortal.training.candidates import first_recipe, quick_recipe, work
 from sortal.training.search import Search
 from sortal.training.splitting.folds import Split
 
@@ -35,13 +37,14 @@ def find_doubts(
     """Returns held-out accuracy and the most doubtful rows. Only `judged` rows are flagged."""
     if len(parts.folds) < 2:
         return None, ()
-    search, recipes = Search(dataset, examples, parts), _recipes(examples) + more
+    many, search = dataset.targets.task.shortlisted, Search(dataset, examples, parts)
+    recipes = [first_recipe(examples)] if many else _recipes(examples) + more
     search.run(recipes, parts.folds, optional=False)
     held = search.calibration(recipes, parts.folds, dataset.targets.task.metric).predictions()
     report("Ranking the rows")
     truth, judged = held.targets, judged[held.rows]
     noise = _LabelNoise.fit(held.logits, truth, judged, examples.seed)
-    step = max(_CELLS // len(truth.labels), 1)
+    step = max(_CELLS // held.logits.shape[1], 1)
     pieces = (slice(start, start + step) for start in range(0, len(truth), step))
     weighed = [noise.weigh(held.logits[piece], truth.values[piece]) for piece in pieces]
     odds, own = map(np.concatenate, zip(*weighed, strict=True))
@@ -89,6 +92,7 @@ class _LabelNoise:
     """
 
     task: Task
+    labels: int
     sharpness: float
     rate: float
     yes_shares: Doubles | None  # of each label, for multi-label data
@@ -97,10 +101,12 @@ class _LabelNoise:
     def fit(cls, logits: Floats, truth: Targets, judged: Bools, seed: int) -> _LabelNoise:
         shares = None if truth.task.exclusive else (truth.support() + 0.5) / (len(truth) + 1)
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(judged))
-        rows = rows[: max(_CELLS // len(truth.labels) // (2 if shares is None else 8), 1000)]
+        labels = len(truth.labels)
+        width = LISTED if truth.task.shortlisted else labels
+        rows = rows[: max(_CELLS // width // (2 if shares is None else 8), 1000)]
         rates, fits = np.geomspace(1e-4, 0.4, 24), []
         for sharpness in _SHARPNESS:
-            noise = cls(truth.task, sharpness, 0, shares)
+            noise = cls(truth.task, labels, sharpness, 0, shares)
             own, noisy = noise._likelihoods(logits[rows], truth.values[rows])
             own, gap = own.astype(np.float32), (noisy - own).astype(np.float32)
             fits.append([np.log(own + np.float32(r) * gap).sum(dtype=np.float64) for r in rates])
@@ -108,7 +114,7 @@ class _LabelNoise:
         # Where few rows leave the sharpness open, lean to the sharper, which flags a lone slip.
         prior = prior + 2 * np.log(_SHARPNESS)[:, None]
         best = np.unravel_index(np.argmax(prior + fits), (len(_SHARPNESS), len(rates)))
-        return cls(truth.task, _SHARPNESS[best[0]], float(rates[best[1]]), shares)
+        return cls(truth.task, labels, _SHARPNESS[best[0]], float(rates[best[1]]), shares)
 
     def weigh(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
         """Returns the odds of noise, and the probability, of each row's most doubtful answer."""
@@ -119,9 +125,16 @@ class _LabelNoise:
 
     def _likelihoods(self, logits: Floats, values: Array) -> tuple[Doubles, Doubles]:
         """Returns how likely each label, or each yes or no, is under the model and under noise."""
-        chances = self.task.probabilities(logits * np.float32(self.sharpness))
-        if self.yes_shares is None:
-            own = np.take_along_axis(chances, values[:, None], axis=1)
-            return own, np.full_like(own, 1 / chances.shape[1])
-        noisy = np.where(values, self.yes_shares, 1 - self.yes_shares)
-        return np.where(values, chances, 1 - chances), noisy
+        task, shares = self.task, self.yes_shares
+        if task.shortlisted and shares is not None:  # a given label must have a place to be judged
+            logits = listing(logits, *task.pairs(values))[0]
+            values, shares = marked(logits, *task.pairs(values)), shares[task.column_labels(logits)]
+        sharper = weighted_sum([np.float32(self.sharpness)], [logits], np.zeros(1, np.float32))
+        chances = task.probabilities(sharper)
+        if shares is not None:
+            return np.where(values, chances, 1 - chances), np.where(values, shares, 1 - shares)
+        given = task.column_labels(logits) == values[:, None]
+        own = chances.sum(axis=1, where=given, keepdims=True)
+        unlisted = ~given.any(axis=1)  # such labels share what a shortlist leaves
+        own[unlisted, 0] = np.maximum(1 - chances[unlisted].sum(axis=1), 1e-12) / self.labels
+        return own, np.full_like(own, 1 / self.labels)

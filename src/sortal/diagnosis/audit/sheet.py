@@ -53,7 +53,8 @@ def _notes(findings: Findings, height: int) -> dict[int, list[str]]:
     for number, conflict in enumerate(findings.conflicts, 1):
         note(conflict.rows, f"conflict {number}")
     note(np.setdiff1d(np.arange(height), used).tolist(), "left out")
-    rare = [targets.labels.index(rare.label) for rare in findings.rare_labels]
+    number_of = {label: at for at, label in enumerate(targets.labels)}
+    rare = [number_of[rare.label] for rare in findings.rare_labels]
     note(used[targets.having(rare)].tolist(), "rare label")
     for number, repeat in enumerate(findings.duplicates, 1):
         note(repeat.rows, f"{'' if repeat.exact else 'near '}duplicate {number}")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -14,54 +16,87 @@ from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array
 from sortal.tables.assembly import without_extras
 from sortal.tables.texts import Texts
+from sortal.task import Task
+from sortal.task.shortlists import LISTED, scores_of
 from sortal.text.characters import NEGATED
 
 _MOST_TERMS, _MOST_CELLS = 50_000, 1 << 23
 _MOST_TRANSFORMER_TERMS = 3_000
 _SHORTLIST = 100  # times the terms asked for
+_LEAST_LISTED_LIFT = 1.0  # a label's neighbours in the tree rise a little with it
 _LONGEST_WORD = 30
 _OPEN_END = "…"
 
 
 def telling_terms(model: FittedModel, count: int = 10) -> tuple[LabelTerms, ...]:
     """A term's weight is how far it alone lifts the label. Common terms rank above rare ones."""
-    frequencies = _candidates(model)
-    most = _MOST_TRANSFORMER_TERMS if any(map(runs_transformer, model.members)) else _MOST_TERMS
-    most = min(most, _MOST_CELLS // len(model.labels))
+    labels, many = len(model.labels), model.task.shortlisted
+    most = _MOST_CELLS // LISTED if many else _MOST_TERMS
+    frequencies = _candidates(model, most)
+    most = _MOST_TRANSFORMER_TERMS if any(map(runs_transformer, model.members)) else most
+    most = most if many else min(most, _MOST_CELLS // labels)
     terms = sorted(sorted(frequencies), key=frequencies.__getitem__, reverse=True)[:most]
     probes = Texts.from_strings(["", *(term.removesuffix(_OPEN_END) or term for term in terms)])
     logits = model.scorer.score(without_extras(probes, model.schema))[0]
-    logits = model.task.label_logits(logits)
-    lifts = logits[1:] - logits[0]
-    if model.task.exclusive:  # over the mean of the other labels
-        lifts = (lifts - lifts.mean(axis=1, keepdims=True)) / (1 - 1 / len(model.labels))
+    each = _listed_lifts(logits, labels) if many else _lifts(model.task, logits)
     reach = np.log1p([frequencies[term] for term in terms])
     number_of = {term: number for number, term in enumerate(terms)}
     return tuple(
-        LabelTerms(label, _best(terms, number_of, lifts[:, at], reach, count))
-        for at, label in enumerate(model.labels)
+        LabelTerms(label, _best(terms, number_of, *own, reach, count))
+        for label, own in zip(model.labels, each, strict=True)
     )
 
 
+def _lifts(task: Task, logits: Array) -> Iterator[tuple[Array, Array]]:
+    """Yields, for each label, the terms' numbers in order and their lifts. Row 0 has no term."""
+    logits = task.label_logits(logits)
+    lifts = logits[1:] - logits[0]
+    if task.exclusive:  # over the mean of the other labels
+        lifts = (lifts - lifts.mean(axis=1, keepdims=True)) / (1 - 1 / lifts.shape[1])
+    return zip(repeat(np.arange(len(lifts))), lifts.T)
+
+
+def _listed_lifts(listed: Array, labels: int) -> Iterator[tuple[Array, Array]]:
+    """Does the same for shortlists. A term lifts only the labels that it puts well up its list."""
+    usual = scores_of(listed[:1], np.arange(labels)[None])[0]
+    own, scores = listed["label"][1:], listed["score"][1:]
+    means = scores.mean(axis=1, where=own >= 0, keepdims=True)
+    lifts = scores - np.maximum(usual[own], means)
+    rows, places = np.nonzero((own >= 0) & (lifts > _LEAST_LISTED_LIFT))
+    order = np.argsort(own[rows, places], kind="stable")
+    ends = np.bincount(own[rows, places], minlength=labels).cumsum()[:-1]
+    return zip(np.split(rows[order], ends), np.split(lifts[rows, places][order], ends), strict=True)
+
+
 def _best(
-    terms: list[str], number_of: dict[str, int], lifts: Array, reach: Array, count: int
+    terms: list[str],
+    number_of: dict[str, int],
+    numbers: Array,
+    lifts: Array,
+    reach: Array,
+    count: int,
 ) -> tuple[Term, ...]:
     """A phrase must say more than any of its words, and each term must bring a new key word."""
+
+    def lift_of(word: str) -> float:
+        at = numbers.searchsorted(number := number_of.get(word, -1))
+        return float(lifts[at]) if at < len(numbers) and numbers[at] == number else 0
+
     best: list[Term] = []
     shown: set[str] = set()
-    for number in np.argsort(-lifts * reach, kind="stable")[: count * _SHORTLIST].tolist():
-        if lifts[number] <= 0 or len(best) == count:
+    for place in np.argsort(-lifts * reach[numbers], kind="stable")[: count * _SHORTLIST].tolist():
+        if lifts[place] <= 0 or len(best) == count:
             break
-        words = terms[number].split(" ")
-        alone = {word: lifts[number_of[word]] if word in number_of else 0 for word in words}
+        words = terms[numbers[place]].split(" ")
+        alone = {word: lift_of(word) for word in words}
         key = max(alone, key=alone.__getitem__)
-        if key not in shown and (len(words) == 1 or lifts[number] > alone[key]):
-            best.append(Term(_joined(words), float(lifts[number])))
+        if key not in shown and (len(words) == 1 or lifts[place] > alone[key]):
+            best.append(Term(_joined(words), float(lifts[place])))
             shown.update(words)
     return tuple(best)
 
 
-def _candidates(model: FittedModel) -> dict[str, int]:
+def _candidates(model: FittedModel, most: int) -> dict[str, int]:
     """Returns the spelled terms, each with the number of training rows that hold it."""
     featurizers = [member.featurizer for member in model.members]
     blocks = {block.vocabulary: block.ngrams for one in featurizers for block in one.blocks}
@@ -70,7 +105,7 @@ def _candidates(model: FittedModel) -> dict[str, int]:
     found: dict[str, int] = {}
     for vocabulary, ngrams in (of_words or blocks).items():
         if of_words:
-            spelled = _spelled(vocabulary, " ", _MOST_TERMS)
+            spelled = _spelled(vocabulary, " ", most)
         else:
             spelled = _rebuilt_words(_spelled(vocabulary, "", None), ngrams.longest)
         found |= {term: rows for term, rows in spelled.items() if rows > found.get(term, 0)}

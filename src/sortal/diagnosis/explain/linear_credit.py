@@ -9,6 +9,7 @@ from sortal.model.folded_weights import TermWeights, prefetch_weight, squared_sc
 from sortal.runtime.arrays import Array, Floats, Hashes, Ids, Offsets
 from sortal.runtime.kernels import allocating_kernel
 from sortal.runtime.lanes import prefetch
+from sortal.task.shortlists import is_shortlist, scores_of
 from sortal.text.character_ngrams import count_in_words
 from sortal.text.index import Index, home_slot, number_of
 from sortal.text.ngrams import MOST_REPEATS, lengthen
@@ -43,7 +44,9 @@ def token_credits(weights: TermWeights, tokens: Tokens, hashes: Hashes, pairs: I
 
 def margin(scores: Array, pairs: Ids) -> Array:
     """Returns, for each row, one output less another. -1 is no output, which scores 0."""
-    picked = scores[np.arange(len(pairs))[:, None], pairs] * (pairs >= 0)
+    rows = np.arange(len(pairs))[:, None]
+    picked = scores_of(scores, pairs) if is_shortlist(scores) else scores[rows, pairs]
+    picked = picked * (pairs >= 0)
     margins: Array = picked[:, 0] - picked[:, 1]
     return margins
 

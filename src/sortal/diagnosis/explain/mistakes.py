@@ -10,12 +10,13 @@ from sortal.diagnosis.explain.credit import Credits, Explainer
 from sortal.diagnosis.explain.predictions import WORDS_NAMED, runners_up
 from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
+from sortal.diagnosis.refits import can_refit
 from sortal.features.corpus import Corpus
 from sortal.model.memory import fits_at_once
-from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Ids, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import limit_threads, parallel_map
+from sortal.task.shortlists import is_shortlist, scores_of
 from sortal.training.run import Run
 
 
@@ -23,8 +24,7 @@ def find_mistakes(outcomes: Outcomes, wrong: Offsets) -> tuple[Mistake, ...]:
     """Training rows are explained by the kept recipes, fitted without their fold."""
     if not len(wrong):
         return ()
-    # A costly member was fitted once, without the held-out rows.
-    if outcomes.run is None or any(member.recipe.costly for member in outcomes.model.members):
+    if outcomes.run is None or not can_refit(outcomes.run):
         return tuple(_explained(outcomes, Explainer.of(outcomes.model), wrong))
     found = {mistake.place: mistake for mistake in _out_of_fold(outcomes, outcomes.run, wrong)}
     return tuple(found[place] for place in wrong.tolist())
@@ -46,9 +46,8 @@ def _out_of_fold(outcomes: Outcomes, run: Run, wrong: Offsets) -> list[Mistake]:
         report(f"Finding the words that misled (fold {number + 1} of {len(tasks)})")
         train = fold.training(examples)
         with listening(None):
-            members = [recipe.fit(train) for recipe in recipes]
-            scorer = Scorer(members, model.blend, model.bias, None)
-            return _explained(outcomes, Explainer(model, scorer), places)
+            own = replace(model, members=tuple(r.fit(train) for r in recipes), lexicon=None)
+            return _explained(outcomes, Explainer.of(own), places)
 
     largest = max(
         member.recipe.bytes_needed(sum(map(len, member.featurizer.blocks)), examples)
@@ -80,11 +79,22 @@ def _wrong_and_right(outcomes: Outcomes, places: Offsets) -> Ids:
     if model.task.exclusive:
         rivals = np.where(truth < known, truth, runners_up(model, logits, predicted))
         return np.stack([predicted, rivals], axis=1).astype(np.int32)
-    differ = (truth != predicted)[:, :known]
-    worst = np.where(differ, np.abs(model.rule.shifted(logits)), -1).argmax(axis=1)
-    said_yes = predicted[np.arange(len(places)), worst]
-    blamed = np.stack([said_yes, ~said_yes], axis=1) & differ.any(axis=1, keepdims=True)
-    return np.where(blamed, worst[:, None], -1).astype(np.int32)
+    size = len(outcomes.truth.labels)
+    due, given = (
+        rows * size + labels for rows, labels in map(model.task.pairs, (truth, predicted))
+    )
+    differ = np.setxor1d(due[due % size < known], given)
+    rows, labels = np.divmod(differ, size)
+    scores = (
+        scores_of(logits[rows], labels[:, None])[:, 0]
+        if is_shortlist(logits)
+        else logits[rows, labels]
+    )
+    order = np.lexsort((-np.abs(scores + model.rule.shifts[labels]), rows))
+    worst = order[np.unique(rows[order], return_index=True)[1]]
+    blamed = np.full((len(places), 2), -1, np.int32)
+    blamed[rows[worst], np.where(np.isin(differ[worst], given), 0, 1)] = labels[worst]
+    return blamed
 
 
 def _mistakes(outcomes: Outcomes, places: Offsets, credits: Credits) -> list[Mistake]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sortal.diagnosis.patterns.pattern import CleanerEffect, Pattern
 from sortal.diagnosis.patterns.sample import Sample, Slice
-from sortal.diagnosis.refits import can_refit
+from sortal.diagnosis.refits import is_slow_tree
 from sortal.metrics import correct
 from sortal.model.evaluation import widened
 from sortal.runtime.arrays import Array, Offsets
@@ -42,7 +42,7 @@ def with_cleaners_measured(sample: Sample, patterns: Sequence[Pattern]) -> list[
 
 def _measure(sample: Sample, names: list[str]) -> dict[str, CleanerEffect]:
     run = sample.outcomes.run
-    if run and run.dataset.targets.task.shortlisted and not can_refit(run):
+    if run and is_slow_tree(run.dataset):
         return {}
     refitted = run is not None
     if not refitted:  # a model that did not learn marked words cannot be given them

@@ -17,6 +17,7 @@ from sortal.tables.wording import counted, listed
 _LEAST_AFFINITY = 0.04  # the shares of two labels' rows that go to each other, added up
 _LOOSEST = 0.3  # a cluster's mean affinity to a newcomer, beside its own strongest
 _LARGEST = 6
+_MOST = 1_000  # of the most confused labels are searched, since each pair of them takes memory
 _LEAST_INSIDE = 0.2  # of a cluster's mistakes; with fewer, merging its labels would mend little
 _LEAST_EXCESS = 1.15  # predictions of a label over its rows
 
@@ -30,9 +31,13 @@ def label_clusters(sample: Sample) -> Iterator[Pattern]:
     if size < 3 or not cells:
         return
     sources, sinks, counts = np.array(cells).T
-    involved, places = np.unique([sources, sinks], return_inverse=True)
+    mixed = np.bincount(sources, counts, size) + np.bincount(sinks, counts, size)
+    involved = np.sort(np.argsort(-mixed, kind="stable")[: min(np.count_nonzero(mixed), _MOST)])
+    inside = np.isin([sources, sinks], involved).all(axis=0)
+    if not inside.any():
+        return
     grid = np.zeros((len(involved),) * 2, np.float32)
-    grid[*places.reshape(2, -1)] = counts
+    grid[*np.searchsorted(involved, [sources[inside], sinks[inside]])] = counts[inside]
     shares = ratio(grid, truth.support()[involved, None])
     log_p = _log_p_of_pairs(grid) + math.log(size * (size - 1) / LABELS)
     for cluster in _linked(shares + shares.T, log_p < math.log(LEVEL)):

@@ -64,8 +64,11 @@ class Sample:
         if truth.task.exclusive:
             return Strata(truth.values, wrong)
         hardness = 1 + ratio(truth.support(wrong.astype(np.float32)), truth.support())
-        hardest = (truth.values * hardness.astype(np.float32)).argmax(axis=1)
-        return Strata(4 * hardest + np.minimum(truth.values.sum(axis=1), 3), wrong)
+        rows, labels = truth.task.pairs(truth.values)
+        order = np.lexsort((-labels, hardness.astype(np.float32)[labels]))
+        hardest = np.zeros(len(truth), np.int64)
+        hardest[rows[order]] = labels[order]  # the last one written stays
+        return Strata(4 * hardest + np.minimum(np.bincount(rows, minlength=len(truth)), 3), wrong)
 
     def cleaned_share(self, cleaner: str) -> Doubles:
         """Returns the share of each text that a cleaner takes out, or adds."""

@@ -8,6 +8,7 @@ from sortal.report.html.fragments import (
     evaluation_fragment,
     explanation_fragment,
     model_fragment,
+    terms_fragment,
     update_fragment,
 )
 from sortal.report.html.model_pages import evaluation_page, training_page
@@ -22,6 +23,7 @@ __all__ = [
     "evaluation_page",
     "explanation_fragment",
     "model_fragment",
+    "terms_fragment",
     "training_page",
     "update_fragment",
     "write_page",

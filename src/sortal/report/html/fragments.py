@@ -63,9 +63,11 @@ def _plain(lines: Sequence[str]) -> list[str]:
     return [line for line in lines if not isinstance(line, CautionLine)]
 
 
-def explanation_fragment(explanation: TextReasons | Sequence[LabelTerms]) -> str:
-    if not isinstance(explanation, TextReasons):
-        return render_fragment("label_terms", labels=list(explanation))
+def terms_fragment(labels: Sequence[LabelTerms], among: int) -> str:
+    return render_fragment("label_terms", labels=labels, among=among)
+
+
+def explanation_fragment(explanation: TextReasons) -> str:
     text = explanation.text
     marked = [(own, excerpt(text, own.spans, _EXPLAINED_WIDTH)) for own in explanation.reasons]
     return render_fragment("explanation", explanation=explanation, marked=marked)

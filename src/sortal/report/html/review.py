@@ -13,6 +13,7 @@ from sortal.diagnosis import curves
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.promises import promiser
+from sortal.diagnosis.refits import is_slow_tree
 from sortal.metrics import Confusion, baseline, calibration_error
 from sortal.model.card import Estimate, SliceScore
 from sortal.model.decisions import Promise
@@ -196,6 +197,10 @@ class Review:
     def learning(self) -> curves.LearningCurve | None:
         run = self.outcomes.run
         return curves.learning_curve(run, self.outcomes.model.card.metric) if run else None
+
+    @property
+    def too_slow_to_refit(self) -> bool:
+        return self.outcomes.run is not None and is_slow_tree(self.outcomes.dataset)
 
     @cached_property
     def taken_for(self) -> dict[Label, Confusion]:

@@ -15,7 +15,7 @@ from sortal.diagnosis.explain.reasons import Mistake
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.report.html.excerpts import excerpt, how_many_fit, source_of
 from sortal.report.html.rendering import named
-from sortal.runtime.arrays import Offsets
+from sortal.runtime.arrays import Array, Offsets
 from sortal.tables.dataset import Label
 
 _MOST_MISTAKES = 1_500
@@ -47,6 +47,7 @@ class Sampler:
         self._outcomes = outcomes
         place = {label: at for at, label in enumerate(mapped)}
         self._on_map = np.array([place.get(label, -1) for label in outcomes.truth.labels])
+        self._drawn = list(map(self._places_on_map, (outcomes.truth.values, outcomes.predicted)))
 
     def mistakes(self, needed: Sequence[int] = ()) -> dict[int, Sample]:
         """By place in the outcomes, surest first. The `needed` places are the last to be cut."""
@@ -79,15 +80,21 @@ class Sampler:
         return sorted(turns, key=turns.__getitem__)
 
     def _cells(self, place: int) -> list[str]:
-        truth, predicted = self._outcomes.truth.values[place], self._outcomes.predicted[place]
-        if not truth.ndim:
-            pairs = [(self._on_map[truth], self._on_map[predicted])]
-        elif self._outcomes.right[place]:
-            pairs = [(at, at) for at in self._on_map[truth]]
+        truth, predicted = (
+            {*own[bounds[place] : bounds[place + 1]]} for bounds, own in self._drawn
+        )
+        if self._outcomes.right[place]:
+            pairs = [(at, at) for at in sorted(truth)]
         else:
-            missed, added = self._on_map[truth & ~predicted], self._on_map[predicted & ~truth]
-            pairs = list(itertools.product(missed[missed >= 0], added[added >= 0]))
-        return [f"{row}-{column}" for row, column in pairs if min(row, column) >= 0][:_MOST_CELLS]
+            pairs = list(itertools.product(sorted(truth - predicted), sorted(predicted - truth)))
+        return [f"{row}-{column}" for row, column in pairs[:_MOST_CELLS]]
+
+    def _places_on_map(self, values: Array) -> tuple[list[int], list[int]]:
+        """Returns the bounds of the rows, and the places of their labels that are on the map."""
+        rows, labels = self._outcomes.truth.task.pairs(values)
+        kept = self._on_map[labels] >= 0
+        bounds = np.searchsorted(rows[kept], np.arange(len(values) + 1))
+        return bounds.tolist(), self._on_map[labels[kept]].tolist()
 
     def _sample(self, place: int, mistake: Mistake | None = None) -> Sample:
         outcomes = self._outcomes

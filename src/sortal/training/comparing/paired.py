@@ -17,6 +17,7 @@ import numpy as np
 from sortal.metrics import Tally, correct
 from sortal.runtime.arrays import Array, Doubles, Ids
 from sortal.tables.dataset import Targets
+from sortal.task import MultiLabel
 
 LEVEL = 0.05  # a p-value below this counts as a real difference
 _NORMAL_FROM = 100  # units that matter
@@ -56,9 +57,14 @@ def row_gains(
     )
     per_hit, per_choice = (_slopes(metric, midway, part) for part in ("hits", "predicted"))
 
+    def total(values: Array, per_label: Array) -> Any:
+        rows, labels = truth.task.pairs(values)
+        return np.bincount(rows, per_label[labels], len(values))
+
     def worth(predicted: Array) -> Any:
-        if not truth.task.exclusive:
-            return (predicted & truth.values) @ per_hit + predicted @ per_choice
+        if isinstance(task := truth.task, MultiLabel):
+            hits = total(task.shared(truth.values, predicted), per_hit)
+            return hits + total(predicted, per_choice)
         return (predicted == truth.values) * per_hit[predicted] + per_choice[predicted]
 
     gains: Doubles = worth(first) - worth(second)
