@@ -42,7 +42,8 @@ class Features:
     embedding: Embedding = ""  # dense columns, after the terms
     int8: bool = True  # run an encoder on 8-bit weights, where that changes its vectors little
     source: Pretrained | None = None  # of the embedding; not a setting, since training opens it
-    column_weights: tuple[float, ...] = ()  # gives each text column its own terms; () joins them
+    column_weights: tuple[float, ...] = ()  # of each text column's own terms; 0 gives it none
+    joined: bool = True  # whether the text columns also have terms in common, as one text
 
     def __post_init__(self) -> None:
         for unit in get_args(Unit):
@@ -58,8 +59,10 @@ class Features:
             raise SortalError("min_df and min_word_df must be 1 or more, and top_k 0 or more.")
         if self.svd < 0:
             raise SortalError(f"svd = {self.svd} should be a number of components, or 0 for none.")
-        if self.column_weights and not min(self.column_weights) >= 0 < max(self.column_weights):
-            raise SortalError("column_weights must be 0 or more, and one of them above 0.")
+        if min(self.column_weights, default=0) < 0:
+            raise SortalError("column_weights must be 0 or more.")
+        if not self.joined and not any(self.column_weights):
+            raise SortalError("With joined = false, one of column_weights must be above 0.")
         if self.column_weights and (self.raw or not self.ngrams()):
             raise SortalError("column_weights applies only to words, chars and subwords.")
         if self.tf not in get_args(TermFrequency):
@@ -68,20 +71,23 @@ class Features:
 
     def ngrams(self) -> list[Ngrams]:
         spans = {unit: getattr(self, unit) for unit in get_args(Unit)}
-        columns = [number for number, weight in enumerate(self.column_weights, 1) if weight]
         return [
             Ngrams(unit, span[0], span[1], replace(self.preparation, column=column))
-            for column in columns or [0]
+            for column, factor in enumerate(self._factors)
             for unit, span in spans.items()
-            if span
+            if span and factor
         ]
 
-    def check_columns(self, count: int) -> None:
+    @property
+    def _factors(self) -> tuple[float, ...]:
+        return float(self.joined), *self.column_weights
+
+    def _check_columns(self, count: int) -> None:
         if self.column_weights and len(self.column_weights) != count:
             raise SortalError(
                 f"column_weights has {counted(len(self.column_weights), 'weight')}, but there "
                 f"{'is' if count == 1 else 'are'} {counted(count, 'text column')}. "
-                "Give a weight for each, or none to join them."
+                "Give a weight for each, or none."
             )
 
     def embed(self, corpus: Corpus) -> None:
@@ -96,13 +102,13 @@ class Features:
         if self.svd:
             plain = replace(self, svd=0).fit(rows)
             return replace(plain, projection=Projection.fit(plain.terms(rows), self.svd))
-        self.check_columns(rows.corpus.inputs.column_count)
+        self._check_columns(rows.corpus.inputs.column_count)
         blocks = []
         for ngrams in self.ngrams():
             vocabulary = fit_vocabulary(
                 rows, ngrams, min_df=self.min_df, min_word_df=self.min_word_df, top_k=self.top_k
             )
-            factor = (1.0, *self.column_weights)[ngrams.preparation.column]
+            factor = self._factors[ngrams.preparation.column]
             weighting = Weighting(self.tf, self.idf, self.l2, factor)
             blocks.append(TermBlock(ngrams, weighting, vocabulary))
         extras = rows.memo.get(fit_extras, lambda: fit_extras(rows))

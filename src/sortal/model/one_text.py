@@ -49,7 +49,7 @@ class OneTextScorer:
             return None
         evidence, plain = _NO_EVIDENCE.copy(), text.isascii()
         for column, cleaners, arguments in self._passes:
-            cell = row[self._schema.text[column - 1]] if column and row else text
+            cell = self._cell(text, row, column) if column else text
             content = cell.encode() if plain else cell.encode("utf-8", "replace")
             data = _cleaned(content, cleaners) if cleaners else content
             if not plain:
@@ -57,6 +57,14 @@ class OneTextScorer:
             rest: Any = *arguments, logits, evidence
             score_texts(np.frombuffer(data, _BYTE), _bounds(len(data)), *rest)
         return self._weights.as_logits(logits), evidence
+
+    def _cell(self, text: str, row: Mapping[Any, Any] | None, column: int) -> str:
+        """Returns a text column. A plain text is cut as `Inputs.for_model` cuts it."""
+        names = self._schema.text
+        if row is None:
+            return "".join(text.split("\n", len(names) - 1)[column - 1 : column])
+        cell: str = row[names[column - 1]]
+        return cell
 
     def _read_row(self, row: Mapping[Any, Any], logits: Floats) -> str | None:
         """Adds the extra columns' logits. Returns the text, or None if a value needs parsing."""

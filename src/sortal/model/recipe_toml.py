@@ -25,7 +25,8 @@ _NOTES = {
     "top_k": "keep only this many of the commonest terms; 0 keeps all",
     "svd": "components; 0 keeps the terms",
     "int8": "run an encoder on 8-bit weights, where that changes its vectors little",
-    "column_weights": "a weight for each text column, to keep them apart; [] joins them",
+    "column_weights": "for each text column, the weight of its own terms; [] or 0 for none",
+    "joined": "give the text columns terms in common too, as one text",
     "cleaners": "any of " + ", ".join(map(json.dumps, CLEANERS)),
 }
 

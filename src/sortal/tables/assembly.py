@@ -128,7 +128,7 @@ def without_extras(texts: Texts, schema: Schema) -> Inputs:
         texts,
         {name: Texts.from_strings([""] * rows) for name in schema.categories},
         {name: np.full(rows, np.nan) for name in schema.numbers},
-    )
+    ).for_model(schema)
 
 
 def check_text_sizes(texts: Texts, origins: Origins) -> None:

@@ -32,6 +32,12 @@ class Schema:
     label_separator: str | None = None
     notations: tuple[Notation, ...] = ()  # for each of `numbers`; none in older models
     units: tuple[str, ...] = ()  # likewise, and empty for a bare number
+    level_separator: str | None = None  # if the labels are paths in a taxonomy
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Returns a taxonomy's columns from the top down, if each level had its own."""
+        return self.label if self.level_separator and len(self.label) > 1 else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +70,25 @@ class Inputs:
         return joined
 
     def for_model(self, schema: Schema) -> Inputs:
-        """Columns are matched to a model's by place, so another number of them is plain text."""
-        return self if self.column_count == len(schema.text) else replace(self, cell_sizes=None)
+        """Returns them with as many text columns as a model has, which match by place.
+
+        Plain texts, or another number of columns, are cut as by `str.split("\\n", count - 1)`.
+        """
+        if (count := max(len(schema.text), 1)) == self.column_count:
+            return self
+        if count == 1:
+            return replace(self, cell_sizes=None)
+        bounds = self.texts.offsets
+        breaks = bounds[0] + np.flatnonzero(self.texts.data[bounds[0] : bounds[-1]] == ord("\n"))
+        nearest = np.searchsorted(breaks, bounds[:-1])[:, None] + np.arange(count - 1)
+        ends = np.append(breaks, bounds[-1]).take(nearest, mode="clip")
+        cuts = np.column_stack([bounds[:-1] - 1, np.minimum(ends, bounds[1:, None]), bounds[1:]])
+        return replace(self, cell_sizes=np.maximum(np.diff(cuts) - 1, 0))
 
     def column(self, number: int) -> Texts:
         """Returns a text column, counted from 1. Column 0 is all of them, joined.
 
-        A plain text does not say where it belongs, so it stands for every column.
+        Texts that were not cut into columns stand for every column.
         """
         if not number or self.cell_sizes is None:
             return self.texts
@@ -84,7 +102,7 @@ class Inputs:
         if not number or self.cell_sizes is None:
             return self.texts.offsets[:-1]
         starts: Offsets = self.texts.offsets[:-1] + (self.cell_sizes[:, : number - 1] + 1).sum(1)
-        return starts
+        return np.minimum(starts, self.texts.offsets[1:], out=starts)  # a plain text may end early
 
     def rewritten(self, rewrite: Callable[[Texts], Texts]) -> Inputs:
         """Returns the inputs with each text column rewritten by itself."""

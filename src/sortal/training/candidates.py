@@ -13,6 +13,7 @@ from sortal.learners.tree.learner import LabelTree
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
+from sortal.training.text_columns import each_leading, with_short_columns, within
 
 _MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
 _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out score that matters
@@ -33,12 +34,13 @@ def first_recipe(examples: Examples) -> Recipe:
     """Returns the recipe of effort quick."""
     if examples.targets.task.shortlisted:
         return tree_recipes(examples)[-1]
-    return quick_recipe(len(examples.targets.labels))
+    quick = quick_recipe(len(examples.targets.labels))
+    return replace(quick, features=with_short_columns(quick.features, examples.rows.corpus))
 
 
 def tree_recipes(examples: Examples, embeddings: Collection[str] = ()) -> list[Recipe]:
     """Returns the recipes for many labels, of which one is kept. The last is that of quick."""
-    pairs = Features(words=(1, 2), min_df=2)
+    pairs = with_short_columns(Features(words=(1, 2), min_df=2), examples.rows.corpus)
     quick = Recipe(pairs, LabelTree(), "word pairs (label tree)")
     return [quick]
 
@@ -77,7 +79,7 @@ def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
 def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
     size = work(examples) // (_BEST_WORK if best else 1)
     svm, nbsvm = Svm(0.7, _TOLERANCE), NbSvm(0.5, _TOLERANCE, beta=1)
-    base = replace(quick_recipe(len(examples.targets.labels)), learner=svm)
+    base = replace(first_recipe(examples), learner=svm)
     pairs = base.features
     words = replace(pairs, words=(1, 1))
     presence = replace(pairs, tf="binary", idf=False, l2=False)
@@ -85,6 +87,14 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
     subwords = replace(pairs, words=(), subwords=(2, 5))
     plain_subwords = replace(subwords, idf=False)
     recipes = [base, Recipe(pairs, nbsvm, "word pairs (NB-SVM)")]
+    corpus = examples.rows.corpus
+    for column, features in each_leading(words, corpus).items():
+        recipes.append(Recipe(features, svm, f"words, text column {column} leading (SVM)"))
+    if size > _ALL_RECIPES_UP_TO and (short := within(subwords, corpus, _ALL_RECIPES_UP_TO / size)):
+        recipes += [
+            Recipe(short, svm, "character n-grams of short columns (SVM)"),
+            Recipe(replace(short, idf=False), nbsvm, "character n-grams of short columns (NB-SVM)"),
+        ]
     if size > _MANY_RECIPES_UP_TO:
         return recipes
     recipes += [
@@ -102,10 +112,10 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
             Recipe(triples, nbsvm, "word triples (NB-SVM)"),
             Recipe(triples, Multinomial(0.1), "word triples (Naive Bayes)"),
         ]
-    common = common_cleaners(examples.rows.corpus.inputs.texts)
+    joined = replace(words, column_weights=())  # or each cleaner would read every column again
     cleaned = [
-        Recipe(replace(words, preparation=Preparation((name,))), svm, _cleaned_name(name))
-        for name in common
+        Recipe(replace(joined, preparation=Preparation((name,))), svm, _cleaned_name(name))
+        for name in common_cleaners(corpus.inputs.texts)
     ]
     return recipes + cleaned
 
