@@ -12,6 +12,7 @@ from sortal.task.shortlists import marked
 
 _ADJUSTMENTS = np.array([0, 0.25, 0.5, 0.75, 1, -0.25, -0.5])  # towards rare labels, mildest first
 _CUTS = np.linspace(-4, 2, 61)  # logits above which a label is given
+_LONG_TAIL = np.log(20)  # three labels in four are so much rarer than the commonest
 _TRUSTED_ROWS = 50  # a label with this many rows sets half of its own cut
 
 
@@ -28,7 +29,8 @@ def fit_shifts(
     shares = np.maximum(support, least)
     rarity: Floats = np.log(shares.max() / shares).astype(np.float32)
     rarity[support == 0] = 0
-    if balance or not metric.startswith("macro"):
+    # The log-loss holds a long tail down as a whole, which costs accuracy in the close calls.
+    if balance or not (metric.startswith("macro") or np.quantile(rarity, 0.25) > _LONG_TAIL):
         return rarity if balance else np.zeros_like(rarity)
     scores = [
         Tally.of(targets, targets.task.choose(logits, adjustment * rarity)[0], weights).score(
