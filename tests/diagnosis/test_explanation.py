@@ -225,7 +225,7 @@ def test_the_word_that_matters_is_found_in_a_long_text_with_few_copies(tickets, 
 
 @pytest.mark.parametrize("recipes", [LINEAR, ["tfidf:mlp", LINEAR[1]]], ids=["linear", "mlp"])
 def test_the_column_names_each_texts_own_strongest_words(tickets, recipes, monkeypatch):
-    monkeypatch.setattr("sortal.diagnosis.explain.credit._CHUNK_BYTES", 300)
+    monkeypatch.setattr("sortal.diagnosis.explain.credit.Explainer._chunk_bytes", 300)
     model, texts = blend_of(*tickets, *recipes), [*tickets[0][:12], "", AWKWARD[0], ""]
     cells = model.predict_columns(texts, explain=True)["explanation"]
     for text, cell in zip(texts, cells, strict=True):

@@ -103,4 +103,8 @@ class Outcomes:
     def answers_at(self, place: int) -> list[Answer]:
         """Returns a row's given label and its predicted one."""
         both = np.concatenate([self.truth.values[[place]], self.predicted[[place]]])
-        return self.truth.with_values(both).answers()
+        return self.truth.task.names(both, self._names)
+
+    @cached_property
+    def _names(self) -> Array:
+        return np.fromiter(self.truth.labels, object)

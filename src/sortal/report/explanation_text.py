@@ -82,7 +82,7 @@ def _account(text: str, reasons: Reasons, marks: Sequence[tuple[str, str]]) -> s
     key = f"{f'for {label}'.join(marks[0])}, {other.join(marks[1])}"
     lines = [f"{title} Marked: {key}" if reasons.spans else f"{title} No word of it counts."]
     body = [_marked(text, reasons.spans, marks)] if text.strip() else []
-    note = [] if reasons.exact else ["The model is not linear, so these need not add up to that."]
+    note = [] if reasons.exact else ["The model is not linear, so the weights need not add up."]
     return "\n\n".join([*lines, *body, "\n".join([_ledger(reasons), *note])])
 
 

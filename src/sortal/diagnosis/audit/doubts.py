@@ -129,7 +129,7 @@ class _LabelNoise:
         if task.shortlisted and shares is not None:  # a given label must have a place to be judged
             logits = listing(logits, *task.pairs(values))[0]
             values, shares = marked(logits, *task.pairs(values)), shares[task.column_labels(logits)]
-        sharper = weighted_sum([np.float32(self.sharpness)], [logits], np.zeros(1, np.float32))
+        sharper = weighted_sum([self.sharpness], [logits], np.zeros(1, np.float32))
         chances = task.probabilities(sharper)
         if shares is not None:
             return np.where(values, chances, 1 - chances), np.where(values, shares, 1 - shares)

@@ -17,7 +17,8 @@ from sortal.tables.dataset import Inputs
 
 class TreePaths:
     def __init__(self, member: Member) -> None:
-        assert isinstance(head := member.head, TreeHead)
+        head = member.head
+        assert isinstance(head, TreeHead)
         self._member, self._head = member, head
         inner, leaves = np.flatnonzero(head.children), np.flatnonzero(head.children == 0)
         sizes = head.children[inner]
@@ -42,9 +43,9 @@ class TreePaths:
             start += len(block)
         columns = np.concatenate([*kept, np.arange(start, featurizer.width)])
         sums = np.zeros((len(columns), len(inputs)), np.float32)
-        paths, weights = (self._bounds, self._leaves, self._parents), (head.nodes, head.weights)
-        places = matrix.offsets, matrix.columns, np.searchsorted(columns, matrix.columns)
-        _sum_paths(*paths, head.offsets, *weights, *places, labels, sums)
+        tree = self._bounds, self._leaves, self._parents, head.offsets, head.nodes, head.weights
+        places = np.searchsorted(columns, matrix.columns)
+        _sum_paths(*tree, matrix.offsets, matrix.columns, places, labels, sums)
         sums *= SHARPNESS * head.step / len(head.roots)
         linear = LinearHead.of(sums, np.zeros(len(inputs)))
         return Member(self._member.recipe, replace(featurizer, blocks=tuple(blocks)), linear)
@@ -52,8 +53,8 @@ class TreePaths:
 
 def has_paths(member: Member) -> bool:
     """Returns whether it is a tree on terms alone, or on terms and extra columns."""
-    features = member.featurizer
-    return isinstance(member.head, TreeHead) and features.projection is features.dense is None
+    plain = member.featurizer.projection is None and member.featurizer.dense is None
+    return plain and isinstance(member.head, TreeHead)
 
 
 @kernel
@@ -70,6 +71,7 @@ def _sum_paths(
     labels: Ids,
     sums: Floats,
 ) -> None:
+    """Writes, for each term of each row, its weights for one label's nodes less the other's."""
     for row in range(len(labels)):
         for entry in range(rows[row], rows[row + 1]):
             start, stop, total = offsets[columns[entry]], offsets[columns[entry] + 1], 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -156,7 +157,11 @@ class Review:
         if own and not run:  # a threshold that was fitted to these rows would be a second one
             return [Goal(replace(own, share=self.scores.accepted.share), True, peak)]
         ask = promiser(model, run) if run else self._on_these_rows
-        found = {goal: ask(goal) for goal in _GOALS} | ({own.precision: own} if own else {})
+        found = {_GOALS[0]: ask(_GOALS[0])}
+        for lower, goal in pairwise(_GOALS):  # above one that is out of reach, so are all
+            below = found[lower]
+            found[goal] = ask(goal) if below.accepts_some else replace(below, precision=goal)
+        found |= {own.precision: own} if own else {}
         lowest = found[min(found)]
         if not lowest.accepts_some and lowest.reachable and not self.may_be_guessing:
             found[lowest.reachable] = ask(lowest.reachable)
