@@ -43,22 +43,35 @@ def update_head(
 
     `head` has a column for each old label, or one for two labels that stay two.
     """
+    grown = replace(head, weights=growth.moved(head.weights, problem.outputs - len(head.bias)))
+    new, unit = moved_head(grown, learner, TrainingStatistics.of(growth, label_rows), problem)
+    if problem.exclusive and problem.outputs == 1:
+        new.bias[:] += bias_correction(head, new, growth, label_rows, problem, unit)
+    return new
+
+
+def moved_head(
+    head: LinearHead, learner: Learner, whole: TrainingStatistics, problem: Problem
+) -> tuple[LinearHead, float]:
+    """Returns the new head, and the score that stands for an SVM's margin of 1.
+
+    `head.weights` has zeros for the new terms and labels already, and is changed in place.
+    """
     old, added, rows = len(head.bias), problem.outputs - len(head.bias), len(problem.matrix)
-    whole, random = TrainingStatistics.of(growth, label_rows), np.random.default_rng(problem.seed)
-    for_labels = min(_DRAWN_A_LABEL * len(label_rows), _MOST_A_ROW * rows, _MOST_FOR_LABELS)
+    old_labels, random = len(whole.label_shares), np.random.default_rng(problem.seed)
+    for_labels = min(_DRAWN_A_LABEL * old_labels, _MOST_A_ROW * rows, _MOST_FOR_LABELS)
     held, texts = (
         min(max(each * rows, for_labels, _FEWEST_DRAWN), whole.rows)
         for each in (_HELD_A_ROW, _DRAWN_A_ROW)
     )
     counts = whole.draw_counts(texts, random)
-    binary, wide = problem.exclusive and problem.outputs == 1, problem
+    binary = problem.exclusive and problem.outputs == 1
     columns, problem = _narrowed((counts > 0) | binary, problem)
     narrow = whole.take(columns)
 
-    stored = growth.moved(head.weights, added)
     steps, bias = np.pad(head.steps, (0, added), "maximum"), np.pad(head.bias, (0, added))
-    weights = stored.take(columns, axis=0) * steps
-    paired = old < len(label_rows)
+    weights = head.weights.take(columns, axis=0) * steps
+    paired = old < old_labels
     by_label = np.hstack([-weights, weights]) if paired else weights[:, :old]
     shares = narrow.term_shares(by_label, counts[columns])
     drawn, labels = narrow.rehearse(texts, counts[columns], shares, random)
@@ -73,7 +86,7 @@ def update_head(
     bias[old:] = zero - unit  # a new label starts with a no for every text
 
     firmness = 1 + _FIRMNESS_ALONE / rows**0.5
-    near_the_margin = min(1, 2 / len(label_rows))  # the share of rows that bear on one label
+    near_the_margin = min(1, 2 / old_labels)  # the share of rows that bear on one label
     evidence = np.float32(2 * c * firmness * near_the_margin) * masses
     gains = np.ones((len(columns), 1), np.float32)
     if isinstance(learner, NbSvm) and learner.beta == 1:
@@ -94,10 +107,8 @@ def update_head(
         change.weights[:] -= gains * narrow.means[:, None] * change.bias
     else:
         hold_centroids(change, gains, 2 * svm.c, narrow, shares[:, paired:], problem)
-    new = _with_change(LinearHead(stored, steps, bias + change.bias), columns, change.weights)
-    if binary:
-        new.bias[:] += bias_correction(head, new, growth, label_rows, wide, unit)
-    return new
+    shifted = LinearHead(head.weights, steps, bias + change.bias)
+    return _with_change(shifted, columns, change.weights), unit
 
 
 def _with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:
@@ -149,11 +160,8 @@ def _log_count_ratios(
 
 def _with_rehearsed(problem: Problem, rows: Matrix, answers: Array, weight: float) -> Problem:
     """Returns the problem with the rehearsed rows after the new ones, each of this weight."""
-    new, targets = problem.matrix, problem.targets
-    offsets = np.append(new.offsets, rows.offsets[1:] + new.offsets[-1])
-    columns, values = np.append(new.columns, rows.columns), np.append(new.values, rows.values)
+    matrix, targets = Matrix.stacked([problem.matrix, rows]), problem.targets
     answers = np.concatenate([targets.values, answers], dtype=targets.values.dtype)
-    weights = np.repeat(np.array([1, weight], np.float32), [len(new), len(rows)])
-    matrix = Matrix(offsets, columns, values, new.width)
+    weights = np.append(problem.row_weights(), np.full(len(rows), weight, np.float32))
     targets = replace(targets, values=answers)
     return replace(problem, matrix=matrix, targets=targets, weights=weights)

@@ -10,6 +10,8 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
 from sortal.learners.base import LinearHead, balancing_weights
 from sortal.learners.naive_bayes import CountsHead
+from sortal.learners.tree.head import TreeHead
+from sortal.learners.tree.learner import LabelTree
 from sortal.metrics import baseline
 from sortal.model.card import Card
 from sortal.model.decisions import DecisionRule
@@ -24,6 +26,7 @@ from sortal.task import MultiLabel
 from sortal.text.preparation import Preparation
 from sortal.training.updates.growth import grow, grown_vocabulary
 from sortal.training.updates.linear import update_head
+from sortal.training.updates.tree import update_tree
 
 _EVEN_SIZES = 0.1  # labels whose log sizes have a smaller sum of squares show no trend
 
@@ -33,7 +36,7 @@ def check_updatable(model: FittedModel) -> None:
         if reason := _obstacle(member):
             raise SortalError(
                 f"This model cannot be updated, since {reason}. Train again on all the rows. "
-                "A linear or Naive Bayes learner on words or characters can be updated."
+                "A linear, Naive Bayes or tree learner on words or characters can be updated."
             )
 
 
@@ -63,6 +66,9 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
                 ratio = label_weights[: len(old_rows)] / balancing_weights(np.maximum(old_rows, 1))
                 head = replace(head, counts=head.counts * ratio, rows=head.rows * ratio)
             head = head.plus(problem)
+            return replace(member, featurizer=growth.after, head=head)
+        if isinstance(head, TreeHead) and isinstance(learner := member.recipe.learner, LabelTree):
+            head = update_tree(head, learner, growth, problem, old_rows)
             return replace(member, featurizer=growth.after, head=head)
         assert isinstance(head, LinearHead)
         start = _split(head) if splits else head
@@ -115,6 +121,8 @@ def _follow_sizes(offsets: Array, old_rows: Doubles, label_rows: Doubles) -> Flo
 
 def _next_bias(model: FittedModel, old_rows: Doubles, label_rows: Doubles) -> Floats:
     bias = model.bias
+    if model.task.shortlisted:  # one bias serves all labels
+        return bias
     if len(bias) == len(old_rows):
         return _follow_sizes(bias, old_rows, label_rows)
     each = _follow_sizes(np.append(-bias, bias) / 2, old_rows, label_rows)
@@ -123,7 +131,7 @@ def _next_bias(model: FittedModel, old_rows: Doubles, label_rows: Doubles) -> Fl
 
 def _obstacle(member: Member) -> str | None:
     featurizer = member.featurizer
-    if not isinstance(member.head, LinearHead | CountsHead):
+    if not isinstance(member.head, LinearHead | CountsHead | TreeHead):
         return f"{member.recipe} is not linear"
     if featurizer.projection is not None:
         return f"the SVD of {member.recipe} was fitted to the old rows"
