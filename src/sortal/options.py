@@ -114,6 +114,9 @@ DECLARED = [
         Option("--text COLUMN", Names, "The text, if the wrong column is taken.", repeatable=True),
         Option("--label COLUMN", Names, "The label, or each column of 0 and 1.", repeatable=True),
         Option("--label-separator MARK", str, "What separates several labels in one cell."),
+        Option("--levels COLUMN", Names, "A level of a taxonomy, the top one first.",
+               repeatable=True),
+        Option("--level-separator MARK", str, "What separates a label's levels, such as ' > '."),
         Option("--extra COLUMN", Names,
                "Also learn from this category or number, such as the sender. "
                "COLUMN:category keeps digits from being read as a number.", repeatable=True),
@@ -169,7 +172,7 @@ _FILE = "sheet encoding quote header day_first decimal_comma"
 _READ = f"text label label_separator {_FILE} threads"
 _FIT = f"{_READ} metric balance weight seed memory cluster"
 _PRETRAINED = "vectors encoder bundle"
-_TRAIN = f"{_FIT} test extra max_size report names unlabelled"
+_TRAIN = f"{_FIT} test extra max_size report names unlabelled levels level_separator"
 _HELD_OUT = "accept_precision errors group date time_limit"
 
 # A path is a function or, after a colon, one way of running it. It refuses what it does not list.
@@ -182,8 +185,8 @@ PATHS = {
     "compare:shards": f"{_FIT} recipe features learner vary",
     "audit": f"{_READ} test extra group vectors encoder report seed",
     "label": f"{_READ} names extra encoder seed",
-    "update": f"{_READ} corrections holdout drop_promise seed",
-    "evaluate": f"{_READ} top errors report",
+    "update": f"{_READ} levels corrections holdout drop_promise seed",
+    "evaluate": f"{_READ} levels top errors report",
     "predict": _READ,
     "predict_columns": f"{_READ} top explain",
     "explain": "top",

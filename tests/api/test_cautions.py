@@ -109,6 +109,10 @@ CASES = {
     "labels_merged": lambda: sortal.compare(table("some text,l00\n"), recipe="tfidf:svm"),
     "similar_labels": lambda: train().update(["some text"], ["l00"]),
     "joined_labels": lambda: train(table("some text,L00|L01\n")),
+    "path_labels": lambda: train(TEXTS, [f"All > {label}" for label in LABELS]),
+    "two_parents": lambda: train(
+        TEXTS, ["B > L00", *(f"A > {label}" for label in LABELS[1:])], level_separator=" > "
+    ),
     "notation_differs": lambda: train(priced("1.5", "2"), extra="price").evaluate(
         priced("1,875", "12,50")
     ),

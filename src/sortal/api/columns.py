@@ -28,9 +28,14 @@ def _joined(parts: list[Any]) -> Any:
 def _columns(model: FittedModel, inputs: Inputs, top: int, explain: bool) -> dict[str, Any]:
     logits, evidence = model.scorer.score(inputs)
     chosen = model.rule.decide(logits, evidence)
-    columns: dict[str, Any] = {"predicted": model.names(chosen.values)}
-    columns["confidence"], columns["accepted"] = chosen.confidence, chosen.accepted
+    columns: dict[str, Any] = {}
+    columns["predicted"], columns["confidence"] = model.answers(chosen)
+    columns["accepted"] = chosen.accepted
     labels, chances = next_best(model, logits, evidence, top - 1, chosen.values)
+    cut = model.rule.cut_short(chosen)  # after a parent comes the likeliest label beneath it
+    if len(cut):
+        labels[cut] = np.column_stack([chosen.values, labels])[cut, :-1]
+        chances[cut] = np.column_stack([chosen.confidence, chances])[cut, :-1]
     for place in range(top - 1):
         columns[f"predicted_{place + 2}"] = model.names_or_none(labels[:, place])
         columns[f"confidence_{place + 2}"] = chances[:, place].copy()

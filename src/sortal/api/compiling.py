@@ -53,6 +53,9 @@ def _exercise(folder: Path) -> None:
     model.explain()
     model.update(texts, labels, drop_promise=True)
     model.update(texts[:1], labels[1:2])
+    paths = [f"{len(label) > 3} > {label}" for label in labels]
+    tree = train(texts, paths, recipe="tfidf:svm", level_separator=" > ", accept_precision=0.5)
+    tree.predict(texts)
     train(texts, labels, recipe="svd5:gaussian").explain(texts[0])
     train(texts, [label == labels[0] for label in labels], recipe="tfidf:logistic")
     weighed = read_words(Texts.from_strings(["word"]), Preparation())[1], np.ones(1, np.float32)

@@ -27,7 +27,8 @@ def description(model: FittedModel) -> dict[str, Any]:
 
 def _promise(model: FittedModel, promise: Promise) -> dict[str, Any]:
     short = [asdict(own) | {"label": model.labels[own.label]} for own in promise.shortfalls]
-    return asdict(promise) | {"shortfalls": short}
+    levels = [{"level": at, **asdict(own)} for at, own in enumerate(promise.levels, 1)]
+    return asdict(promise) | {"shortfalls": short, "levels": levels}
 
 
 def plain(result: Any) -> dict[str, Any]:

@@ -103,7 +103,7 @@ class Model:
         """Returns a label for each row or, from a multi-label model, a list of labels."""
         fitted = self.fitted  # once, since an update may replace it
         with limit_threads(options["threads"]):
-            return fitted.names(fitted.predict(self._inputs(data, options)).values)
+            return fitted.answers(fitted.predict(self._inputs(data, options)))[0]
 
     @takes("predict")
     def predict_proba(self, data: Any, **options: Any) -> Doubles:
@@ -141,7 +141,7 @@ class Model:
         if quick := fitted.predict_one(text):
             return tuple.__new__(Prediction, quick)  # quicker than `_make`
         one = fitted.predict(self._one_row(text, "classify", "predict"))
-        return Prediction(fitted.names(one.values)[0], one.confidence.item(), one.accepted.item())
+        return Prediction(*fitted.first_answer(one))
 
     @overload
     def explain(self, text: None = None, *, top: int = 10) -> LabelExplanation: ...

@@ -31,7 +31,7 @@ def reading_from(options: Options) -> Reading:
     """Returns those of the options that say how to read a table."""
     given = {name: options[name] for name in _READING if options.get(name) is not None}
     for name, value in given.items():
-        if name in ("text", "label", "extra"):
+        if name in ("text", "label", "levels", "extra"):
             is_one = isinstance(value, str | Integral) or not isinstance(value, Iterable)
             given[name] = tuple(_column(name, each) for each in ([value] if is_one else value))
         elif name in ("weight", "group", "date"):
@@ -90,7 +90,7 @@ def load_test(
     test: Any, reading: Reading, schema: Schema, labels: tuple[Label, ...], task: Task
 ) -> Dataset:
     own = replace(reading, text=(), label=(), extra=(), weight=None, group=None, date=None)
-    dataset = load_labelled(*data_and_labels(test), own, schema, labels, task)
+    dataset = load_labelled(*data_and_labels(test), replace(own, levels=()), schema, labels, task)
     announce(dataset.summary, *dataset.cautions)
     return to_measure(dataset)
 

@@ -11,12 +11,14 @@ from sortal.api.options import announce, bytes_in, load_test, reading_from, warn
 from sortal.api.outputs import Outputs
 from sortal.api.paths import choose_path, has_pool, pool_files
 from sortal.cautions import collecting
+from sortal.errors import SortalError
 from sortal.metrics import metric_named
 from sortal.model.evaluation import Overlap, share_of
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe_names import TEXTBOOK_FOLDS, is_textbook, recipe_named
 from sortal.options import Options, takes
 from sortal.runtime.threads import limit_threads
+from sortal.tables.columns.paths import review_paths
 from sortal.tables.dataset import Dataset
 from sortal.tables.loading import Reading, load_training
 from sortal.training import trainer
@@ -56,6 +58,8 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
             return sharded.train(plan, reading, settings, test)
         dataset, pool = _load(data, labels, reading, options)
         announce(dataset.summary, *dataset.cautions)
+        if pool is None:
+            announce("", *review_paths(dataset.targets, dataset.schema.level_separator))
         if dataset.random is not None or (
             settings.recipe and settings.recipe.learner.name != "tree"
         ):
@@ -114,6 +118,11 @@ def _load(
         return load_training(data, labels, reading), None
     from sortal.tables.pools import load_with_pool
 
+    if reading.levels or reading.level_separator is not None:
+        raise SortalError(
+            "A taxonomy is learned from labelled rows alone. Leave out the names and the "
+            "unlabelled rows, or leave out the levels and let each path be a plain label."
+        )
     if hasattr(data, "for_training"):
         return cast("tuple[Dataset, Pool]", data.for_training())
     return load_with_pool(data, labels, reading, options["names"], options["unlabelled"])

@@ -21,7 +21,7 @@ from sortal.tables.dataset import Dataset, Label
 from sortal.tables.names import folded
 from sortal.tables.wording import quoted
 from sortal.text.preparation import Preparation
-from sortal.training.promise import rows_needed
+from sortal.training.bound import rows_needed
 from sortal.training.updates.updater import check_updatable, updated
 
 _ROWS_FOR_THREADS = 50  # with fewer, threads would only wait for each other
@@ -87,7 +87,7 @@ def next_model(
         _refuse_unchecked_rows(old, dataset)
         held = None if holdout is None else _holdout(old, known, holdout, options)
         corrections = len(dataset) == 1 if corrections is None else corrections
-        start = old.with_promise(None) if drop_promise else old
+        start = old.with_promise(None if drop_promise else old.promise)
         with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
             new = updated(start, dataset, corrections=corrections, seed=seed)
             if old.sketch is not None:

@@ -35,6 +35,20 @@ class SliceScore:
 
 
 @dataclass(frozen=True)
+class LevelScore:
+    """The scores at one level of a taxonomy."""
+
+    level: int  # 1 is the top
+    name: str
+    accuracy: float
+    macro_f1: float
+    weighted_f1: float
+
+    def check(self) -> None:
+        require(all(0 <= own <= 1 for own in (self.accuracy, self.macro_f1, self.weighted_f1)))
+
+
+@dataclass(frozen=True)
 class Estimate:
     """An estimate is the score to expect on new texts, with its 95% interval."""
 
@@ -48,6 +62,7 @@ class Estimate:
     weighted: bool = False  # whether the user's weights made some rows count more than others
     newest: SliceScore | None = None  # the last of the slices that a split by date pools
     near_copies: float = 0.0  # their share of the rows, where they were not scored as such
+    levels: tuple[LevelScore, ...] = ()
 
     def check(self) -> None:
         require(0 <= self.low <= self.value <= self.high <= 1 and 0 <= self.near_copies <= 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from sortal.errors import require
 from sortal.model.linear_kernel import KNOWN, KNOWN_WORD, NOVELTY
 from sortal.model.repeats import Repeats, recognised
-from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
+from sortal.model.taxonomy import Taxonomy, depths_of, mass_at
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Label
 from sortal.task import SINGLE_LABEL, Task
 
@@ -26,6 +27,18 @@ class Shortfall:
 
 
 @dataclass(frozen=True)
+class LevelPromise:
+    """What a level of a taxonomy asks for, and the held-out answers that ended there."""
+
+    threshold: float | None  # None where new texts never reach it
+    share: float = 0.0
+    precision: float | None = None
+
+    def check(self) -> None:
+        require(all(0 <= (own or 0) <= 1 for own in (self.threshold, self.share, self.precision)))
+
+
+@dataclass(frozen=True)
 class Promise:
     """Accepted texts are right this often: new ones, and repeats, and so any mix of the two."""
 
@@ -36,6 +49,7 @@ class Promise:
     repeat_threshold: float | None = None  # for the texts that the model recognises
     reachable: float | None = None  # without a threshold, the highest precision that has one
     shortfalls: tuple[Shortfall, ...] = ()
+    levels: tuple[LevelPromise, ...] = ()  # of a taxonomy; `threshold` is then the top one's
 
     def check(self) -> None:
         require(0 < self.precision < 1 and 0 <= self.share <= 1)
@@ -45,6 +59,18 @@ class Promise:
     @property
     def accepts_some(self) -> bool:
         return self.threshold is not None or self.repeat_threshold is not None
+
+    @property
+    def thresholds(self) -> list[float]:
+        """Returns one for each level that new texts can reach."""
+        return [own.threshold for own in self.levels if own.threshold is not None]
+
+    def at_least(self, other: Promise) -> Promise:
+        """Returns the promise with the higher of each pair of thresholds."""
+        if self.threshold is None or other.threshold is None:
+            return replace(self, threshold=None, levels=())
+        levels = tuple(map(LevelPromise, map(max, self.thresholds, other.thresholds)))
+        return replace(self, threshold=max(self.threshold, other.threshold), levels=levels)
 
     def admits(self, confidence: Any, novelty: Any) -> Any:
         """Says which new texts are accepted. It takes arrays or single numbers."""
@@ -60,6 +86,17 @@ class Predictions:
     values: Array  # stored as the task stores answers
     confidence: Doubles
     accepted: Bools
+    # Under a promise on a taxonomy, an accepted answer is the first levels of its label's path.
+    depths: Ids | None = None  # 0 where it is not accepted
+    path_confidence: Doubles | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RepeatCuts:
+    """For each entry of the repeats, the parent to give if its own label is too doubtful."""
+
+    depths: Ids  # 0 for none
+    confidence: Doubles
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +106,16 @@ class DecisionRule:
     promise: Promise | None = None
     repeats: Repeats | None = None
     needs_known_word: bool = True  # a model of format 1 accepts a text with any known term
+    taxonomy: Taxonomy | None = None  # only under a promise, which is what cuts paths short
+    repeat_cuts: RepeatCuts | None = None
+
+    def check(self) -> None:
+        if (tree := self.taxonomy) is not None:
+            require(self.task.exclusive and len(tree.paths) == len(self.shifts))
+            require(self.promise is not None and len(self.promise.levels) == tree.levels)
+        if (cuts := self.repeat_cuts) is not None:
+            require(cuts.depths.shape == cuts.confidence.shape == (len(self.repeats or ()),))
+            require(tree is not None and np.all((cuts.depths >= 0) & (cuts.depths < tree.levels)))
 
     def decide(self, logits: Floats, evidence: Floats) -> Predictions:
         """`evidence` is what the scorer learned of each text beside its logits."""
@@ -76,20 +123,46 @@ class DecisionRule:
         known = evidence[:, KNOWN] > 0
         if self.needs_known_word:
             known &= evidence[:, KNOWN_WORD] > 0
-        promise, accepted = self.promise, known.copy()
+        promise, accepted, tree = self.promise, known.copy(), self.taxonomy
+        masses = None if tree is None else tree.masses(self.task, logits, values)
         if promise is not None:
-            accepted &= promise.admits(confidence, evidence[:, NOVELTY])
+            top = confidence if masses is None else masses[:, 0]
+            accepted &= promise.admits(top, evidence[:, NOVELTY])
         if (repeats := self.repeats) is not None:
             rows, entries = recognised(evidence)
             values[rows], confidence[rows] = repeats.answers[entries], repeats.confidence[entries]
             sure = promise is None or promise.admits_repeats(confidence[rows])
             accepted[rows] = known[rows] & (repeats.corrected[entries] | sure)
-        return Predictions(values, confidence, accepted)
+        whole = Predictions(values, confidence, accepted)
+        return whole if masses is None else self._cut(whole, masses, evidence, known)
+
+    def _cut(
+        self, whole: Predictions, masses: Doubles, evidence: Floats, known: Bools
+    ) -> Predictions:
+        """Ends each answer at the deepest level that keeps the promise."""
+        assert self.promise is not None and self.taxonomy is not None
+        depths = depths_of(masses, self.promise.thresholds) * whole.accepted
+        sure, (rows, entries) = mass_at(masses, depths), recognised(evidence)
+        depths[rows] = self.taxonomy.lengths[whole.values[rows]] * whole.accepted[rows]
+        sure[rows] = whole.confidence[rows]
+        if (cuts := self.repeat_cuts) is not None:
+            doubtful = known[rows] & ~whole.accepted[rows]
+            rows, entries = rows[doubtful], entries[doubtful]
+            depths[rows], sure[rows] = cuts.depths[entries], cuts.confidence[entries]
+        sure = np.where(depths > 0, sure, whole.confidence)
+        return Predictions(whole.values, whole.confidence, depths > 0, depths, sure)
+
+    def cut_short(self, chosen: Predictions) -> Offsets:
+        """Returns the rows whose answer is a parent of their label."""
+        if chosen.depths is None or self.taxonomy is None:
+            return np.empty(0, np.int64)
+        lengths = self.taxonomy.lengths[chosen.values]
+        return np.flatnonzero(chosen.accepted & (chosen.depths < lengths))
 
     def decide_one(
         self, logits: Floats, evidence: Floats, labels: tuple[Label, ...]
     ) -> tuple[Any, float, bool]:
-        """Does what `decide` does for a single row, and returns plain values."""
+        """Does what `decide` does for a single row, and returns plain values. It cuts no path."""
         known, known_word, novelty, repeat = evidence.tolist()[0]
         if repeat:
             found = self.decide(logits, evidence)
@@ -109,14 +182,6 @@ class DecisionRule:
             answers = repeats.answers[entries], repeats.confidence[entries]
             logits[rows] = self.task.with_answers(logits[rows], *answers)
         return logits
-
-    def shifted(self, logits: Floats) -> Array:
-        """Returns the scores that the choice compares, in the shape of `label_logits`."""
-        shifts = (
-            self.shifts[self.task.column_labels(logits)] if self.task.shortlisted else self.shifts
-        )
-        scores: Array = self.task.label_logits(logits) + shifts
-        return scores
 
 
 def highest(scores: Floats) -> Ids:

@@ -19,6 +19,7 @@ from sortal.metrics import (
 )
 from sortal.model.decisions import Predictions
 from sortal.model.fitted import FittedModel
+from sortal.model.level_scores import LevelOutcome, level_outcomes
 from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Label, Targets
 
@@ -50,6 +51,7 @@ class Scores(Metrics):
     multi_label: bool
     overlap: Overlap | None = None
     ranking: tuple[RankScores, ...] = ()
+    levels: tuple[LevelOutcome, ...] = ()  # of a taxonomy
     raised: tuple[Caution, ...] = field(default=(), compare=False)  # while the rows were scored
 
     @property
@@ -67,11 +69,13 @@ class Scores(Metrics):
         """The model's labels are the first of `truth`'s."""
         predicted, accepted = widened(predictions, truth), predictions.accepted
         tally, right = Tally.of(truth, predicted), correct(truth, predicted)
+        levels, kept = level_outcomes(model.schema, truth, predictions, right)
         return cls(
+            levels=levels,
             **tally.scores(),
             rows=len(truth),
             calibration_error=calibration_error(predictions.confidence, right),
-            accepted=Accepted(float(accepted.mean()), share_of(right[accepted])),
+            accepted=Accepted(float(accepted.mean()), share_of(kept[accepted])),
             promised_precision=model.promise.precision if model.promise else None,
             per_label=label_scores(tally, truth.labels),
             confusion=confusions(truth, predicted),

@@ -53,8 +53,10 @@ class FittedModel:
         return self.rule.promise
 
     def with_promise(self, promise: Promise | None) -> FittedModel:
+        """Returns the model for an update, which cuts no path until it is measured again."""
         lexicon = self.lexicon if promise or not lists_words(self.members) else None
-        return replace(self, rule=replace(self.rule, promise=promise), lexicon=lexicon)
+        rule = replace(self.rule, promise=promise, taxonomy=None, repeat_cuts=None)
+        return replace(self, rule=rule, lexicon=lexicon)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -103,13 +105,30 @@ class FittedModel:
         batches = [vars(self.rule.decide(*self.scorer.score(b))) for b in self.batches(inputs)]
         if len(batches) == 1:
             return Predictions(**batches[0])
-        return Predictions(**{key: np.concatenate([b[key] for b in batches]) for key in batches[0]})
+        keys = [key for key, part in batches[0].items() if part is not None]
+        return Predictions(**{key: np.concatenate([b[key] for b in batches]) for key in keys})
 
     def predict_one(self, text: Any) -> tuple[Any, float, bool] | None:
         """Takes a text or a dict. Returns None where only `predict` can do the work."""
         if (scorer := self._one_text) is None or (scored := scorer.score(text)) is None:
             return None
+        if self.rule.taxonomy is not None:
+            return self.first_answer(self.rule.decide(*scored))
         return self.rule.decide_one(scored[0], scored[1], self.labels)
+
+    def answers(self, chosen: Predictions) -> tuple[list[Any], Doubles]:
+        """Returns `predicted` and `confidence` as users see them, with paths cut where need be."""
+        names, mark = self.names(chosen.values), self.schema.level_separator
+        if chosen.depths is None or chosen.path_confidence is None or mark is None:
+            return names, chosen.confidence
+        rows = self.rule.cut_short(chosen)
+        for row, depth in zip(rows.tolist(), chosen.depths[rows].tolist(), strict=True):
+            names[row] = mark.join(str(names[row]).split(mark)[:depth])
+        return names, chosen.path_confidence
+
+    def first_answer(self, chosen: Predictions) -> tuple[Any, float, bool]:
+        names, confidence = self.answers(chosen)
+        return names[0], confidence.item(0), chosen.accepted.item(0)
 
     def names(self, values: Array) -> list[Any]:
         """Returns each row's answer as users see it."""
@@ -133,6 +152,8 @@ class FittedModel:
         require(self.bias.shape == (outputs,) and self.rule.shifts.shape == (len(self.labels),))
         require(len(self.card.label_rows) in (0, len(self.labels)))
         require(self.promise is None or self.lexicon is not None)
+        require(self.schema.level_separator != "")
+        require(self.rule.taxonomy is None or self.schema.level_separator is not None)
         short = [own.label for own in self.promise.shortfalls] if self.promise else []
         require(all(0 <= label < len(self.labels) for label in short))
         if repeats := self.rule.repeats:

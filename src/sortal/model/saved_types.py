@@ -20,6 +20,7 @@ from sortal.learners.mlp.network import MlpHead
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model import card, decisions, finetuning, fitted, recipe, repeats, sketch
+from sortal.model.taxonomy import Taxonomy
 from sortal.tables.dataset import Schema
 from sortal.task import many
 from sortal.text.preparation import Preparation
@@ -30,6 +31,10 @@ TYPES: dict[str, type] = {
     "FittedModel": fitted.FittedModel,
     "DecisionRule": decisions.DecisionRule,
     "Promise": decisions.Promise,
+    "LevelPromise": decisions.LevelPromise,
+    "RepeatCuts": decisions.RepeatCuts,
+    "Taxonomy": Taxonomy,
+    "LevelScore": card.LevelScore,
     "Shortfall": decisions.Shortfall,
     "Repeats": repeats.Repeats,
     "TextSketch": sketch.TextSketch,

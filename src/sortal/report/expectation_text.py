@@ -9,9 +9,10 @@ from sortal.model.card import Card, Estimate, SliceScore
 from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
 from sortal.report.layout import figure, metric_words, percent, rounded, shown
+from sortal.report.levels_text import estimate_lines, reach_lines
 from sortal.tables.wording import counted, listed
+from sortal.training.bound import rows_needed
 from sortal.training.estimate import FEWEST_TO_MEASURE
-from sortal.training.promise import rows_needed
 from sortal.training.run import Run
 
 _SCOPES = {
@@ -34,8 +35,12 @@ def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) 
         lines.insert(1, caution_line("late_fall", f"  The {rest}"))
     elif run and run.split and run.split.kind == "random" and run.held_out and not card.teaching:
         lines.append("  Rows were held out at random; texts from a later time often score lower.")
+    lines += estimate_lines(card.estimate.levels if card.estimate else ())
     if promise := model.promise:
-        lines += [describe_promise(promise, card, bool(fall)), *_shortfall_lines(model, promise)]
+        lines.append(describe_promise(promise, card, bool(fall)))
+        if promise.accepts_some and card.estimate and not fall:
+            lines += reach_lines(card.estimate.levels, promise.levels)
+        lines += _shortfall_lines(model, promise)
     return lines
 
 
@@ -106,9 +111,10 @@ def with_interval(estimate: Estimate) -> str:
 
 
 def _shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
+    none = "(none accepted in full)" if promise.levels else "(none accepted)"
     each = [
         f"{shown(model.labels[own.label])} "
-        + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else "(none accepted)")
+        + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else none)
         for own in promise.shortfalls
     ]
     line = f"The promise is for all accepted texts together. It falls short for {listed(each)}."
@@ -153,6 +159,8 @@ def thresholds(promise: Promise) -> str:
     """Returns what a text needs in order to be accepted."""
     new, again = promise.threshold, promise.repeat_threshold
     kinds = [] if new is None else [f"confidence {new:.3f} or more, and on topic"]
+    if each := ", ".join(f"{own:.3f}" for own in promise.thresholds):
+        kinds = [f"confidence by level, from the top, of at least {each}, and on topic"]
     if again is not None:
         kinds.append(f"for repeats, confidence {again:.3f} or more")
     return "; ".join(kinds)

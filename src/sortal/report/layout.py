@@ -11,11 +11,17 @@ from sortal.tables.wording import printable
 
 def shown(value: object, width: int = 60) -> str:
     text = printable(str(value))
-    return text if len(text) <= width else text[: width - 3] + "..."
+    if len(text) > width and " > " in text:  # the end of a path is what tells it from its siblings
+        return "..." + text[3 - width :]
+    return _shortened(text, width)
 
 
 def one_line(text: str, width: int = 60) -> str:
-    return shown(" ".join(text[:400].split()), width)
+    return _shortened(printable(" ".join(text[:400].split())), width)
+
+
+def _shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def percent(share: float, digits: int = 1) -> str:

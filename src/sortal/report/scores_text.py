@@ -5,6 +5,7 @@ from __future__ import annotations
 from sortal.cautions import caution_line
 from sortal.model.evaluation import Overlap, Scores
 from sortal.report.layout import percent, shown, table
+from sortal.report.levels_text import level_table, reach_lines
 from sortal.tables.wording import counted, listed
 
 _CONFUSIONS = 8
@@ -32,7 +33,7 @@ def describe_scores(scores: Scores) -> str:
     ]
     heading = ("Label", "Precision", "Recall", "F1", "Rows")
     title = f"The weakest {_WEAKEST} of {count:,} labels (--json lists all)\n" * too_many
-    parts = ["\n".join(headlines(scores)), *_ranking(scores)]
+    parts = ["\n".join(headlines(scores)), *level_table(scores.levels), *_ranking(scores)]
     parts.append(title + table([heading, *labels, ("",) * 5, *averages]))
     if scores.confusion:
         mistakes = [
@@ -80,6 +81,8 @@ def headlines(scores: Scores) -> list[str]:
             "or because they differ from the training rows."
         )
         lines.append(caution_line("below_promise", f"That {rest}", f"Its precision {rest}"))
+    if promised and precision is not None:
+        lines += reach_lines(scores.levels, scores.levels)
     if scores.unknown_labels:
         names = listed([shown(label) for label in scores.unknown_labels])
         line = f"Labels that the model has never seen count as errors: {names}."

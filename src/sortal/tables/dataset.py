@@ -92,6 +92,10 @@ class Inputs:
         """
         if not number or self.cell_sizes is None:
             return self.texts
+        if not 0 < number <= self.column_count:
+            raise SortalError(
+                f"The recipe reads text column {number}, but there are only {self.column_count}."
+            )
         bounds = self.texts.offsets
         data = self.texts.data[bounds[0] : bounds[-1]][self._bytes_of(number)]
         data.flags.writeable = False

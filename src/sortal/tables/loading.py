@@ -15,6 +15,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.tables import assembly
 from sortal.tables.columns.labels import LabelColumn, labels_from, labels_from_indicators
+from sortal.tables.columns.paths import as_paths, with_levels
 from sortal.tables.dataset import Dataset, Inputs, Label, Origins, Schema
 from sortal.tables.names import LABEL_NAMES, folded, is_unnamed
 from sortal.tables.reading import Reading
@@ -49,7 +50,7 @@ def load_labelled(
         separator = separator or "|"  # as `predict` writes them
     draft = load_draft(data, labels, replace(reading, label_separator=separator), schema)
     dataset = assembly.for_known_labels(draft, known, task)
-    if not reading.label and not dataset.targets.support()[: len(known)].any():
+    if not (reading.label or reading.levels) and not dataset.targets.support()[: len(known)].any():
         # A column with neither the model's name nor any of its labels is about something else.
         for name in dataset.schema.label:
             if folded(name) not in {*map(folded, schema.label), *LABEL_NAMES[0]}:
@@ -95,6 +96,16 @@ def load_rows(data: Any, reading: Reading = _DEFAULT_READING) -> pl.DataFrame:
 
 def load_draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> assembly.Draft:
     """Returns every row with its label, usable or not. `schema` is None in training."""
+    reading = with_levels(reading, schema)
+    draft = _draft(data, labels, reading, schema)
+    if (separator := reading.level_separator) is None:
+        return draft
+    paths = as_paths(draft.label_column, separator, draft.origins)
+    own = replace(draft.schema, level_separator=separator)
+    return replace(draft, label_column=paths, schema=own)
+
+
+def _draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) -> assembly.Draft:
     if isinstance(labels, str) and (is_frame(data) or is_path(data)):
         raise SortalError(
             f"Expected a list of labels, but got the single string {quoted(labels)}. "
@@ -105,7 +116,7 @@ def load_draft(data: Any, labels: Any, reading: Reading, schema: Schema | None) 
     if not is_frame(data) and not names_a_file:
         data = as_text_column(data)
         if label_column is not None and not _starts_with(data, Mapping):
-            for role in ("text", "label", "extra", "weight", "group", "date"):
+            for role in ("text", "levels", "label", "extra", "weight", "group", "date"):
                 if getattr(reading, role):
                     raise SortalError(
                         f"{role}= names a column, but the data is a plain list of texts. "

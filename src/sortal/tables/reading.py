@@ -17,6 +17,8 @@ class Reading:
     group: str | None = None
     date: str | None = None
     label_separator: str | None = None
+    levels: tuple[str, ...] = ()  # of a taxonomy, from the top down
+    level_separator: str | None = None
     sheet: str | None = None
     encoding: str | None = None
     quote: str | None = None  # one character, or "none"

@@ -17,12 +17,15 @@ from sortal.model.decisions import DecisionRule, Promise
 from sortal.model.evaluation import widened
 from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
+from sortal.model.level_scores import level_scores
 from sortal.model.linear_kernel import KNOWN_WORD, NOVELTY, REPEAT
+from sortal.model.taxonomy import Taxonomy
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Label, LabelTotals, Schema
 from sortal.training.blending.calibration import Calibration, uncalibrated_task
 from sortal.training.estimate import estimate
-from sortal.training.held_out import HeldOut
+from sortal.training.held_out import HeldOut, HeldOutPredictions
+from sortal.training.level_promise import HeldOutPaths
 from sortal.training.promise import with_thresholds
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import find_duplicates, seen_before
@@ -79,28 +82,47 @@ def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
     repeated = np.isin(new.rows, recurrence.repeated if recurrence else [])[new.weights > 0]
     if not len(new := new.take(new.weights > 0)):
         raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
-    new = new.without_logits()
+    with_logits, new = new, new.without_logits()
     repeats = recurrence.held if recurrence else new.take(new.rows[:0])
     share = recurrence.share if recurrence else 0.0
     if edited is not None:
         edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
-        edited = edited.without_logits()
     expected = estimate(model.card.metric, new)
     expected = replace(expected, weighted=traffic.weighted, near_copies=traffic.unmeasured)
     if last is not None and (rows := int(np.count_nonzero(last.weights))):
         expected = replace(expected, newest=SliceScore(last.score(model.card.metric), rows))
-    again = (
-        repeats if edited is None else repeats.joined(replace(edited, weights=2 * edited.weights))
-    )
+    again = repeats
+    if edited is not None:
+        again = again.joined(replace(edited.without_logits(), weights=2 * edited.weights))
     if len(again):
         own = estimate(model.card.metric, again)
         whole = min(share + 2 * (len(again) - len(repeats)) / model.card.rows, 1)
         expected = replace(expected, repeats=RepeatsEstimate(whole, own.value, own.low, own.high))
     rule = replace(model.rule, repeats=recurrence.table) if recurrence else model.rule
+    tree = None
+    if separator := model.schema.level_separator:
+        tree = Taxonomy.of(new.targets.labels, separator)
+        levels = level_scores(tree, model.schema, new.targets, new.predicted, new.weights)
+        expected = replace(expected, levels=levels)
     if rule.promise is not None:
         report("Setting the threshold")
-        rule = with_thresholds(rule, new, repeated, repeats, share, edited)
+        rule = replace(rule, taxonomy=tree and tree.first(len(model.labels)))
+        new = _for_thresholds(with_logits, rule, tree)
+        edited = None if edited is None else _for_thresholds(edited, rule, tree)
+        keys = recurrence.keys if recurrence else None
+        rule = with_thresholds(rule, new, repeated, repeats, share, edited, keys)
     return replace(model, rule=rule, card=replace(model.card, estimate=expected))
+
+
+def _for_thresholds(
+    held: HeldOutPredictions, rule: DecisionRule, tree: Taxonomy | None
+) -> HeldOutPredictions:
+    """`tree` covers the rows' labels, and the rule's own covers only the model's."""
+    if tree is None or rule.taxonomy is None:
+        return held.without_logits()
+    return HeldOutPaths.along(
+        held, rule.taxonomy.masses(rule.task, held.logits, held.predicted), tree
+    )
 
 
 def measured_again(

@@ -79,8 +79,8 @@ class Served:
         if len(items) == 1 and (alone := self.fitted.predict_one(items[0])):
             return Answers(alone[:1], alone[1:2], alone[2:])
         chosen = self.fitted.predict(self.inputs(items))
-        names = self.fitted.names(chosen.values)
-        return Answers(names, chosen.confidence.tolist(), chosen.accepted.tolist())
+        names, confidence = self.fitted.answers(chosen)
+        return Answers(names, confidence.tolist(), chosen.accepted.tolist())
 
     def explain(self, items: Items) -> list[dict[str, Any]]:
         from sortal.api.explanation import Explanation

@@ -50,7 +50,7 @@ def explain_text(model: FittedModel, inputs: Inputs) -> TextReasons:
                 explainer.exact,
             )
         )
-    answer = model.names(chosen.values)[0], chosen.confidence.item(), chosen.accepted.item()
+    answer = model.first_answer(chosen)
     return TextReasons(inputs.texts[0], *answer, tuple(reasons), bool(evidence[0, REPEAT]))
 
 

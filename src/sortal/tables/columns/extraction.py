@@ -16,6 +16,7 @@ from sortal.tables.cells import as_text, numbered_values, to_texts, without_erro
 from sortal.tables.columns import marks
 from sortal.tables.columns.label_cells import labels_in_cells, one_or_several
 from sortal.tables.columns.labels import LabelColumn, labels_from, labels_from_indicators
+from sortal.tables.columns.paths import joined_levels
 from sortal.tables.columns.quantities import extra_numbers, quantities
 from sortal.tables.columns.roles import choose_columns
 from sortal.tables.dataset import Inputs, Schema
@@ -38,6 +39,9 @@ def draft_from(
     table = _without_errors(table)
     table, schema = choose_columns(table, reading, model, find_label=label_column is None)
     unusable = dict(table.unusable) if label_column is None else {}
+    if label_column is None and schema.levels and schema.level_separator:
+        cells = [as_text(table.frame[name]).fill_null("").to_list() for name in schema.levels]
+        label_column = joined_levels(cells, schema.levels, schema.level_separator)
     if label_column is None:
         label_column = labels_in_columns(table, schema.label, reading.label_separator)
     repeated = _header_rows(table, schema)
@@ -161,7 +165,7 @@ def summary(rows: int, details: Sequence[str], schema: Schema) -> str:
     aside = f" ({', '.join(details)})" if details else ""
     roles = {
         "Text": schema.text,
-        "Label": schema.label,
+        "Levels" if schema.levels else "Label": schema.label,
         "Categories": schema.categories,
         "Numbers": schema.numbers,
     }

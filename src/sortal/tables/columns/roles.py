@@ -57,6 +57,7 @@ def choose_columns(
         numbers = tuple(n for n in extras if n not in told and holds_quantities(table.frame[n]))
         categories = tuple(name for name in extras if name not in numbers)
     chosen = Schema(text, label, categories, numbers, reading.label_separator)
+    chosen = replace(chosen, level_separator=reading.level_separator)
     return table, replace(chosen, notations=remembered.notations, units=remembered.units)
 
 
