@@ -53,16 +53,16 @@ class Features:
                     f"{unit} = {list(span)} should be the shortest and the longest n-gram, "
                     f"from 1 to {LONGEST_NGRAM}, such as [1, 2]."
                 )
+        if min(self.column_weights, default=0) < 0:
+            raise SortalError("column_weights must be 0 or more.")
+        if not self.joined and not any(self.column_weights):
+            raise SortalError("With joined = false, one of column_weights must be above 0.")
         if not self.ngrams() and (self.svd or not self.embedding):
             raise SortalError("The features need words, chars or subwords.")
         if min(self.min_df, self.min_word_df) < 1 or self.top_k < 0:
             raise SortalError("min_df and min_word_df must be 1 or more, and top_k 0 or more.")
         if self.svd < 0:
             raise SortalError(f"svd = {self.svd} should be a number of components, or 0 for none.")
-        if min(self.column_weights, default=0) < 0:
-            raise SortalError("column_weights must be 0 or more.")
-        if not self.joined and not any(self.column_weights):
-            raise SortalError("With joined = false, one of column_weights must be above 0.")
         if self.column_weights and (self.raw or not self.ngrams()):
             raise SortalError("column_weights applies only to words, chars and subwords.")
         if self.tf not in get_args(TermFrequency):
