@@ -123,6 +123,16 @@ def test_extra_columns_get_their_part():
     assert reasons.label == NAMES[3] and reasons.columns[0].weight > 0
 
 
+def test_a_word_counts_only_in_the_text_column_where_it_was_learned():
+    texts, labels = rows(several=False, each=4)
+    titles, bodies = zip(*(text.split(" ", 1) for text in texts), strict=True)
+    table = {"title": titles, "body": bodies, "label": labels}
+    recipe = "words:tree,column_weights=1+0.5,joined=false"
+    found = sortal.train(table, text=["title", "body"], label="label", recipe=recipe)
+    (reasons,) = found.explain({"title": WORDS[5], "body": WORDS[6]}).reasons
+    assert reasons.label == NAMES[5] and [word.text for word in reasons.words] == [WORDS[5]]
+
+
 def test_the_report_is_drawn(model, tmp_path):
     model.save_report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")

@@ -10,13 +10,13 @@ from sortal.report.html.charts import Axis
 from sortal.report.html.excerpts import excerpt, how_many_fit
 from sortal.report.html.heat_map import HeatMap
 from sortal.report.html.rendering import advice, named
-from sortal.tables.dataset import Targets
+from sortal.tables.dataset import Schema, Targets
 
 
 def map_of(labels, pairs):
     truth, predicted = np.array(pairs, np.int32).T
     chosen = Predictions(predicted, np.ones(len(truth)), np.ones(len(truth), bool))
-    model = SimpleNamespace(labels=labels, promise=None)
+    model = SimpleNamespace(labels=labels, promise=None, schema=Schema())
     return HeatMap.of(Scores.of(Targets(tuple(labels), truth), chosen, model))
 
 
