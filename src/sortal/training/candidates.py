@@ -13,7 +13,7 @@ from sortal.learners.tree.learner import LabelTree
 from sortal.model.recipe import Examples, Recipe
 from sortal.text.cleaners import CLEANERS, common_cleaners
 from sortal.text.preparation import Preparation
-from sortal.training.text_columns import each_leading, with_short_columns, within
+from sortal.training.text_columns import each_alone, each_leading, with_short_columns
 
 _MOST_WEIGHTS = 1 << 26  # of one member: terms times labels
 _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out score that matters
@@ -22,6 +22,7 @@ _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out
 _ALL_RECIPES_UP_TO = 3_000_000
 _MANY_RECIPES_UP_TO = 20_000_000
 _TREE_BLOCKS = 10  # about as many as a row meets on its way down a label tree
+_FEW_LABELS = 100
 _BEST_WORK = 20  # times as much is allowed at effort best
 
 
@@ -88,19 +89,22 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
     plain_subwords = replace(subwords, idf=False)
     recipes = [base, Recipe(pairs, nbsvm, "word pairs (NB-SVM)")]
     corpus = examples.rows.corpus
-    for column, features in each_leading(words, corpus).items():
-        recipes.append(Recipe(features, svm, f"words, text column {column} leading (SVM)"))
-    if size > _ALL_RECIPES_UP_TO and (short := within(subwords, corpus, _ALL_RECIPES_UP_TO / size)):
-        recipes += [
-            Recipe(short, svm, "character n-grams of short columns (SVM)"),
-            Recipe(replace(short, idf=False), nbsvm, "character n-grams of short columns (NB-SVM)"),
-        ]
+    joined = replace(words, column_weights=())
+    if words.column_weights:
+        recipes.append(Recipe(joined, svm, "words of the joined columns (SVM)"))
+    for column, own in each_leading(words).items():
+        recipes.append(Recipe(own, svm, f"words with column {column} leading (SVM)"))
+    if size > _ALL_RECIPES_UP_TO:  # too much text for character n-grams, but a column may be short
+        for column, own in each_alone(plain_subwords, corpus, _ALL_RECIPES_UP_TO / size).items():
+            recipes.append(Recipe(own, nbsvm, f"character n-grams of column {column} (NB-SVM)"))
     if size > _MANY_RECIPES_UP_TO:
         return recipes
+    # With many labels each has few words, which more smoothing would drown.
+    smoothing = 0.1 if len(examples.targets.labels) <= _FEW_LABELS else 0.01
     recipes += [
         Recipe(pairs, Svm(3, 3 * _TOLERANCE), "word pairs (close-fitting SVM)"),
         Recipe(words, svm, "words (SVM)"),
-        Recipe(words, Multinomial(0.1), "words (Naive Bayes)"),
+        Recipe(words, Multinomial(smoothing), "words (Naive Bayes)"),
         Recipe(replace(words, tf="binary", idf=False), nbsvm, "words (NB-SVM on presence)"),
     ]
     if size <= _ALL_RECIPES_UP_TO:
@@ -112,7 +116,6 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
             Recipe(triples, nbsvm, "word triples (NB-SVM)"),
             Recipe(triples, Multinomial(0.1), "word triples (Naive Bayes)"),
         ]
-    joined = replace(words, column_weights=())  # or each cleaner would read every column again
     cleaned = [
         Recipe(replace(joined, preparation=Preparation((name,))), svm, _cleaned_name(name))
         for name in common_cleaners(corpus.inputs.texts)

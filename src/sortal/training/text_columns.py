@@ -12,11 +12,10 @@ from sortal.runtime.arrays import Doubles
 
 # A title tells more than the body in some data and less in other data. This weight helps in both.
 _OWN_WEIGHT, _ALL_OWN_WEIGHT = 0.6, 0.85  # the second is the length of all such columns together
-_FOLLOWING_WEIGHT = 0.5
-_MOST_LEADING = 4
+_MOST_COLUMNS = 3  # that get recipes of their own
 
 
-def shares(corpus: Corpus) -> Doubles:
+def _shares(corpus: Corpus) -> Doubles:
     """Returns each text column's share of the bytes."""
     sizes = corpus.inputs.cell_sizes
     totals = np.ones(1) if sizes is None else sizes.sum(axis=0)
@@ -28,7 +27,7 @@ def with_short_columns(features: Features, corpus: Corpus) -> Features:
 
     The joined text is mostly the longest column, and lets a word learned in one count in another.
     """
-    sizes = shares(corpus)
+    sizes = _shares(corpus)
     short = (sizes > 0) & (np.arange(len(sizes)) != sizes.argmax())
     if not short.any():
         return features
@@ -36,22 +35,19 @@ def with_short_columns(features: Features, corpus: Corpus) -> Features:
     return replace(features, column_weights=tuple((short * weight).tolist()))
 
 
-def each_leading(features: Features, corpus: Corpus) -> dict[int, Features]:
-    """Returns, by column number, features in which that column leads. A blend weighs them."""
-    filled = shares(corpus) > 0
-    leading = {}
-    for column in np.flatnonzero(filled)[:_MOST_LEADING].tolist() if filled.sum() > 1 else ():
-        weights = filled * _FOLLOWING_WEIGHT
-        weights[column] = 1
-        leading[column + 1] = replace(
-            features, column_weights=tuple(weights.tolist()), joined=False
-        )
-    return leading
+def each_leading(features: Features) -> dict[int, Features]:
+    """Varies `with_short_columns` so that each of those leads in turn, by column number."""
+    weights = features.column_weights
+    own = [number for number, weight in enumerate(weights, 1) if weight][:_MOST_COLUMNS]
+    return {
+        n: replace(features, column_weights=(*weights[: n - 1], 1.0, *weights[n:])) for n in own
+    }
 
 
-def within(features: Features, corpus: Corpus, share: float) -> Features | None:
-    """Returns the features of only the columns with at most this share of the bytes, if any."""
-    sizes = shares(corpus)
-    if not (short := (sizes > 0) & (sizes <= share)).any():
-        return None
-    return replace(features, column_weights=tuple((short * 1.0).tolist()), joined=False)
+def each_alone(features: Features, corpus: Corpus, share: float) -> dict[int, Features]:
+    """Returns the features of each column that has at most this share of the bytes, by number."""
+    sizes = _shares(corpus)
+    return {
+        at + 1: replace(features, column_weights=(*np.eye(len(sizes))[at].tolist(),), joined=False)
+        for at in np.flatnonzero((sizes > 0) & (sizes <= share))[:_MOST_COLUMNS].tolist()
+    }
