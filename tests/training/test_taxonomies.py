@@ -73,6 +73,7 @@ def test_a_parent_is_given_where_its_children_cannot_be_told_apart(promised):
         assert expected["share"] == pytest.approx(own.share, abs=0.06)
     assert f"{scores.levels[2].share:.0%} of texts reach level 3" in repr(scores)
     assert "of texts reach level 3" in promised.summary()
+    assert promised.fitted.promise.shortfalls == ()
 
 
 def test_confidence_is_the_sum_of_the_labels_beneath(promised):
@@ -127,6 +128,21 @@ def test_a_repeat_that_is_filed_under_two_siblings_gets_their_parent():
     assert (wellies.predicted, wellies.accepted, photo.accepted) == (BOOTS, True, False)
 
 
+def test_a_parent_of_every_label_is_no_answer():
+    noise = [" ".join(text.split()[-6:]) for text in NEW[0][:500]]
+    texts, labels = TRAIN[0] + noise, TRAIN[1] + NEW[1][:500]
+    plain, rooted = (
+        sortal.train(texts, [root + own for own in labels], accept_precision=0.95, **TREE)
+        for root in ("", "Shop > ")
+    )
+    assert "Shop" not in rooted.predict(noise)
+    assert rooted.fitted.promise.thresholds[1:] == pytest.approx(
+        plain.fitted.promise.thresholds, abs=0.02
+    )
+    assert rooted.fitted.promise.share == pytest.approx(plain.fitted.promise.share, abs=0.01)
+    assert plain.fitted.promise.share < 0.9
+
+
 def test_an_update_adds_a_path_and_sets_the_thresholds_again():
     model = sortal.train(*TRAIN, accept_precision=0.95, **TREE)
     kites = [f"kite string {word}" for word in WORDS[:30]]
@@ -163,7 +179,7 @@ def true_precisions(promise, population):
     return [chances[own].mean() if own.any() else 1 for own in (depths > 0, depths > 1)]
 
 
-@pytest.mark.parametrize(("top", "deep"), [(0.3, 0.1), (0.2, 0.02), (0.01, 0.25)])
+@pytest.mark.parametrize(("top", "deep"), [(0.12, 0.1), (0.2, 0.02), (0.01, 0.25)])
 def test_the_promise_holds_for_all_answers_and_for_the_deep_ones_alone(top, deep):
     population = simulated(20_000, 999, top, deep)
     promises = [promise_by_level(0.9, simulated(1_000, seed, top, deep)) for seed in range(150)]
@@ -191,7 +207,7 @@ def test_levels_in_columns_on_the_command_line(cli, tmp_path):
     levels = "--levels", "top", "--levels", "middle", "--levels", "leaf"
     options = "--recipe", "tfidf:svm", "--accept-precision", "0.95", "-o", "shop.sortal"
     trained = cli("train", str(rows), *levels, *options, "--test", str(rows), "--report", "a.html")
-    assert "By level: top " in trained.out
+    assert "% right at top (weighted F1 " in trained.out
     assert sortal.load("shop.sortal").labels == sorted(PATHS)
     apart = write_csv(tmp_path / "apart.csv", **in_columns(*NEW))
     joined = write_csv(tmp_path / "joined.csv", text=NEW[0], label=NEW[1])

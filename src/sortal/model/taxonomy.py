@@ -64,7 +64,18 @@ class Taxonomy:
         """Returns, as rows by levels, the probability of each node above the chosen label."""
         masses = np.empty((len(logits), self.levels))
         add_up(task.probabilities(logits), task.column_labels(logits), chosen, self.paths, masses)
+        return self.past_the_trunk(masses)
+
+    def past_the_trunk(self, masses: Doubles) -> Doubles:
+        """A parent of every label says nothing, so it is made as hard to reach as its children."""
+        masses[:, : self.trunk] = masses[:, self.trunk, None]
         return masses
+
+    @cached_property
+    def trunk(self) -> int:
+        """Returns how many levels are above every label."""
+        shared = (self.paths == self.paths[0]).all(axis=0)
+        return int(min(shared.sum(), self.lengths.min() - 1))
 
 
 def depths_of(masses: Doubles, thresholds: Sequence[float]) -> Ids:

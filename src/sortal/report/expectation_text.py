@@ -111,10 +111,9 @@ def with_interval(estimate: Estimate) -> str:
 
 
 def _shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
-    none = "(none accepted in full)" if promise.levels else "(none accepted)"
     each = [
         f"{shown(model.labels[own.label])} "
-        + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else none)
+        + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else "(none accepted)")
         for own in promise.shortfalls
     ]
     line = f"The promise is for all accepted texts together. It falls short for {listed(each)}."

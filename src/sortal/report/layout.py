@@ -11,7 +11,8 @@ from sortal.tables.wording import printable
 
 def shown(value: object, width: int = 60) -> str:
     text = printable(str(value))
-    if len(text) > width and " > " in text:  # the end of a path is what tells it from its siblings
+    # The end of a path is what tells it from its siblings. Sentences are given more room.
+    if width <= 60 and len(text) > width and " > " in text:
         return "..." + text[3 - width :]
     return _shortened(text, width)
 

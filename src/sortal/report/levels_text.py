@@ -12,7 +12,7 @@ from sortal.report.layout import percent, shown, table
 
 def estimate_lines(levels: Sequence[LevelScore]) -> list[str]:
     each = (
-        f"{shown(own.name)} {percent(own.accuracy)} right (weighted F1 {own.weighted_f1:.3f})"
+        f"{percent(own.accuracy)} right at {shown(own.name)} (weighted F1 {own.weighted_f1:.3f})"
         for own in levels
     )
     return [f"  By level: {', '.join(each)}."] if levels else []

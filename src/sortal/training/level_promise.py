@@ -30,11 +30,14 @@ class HeldOutPaths(HeldOutPredictions):
 
     masses: Doubles  # rows by levels, along the predicted path
     tree: Taxonomy  # of the targets' labels, some of which the model may lack
+    trunk: int  # the levels that all of the model's labels share
 
     @classmethod
-    def along(cls, held: HeldOutPredictions, masses: Doubles, tree: Taxonomy) -> HeldOutPaths:
+    def along(
+        cls, held: HeldOutPredictions, masses: Doubles, tree: Taxonomy, trunk: int = 0
+    ) -> HeldOutPaths:
         own = replace(held.without_logits(), confidence=masses[:, 0])
-        return cls(**vars(own), masses=masses, tree=tree)
+        return cls(**vars(own), masses=masses, tree=tree, trunk=trunk)
 
     @property
     def shared(self) -> Ids:
@@ -64,7 +67,7 @@ def promise_by_level(precision: float, held: HeldOutPaths) -> Promise:
 
     def worth(thresholds: list[float]) -> float:
         depths = depths_of(held.masses, thresholds)
-        lost = (held.lengths - depths) / np.maximum(held.lengths - 1, 1)
+        lost = (held.lengths - depths) / np.maximum(held.lengths - 1 - held.trunk, 1)
         return float(np.sum((depths > 0) * (1 - _DEPTH_WORTH * lost)))
 
     best = max(found, key=worth)
@@ -77,8 +80,8 @@ def _floors(precision: float, held: HeldOutPaths) -> list[float]:
     A level must keep the precision by itself, or easy top-level answers would pay for poor deep
     ones. The top needs no floor, since an answer that is right is right at the top.
     """
-    floors = [0.0]
-    for level in range(1, held.masses.shape[1]):
+    floors = [0.0] * (held.trunk + 1)
+    for level in range(len(floors), held.masses.shape[1]):
         own = held.take(held.masses[:, level] >= 0)
         floor = lowest_among(precision, own.masses[:, level], own.shared > level, own.units)
         if floor is None:
@@ -92,7 +95,8 @@ def _thresholds(
 ) -> list[float]:
     """Lowers all levels' thresholds together, for as long as all answers keep the precision."""
     levels = np.arange(len(floors))
-    masses, factors = held.masses[:, levels], slope ** (levels / max(levels[-1], 1))
+    below = np.maximum(levels - held.trunk, 0)
+    masses, factors = held.masses[:, levels], slope ** (below / max(below[-1], 1))
     odds = np.where(masses >= floors, masses / (1 + _TINY - masses) / factors, -1)
     odds = np.minimum.accumulate(odds, axis=1)  # at which the row's answer reaches each level
     rows, reached = np.nonzero(odds >= 0)
@@ -112,10 +116,10 @@ def by_level(
     repeats: HeldOutPredictions,
     keys: Hashes | None,
     weights: Doubles,
-) -> tuple[DecisionRule, HeldOutPredictions, Bools, Bools]:
+) -> tuple[DecisionRule, Bools, HeldOutPredictions, Bools]:
     """Gives the rule its parents for repeats, and the share of answers that ends at each level.
 
-    Also returns the rows of both kinds, which of them are accepted, and which with a whole path.
+    Also returns which rows of both kinds are accepted, and the arguments for `shortfalls`.
     """
     promise, tree, cuts = rule.promise, new.tree, None
     assert promise is not None
@@ -130,10 +134,11 @@ def by_level(
     thresholds = zip_longest(range(1, len(new.masses.T) + 1), promise.thresholds)
     levels = (LevelPromise(own, *ending_at(at, depths, right, weights)) for at, own in thresholds)
     rule = replace(rule, promise=replace(promise, levels=tuple(levels)), repeat_cuts=cuts)
-    whole = depths == tree.lengths[held.predicted]
-    # A label that is itself a parent is right for the rows beneath it.
+    whole, accepted = depths == tree.lengths[held.predicted], depths > 0
+    # A label does not fall short by being given as a parent, nor by being given for its children.
     targets = held.targets.with_values(np.where(whole & right, held.predicted, truth))
-    return rule, replace(held, targets=targets), depths > 0, whole
+    judged = whole | ~np.isin(truth, truth[accepted])
+    return rule, accepted, replace(held, targets=targets).take(judged), whole[judged]
 
 
 def _cut_repeats(
@@ -159,10 +164,10 @@ def _cut_repeats(
         others = totals[entries, None] - (left_out is not None)
         shares = (agree - (path == left_out)) / (np.maximum(others, 0) + 1)
         is_parent = np.arange(1, tree.levels + 1) < tree.lengths[answers, None]
-        return np.where(is_parent & (entries[:, None] >= 0), shares, -1.0)
+        return tree.past_the_trunk(np.where(is_parent & (entries[:, None] >= 0), shares, -1.0))
 
     scored = masses(entries, held.predicted, truth[own.ravel()])
-    doubtful = HeldOutPaths.along(held, scored, tree).take(~whole)
+    doubtful = HeldOutPaths.along(held, scored, tree, tree.trunk).take(~whole)
     thresholds = promise_by_level(promise.precision, doubtful).thresholds
     stored = masses(np.arange(len(table)), table.answers)
     depths = depths_of(stored, thresholds)

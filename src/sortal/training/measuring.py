@@ -120,9 +120,8 @@ def _for_thresholds(
     """`tree` covers the rows' labels, and the rule's own covers only the model's."""
     if tree is None or rule.taxonomy is None:
         return held.without_logits()
-    return HeldOutPaths.along(
-        held, rule.taxonomy.masses(rule.task, held.logits, held.predicted), tree
-    )
+    masses = rule.taxonomy.masses(rule.task, held.logits, held.predicted)
+    return HeldOutPaths.along(held, masses, tree, rule.taxonomy.trunk)
 
 
 def measured_again(

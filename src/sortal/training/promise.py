@@ -71,7 +71,7 @@ def with_thresholds(
     weights[len(new) :] /= max(len(repeats), 1)
     rule = replace(rule, promise=promise, repeats=table)
     if isinstance(new, HeldOutPaths):
-        rule, held, accepted, whole = by_level(rule, new, repeats, keys, weights)
+        rule, accepted, held, whole = by_level(rule, new, repeats, keys, weights)
     else:
         again = promise.admits_repeats(repeats.confidence)
         accepted = whole = np.append(promise.admits(new.confidence, new.novelty), again)

@@ -17,6 +17,7 @@ from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
 from sortal.report.html.verdict import Step
 from sortal.report.layout import metric_words, percent, shown
+from sortal.report.levels_text import reach_lines
 from sortal.report.model_text import as_traffic, neglected_label, weakest_label
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
@@ -188,6 +189,8 @@ def _keep_promise(promise: Promise, review: Review) -> Step:
         body += f" Of the test texts that it accepted, {percent(tested.precision)} were right."
         if tested.precision < promise.precision:
             title = "Check the threshold: it fell short on the test texts"
+    ends = promise.levels if review.outcomes.run else review.scores.levels
+    body += "".join(line[1:] for line in reach_lines(review.scores.levels, ends))
     return Step(title, body + _except_for(promise, review), "automation")
 
 
@@ -196,6 +199,7 @@ def _make_promise(promise: Promise, review: Review) -> Step:
     way = _train_with(f"--accept-precision {promise.precision:g}", review)
     if review.outcomes.run:
         only = ", all of them repeats," * (promise.threshold is None)
+        only = only or ", some of them only to a parent label," * bool(promise.levels)
         body = Markup(
             "It can take about {} of texts{} and be right on at least {} of those. "
             "To set that threshold, {}."
