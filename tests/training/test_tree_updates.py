@@ -8,6 +8,7 @@ from sortal.model.file import from_bytes, to_bytes
 
 LABELS = 40
 RECIPE = "words:tree,leaf=4"
+FOREST = "words+subwords:tree,leaf=4,trees=2,rarity=0.3"
 
 
 @pytest.fixture(autouse=True)
@@ -44,14 +45,14 @@ def is_old(label):
 
 
 def test_a_forest_is_the_same_after_it_is_opened_and_closed():
-    model = sortal.train(*rows_of(400), recipe=f"{RECIPE},trees=2")
+    model = sortal.train(*rows_of(400), recipe=FOREST)
     head, again = head_of(model), opened(model).closed(0)
     for name in "roots", "firsts", "children", "bias", "sizes", "nodes", "weights", "labels":
         assert np.array_equal(getattr(head, name), getattr(again, name)), name
 
 
 @pytest.mark.parametrize("sets", [False, True])
-@pytest.mark.parametrize("options", [{}, {"balance": True}, {"recipe": f"{RECIPE},trees=2"}])
+@pytest.mark.parametrize("options", [{}, {"balance": True}, {"recipe": FOREST}])
 def test_new_labels_are_learned_and_old_ones_kept(sets, options):
     model = sortal.train(*rows_of(2000, keep=is_old, sets=sets), **{"recipe": RECIPE, **options})
     old, new = rows_of(600, 1, keep=is_old, sets=sets), rows_of(600, 1, sets=sets)

@@ -12,7 +12,7 @@ from sortal.features.matrix import Matrix
 from sortal.learners.tree.clustering import cuts, ordered_labels
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.nodes import NodeFit, assembled
-from sortal.runtime.arrays import Array, Ids, Offsets
+from sortal.runtime.arrays import Array, Doubles, Ids, Offsets
 from sortal.runtime.kernels import kernel
 
 _MOST_HALVINGS = 4  # of the labels that overflow a node
@@ -45,6 +45,13 @@ class OpenForest:
             levels.append(below)
         return levels
 
+    def totals(self, values: Array) -> Doubles:
+        """Returns, for each node, the sum of a value of each label at or below it."""
+        totals = np.append(values, 0.0)[np.minimum(self.labels, len(values))]
+        for node in sorted(self.children, reverse=True):  # children come after their parent
+            totals[node] = totals[self.children[node]].sum()
+        return totals
+
     def paths(self, labels: Array) -> dict[int, Array]:
         """Returns the roots, and the nodes above these labels.
 
@@ -58,7 +65,8 @@ class OpenForest:
             numbers, nodes = np.arange(len(labels)), self._label_nodes(root)[labels]
             while (going := parents[nodes] >= 0).any():
                 numbers, below = numbers[going], nodes[going]
-                steps.append(np.stack([nodes := parents[below], numbers, places[below]]))
+                nodes = parents[below].astype(np.int64)
+                steps.append(np.stack([nodes, numbers, places[below]]))
         table = np.hstack(steps)
         table = table[:, np.argsort(table[0], kind="stable")]
         reached = np.union1d(self.roots, table[0])
@@ -89,13 +97,16 @@ class OpenForest:
         children[numbers[inner]] = [len(self.children[node]) for node in inner]
         firsts[numbers[inner]] = numbers[[self.children[node][0] for node in inner]]
         fits = [self.fits.pop(node) for node in inner]
-        weights = assembled(fits, firsts[numbers[inner]], len(order), self._width)
+        bias, sizes, nodes, weights = assembled(fits, firsts[children > 0], len(order), self._width)
         return replace(
             self._head,
-            **dict(zip(("bias", "sizes", "nodes", "weights"), weights, strict=True)),
             roots=numbers[self.roots],
             firsts=firsts,
             children=children,
+            bias=bias,
+            sizes=sizes,
+            nodes=nodes,
+            weights=weights,
             labels=max(self.labels) + 1,
             outputs=outputs,
         )

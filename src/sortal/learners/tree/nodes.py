@@ -38,6 +38,13 @@ def compact(whole: Matrix, rows: Array) -> tuple[Matrix, Ids]:
     return Matrix(offsets, columns, values, width), terms[:width]
 
 
+def child_weights(support: Array, rarity: float, weighed: Array | None) -> Floats | None:
+    """Returns what each child's rows weigh. `weighed` is their `support` under label weights."""
+    if weighed is not None:
+        return np.asarray(weighed / support, np.float32)
+    return np.asarray((support.mean() / support) ** rarity, np.float32) if rarity else None
+
+
 def pruned(weights: Floats, bias: Floats, terms: Ids, least: float) -> NodeFit:
     """Takes weights that are `terms` by children."""
     least = max(least, STEP / 2)

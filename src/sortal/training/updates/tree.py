@@ -13,7 +13,7 @@ from sortal.learners.tree.clustering import label_centres
 from sortal.learners.tree.growing import OpenForest
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
-from sortal.learners.tree.nodes import STEP, NodeFit, compact, pruned
+from sortal.learners.tree.nodes import STEP, NodeFit, child_weights, compact, pruned
 from sortal.model.recipe import label_names
 from sortal.runtime.arrays import Array, Doubles, Floats, Offsets
 from sortal.runtime.progress import listening
@@ -25,6 +25,9 @@ from sortal.training.updates.linear import moved_head
 from sortal.training.updates.rehearsal import TrainingStatistics
 
 _LEAF_GROWTH = 2  # a leaf may hold so many times the labels that training gives it
+# The n-grams of a word go together, so stand-ins must vary more, or a new label soon beats them.
+_PIECES_OF_CHARACTERS = 16
+_PULL_BELOW_ROOT = 0.5  # of a row's pull in training, since the old rows there are mostly guesswork
 _DEEPEST = 4  # when a term's rows are shared out, the levels from this one down count as one
 _LEAST_VOTE = np.float32(0.1)  # in steps; a weight against a child still shows that a term came
 
@@ -39,19 +42,26 @@ def update_tree(
         bounds = np.append(0, np.bincount(labels, minlength=count).cumsum())[head.labels :]
         centres = label_centres(matrix, bounds, rows[np.argsort(labels)].astype(np.int32))
         forest.add_labels(centres, _LEAF_GROWTH * learner.leaf, problem.seed)
-    past = _OldRows(forest, TrainingStatistics.of(growth, label_rows), label_rows)
+    whole = TrainingStatistics.of(growth, label_rows)
+    if any(block.ngrams.unit != "words" for block in growth.after.blocks):
+        whole = replace(whole, pieces=max(whole.pieces, _PIECES_OF_CHARACTERS))
+    past = _OldRows(forest, whole, label_rows)
+    all_rows = np.bincount(labels, minlength=count) + np.pad(label_rows, (0, count - head.labels))
+    support, weighed = np.maximum(forest.totals(all_rows), 1), None
+    if problem.label_weights is not None:
+        weighed = forest.totals(problem.label_weights * all_rows)
 
     def refit(node: int) -> NodeFit:
         checkpoint()
-        (pairs, children), balance = reached[node], None
+        (pairs, places), children = reached[node], forest.children[node]
         # A root also learns from the rows that have no label.
         own = np.arange(len(matrix)) if node in forest.roots else np.unique(rows[pairs])
-        marks = np.zeros((len(own), size := len(forest.children[node])), np.bool_)
-        marks[np.searchsorted(own, rows[pairs]), children] = True
-        if problem.label_weights is not None:
-            total = np.bincount(children, problem.label_weights[labels[pairs]], size)
-            balance = np.divide(total, np.maximum(marks.sum(axis=0), 1), dtype=np.float32)
-        targets = Targets(tuple(range(size)), marks, MULTI_LABEL)
+        marks = np.zeros((len(own), len(children)), np.bool_)
+        marks[np.searchsorted(own, rows[pairs]), places] = True
+        targets = Targets(tuple(range(len(children))), marks, MULTI_LABEL)
+        balance = child_weights(
+            support[children], learner.rarity, None if weighed is None else weighed[children]
+        )
         new = Problem(matrix.take(own), targets, weights[own], balance, seed=problem.seed + node)
         with listening(None):
             return _refitted(node, forest.fits.get(node), new, learner, past)
@@ -88,10 +98,10 @@ def _refitted(
     node: int, old: NodeFit | None, problem: Problem, learner: LabelTree, past: _OldRows
 ) -> NodeFit:
     """Returns the weights of a node's children, once they have learned from `problem`."""
-    new, svm = problem.matrix, Svm(learner.c, learner.tolerance)
+    new = problem.matrix
     if old is None:
         matrix, terms = compact(new, np.arange(len(new)))
-        head = svm.fit(replace(problem, matrix=matrix))
+        head = Svm(learner.c, learner.tolerance).fit(replace(problem, matrix=matrix))
         return pruned(head.weights, head.bias, terms, learner.least)
     # As one more row, the terms of the old weights are numbered along with the new rows' own.
     as_row = Matrix(np.array([0, len(old.terms)]), old.terms, _votes(old), new.width)
@@ -101,6 +111,7 @@ def _refitted(
     table[columns, old.children] = old.weights * np.float32(STEP)
     statistics = past.of(node, terms, np.bincount(columns, as_row.values, len(terms)))
     problem = replace(problem, matrix=both.take(np.arange(len(new))))
+    svm = Svm(learner.c * (_PULL_BELOW_ROOT if past.depths[node] else 1))
     head = moved_head(LinearHead.of(table, old.bias), svm, statistics, problem)[0]
     # An old weight may be just under `least` from rounding alone, so only new ones must reach it.
     kept = head.weights[columns, old.children]
@@ -117,21 +128,18 @@ class _OldRows:
     """
 
     def __init__(self, forest: OpenForest, whole: TrainingStatistics, label_rows: Doubles) -> None:
-        self._forest, self._whole = forest, whole
-        self._rows = np.append(label_rows, 0)[np.minimum(forest.labels, len(label_rows))]
-        self._depths = np.zeros(len(self._rows), np.int64)
+        self._forest, self._whole, self._rows = forest, whole, forest.totals(label_rows)
+        self.depths = np.zeros(len(self._rows), np.int64)
         self._votes = np.zeros((_DEEPEST + 1, len(whole.frequencies)), np.float32)
         for root in forest.roots:
-            for depth, level in reversed(list(enumerate(forest.levels(root)))):
+            for depth, level in enumerate(forest.levels(root)[1:], 1):
                 for node in forest.fits.keys() & level:
-                    fit, self._depths[node] = forest.fits[node], min(depth, _DEEPEST)
-                    self._rows[node] = self._rows[forest.children[node]].sum()
-                    if depth:
-                        np.add.at(self._votes[self._depths[node]], fit.terms, _votes(fit))
+                    fit, self.depths[node] = forest.fits[node], min(depth, _DEEPEST)
+                    np.add.at(self._votes[self.depths[node]], fit.terms, _votes(fit))
 
     def of(self, node: int, terms: Array, votes: Array) -> TrainingStatistics:
         """Returns a node's statistics on its `terms`, for which its children have these `votes`."""
-        forest, depth = self._forest, self._depths[node]
+        forest, depth = self._forest, self.depths[node]
         sizes = np.maximum(self._rows[forest.children[node][: len(forest.fits[node].bias)]], 1e-3)
         whole = replace(self._whole.take(terms), label_shares=sizes / sizes.sum())
         if not depth:
