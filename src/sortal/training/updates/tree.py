@@ -26,7 +26,7 @@ from sortal.training.updates.rehearsal import TrainingStatistics
 
 _LEAF_GROWTH = 2  # a leaf may hold so many times the labels that training gives it
 # The n-grams of a word go together, so stand-ins must vary more, or a new label soon beats them.
-_PIECES_OF_CHARACTERS = 16
+_PIECES_OF_CHARACTERS = 32
 _PULL_BELOW_ROOT = 0.5  # of a row's pull in training, since the old rows there are mostly guesswork
 _DEEPEST = 4  # when a term's rows are shared out, the levels from this one down count as one
 _LEAST_VOTE = np.float32(0.1)  # in steps; a weight against a child still shows that a term came
