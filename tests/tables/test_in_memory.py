@@ -117,7 +117,6 @@ def test_indicator_matrix():
         (["some text", "more text"], None, "without labels"),
         ([""] * 2, ["x", "y"], "no usable rows"),
         (["a"] * 30, range(30), "Nearly all labels are distinct"),
-        (["a"] * 20_002, [*range(10_001)] * 2, "limit is 10,000"),
         ({"text": ["a"], "label": ["x", "y"]}, None, "differ in length"),
     ],
 )

@@ -19,6 +19,7 @@ from sortal.model.linear_kernel import score_texts
 from sortal.runtime.kernels import NOT_KEPT, is_kept, mending_cache
 from sortal.runtime.progress import listening, report
 from sortal.tables.texts import Texts
+from sortal.task.many import MANY_LABELS
 from sortal.text.cleaners import CLEANERS
 from sortal.text.preparation import Preparation
 
@@ -62,6 +63,14 @@ def _exercise(folder: Path) -> None:
     merged(weighed, weighed)  # as in explaining a blend with a cleaner, which no keyword can force
     audit(texts, labels)
     train(table, memory="1GB")
+
+    many = list(range(MANY_LABELS + 1)) * 2
+    for own in many, [[label] for label in many]:
+        forest = train([f"word{label}" for label in many], own, effort="quick")
+        forest.rank(texts, 2)
+        forest.classify(texts[0])
+        forest.explain(texts[0])
+        forest.update(texts, own[: len(texts)])
 
     recipes = [f"tfidf:{name}" for name in LEARNERS] + ["tfidf:mlp,lazy=false"]
     recipes += [f"{word}:svm" for word in (*CLEANERS, "words+chars")]

@@ -42,6 +42,7 @@ class Features:
     embedding: Embedding = ""  # dense columns, after the terms
     int8: bool = True  # run an encoder on 8-bit weights, where that changes its vectors little
     source: Pretrained | None = None  # of the embedding; not a setting, since training opens it
+    phrases: float = 1.0  # the weight of a term of several words, beside a single word's
     column_weights: tuple[float, ...] = ()  # of each text column's own terms; 0 gives it none
     joined: bool = True  # whether the text columns also have terms in common, as one text
 
@@ -53,6 +54,8 @@ class Features:
                     f"{unit} = {list(span)} should be the shortest and the longest n-gram, "
                     f"from 1 to {LONGEST_NGRAM}, such as [1, 2]."
                 )
+        if not self.phrases > 0:
+            raise SortalError("phrases must be above 0.")
         if min(self.column_weights, default=0) < 0:
             raise SortalError("column_weights must be 0 or more.")
         if not self.joined and not any(self.column_weights):
@@ -109,7 +112,8 @@ class Features:
                 rows, ngrams, min_df=self.min_df, min_word_df=self.min_word_df, top_k=self.top_k
             )
             factor = self._factors[ngrams.preparation.column]
-            weighting = Weighting(self.tf, self.idf, self.l2, factor)
+            phrases = self.phrases if ngrams.unit == "words" else 1.0
+            weighting = Weighting(self.tf, self.idf, self.l2, factor, phrases)
             blocks.append(TermBlock(ngrams, weighting, vocabulary))
         extras = rows.memo.get(fit_extras, lambda: fit_extras(rows))
         if not self.embedding:

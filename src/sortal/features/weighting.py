@@ -39,14 +39,16 @@ class Weighting:
     idf: bool = True
     l2: bool = True
     factor: float = 1.0  # of every value, after any normalising: the weight of a text column
+    phrases: float = 1.0  # the factor of a term of several words, before any normalising
 
     def scales(self, vocabulary: Vocabulary) -> Floats:
-        """Returns each column's factor: scikit-learn's smoothed idf, or 1."""
+        """Returns each column's factor: scikit-learn's smoothed idf, or 1, times `phrases`."""
+        own: Floats = np.where(vocabulary.lengths > 1, np.float32(self.phrases), np.float32(1))
         if not self.idf:
-            return np.ones(len(vocabulary), np.float32)
+            return own
         ratio = np.float32(1 + vocabulary.rows) / (vocabulary.frequencies + 1).astype(np.float32)
-        idf: Floats = np.log(ratio) + np.float32(1)
-        return idf
+        own *= np.log(ratio) + np.float32(1)
+        return own
 
     def weigh(self, counts: Counts, rows: Offsets, vocabulary: Vocabulary, curve: int) -> Matrix:
         room = (counts.offsets[rows + 1] - counts.offsets[rows]).sum() + 1

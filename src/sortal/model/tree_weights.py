@@ -20,7 +20,9 @@ from sortal.text.preparation import Preparation
 def is_searchable(member: Member) -> bool:
     """Returns whether it gives shortlists, and one reading of the text finds all its features."""
     head, featurizer = member.head, member.featurizer
-    plain = all(block.ngrams.preparation == Preparation() for block in featurizer.blocks)
+    # Dropping punctuation changes neither a text's novelty nor the keys of repeats.
+    own = {block.ngrams.preparation for block in featurizer.blocks}
+    plain = own in ({Preparation()}, {Preparation(drop_punctuation=True)})
     listing = isinstance(head, TreeHead) and not head.outputs
     exact = featurizer.width < 1 << 24  # a float32 must hold each column's number
     return listing and plain and exact and featurizer.foldable and not featurizer.extras
@@ -60,7 +62,9 @@ class _TreeTable(LinearTable):
         blocks, head = member.featurizer.blocks, member.head
         assert isinstance(head, TreeHead)
         self._starts = dict(zip(blocks, np.cumsum([0, *map(len, blocks)]).tolist(), strict=False))
-        super().__init__(Preparation(), {block: [] for block in blocks}, lexicon, repeats, 1)
+        super().__init__(
+            blocks[0].ngrams.preparation, {block: [] for block in blocks}, lexicon, repeats, 1
+        )
         self.arguments = *self.arguments[:-1], (head.arguments, np.float32(weight), bias[0])
 
     def _fill(self, row: Array, block: TermBlock, summands: Summands, numbers: Ids) -> TermWeights:

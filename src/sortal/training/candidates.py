@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import cast
 
+from sortal.cautions import warn
 from sortal.features.featurizer import Features
+from sortal.features.pretrained.block import Embedding
 from sortal.learners.logistic import Logistic
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import NbSvm, Svm
@@ -22,6 +25,7 @@ _TOLERANCE = 0.1  # saves a quarter of an SVM's passes, which change no held-out
 _ALL_RECIPES_UP_TO = 3_000_000
 _MANY_RECIPES_UP_TO = 20_000_000
 _TREE_BLOCKS = 10  # about as many as a row meets on its way down a label tree
+_RICH_TREES_UP_TO = 10_000_000
 _FEW_LABELS = 100
 _BEST_WORK = 20  # times as much is allowed at effort best
 
@@ -41,9 +45,20 @@ def first_recipe(examples: Examples) -> Recipe:
 
 def tree_recipes(examples: Examples, embeddings: Collection[str] = ()) -> list[Recipe]:
     """Returns the recipes for many labels, of which one is kept. The last is that of quick."""
-    pairs = with_short_columns(Features(words=(1, 2), min_df=2), examples.rows.corpus)
-    quick = Recipe(pairs, LabelTree(), "word pairs (label tree)")
-    return [quick]
+    corpus, size = examples.rows.corpus, work(examples)
+    pairs = with_short_columns(Features(words=(1, 2), min_df=2, phrases=0.5), corpus)
+    least = 0.1 if size <= _RICH_TREES_UP_TO else 0.15  # large data has far more small weights
+    quick = Recipe(pairs, LabelTree(least=least), "word pairs (label tree)")
+    if size > _RICH_TREES_UP_TO:
+        pairs = replace(pairs, preparation=Preparation(drop_punctuation=True))
+        return [Recipe(pairs, LabelTree(trees=2, least=least), "word pairs (2 label trees)"), quick]
+    # Few rows to a label call for a looser fit, and for terms that words of one stem share.
+    forest, rich = LabelTree(0.4, trees=3, least=0.05, rarity=0.3), replace(pairs, subwords=(3, 5))
+    recipes = [Recipe(rich, forest, "word pairs and character n-grams (3 label trees)")]
+    for embedding in sorted(set(embeddings) - {"idf-vectors"}):
+        features = replace(rich, embedding=cast(Embedding, embedding))
+        recipes.append(Recipe(features, forest, f"n-grams and {embedding} (3 label trees)"))
+    return [*recipes, quick]
 
 
 def work(examples: Examples) -> int:
@@ -59,7 +74,12 @@ def auto_recipes(
 ) -> list[Recipe]:
     """Returns the recipes to try, most dependable first, since a time limit cuts from the end."""
     if examples.targets.task.shortlisted:
-        return tree_recipes(examples, embeddings)
+        recipes = tree_recipes(examples, embeddings)
+        if work(examples) <= _RICH_TREES_UP_TO:
+            return recipes
+        if embeddings:
+            warn("encoder_left_out", "Embeddings are left out: the labels and texts are too many")
+        return recipes[:1]  # two trees always beat one
     dense = dense_recipes(embeddings)
     first, *others = _term_recipes(examples, best)
     return [first, *dense, *others]

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sortal.metrics import Tally
 from sortal.model.recipe import Examples, Recipe
 from sortal.tables.dataset import Dataset
-from sortal.task.shortlists import LISTED
 from sortal.training.blending.calibration import Calibration
 from sortal.training.candidates import work
 from sortal.training.search import Search
 from sortal.training.splitting.folds import SMALL_ROWS, Fold, Split, fold_count, split
 
 _MOST_HELD_CELLS = 10_000_000  # rows times labels
+_ENOUGH_HELD = 9_000  # rows
 _SCREEN_FROM_WORK = 600_000
 
 
@@ -34,8 +35,12 @@ def plan_folds(dataset: Dataset, examples: Examples) -> Split:
     parts = split(dataset, examples.rows.corpus, fold_count(len(dataset), "some"), examples.seed)
     if len(dataset) <= SMALL_ROWS:
         return parts
-    width = LISTED if dataset.targets.task.shortlisted else len(dataset.targets.labels)
-    cells = np.cumsum([len(fold.held) for fold in parts.folds]) * width
+    if dataset.targets.task.shortlisted:  # a fit is slow, so only as many as the estimate needs
+        needed = np.searchsorted(np.cumsum([len(fold.held) for fold in parts.folds]), _ENOUGH_HELD)
+        return replace(
+            parts, folds=parts.folds if parts.kind == "newest" else parts.folds[: needed + 1]
+        )
+    cells = np.cumsum([len(fold.held) for fold in parts.folds]) * len(dataset.targets.labels)
     return replace(parts, folds=parts.folds[: np.clip((cells <= _MOST_HELD_CELLS).sum(), 3, 5)])
 
 
@@ -55,7 +60,9 @@ def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
 
 def _best(search: Search, recipes: list[Recipe], folds: list[Fold], metric: str) -> Recipe:
     def score(recipe: Recipe) -> float:
-        return search.calibration([recipe], folds, metric).predictions().score(metric)
+        found = search.calibration([recipe], folds, metric)
+        (answers,), held = found.answers(*found.held.scores), found.held
+        return Tally.of(held.targets, answers, held.weights).score(metric)
 
     return max(recipes, key=score) if len(recipes) > 1 else recipes[0]
 

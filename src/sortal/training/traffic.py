@@ -77,7 +77,7 @@ def _recurring(
     matter = matter or np.mean(near & (copies_of(forms) > 1)) >= _SOME
     affordable = (
         split.kind == "random"
-        and not model.members[0].recipe.costly
+        and len(split.folds) > 1  # with one, the fits are too slow to make another
         and (promised or not search.deadline)
     )
     edited = _near_copies(search, model, near) if matter and affordable else None

@@ -84,7 +84,7 @@ def _halve(
     sums, leanings = np.zeros((width, 2), np.float32), np.empty(len(order), np.float32)
     for pair in range(0, len(bounds) - 1, 2):
         start, middle, stop = bounds[pair], bounds[pair + 1], bounds[pair + 2]
-        for _ in range(_ROUNDS):
+        for number in range(_ROUNDS):
             squares = np.full(2, 1e-30)
             for place in range(start, stop):
                 side = int(place >= middle)
@@ -96,8 +96,10 @@ def _halve(
                 for at in range(offsets[order[place]], offsets[order[place] + 1]):
                     first += values[at] * sums[columns[at], 0]
                     second += values[at] * sums[columns[at], 1]
-                # A label's own part in its centre would hold it wherever it began.
-                first, second = first - (place < middle), second - (place >= middle)
+                # A label's own part in its centre would hold it wherever it began. But without
+                # that part, the labels of a group that is split evenly would swap sides for ever.
+                if number < _ROUNDS - 2:
+                    first, second = first - (place < middle), second - (place >= middle)
                 leanings[place] = second / np.sqrt(squares[1]) - first / np.sqrt(squares[0])
             for label in order[start:stop]:
                 for at in range(offsets[label], offsets[label + 1]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,7 +17,7 @@ from sortal.runtime.lanes import prefetch
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.task.shortlists import LISTED, UNLISTED, shortlist, spread_out
 
-SHARPNESS = float(os.environ.get("SH", 3))  # turns a node's margin into the log-odds of going there
+SHARPNESS = 3.0  # turns a node's margin into the log-odds of going there
 _REACH = 7.0  # a node whose log-probability is this far below the best is not opened
 _ENTRIES_A_CALL = 1 << 14
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,14 +15,14 @@ from sortal.learners.base import Problem
 from sortal.learners.svm import Svm
 from sortal.learners.tree.clustering import cuts, label_centres, ordered_labels
 from sortal.learners.tree.head import TreeHead
-from sortal.learners.tree.nodes import STEP, NodeFit, assembled, compact, pruned
+from sortal.learners.tree.nodes import STEP, NodeFit, assembled, child_weights, compact, pruned
 from sortal.runtime.arrays import Ids, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Targets
 from sortal.task import MULTI_LABEL
 
-_MOST_HALVINGS = int(os.environ.get("MH", 5))  # between one level and the next
+_MOST_HALVINGS = 5  # between one level and the next
 
 
 @dataclass(frozen=True)
@@ -34,16 +33,17 @@ class LabelTree:
     c: float = 1.0
     trees: int = 1
     leaf: int = 64  # labels, at most
-    beam: int = 10
+    beam: int = 6  # nodes that prediction opens at each level
     least: float = 0.1  # smaller weights are dropped
-    names: float = 1.0  # how many rows each label's own name counts as
+    names: float = 2.0  # how many rows each label's own name counts as
     tolerance: float = 0.2
-    boost: float = 0.0
-    centre: float = 0.0
+    rarity: float = 0.0  # a child's rows weigh its rarity among its siblings to this power
 
     def __post_init__(self) -> None:
-        if not (self.c > 0 and self.tolerance > 0 and self.least >= 0 and self.names >= 0):
-            raise SortalError("tree needs c and tolerance above 0, and least and names from 0.")
+        if not (
+            self.c > 0 and self.tolerance > 0 and min(self.least, self.names, self.rarity) >= 0
+        ):
+            raise SortalError("tree needs c and tolerance above 0, and its other settings from 0.")
         if not (0 < self.trees <= 100 and 0 < self.beam <= 1000 and 2 <= self.leaf <= 10_000):
             raise SortalError(
                 "tree takes 1 to 100 trees, a beam to 1000, and a leaf of 2 to 10000."
@@ -76,11 +76,10 @@ class LabelTree:
             checkpoint()
             report(f"Fitting the label tree: node {number + 1:,} of {len(tasks):,}")
             order, span = tasks[number]
+            own, terms = data.problem(order[span[0] : span[-1]], np.diff(span), self.rarity)
             with listening(None):
-                return self.fit_node(
-                    data.problem(order[span[0] : span[-1]], np.diff(span), self.boost),
-                    span[-1] - span[0] == len(span) - 1,
-                )
+                head = Svm(self.c, self.tolerance).fit(own)
+            return pruned(head.weights, head.bias, terms, self.least)
 
         fits: list[NodeFit] = []
         for _ in orders:  # a root uses every thread itself, and two at once would double the memory
@@ -95,14 +94,6 @@ class LabelTree:
         weights = assembled(fits, inner.ravel(), len(firsts), problem.matrix.width)
         outputs = 0 if problem.targets.task.shortlisted else problem.outputs
         return TreeHead(roots, firsts, children, *weights, STEP, labels, self.beam, outputs)
-
-    def fit_node(self, own: tuple[Problem, Ids], leaf) -> NodeFit:
-        problem, terms = own
-        head = Svm(self.c, self.tolerance).fit(problem)
-        if self.centre and leaf:
-            t = problem.matrix.label_totals(problem.targets.values.astype(np.float32))
-            head.weights[:] += self.centre * t / (np.sqrt((t * t).sum(0)) + 1e-9)
-        return pruned(head.weights, head.bias, terms, self.least)
 
 
 class _Rows:
@@ -121,7 +112,7 @@ class _Rows:
         self.bounds = np.append(0, np.bincount(numbers, minlength=labels).cumsum())
         self.label_weights = problem.label_weights
 
-    def problem(self, labels: Ids, sizes: Offsets, boost) -> tuple[Problem, Ids]:
+    def problem(self, labels: Ids, sizes: Offsets, rarity: float) -> tuple[Problem, Ids]:
         """Returns a node's problem and its terms. Each child has the next `sizes` of `labels`."""
         counts = self.bounds[labels + 1] - self.bounds[labels]
         places = np.repeat(self.bounds[labels] - counts.cumsum() + counts, counts) + np.arange(
@@ -129,7 +120,7 @@ class _Rows:
         )
         child_of = np.repeat(np.arange(len(sizes)), sizes)
         is_root = len(labels) == len(self.bounds) - 1
-        rows, inverse = self.rows[places], self.rows[places]
+        rows = inverse = self.rows[places]
         if is_root:  # which also learns from the rows that have no label
             matrix, terms, rows = (
                 self.matrix,
@@ -141,11 +132,9 @@ class _Rows:
             matrix, terms = compact(self.matrix, rows)
         marks = np.zeros((len(rows), len(sizes)), np.bool_)
         marks[inverse, np.repeat(child_of, counts)] = True
-        targets, balance = Targets(tuple(range(len(sizes))), marks, MULTI_LABEL), None
+        targets = Targets(tuple(range(len(sizes))), marks, MULTI_LABEL)
+        support, weighed = np.maximum(np.bincount(child_of, counts), 1), None
         if self.label_weights is not None:
-            total = np.bincount(child_of, self.label_weights[labels] * counts)
-            balance = (total / np.maximum(np.bincount(child_of, counts), 1)).astype(np.float32)
-        if boost:
-            n = np.bincount(child_of, counts)
-            balance = ((n.mean() / np.maximum(n, 1)) ** boost).astype(np.float32)
+            weighed = np.bincount(child_of, self.label_weights[labels] * counts)
+        balance = child_weights(support, rarity, weighed)
         return Problem(matrix, targets, self.weights[rows], balance, seed=self.seed), terms

@@ -33,7 +33,8 @@ def render_page(
 ) -> str:
     style, script = _asset("shared.css") + _asset("page.css"), _asset("page.js")
     policy = (
-        f"default-src 'none'; style-src {source_digest(style)}; script-src {source_digest(script)}; "
+        f"default-src 'none'; style-src {source_digest(style)}; "
+        f"script-src {source_digest(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     # Names only: the folders above a file are nobody else's business.

@@ -51,7 +51,8 @@ class Split:
     @property
     def enough(self) -> bool:
         """Whether the folds can give an estimate."""
-        return len(self.folds) >= (1 if self.kind == "newest" else 2)
+        lone = self.kind == "newest" or any(len(own.held) > SMALL_ROWS for own in self.folds)
+        return len(self.folds) >= (1 if lone else 2)
 
 
 def fold_count(rows: int, fitted: Literal["one", "some", "all"]) -> int:
