@@ -17,7 +17,6 @@ import numpy as np
 from common import THREADS, DataSet, Rows, comma_separated, load_set
 
 TOP = 5
-MOST_TIMED = 2_000  # test rows for Omikuji, which predicts one a call
 
 
 def label_lists(rows: Rows) -> list[list[str]]:
@@ -128,12 +127,12 @@ def measure(tool: str, source: Path | int, join: int) -> str:
     with tempfile.TemporaryDirectory() as name:
         seconds, rank = TOOLS[tool](data, Path(name))
         size = sum(path.stat().st_size for path in Path(name).rglob("*") if path.is_file())
-        texts = data.test.texts[: MOST_TIMED if tool == "omikuji" else None]
+        texts = data.test.texts
         rank(texts[:10])
         start = time.perf_counter()
         found = list(rank(texts))
         speed = len(texts) / (time.perf_counter() - start)
-    pairs = zip(found, label_lists(data.test), strict=False)
+    pairs = zip(found, label_lists(data.test), strict=True)
     hits = np.array(
         [[own in truth for own in [*best, *[None] * TOP][:TOP]] for best, truth in pairs]
     )

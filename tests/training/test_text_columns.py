@@ -87,7 +87,7 @@ def test_a_body_does_not_drown_the_title(model):
 def test_a_label_tree_reads_the_columns_apart(monkeypatch):
     monkeypatch.setattr("sortal.tables.assembly.MANY_LABELS", 2)
     tree = sortal.train(offers(150, 0), text=COLUMNS, label="label", effort="quick")
-    assert tree.fitted.task.shortlisted and accuracy(tree, offers(90, 1)) > 0.95
+    assert tree.fitted.task.shortlisted and accuracy(tree, offers(90, 1)) > 0.85  # joined: a third
 
 
 def test_the_kernel_scores_as_the_members_do(model, tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 from sortal.features.matrix import add_product
 from sortal.learners.tree.head import search
 from sortal.runtime.arrays import Bytes, Floats, Hashes, Ids, Offsets, Scalar, Tallies
-from sortal.runtime.kernels import allocating_kernel, subroutine
+from sortal.runtime.kernels import allocating_kernel, allocating_subroutine, subroutine
 from sortal.runtime.lanes import WIDE, prefetch
 from sortal.text.characters import CODE_MASK, CharacterTable, read_character
 from sortal.text.forms import keys_of_scan
@@ -127,7 +127,7 @@ def _note_features(
     return found
 
 
-@allocating_kernel
+@allocating_subroutine
 def _write_shortlist(tree: Any, columns: Ids, values: Floats, out: Floats) -> None:
     forest, scale, bias = tree
     labels, scores = np.empty(len(out) // 2, np.int32), np.empty(len(out) // 2, np.float32)

@@ -38,6 +38,11 @@ def subroutine(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **options)(function))
 
 
+def allocating_subroutine(function: Function) -> Function:
+    """Makes a subroutine that may create arrays, which only allocating kernels can call."""
+    return cast(Function, numba.njit(**_options(_nrt=True, no_cpython_wrapper=True))(function))
+
+
 def _options(**private: bool) -> dict[str, Any]:
     """Returns options for `njit`. Private ones only add speed, so any that numba lacks go."""
     known = getattr(sys.modules.get("numba.core.cpu"), "CPUTargetOptions", None)

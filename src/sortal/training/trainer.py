@@ -99,6 +99,7 @@ class _Trainer:
             model = calibrated(replace(small, members=members), calibration)
         held = calibration.predictions()
         screened = found.screening.held.rows if found.screening else held.rows[:0]
+        blended = len(found.tried) > 1 and not self.targets.task.shortlisted
         traffic = traffic_of(search, model, held, screened, self.settings.max_size)
         return measured(model, traffic), replace(
             run,
@@ -109,7 +110,7 @@ class _Trainer:
             # A fold's, since it has held-out rows to show a validation loss on.
             losses={recipe: search.trials[recipe, folds[0]].losses for recipe in recipes},
             out_of_time=found.out_of_time,
-            choice=(found.screening or choice).lightened() if len(found.tried) > 1 else None,
+            choice=(found.screening or choice).lightened() if blended else None,
         )
 
     def _fit(self, recipes: Sequence[Recipe]) -> list[Member]:

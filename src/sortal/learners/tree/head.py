@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sortal.errors import require
 from sortal.features.matrix import Matrix
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets, Scalar, chunks
-from sortal.runtime.kernels import allocating_kernel, subroutine
+from sortal.runtime.kernels import allocating_kernel, allocating_subroutine, subroutine
 from sortal.runtime.lanes import prefetch
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.task.shortlists import LISTED, UNLISTED, shortlist, spread_out
@@ -40,7 +40,7 @@ class TreeHead:
     step: float
     labels: int
     beam: int  # nodes that are opened at each level
-    outputs: int  # of a table of scores, with a column for each label; 0 gives a shortlist
+    outputs: int  # of a table of log-odds, with a column for each label; 0 gives a shortlist
 
     @cached_property
     def offsets(self) -> Offsets:
@@ -77,6 +77,7 @@ class TreeHead:
         parallel_map(run, chunks(matrix.offsets, _ENTRIES_A_CALL))
         if not self.outputs:
             return shortlist(labels, scores)
+        scores -= np.log(-np.expm1(np.minimum(scores, np.float32(-1e-4))))  # to log-odds
         least = scores.min(axis=1, where=labels >= 0, initial=0, keepdims=True)
         table = spread_out(labels, scores, self.labels, least - 1)
         return np.diff(table) if self.outputs < self.labels else table
@@ -152,7 +153,7 @@ def _add_weights(
     return at
 
 
-@allocating_kernel
+@allocating_subroutine
 def search(forest: Any, columns: Ids, values: Floats, labels: Ids, scores: Floats) -> None:
     """Lists one row's best labels, with their scores."""
     roots, firsts, children, bias, offsets, nodes, weights, step, beam, widest = forest
