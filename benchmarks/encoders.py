@@ -27,7 +27,7 @@ from common import (
 )
 
 import sortal
-from sortal.features.pretrained.encoder import unit_rows
+from sortal.features.pretrained.embedder import unit_rows
 from sortal.features.pretrained.encoder_files import open_encoder
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts

@@ -26,7 +26,7 @@ from support import topical
 from sortal import SortalError
 from sortal.errors import DamagedModelError
 from sortal.features.pretrained import hub
-from sortal.features.pretrained.encoder import Embedder
+from sortal.features.pretrained.embedder import Embedder
 from sortal.features.pretrained.encoder_files import open_encoder
 from sortal.features.pretrained.quantisation import QuantisedMatrix
 from sortal.runtime.progress import listening

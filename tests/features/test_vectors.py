@@ -13,7 +13,7 @@ from support import corpus_of, dense
 from sortal import SortalError
 from sortal.features.featurizer import Features
 from sortal.features.pretrained import vector_files
-from sortal.features.pretrained.encoder import unit_rows
+from sortal.features.pretrained.embedder import unit_rows
 from sortal.features.pretrained.vector_files import read_vectors
 from sortal.text.preparation import Preparation
 

@@ -21,6 +21,7 @@ def description(model: FittedModel) -> dict[str, Any]:
             {"recipe": str(member.recipe), "weight": weight, "features": member.featurizer.width}
             for member, weight in zip(model.members, model.blend.tolist(), strict=True)
         ],
+        "encoder_share": model.cascade and model.cascade.share,
         "pretrained": [source.to_dict() for source in model.sources],
     }
 

@@ -11,7 +11,13 @@ from sortal.errors import SortalError, require
 from sortal.features.corpus import Corpus, Ngrams, Rows, Unit
 from sortal.features.extras import Categories, Numbers, fit_extras
 from sortal.features.matrix import Matrix
-from sortal.features.pretrained.block import DenseBlock, Embedding, Pretrained, read_rows
+from sortal.features.pretrained.block import (
+    DenseBlock,
+    Embedding,
+    Pretrained,
+    are_layers,
+    read_rows,
+)
 from sortal.features.projection import Projection
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary, joined_units
 from sortal.features.weighting import CURVES, TermFrequency, Weighting
@@ -45,6 +51,8 @@ class Features:
     phrases: float = 1.0  # the weight of a term of several words, beside a single word's
     column_weights: tuple[float, ...] = ()  # of each text column's own terms; 0 gives it none
     joined: bool = True  # whether the text columns also have terms in common, as one text
+    layers: tuple[int, ...] = ()  # of an encoder, side by side; none takes its published embedding
+    sample: float = 1.0  # the share of the texts to learn from, since embedding each is slow
 
     def __post_init__(self) -> None:
         for unit in get_args(Unit):
@@ -56,6 +64,10 @@ class Features:
                 )
         if not self.phrases > 0:
             raise SortalError("phrases must be above 0.")
+        if not are_layers(self.layers) or (self.layers and self.embedding != "encoder"):
+            raise SortalError("layers lists an encoder's layers, rising from 1, as in layers=2+4.")
+        if not 0 < self.sample <= 1:
+            raise SortalError("sample must be above 0, and at most 1.")
         if min(self.column_weights, default=0) < 0:
             raise SortalError("column_weights must be 0 or more.")
         if not self.joined and not any(self.column_weights):
@@ -93,10 +105,10 @@ class Features:
                 "Give a weight for each, or none."
             )
 
-    def embed(self, corpus: Corpus) -> None:
-        """Embeds every row in advance, on all threads, so that no fit has to wait for it."""
+    def embed(self, rows: Rows) -> None:
+        """Embeds the rows in advance, on all threads, so that no fit has to wait for it."""
         if self.source is not None:
-            read_rows(corpus, self.source, self.preparation)
+            read_rows(rows, self.source, self.preparation, self.layers)
 
     def fit(self, rows: Rows) -> Featurizer:
         return rows.memo.get(self, lambda: self._fit(rows))
@@ -120,7 +132,8 @@ class Features:
             return Featurizer(tuple(blocks), extras)
         if self.source is None:
             raise SortalError(f"Only train and compare can use the embedding {self.embedding}.")
-        dense = DenseBlock.fit(rows, self.source, self.preparation, self.embedding == "idf-vectors")
+        idf = self.embedding == "idf-vectors"
+        dense = DenseBlock.fit(rows, self.source, self.preparation, idf, self.layers)
         return Featurizer(tuple(blocks), extras, dense=dense)
 
 

@@ -14,6 +14,7 @@ from sortal.features.pretrained.block import Pretrained
 from sortal.features.vocabulary import Vocabulary
 from sortal.learners.tree.head import TreeHead
 from sortal.model.card import Card
+from sortal.model.cascade import Cascade
 from sortal.model.decisions import DecisionRule, Predictions, Promise
 from sortal.model.memory import usable_bytes
 from sortal.model.one_text import OneTextScorer
@@ -43,6 +44,7 @@ class FittedModel:
     card: Card
     lexicon: Vocabulary | None = None  # the training words, for a promise or if no member has them
     sketch: TextSketch | None = None  # of the texts that it learned from
+    cascade: Cascade | None = None  # with one, a member on an encoder scores only some texts
 
     @property
     def task(self) -> Task:
@@ -60,13 +62,25 @@ class FittedModel:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer(self.members, self.blend, self.bias, self.lexicon, self.rule.repeats)
+        parts = self.members, self.blend, self.bias, self.lexicon
+        return Scorer(*parts, self.rule.repeats, self.cascade)
+
+    def scaled(self, factor: float) -> FittedModel:
+        """Returns the model with its logits multiplied by `factor`, which changes no answer."""
+        times = np.float32(factor)
+        return replace(
+            self,
+            blend=self.blend * times,
+            bias=self.bias * times,
+            rule=replace(self.rule, shifts=self.rule.shifts * times),
+            cascade=self.cascade and self.cascade.scaled(factor),
+        )
 
     @cached_property
     def _one_text(self) -> OneTextScorer | None:
         scorer, schema = self.scorer, self.schema
         salted = scorer.recognises and (schema.categories or schema.numbers)
-        quick = scorer.all_in_tables and not salted
+        quick = not scorer.others and not salted
         return OneTextScorer(scorer.weights, schema) if quick else None
 
     @property
@@ -112,6 +126,8 @@ class FittedModel:
         """Takes a text or a dict. Returns None where only `predict` can do the work."""
         if (scorer := self._one_text) is None or (scored := scorer.score(text)) is None:
             return None
+        if self.cascade is not None and len(self.scorer.routed(*scored)):
+            return None
         if self.rule.taxonomy is not None:
             return self.first_answer(self.rule.decide(*scored))
         return self.rule.decide_one(scored[0], scored[1], self.labels)
@@ -141,9 +157,10 @@ class FittedModel:
 
     def warm_up(self) -> None:
         """Builds the tables and loads the kernels, so that no prediction has to."""
-        if self.scorer.all_in_tables:
+        if not self.scorer.others:
             self._one_text  # noqa: B018
-            self.predict(without_extras(Texts.from_strings([""]), self.schema))
+            empty = without_extras(Texts.from_strings([""]), self.schema)
+            self.rule.decide(*self.scorer.score_quickly(empty))
 
     def check(self) -> None:
         outputs = self.task.outputs(len(self.labels))
@@ -165,6 +182,9 @@ class FittedModel:
             tree = member.head if isinstance(member.head, TreeHead) else None
             require(tree is None or tree.labels == len(self.labels))
             require(self.task.shortlisted == (tree is not None and not tree.outputs))
+        if cascade := self.cascade:
+            require(cascade.bias.shape == (outputs,) and cascade.exclusive == self.task.exclusive)
+            require(cascade.shifts.shape == (len(self.labels),) and not self.task.shortlisted)
         require(len(self.members) == 1 or not self.task.shortlisted)
 
     @cached_property

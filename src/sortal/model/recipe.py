@@ -21,8 +21,12 @@ from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Inputs, Label, Targets
 from sortal.tables.texts import Texts
 from sortal.tables.wording import spelled_out
+from sortal.text.preparation import Preparation
 
 Losses = dict[str, list[float]]
+
+_SAMPLED_A_LABEL = 50
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class UnworkableError(SortalError):
@@ -56,6 +60,23 @@ class Examples:
             weights=None if self.weights is None else self.weights[places],
             groups=None if self.groups is None else self.groups[places],
         )
+
+    def draws(self) -> Doubles:
+        """Returns a number below 1 for each row, the same in any file that has its text."""
+        prints = self.rows.corpus.tokens(Preparation()).fingerprints[self.rows.indices]
+        return np.asarray(prints * _ODD / 2.0**64)  # mixed again, as the sketch keeps the least
+
+    def sampled(self, share: float) -> Examples:
+        """Keeps that share of the texts, and enough of a rare label's to learn it from."""
+        if share >= 1:
+            return self
+        task, values = self.targets.task, self.targets.values
+        shares = np.full(len(self), share)
+        rows, labels = task.pairs(values)
+        np.maximum.at(shares, rows, _SAMPLED_A_LABEL / self.targets.support()[labels])
+        some = self.take(kept := np.flatnonzero(self.draws() < shares))
+        weights = some.row_weights() * share / np.minimum(shares[kept], 1)  # so the mix stays
+        return replace(some, weights=weights.astype(np.float32))
 
     def row_weights(self) -> Doubles:
         return np.ones(len(self)) if self.weights is None else self.weights.astype(np.float64)
@@ -144,10 +165,16 @@ class Recipe:
             return problem
         return replace(problem, names=label_names(examples.targets.labels, featurizer))
 
+    def embed(self, examples: Examples) -> None:
+        """Embeds the rows that a fit will read, so that no fit has to wait for it."""
+        if self.features.source is not None:
+            self.features.embed(examples.sampled(self.features.sample).rows)
+
     def fit(
         self, examples: Examples, losses: Losses | None = None, watched: Examples | None = None
     ) -> Member:
         """Fits a member. The learner may record its loss on `watched`, but learns nothing there."""
+        examples = examples.sampled(self.features.sample)
         self.check_memory(examples)
         featurizer = self.features.fit(examples.rows)
         problem = self.problem(examples, featurizer)
@@ -164,6 +191,10 @@ class Member:
     recipe: Recipe
     featurizer: Featurizer
     head: Head
+
+    @property
+    def runs_transformer(self) -> bool:
+        return self.recipe.features.raw or self.recipe.features.embedding == "encoder"
 
     def scores(self, rows: Rows) -> Floats:
         """Returns the head's scores, rows by outputs."""

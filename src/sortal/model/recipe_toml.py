@@ -27,6 +27,8 @@ _NOTES = {
     "int8": "run an encoder on 8-bit weights, where that changes its vectors little",
     "column_weights": "for each text column, the weight of its own terms; [] or 0 for none",
     "joined": "give the text columns terms in common too, as one text",
+    "layers": "of an encoder, side by side; [] takes the embedding that it publishes",
+    "sample": "the share of the texts to learn from; rare labels keep all of theirs",
     "cleaners": "any of " + ", ".join(map(json.dumps, CLEANERS)),
 }
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from sortal import task
 from sortal.features import corpus, extras, featurizer, projection, vocabulary, weighting
-from sortal.features.pretrained import block, encoder, quantisation, transformer, vectors
+from sortal.features.pretrained import block, embedder, encoder, quantisation, transformer, vectors
 from sortal.learners import base, gaussian, logistic, naive_bayes, perceptron, sgd, svm
 from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.settings import Finetune
@@ -20,6 +20,7 @@ from sortal.learners.mlp.network import MlpHead
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model import card, decisions, finetuning, fitted, recipe, repeats, sketch
+from sortal.model.cascade import Cascade
 from sortal.model.taxonomy import Taxonomy
 from sortal.tables.dataset import Schema
 from sortal.task import many
@@ -30,6 +31,7 @@ Description = dict[str, Any]
 TYPES: dict[str, type] = {
     "FittedModel": fitted.FittedModel,
     "DecisionRule": decisions.DecisionRule,
+    "Cascade": Cascade,
     "Promise": decisions.Promise,
     "LevelPromise": decisions.LevelPromise,
     "RepeatCuts": decisions.RepeatCuts,
@@ -68,7 +70,7 @@ TYPES: dict[str, type] = {
     "WordVectors": vectors.WordVectors,
     "Table": quantisation.QuantisedMatrix,
     "SentenceEncoder": encoder.SentenceEncoder,
-    "Habits": encoder.EncoderConfig,
+    "Habits": embedder.EncoderConfig,
     "Bundle": encoder.Bundle,
     "Network": transformer.Transformer,
     "Norm": transformer.Norm,

@@ -10,12 +10,13 @@ import numpy as np
 from sortal.features.corpus import Corpus
 from sortal.features.vocabulary import Vocabulary
 from sortal.learners.tree.head import TreeHead
+from sortal.model.cascade import Cascade
 from sortal.model.folded_weights import NO_HASHES, FoldedWeights
 from sortal.model.linear_kernel import EVIDENCE_FIELDS, KNOWN, KNOWN_WORD
 from sortal.model.recipe import Member
 from sortal.model.repeats import Repeats, salts_of
 from sortal.model.tree_weights import TreeWeights, is_searchable
-from sortal.runtime.arrays import Array, Doubles, Floats, Ids
+from sortal.runtime.arrays import Array, Doubles, Floats, Ids, Offsets
 from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Inputs
 from sortal.task import Task
@@ -32,20 +33,40 @@ class Scorer:
         bias: Floats,
         lexicon: Vocabulary | None,
         repeats: Repeats | None = None,
+        cascade: Cascade | None = None,
     ) -> None:
         folded: list[tuple[Member, float]] = []
         self.others: list[tuple[Member, float]] = []
+        self.slow: list[tuple[Member, float]] = []  # score only the rows that the cascade routes
         keys = repeats.keys if repeats else NO_HASHES
         if any(map(is_searchable, members)):
             self.weights: FoldedWeights = TreeWeights(members[0], blend[0], bias, lexicon, keys)
         else:
             for member, weight in zip(members, blend, strict=True):
-                (folded if is_foldable(member) else self.others).append((member, weight))
+                rest = self.slow if cascade and member.runs_transformer else self.others
+                (folded if is_foldable(member) else rest).append((member, weight))
             self.weights = FoldedWeights(folded, bias, lexicon, keys)
-        self.all_in_tables, self.recognises = not self.others, bool(repeats)
+        self.all_in_tables = not (self.others or self.slow)
+        self.recognises, self.cascade = bool(repeats), cascade
 
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Returns the logits, rows by outputs, and the evidence that `linear_kernel` describes."""
+        logits, evidence = self.score_quickly(inputs)
+        if self.cascade and len(routed := self.routed(logits, evidence)):
+            rows = Corpus(inputs.take(routed)).rows()
+            logits[routed] = self.cascade.start(logits[routed])
+            for member, weight in self.slow:
+                logits[routed] += weight * member.scores(rows)
+                evidence[routed[member.knows(rows)], KNOWN] = 1
+        return logits, evidence
+
+    def routed(self, logits: Floats, evidence: Floats) -> Offsets:
+        """Returns the rows that go on to the encoder, from what `score_quickly` gave."""
+        assert self.cascade is not None
+        return np.flatnonzero(self.cascade.routed(logits, evidence[:, KNOWN_WORD] > 0))
+
+    def score_quickly(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """Does what `score` does, up to where a cascade would turn to its encoder."""
         logits = np.tile(self.weights.bias, (len(inputs), 1))
         evidence = np.zeros((len(inputs), EVIDENCE_FIELDS), np.float32)
         salted = self.recognises and (inputs.categories or inputs.numbers)

@@ -44,11 +44,19 @@ def describe_model(model: FittedModel) -> str:
         ("Extra columns", listed([shown(name) for name in schema.categories + schema.numbers])),
         *(("" if place else "Recipe", line) for place, line in enumerate(weights)),
         *(("Pretrained", shown(source, 200)) for source in model.sources),
+        ("Cascade", _routed(model)),
         *(("Fine-tuned from", shown(member.head.source, 200)) for member in tuned),
         ("Built", shown(card.built)),
         ("Versions", shown(", ".join(map(" ".join, card.versions.items())), 100)),
     ]
     return "\n".join([table([fact for fact in facts if fact[1]], 2), "", *verdict(model)])
+
+
+def _routed(model: FittedModel) -> str:
+    if model.cascade is None:
+        return ""
+    share = f"{max(model.cascade.share, 0.01):.0%}"
+    return f"About {share} of new texts go on to the encoder; the n-grams are sure of the rest."
 
 
 def _taught(card: Card) -> str:
@@ -92,6 +100,8 @@ def _search(model: FittedModel, run: Run) -> list[str]:
         kinds = list(dict.fromkeys(name.partition(" (")[0] for name in names))
         kept = f"a blend of {len(names)}, on {in_words(kinds)}" if len(names) > 1 else names[0]
         lines.append(f"Tried {len(run.tried)} recipes in {run.seconds:.1f} s. Kept {kept}.")
+    if routed := _routed(model):
+        lines.append(f"  {routed}")
     if run.out_of_time:
         lines.append(caution_line("time_limit", "  The time limit cut the search short."))
     if keep := model.members[0].recipe.keep:

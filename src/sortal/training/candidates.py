@@ -9,6 +9,7 @@ from typing import cast
 from sortal.cautions import warn
 from sortal.features.featurizer import Features
 from sortal.features.pretrained.block import Embedding
+from sortal.features.pretrained.encoder import SentenceEncoder
 from sortal.learners.logistic import Logistic
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import NbSvm, Svm
@@ -51,7 +52,8 @@ def tree_recipes(examples: Examples, embeddings: Collection[str] = ()) -> list[R
     quick = Recipe(pairs, LabelTree(least=least), "word pairs (label tree)")
     if size > _RICH_TREES_UP_TO:
         pairs = replace(pairs, preparation=Preparation(drop_punctuation=True))
-        return [Recipe(pairs, LabelTree(trees=2, least=least), "word pairs (2 label trees)"), quick]
+        two = LabelTree(trees=2, least=0.17, tolerance=0.3)  # each covers the other's gaps
+        return [Recipe(pairs, two, "word pairs (2 label trees)"), quick]
     # Few rows to a label call for a looser fit, and for terms that words of one stem share.
     forest, rich = LabelTree(0.4, trees=3, least=0.05, rarity=0.3), replace(pairs, subwords=(3, 5))
     recipes = [Recipe(rich, forest, "word pairs and character n-grams (3 label trees)")]
@@ -80,7 +82,7 @@ def auto_recipes(
         if embeddings:
             warn("encoder_left_out", "Embeddings are left out: the labels and texts are too many")
         return recipes[:1]  # two trees always beat one
-    dense = dense_recipes(embeddings)
+    dense = dense_recipes(set(embeddings) - {"encoder"})  # which joins later, in a cascade
     first, *others = _term_recipes(examples, best)
     return [first, *dense, *others]
 
@@ -95,6 +97,23 @@ def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
         Recipe(replace(encoder, embedding="idf-vectors"), Svm(0.7), "word vectors (SVM with idf)"),
     ]
     return [recipe for recipe in recipes if recipe.features.embedding in embeddings]
+
+
+def encoder_recipes(encoder: SentenceEncoder, labels: int, sample: float) -> list[Recipe]:
+    """Returns a recipe for each depth at which the encoder might stop, the shallowest first."""
+    features = Features(words=(), embedding="encoder", source=encoder, sample=sample)
+    svm = Svm(round(min(0.4 * labels**0.4, 2.5), 1), _TOLERANCE)  # more labels need a closer fit
+    usual = encoder.usual_layers
+    # With few rows, the last layer does best alone.
+    choices = [*(usual[:count] for count in range(1, len(usual))), usual[-1:], usual]
+    return [
+        Recipe(
+            replace(features, layers=layers),
+            svm,
+            f"encoder layer{'s' * (len(layers) > 1)} {'+'.join(map(str, layers))} (SVM)",
+        )
+        for layers in dict.fromkeys(choices)
+    ]
 
 
 def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.fitted import FittedModel
 from sortal.model.memory import fits_at_once
 from sortal.model.recipe import Examples, Losses, Member, Recipe
-from sortal.runtime.arrays import Floats, Offsets
+from sortal.runtime.arrays import Bools, Floats, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import limit_threads, parallel_map
 from sortal.tables.dataset import Dataset
@@ -25,6 +26,8 @@ from sortal.task.shortlists import weighted_sum
 from sortal.training.blending.calibration import Calibration
 from sortal.training.candidates import price
 from sortal.training.held_out import HeldOut, learnable
+from sortal.training.promise import novelty_of
+from sortal.training.size import lexicon_of
 from sortal.training.splitting.folds import Fold, Split
 
 
@@ -66,7 +69,7 @@ class Search:
             if (missing := [recipe for recipe in family if (recipe, fold) not in self.trials])
         ]
         for recipe in recipes:
-            recipe.features.embed(self.examples.rows.corpus)
+            recipe.embed(self.examples)
         threads = None
         if self.deadline is None:  # or threads would wait for each other's counts
             ngrams = {part: None for recipe in recipes for part in recipe.features.ngrams()}
@@ -113,9 +116,30 @@ class Search:
 
     def logits(self, model: FittedModel, folds: Sequence[Fold]) -> list[Floats]:
         """Returns each fold's held-out logits, from the model's recipes under its blend."""
-        self.run(recipes := [member.recipe for member in model.members], folds, optional=False)
-        tables = ([self.trials[recipe, fold].scores for recipe in recipes] for fold in folds)
-        return [weighted_sum(model.blend, own, model.bias) for own in tables]
+        self.run([member.recipe for member in model.members], folds, optional=False)
+        slow = np.array([bool(model.cascade) and own.runs_transformer for own in model.members])
+
+        def of_fold(fold: Fold) -> Floats:
+            def blended(members: Bools, start: Floats) -> Floats:
+                recipes = (member.recipe for member in compress(model.members, members))
+                scores = (self.trials[recipe, fold].scores for recipe in recipes)
+                return weighted_sum(model.blend[members], scores, start)
+
+            quick = blended(~slow, model.bias)
+            if (cascade := model.cascade) is None:
+                return quick
+            routed = cascade.routed(quick, self.knows_a_word(fold))
+            return np.where(routed[:, None], blended(slow, cascade.start(quick)), quick)
+
+        return list(map(of_fold, folds))
+
+    def novelty(self, fold: Fold, max_size: int | None = None) -> Floats:
+        """Returns how unfamiliar each held-out row's words are to its fold's training rows."""
+        lexicon = lexicon_of(self.examples.take(fold.train), max_size)
+        return novelty_of(self.dataset.inputs.take(fold.held), lexicon)
+
+    def knows_a_word(self, fold: Fold) -> Bools:
+        return np.isfinite(self.novelty(fold))
 
     def _entries(self, recipe: Recipe) -> int:
         return sum(len(self.examples.rows.corpus.counts(n).ids) for n in recipe.features.ngrams())

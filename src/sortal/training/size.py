@@ -42,7 +42,7 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
     answer = 4 if model.task.exclusive else len(model.labels)
     later = _RESERVE + bool(model.promise) * _SHORTFALL * len(model.labels)
     later += model.card.calibrated * most_repeats(limit) * (17 + answer)
-    if _size(model) + later <= limit:
+    if file_size(model) + later <= limit:
         return model
     term_bytes = len(model.bias) + 10
     members = model.members[: max(1, limit // (_TERMS_A_MEMBER * term_bytes))]
@@ -52,7 +52,7 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
         prune = methodcaller("pruned", examples, max(keep, _FEWEST_TERMS))
         pruned = tuple(parallel_map(prune, members))
         small = replace(model, members=pruned, blend=model.blend[: len(pruned)])
-        if (size := _size(small) + later) <= limit:
+        if (size := file_size(small) + later) <= limit:
             return small
         if keep <= _FEWEST_TERMS:
             raise SortalError(
@@ -61,6 +61,6 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
         keep = int(keep * 0.98 * limit / size)
 
 
-def _size(model: FittedModel) -> int:
+def file_size(model: FittedModel) -> int:
     # Labels that a file cannot hold are refused when it is saved, not here.
     return len(to_bytes(replace(model, labels=tuple(map(str, model.labels)))))

@@ -49,30 +49,30 @@ class Sources:
             return recipe
         return replace(recipe, features=replace(features, source=self._source(features)))
 
-    def in_time(self, recipes: list[Recipe], deadline: float | None) -> list[Recipe]:
-        """Without those on an encoder, if embedding would take over half of the time left."""
-        texts = self._corpus.inputs.texts
-        encoder = next(
-            (r.features.source for r in recipes if r.features.embedding == "encoder"), None
+    def encoder_in_time(self, share: float, deadline: float | None) -> SentenceEncoder | None:
+        """Returns None if embedding that share of the texts would take half of the time left."""
+        encoder, texts = (
+            self._memo.get(True, lambda: self._encoder(True)),
+            self._corpus.inputs.texts,
         )
-        if deadline is None or not isinstance(encoder, SentenceEncoder):
-            return recipes
-        sample = texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE + 1))
+        if deadline is None:
+            return encoder
+        sample = list(texts.take(np.arange(0, len(texts), len(texts) // _SAMPLE + 1)))
         start = time.monotonic()
         encoder.embed(sample)
-        seconds = (time.monotonic() - start) * len(texts) / len(sample)
+        seconds = (time.monotonic() - start) * share * len(texts) / len(sample)
         if time.monotonic() + 2 * seconds < deadline:
-            return recipes
+            return encoder
         cause = f"it needs about {seconds:.0f} s, too much of the time limit"
         warn("encoder_left_out", f"The encoder is left out: {cause}")
-        return [recipe for recipe in recipes if recipe.features.source is not encoder]
+        return None
 
     def _source(self, features: Features) -> Pretrained:
         if features.embedding == "encoder":
             return self._memo.get(features.int8, lambda: self._encoder(features.int8))
         return self._memo.get("vectors", self._vectors)
 
-    def _encoder(self, int8: bool) -> Pretrained:
+    def _encoder(self, int8: bool) -> SentenceEncoder:
         from sortal.features.pretrained.encoder_files import open_encoder
 
         name = self._settings.encoder

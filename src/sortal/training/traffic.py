@@ -12,10 +12,9 @@ from sortal.model.repeats import keys_of
 from sortal.runtime.arrays import Bools, Offsets
 from sortal.text.preparation import Preparation
 from sortal.training.held_out import HeldOutPredictions
-from sortal.training.promise import novelty_of
 from sortal.training.repeats import Recurrence, copies_of, find_repeats, hides_labels
 from sortal.training.search import Search
-from sortal.training.size import lexicon_of, most_repeats
+from sortal.training.size import most_repeats
 from sortal.training.splitting.folds import Fold
 
 # A group of near copies counts as at most so many texts. Were it one, the copies that the splitter
@@ -48,8 +47,7 @@ def traffic_of(
     if model.promise:
         novelty = np.zeros(len(search.dataset), np.float32)
         for fold in (own for own in split.folds if np.isin(own.held, held.rows).any()):
-            lexicon = lexicon_of(search.examples.take(fold.train), max_size)
-            novelty[fold.held] = novelty_of(search.dataset.inputs.take(fold.held), lexicon)
+            novelty[fold.held] = search.novelty(fold, max_size)
         held = replace(held, novelty=novelty[held.rows])
     if split.taught:  # a teacher's labels say nothing about how repeats are answered
         return Traffic(held, bool(np.ptp(held.weights)))

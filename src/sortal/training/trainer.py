@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sortal.cautions import warn
 from sortal.features.corpus import Corpus
 from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.fitted import FittedModel
@@ -18,17 +19,20 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.text.preparation import Preparation
-from sortal.training.candidates import auto_recipes, first_recipe
+from sortal.training.candidates import auto_recipes, encoder_recipes, first_recipe
+from sortal.training.cascading import Router, first_sample
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.repeats import copies_of
 from sortal.training.run import Run
 from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
 from sortal.training.settings import Settings
-from sortal.training.size import fit_within, lexicon_of, sketch_of
+from sortal.training.size import file_size, fit_within, lexicon_of, sketch_of
 from sortal.training.sources import Sources
 from sortal.training.splitting.folds import Split
 from sortal.training.traffic import traffic_of
+
+_MOST_FOR_ENCODER = 0.9  # of a size limit
 
 
 def train(dataset: Dataset, settings: Settings) -> tuple[FittedModel, Run]:
@@ -52,6 +56,7 @@ class _Trainer:
         self.sources = Sources(settings, self.examples.rows.corpus)
         self.losses: dict[Recipe, Losses] = {}
         self.kept: dict[Recipe, Member] = {}  # fitted on a fold, and too costly to fit again
+        self.depths: list[Recipe] = []
 
     def train(self) -> tuple[FittedModel, Run]:
         parts, recipe = self.parts, self.settings.recipe
@@ -79,39 +84,69 @@ class _Trainer:
         return shortlist(self.search, [recipe] if recipe else self._candidates(), self.metric)
 
     def _candidates(self) -> list[Recipe]:
-        settings, sources = self.settings, self.sources
-        recipes = auto_recipes(self.examples, settings.embeddings, best=settings.effort == "best")
-        return sources.in_time(list(map(sources.attach, recipes)), self.search.deadline)
+        """Returns the recipes to blend, and lists in `depths` those that a cascade may add."""
+        settings, sources, examples = self.settings, self.sources, self.examples
+        embeddings, many = settings.embeddings, self.targets.task.shortlisted
+        if "encoder" in embeddings:
+            share = 1.0 if many else first_sample(examples)
+            if (encoder := sources.encoder_in_time(share, self.search.deadline)) is None:
+                embeddings -= {"encoder"}
+            elif not many:
+                self.depths = encoder_recipes(encoder, len(self.targets.labels), share)
+                self.depths[-1].embed(examples)  # first, so that a time limit cuts the n-grams
+        recipes = auto_recipes(examples, embeddings, best=settings.effort == "best")
+        return list(map(sources.attach, recipes))
 
     def _validated(self, found: Shortlist, run: Run) -> tuple[FittedModel, Run]:
-        search, recipes, folds = self.search, found.recipes, found.folds
+        search, recipes, folds, tried = self.search, found.recipes, found.folds, found.tried
         # A stock sentence says no more about new texts than any other text does.
         copies = copies_of(self.examples.rows.corpus.tokens(Preparation()).fingerprints)
-        choice = calibration = search.calibration(recipes, folds, self.metric, copies)
+        calibration = search.calibration(recipes, folds, self.metric, copies)
+        choice = found.screening or calibration
         recipes = [recipes[at] for at in calibration.kept]
         model = calibrated(self._draft(self._fit(recipes)), calibration)
-        if (small := self._within_size(model)) is not model:  # measure it as it will be saved
+        reserved = self._room_for_encoder(model)
+        if (small := self._within_size(model, reserved)) is not model:  # measure it as it is saved
             recipes = [member.recipe for member in small.members]
             search.run(recipes, folds, optional=False)
             calibration = search.calibration(recipes, folds, self.metric, copies)
             recipes = [recipes[at] for at in calibration.kept]
             members = tuple(small.members[at] for at in calibration.kept)
             model = calibrated(replace(small, members=members), calibration)
+        if self.depths:
+            routing = Router(search, model, calibration, folds).route(self.depths)
+            tried, choice = tried + routing.tried, routing.beside(choice)
+            if routing.cascade is not None:
+                model = routing.added_to(model, *self._fit([routing.recipe]))
+                calibration = routing.calibration
         held = calibration.predictions()
         screened = found.screening.held.rows if found.screening else held.rows[:0]
-        blended = len(found.tried) > 1 and not self.targets.task.shortlisted
         traffic = traffic_of(search, model, held, screened, self.settings.max_size)
+        blended = len(tried) > 1 and not self.targets.task.shortlisted
         return measured(model, traffic), replace(
             run,
-            tried=tuple(found.tried),
+            tried=tuple(tried),
             held_out=held,
             screened=screened,
             repeats=traffic.recurrence.held if traffic.recurrence else None,
             # A fold's, since it has held-out rows to show a validation loss on.
             losses={recipe: search.trials[recipe, folds[0]].losses for recipe in recipes},
             out_of_time=found.out_of_time,
-            choice=(found.screening or choice).lightened() if blended else None,
+            choice=choice.lightened() if blended else None,
         )
+
+    def _room_for_encoder(self, model: FittedModel) -> int:
+        """Returns the bytes to keep for it under a size limit, and drops it if it takes most."""
+        if not self.depths or (limit := self.settings.max_size) is None:
+            return 0
+        alone = replace(
+            model, members=tuple(self._fit(self.depths[-1:])), lexicon=None, sketch=None
+        )
+        if (size := file_size(alone)) < _MOST_FOR_ENCODER * limit:
+            return size
+        warn("encoder_left_out", f"The encoder is left out: it needs {size:,} bytes of the limit")
+        self.depths = []
+        return 0
 
     def _fit(self, recipes: Sequence[Recipe]) -> list[Member]:
         def fit(recipe: Recipe) -> Member:
@@ -139,6 +174,6 @@ class _Trainer:
         lexicon = None if listed else lexicon_of(self.examples, self.settings.max_size)
         return replace(model, members=tuple(members), lexicon=lexicon, sketch=self.sketch)
 
-    def _within_size(self, model: FittedModel) -> FittedModel:
+    def _within_size(self, model: FittedModel, reserved: int = 0) -> FittedModel:
         limit = self.settings.max_size
-        return model if limit is None else fit_within(model, self.examples, limit)
+        return model if limit is None else fit_within(model, self.examples, limit - reserved)

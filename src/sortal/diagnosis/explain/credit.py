@@ -70,7 +70,7 @@ class Explainer:
     _chunk_bytes = 1 << 21
 
     def __init__(self, scorer: Scorer, one_output: bool = False) -> None:
-        self._one_output = one_output
+        self._one_output, self._scorer = one_output, scorer
         # Members on chars, lemmas or SVD components score themselves, but are linear in terms too.
         rest = [(member.on_terms(), weight) for member, weight in scorer.others]
         linear = [(m, w) for m, w in rest if m.featurizer.dense is None and m.linear() is not None]
@@ -78,7 +78,7 @@ class Explainer:
         self._weights = scorer.weights, FoldedWeights(linear, 0 * scorer.weights.bias, None)
         self._bias = self._weights[0].bias + self._weights[1].bias
         self._terms = [c for one in self._weights for table in one.tables for c in table.channels]
-        self.exact, self._row_cost = not self._others, len(self._bias) // 4
+        self.exact, self._row_cost = not (self._others or scorer.slow), len(self._bias) // 4
 
     @staticmethod
     def of(model: FittedModel) -> Explainer:
@@ -93,9 +93,16 @@ class Explainer:
     def credit(self, inputs: Inputs, labels: Ids, budget: int = BATCH_BUDGET) -> Credits:
         """Explains the margin of `labels[row, 0]` over `labels[row, 1]`. Label -1 scores 0."""
         pairs = np.maximum(labels - self._one_output, -1).astype(np.int32)
+        every, routed = np.ones(len(inputs), np.bool_), np.zeros(len(inputs), np.bool_)
+        scales, biases = every.astype(np.float32), np.tile(self._bias, (len(inputs), 1))
+        if cascade := self._scorer.cascade:  # each text is explained as it was answered
+            routed[self._scorer.routed(*self._scorer.score_quickly(inputs))] = True
+            scales[routed], biases[routed] = cascade.scale, cascade.start(self._bias)
+        parts = [(m, weight * scales, every) for m, weight in self._others]
+        parts += [(m, weight * every, routed) for m, weight in self._scorer.slow if routed.any()]
         occlusions = [
-            (m.recipe.features.preparation, Occlusion(m, inputs, pairs, budget), weight)
-            for m, weight in self._others
+            (m.recipe.features.preparation, Occlusion(m, inputs, pairs, budget, scored), weight)
+            for m, weight, scored in parts
         ]
         needed = {t.block.ngrams.preparation for t in self._terms} | {o[0] for o in occlusions}
         readings = []
@@ -105,20 +112,20 @@ class Explainer:
             for terms in self._terms:
                 if terms.block.ngrams.preparation == preparation:
                     weights += token_credits(terms, tokens, words.hashes, pairs)
+            weights *= np.repeat(scales, sizes := np.diff(words.offsets))
             for own, occlusion, weight in occlusions:
                 if own == preparation:
-                    weights += weight * occlusion.of_tokens(words)
+                    weights += np.repeat(weight, sizes) * occlusion.of_tokens(words)
             readings.append((words, weights))
 
         columns = {name: np.zeros(len(inputs)) for name in (*inputs.categories, *inputs.numbers)}
         for folded in self._weights if columns else ():
             for name, logits in folded.column_logits(inputs):
-                columns[name] += margin(logits, pairs)
+                columns[name] += scales * margin(logits, pairs)
         for _, occlusion, weight in occlusions:
             for name, losses in occlusion.of_columns().items():
                 columns[name] += weight * losses
         # Past its last output a bias does not vary: a shortlist has one for all labels.
-        biases = np.broadcast_to(self._bias, (len(inputs), len(self._bias)))
         bias = margin(biases, np.minimum(pairs, len(self._bias) - 1))
         return Credits(inputs, *reduce(merged, readings), columns, bias)
 

@@ -8,7 +8,6 @@ from itertools import repeat
 
 import numpy as np
 
-from sortal.diagnosis.explain.leaving_out import runs_transformer
 from sortal.diagnosis.explain.reasons import LabelTerms, Term
 from sortal.features.corpus import Ngrams
 from sortal.features.vocabulary import Vocabulary
@@ -33,7 +32,7 @@ def telling_terms(model: FittedModel, count: int = 10) -> tuple[LabelTerms, ...]
     labels, many = len(model.labels), model.task.shortlisted
     most = _MOST_CELLS // LISTED if many else _MOST_TERMS
     frequencies = _candidates(model, most)
-    most = _MOST_TRANSFORMER_TERMS if any(map(runs_transformer, model.members)) else most
+    most = _MOST_TRANSFORMER_TERMS if any(m.runs_transformer for m in model.members) else most
     most = most if many else min(most, _MOST_CELLS // labels)
     terms = sorted(sorted(frequencies), key=frequencies.__getitem__, reverse=True)[:most]
     probes = Texts.from_strings(["", *(term.removesuffix(_OPEN_END) or term for term in terms)])

@@ -10,7 +10,7 @@ from sortal.diagnosis.explain.linear_credit import margin
 from sortal.diagnosis.words import Words
 from sortal.features.corpus import Corpus
 from sortal.model.recipe import Member
-from sortal.runtime.arrays import Array, Bytes, Doubles, Ids, Offsets, chunks
+from sortal.runtime.arrays import Array, Bools, Bytes, Doubles, Ids, Offsets, chunks
 from sortal.runtime.kernels import kernel
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Inputs, taken
@@ -25,13 +25,17 @@ _TRANSFORMER_COST = 32  # times fewer bytes of copies
 class Occlusion:
     """Scores copies of texts with words left out, up to `budget` bytes a text in each round."""
 
-    def __init__(self, member: Member, inputs: Inputs, pairs: Ids, budget: int) -> None:
-        self._member, self._inputs, self._pairs = member, inputs, pairs
+    def __init__(
+        self, member: Member, inputs: Inputs, pairs: Ids, budget: int, scored: Bools
+    ) -> None:
+        """`scored` marks the rows that the member has a say in. The others lose nothing."""
+        self._member, self._inputs, self._pairs, self._scored = member, inputs, pairs, scored
         self._sizes = np.diff(inputs.texts.offsets)
-        budget //= _TRANSFORMER_COST if runs_transformer(member) else 1
+        budget //= _TRANSFORMER_COST if member.runs_transformer else 1
         self._copies = np.clip(budget // (self._sizes + 1), _FEWEST_COPIES, _MOST_COPIES)
-        scores = member.scores(Corpus(inputs).rows())
-        self._whole, self._outputs = margin(scores, pairs), scores.shape[1]
+        scores = member.scores(Corpus(inputs).rows(np.flatnonzero(scored)))
+        self._whole, self._outputs = np.zeros(len(inputs)), scores.shape[1]
+        self._whole[scored] = margin(scores, pairs[scored])
 
     def of_columns(self) -> dict[str, Array]:
         inputs, rows = self._inputs, len(self._inputs)
@@ -42,7 +46,10 @@ class Occlusion:
         }
         for name in inputs.numbers:
             without[name] = replace(inputs, numbers={**inputs.numbers, name: unknown})
-        return {name: self._whole - self._margin(one, self._pairs) for name, one in without.items()}
+        losses, own = {name: np.zeros(rows) for name in without}, np.flatnonzero(self._scored)
+        for name, one in without.items():
+            losses[name][own] = self._whole[own] - self._margin(one.take(own), self._pairs[own])
+        return losses
 
     def of_tokens(self, words: Words) -> Doubles:
         """A word goes with all its repeats, which share what is lost.
@@ -52,6 +59,7 @@ class Occlusion:
         """
         distinct = np.flatnonzero(words.firsts == np.arange(len(words)))
         rows = np.searchsorted(words.offsets, distinct, side="right") - 1
+        distinct, rows = distinct[self._scored[rows]], rows[self._scored[rows]]
         counts, copies = np.bincount(rows, minlength=len(self._sizes)), self._copies
         losses = np.zeros(len(words))
         losses[distinct] = self._in_groups(words, distinct, rows)
@@ -103,10 +111,6 @@ class Occlusion:
 
     def _margin(self, inputs: Inputs, pairs: Ids) -> Array:
         return margin(self._member.scores(Corpus(inputs).rows()), pairs)
-
-
-def runs_transformer(member: Member) -> bool:
-    return member.recipe.features.raw or member.recipe.features.embedding == "encoder"
 
 
 def _ranks(rows: Offsets) -> Offsets:

@@ -38,7 +38,7 @@ def _out_of_fold(outcomes: Outcomes, run: Run, wrong: Offsets) -> list[Mistake]:
     # A corpus of its own, so that the counts do not live as long as the run.
     examples = replace(run.examples, rows=Corpus(run.dataset.inputs).rows())
     for recipe in recipes:
-        recipe.features.embed(examples.rows.corpus)
+        recipe.embed(examples)
     tasks = [(f, own) for f in run.split.folds if len(own := wrong[np.isin(rows, f.held)])]
 
     def explain_fold(number: int) -> list[Mistake]:

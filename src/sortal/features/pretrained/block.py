@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,16 +11,21 @@ import numpy as np
 from sortal.errors import require
 from sortal.features.corpus import Corpus, Ngrams, Rows
 from sortal.features.matrix import Matrix
-from sortal.features.pretrained.encoder import Embedded, SentenceEncoder
+from sortal.features.pretrained.embedder import Layers
+from sortal.features.pretrained.encoder import SentenceEncoder
+from sortal.features.pretrained.row_embeddings import embed_for_training, embedded
 from sortal.features.pretrained.vectors import WordVectors
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.runtime.arrays import Bools, Floats
+from sortal.tables.texts import Texts
 from sortal.text.preparation import Preparation
 
 Embedding = Literal["", "vectors", "idf-vectors", "encoder"]
 Pretrained = WordVectors | SentenceEncoder
 
 _EXPLANATION_WORDS = 3_000
+_FADE = 0.65  # each layer counts this much beside the next, since later ones know more
+_LEAST_SPREAD = 0.2  # of the median; an encoder can have a column that is all but constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,62 +41,79 @@ class DenseBlock:
     centre: Floats
     scale: float
     words: Vocabulary  # the commonest of the training rows, for an explanation to try
+    layers: Layers = ()
+    gains: Floats | None = None  # standardise the columns of layers, and weigh the layers
 
     @classmethod
-    def fit(cls, rows: Rows, source: Pretrained, preparation: Preparation, idf: bool) -> DenseBlock:
-        weights = None
+    def fit(
+        cls, rows: Rows, source: Pretrained, preparation: Preparation, idf: bool, layers: Layers
+    ) -> DenseBlock:
+        weights = gains = None
         if isinstance(source, WordVectors):
             weights = source.fit_weights(rows, preparation, idf)
-        found = _embedded(rows, source, preparation, weights)
-        known = found.vectors[found.known]
+        found = _embedded(rows, source, preparation, weights, layers)
+        known = found[found.any(axis=1)]
         centre = known.sum(axis=0, dtype=np.float64) / max(len(known), 1)
         centre = centre.astype(np.float32) * (len(known) > 1)  # or it would be one text's vector
-        spread = float(np.square(known - centre).sum(dtype=np.float64)) / max(len(known), 1)
+        variances = np.square(known - centre).sum(axis=0, dtype=np.float64) / max(len(known), 1)
+        if layers:
+            usual = np.median(variances) + 1e-12
+            gains = np.sqrt(usual / np.maximum(variances, _LEAST_SPREAD**2 * usual), dtype="f")
+            gains *= np.repeat(_FADE ** np.arange(len(layers))[::-1], source.width)
+            variances *= gains**2
+        scale = max(float(variances.sum()), 1e-6) ** -0.5
         words = fit_vocabulary(rows, Ngrams(), min_df=2, min_word_df=2, top_k=_EXPLANATION_WORDS)
-        return cls(source, preparation, weights, centre, max(spread, 1e-6) ** -0.5, words)
+        return cls(source, preparation, weights, centre, scale, words, layers, gains)
 
     def __len__(self) -> int:
         return len(self.centre)
 
     def transform(self, rows: Rows) -> Matrix:
         def compute() -> Matrix:
-            found = _embedded(rows, self.source, self.preparation, self.weights)
-            scales = found.known[:, None] * np.float32(self.scale)
-            return Matrix.from_dense((found.vectors - self.centre) * scales)
+            found = self._embedded(rows)
+            scales = found.any(axis=1, keepdims=True) * np.float32(self.scale)
+            scaled = (found - self.centre) * scales
+            return Matrix.from_dense(scaled if self.gains is None else scaled * self.gains)
 
         return rows.memo.get(self, compute)
 
     def knows(self, rows: Rows) -> Bools:
-        return _embedded(rows, self.source, self.preparation, self.weights).known
+        return np.asarray(self._embedded(rows).any(axis=1))
 
     def check(self) -> None:
-        require(self.centre.shape == (self.source.width,) and 0 < self.scale <= 1e4)
+        width = self.source.width * max(len(self.layers), 1)
+        require(self.centre.shape == (width,) and 0 < self.scale <= 1e4)
+        require(self.gains is None or self.gains.shape == (width,))
+        require(are_layers(self.layers))
         if isinstance(self.source, WordVectors):
             require(self.weights is not None and self.weights.shape == (len(self.source.table),))
+            require(not self.layers)
+
+    def _embedded(self, rows: Rows) -> Floats:
+        return _embedded(rows, self.source, self.preparation, self.weights, self.layers)
 
 
-def read_rows(corpus: Corpus, source: Pretrained, preparation: Preparation) -> None:
-    """Counts or embeds each row now, ahead of the fits that would wait for it."""
+def are_layers(numbers: Layers) -> bool:
+    return all(before < after for before, after in itertools.pairwise((0, *numbers)))
+
+
+def read_rows(rows: Rows, source: Pretrained, preparation: Preparation, layers: Layers) -> None:
+    """Counts or embeds the rows now, ahead of the fits that would wait for it."""
     if isinstance(source, WordVectors):
-        source.counts(corpus, preparation)
+        source.counts(rows.corpus, preparation)
     else:
-        _encoded(corpus, source, preparation, announce=True)
+        embed_for_training(source, _cleaned(rows.corpus, preparation), rows.indices, layers)
 
 
 def _embedded(
-    rows: Rows, source: Pretrained, preparation: Preparation, weights: Floats | None
-) -> Embedded:
+    rows: Rows, source: Pretrained, preparation: Preparation, weights: Floats | None, layers: Layers
+) -> Floats:
     if isinstance(source, SentenceEncoder):
-        whole = _encoded(rows.corpus, source, preparation)
-        return Embedded(whole.vectors[rows.indices], whole.known[rows.indices])
+        return embedded(source, _cleaned(rows.corpus, preparation), rows.indices, layers)
     assert weights is not None
     return source.embed(rows, preparation, weights)
 
 
-def _encoded(
-    corpus: Corpus, encoder: SentenceEncoder, preparation: Preparation, *, announce: bool = False
-) -> Embedded:
-    return corpus.memo.get(
-        (encoder, preparation.cleaners),
-        lambda: encoder.embed(preparation.clean(corpus.inputs.texts), announce=announce),
-    )
+def _cleaned(corpus: Corpus, preparation: Preparation) -> Texts:
+    key = Texts, preparation.cleaners
+    return corpus.memo.get(key, lambda: preparation.clean(corpus.inputs.texts))

@@ -11,15 +11,13 @@ import numpy as np
 from sortal.cautions import warn
 from sortal.errors import SortalError
 from sortal.features.pretrained import hub
+from sortal.features.pretrained.embedder import Embedder, EncoderConfig, Pooling
 from sortal.features.pretrained.encoder import (
     CONFIG,
     FEWEST_TOKENS,
     MOST_TOKENS,
     TOKENIZER,
     Bundle,
-    Embedder,
-    EncoderConfig,
-    Pooling,
     SentenceEncoder,
     WeightsFile,
     files_hash,
@@ -68,7 +66,7 @@ def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> Sente
         prefix = config.prefix or ("query: " if _is_e5(source, parts.network) else "")
         longest = min(config.longest, len(parts.network.positions))
         config = replace(config, prefix=prefix, longest=longest)
-        embedder = Embedder.of(parts, config)
+        embedder = parts.embedder(config)
         if int8:
             quantised = parts.in_int8()
             quick = Embedder(quantised.network, embedder.tokenizer, config)
@@ -84,7 +82,7 @@ def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> Sente
 
 def _int8_is_accurate(exact: Embedder, quantised: Embedder) -> bool:
     """Returns whether int8 stays close to float32. Some models have outliers beyond 8 bits."""
-    first, second = (each.embed(_PROBES)[0].vectors for each in (exact, quantised))
+    first, second = (each.embed(_PROBES) for each in (exact, quantised))
     return bool(np.square(first - second).mean() <= _MOST_INT8_ERROR * first.var(axis=0).mean())
 
 

@@ -22,7 +22,8 @@ _ZERO = np.array(128, np.uint8)  # the zero point of quantised values
 class Session:
     """Runs a network on no threads of its own, since callers run batches in parallel."""
 
-    def __init__(self, network: Transformer) -> None:
+    def __init__(self, network: Transformer, layers: tuple[int, ...]) -> None:
+        """`layers` count from 1, and rise. Those past the last of them are not run."""
         self.network = network
         runtime = import_pretrained("onnxruntime", "encoder")
         options = runtime.SessionOptions()
@@ -30,19 +31,18 @@ class Session:
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # it would keep a plan for each shape of batch
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        graph = _Graph(network).serialised()
+        graph = _Graph(network).serialised(layers)
         self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
-    def states(self, ids: Array) -> Floats:
-        """Maps ids (texts by tokens) to hidden states (texts by tokens by width)."""
+    def states(self, ids: Array) -> list[Floats]:
+        """Maps ids (texts by tokens) to each layer's hidden states (texts by tokens by width)."""
         network, length = self.network, ids.shape[1]
         start = network.tokens[ids] + network.positions[:length]
         inputs = {"start": start.reshape(-1, network.width), "shape": np.array(start.shape)}
         inputs["zeros"] = np.full(ids.size, _ZERO)
         if network.distances is not None:
             inputs["distances"] = network.attention_bias(length)[None]
-        states: Floats = self._session.run(None, inputs)[0].reshape(start.shape)
-        return states
+        return [states.reshape(start.shape) for states in self._session.run(None, inputs)]
 
 
 class _Graph:
@@ -56,16 +56,16 @@ class _Graph:
         self._graph = self._model.graph
         self._quantised: dict[str, tuple[str, str]] = {}
 
-    def serialised(self) -> bytes:
+    def serialised(self, layers: tuple[int, ...]) -> bytes:
         network, kinds = self._network, self._onnx.TensorProto
         inputs = {"start": kinds.FLOAT, "shape": kinds.INT64, "zeros": kinds.UINT8}
         inputs |= {} if network.distances is None else {"distances": kinds.FLOAT}
-        value = self._normalised("start", network.norm)
-        for layer in network.layers:
-            value = self._layer(value, layer)
+        values = [self._normalised("start", network.norm)]
+        for layer in network.layers[: layers[-1]]:
+            values.append(self._layer(values[-1], layer))
         declare = self._onnx.helper.make_tensor_value_info
         self._graph.input.extend(declare(name, kind, None) for name, kind in inputs.items())
-        self._graph.output.append(declare(value, kinds.FLOAT, None))
+        self._graph.output.extend(declare(values[at], kinds.FLOAT, None) for at in layers)
         return bytes(self._model.SerializeToString())
 
     def _layer(self, value: str, layer: Layer) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from sortal.errors import require
 from sortal.features.corpus import Corpus, Ngrams, Rows
 from sortal.features.matrix import Matrix
-from sortal.features.pretrained.encoder import Embedded, unit_rows
+from sortal.features.pretrained.embedder import unit_rows
 from sortal.features.pretrained.quantisation import QuantisedMatrix
 from sortal.features.pretrained.tokenizer import Tokenizer
 from sortal.features.projection import Projection
@@ -70,13 +70,13 @@ class WordVectors:
         weights[self.common :] *= frequencies[self.common :] > 0
         return np.asarray(weights, np.float32)
 
-    def embed(self, rows: Rows, preparation: Preparation, weights: Floats) -> Embedded:
+    def embed(self, rows: Rows, preparation: Preparation, weights: Floats) -> Floats:
         """Returns the weighted mean of each text's vectors, scaled to length 1."""
         found = self.counts(rows.corpus, preparation).take(rows.indices)
         values = found.values * weights[found.columns] * self.table.steps[found.columns]
         summing = Projection(self.table.values, np.ones(self.width, np.float32))
         sums = summing.project(found.with_values(values))
-        return Embedded(unit_rows(sums), np.asarray(sums.any(axis=1)))
+        return unit_rows(sums)
 
     def coverage(self, tokens: Tokens) -> float:
         """Returns the share of the tokens that have a vector, for vectors of whole words."""

@@ -50,7 +50,7 @@ class OpenForest:
         totals = np.append(values, 0.0)[np.minimum(self.labels, len(values))]
         for node in sorted(self.children, reverse=True):  # children come after their parent
             totals[node] = totals[self.children[node]].sum()
-        return totals
+        return np.asarray(totals)
 
     def paths(self, labels: Array) -> dict[int, Array]:
         """Returns the roots, and the nodes above these labels.

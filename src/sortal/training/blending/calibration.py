@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sortal.model.decisions import DecisionRule
-from sortal.runtime.arrays import Array, Doubles, Floats, Offsets
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import LabelTotals
@@ -37,6 +37,7 @@ class Calibration:
     metric: str
     balance: bool = False
     price: Price = lambda member, others: 0.0
+    routed: Bools | None = None  # in a cascade, the other rows keep the first member's scores
 
     @cached_property
     def blend(self) -> Blend:
@@ -69,7 +70,7 @@ class Calibration:
         def sit_out(number: int) -> tuple[Offsets, Floats, Array, Doubles]:
             own = outer == number
             blend = fit_blend(self._objective.among(~own), self.price, whole)
-            logits, rule = blend.logits(held.scores, own), self._rule(blend, np.flatnonzero(~own))
+            logits, rule = self._logits(blend, own), self._rule(blend, np.flatnonzero(~own))
             return np.flatnonzero(own), logits, *rule.task.choose(logits, rule.shifts)
 
         parts = parallel_map(sit_out, np.unique(outer).tolist())
@@ -89,9 +90,15 @@ class Calibration:
             return held.folds % _OUTER_FOLDS
         return stratified(held.targets, held.units, _OUTER_FOLDS, held.seed)
 
+    def _logits(self, blend: Blend, rows: Array) -> Floats:
+        logits = blend.logits(self.held.scores, rows)
+        if self.routed is None:
+            return logits
+        return np.where(self.routed[rows, None], logits, self.held.scores[0][rows])
+
     def _rule(self, blend: Blend, rows: Offsets) -> DecisionRule:
         targets, weights = self.held.targets.take(rows), self.held.weights[rows]
-        logits = blend.logits(self.held.scores, rows)
+        logits = self._logits(blend, rows)
         shifts = fit_shifts(logits, targets, weights, self.totals.shares, self.metric, self.balance)
         task = uncalibrated_task(self.totals)
         if isinstance(task, MultiLabel):

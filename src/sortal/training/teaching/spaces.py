@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from sortal.cautions import warn
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features
-from sortal.features.pretrained.encoder import SentenceEncoder, unit_rows
+from sortal.features.pretrained.embedder import unit_rows
+from sortal.features.pretrained.encoder import SentenceEncoder
 from sortal.options import FileName
 from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
@@ -37,7 +38,7 @@ class Space:
     def __init__(self, corpus: Corpus, encoders: tuple[str, ...]) -> None:
         opened = list(map(_default_encoder if encoders in _DEFAULTS else _encoder, encoders))
         self.encoders = tuple(encoder.name for encoder in opened)  # a folder's path is private
-        embeds: list[Embed] = [encoder.embed_for_training for encoder in opened]
+        embeds: list[Embed] = [partial(encoder.embed, keep=True) for encoder in opened]
         self._embeds = embeds or [_by_ngrams(corpus)]
         parts = self._embedded(corpus.inputs.texts)
         self._centres = [part.mean(axis=0) * (len(part) > 1) for part in parts]

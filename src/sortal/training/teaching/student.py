@@ -167,7 +167,7 @@ class Course:
             if self._settings.effort != "quick":  # a split without folds blames the rows
                 apart = np.arange(len(rows), dtype=np.int32)
                 run = replace(run, split=Split("random", (), apart, apart))
-            return _scaled(model, np.float32(_DAMPING if self._sample else 1)), run
+            return model.scaled(_DAMPING if self._sample else 1), run
         return self._measured(model, run)
 
     def held_out(
@@ -254,7 +254,7 @@ class Course:
             return Course(*own, warns=self._warns).train()
         self._warn_if_teacher_is_better(model, held)
         scale = _best_scale(held, _DAMPING if self._sample else 1)
-        model, logits = _scaled(model, scale), held.logits * scale
+        model, logits = model.scaled(float(scale)), held.logits * scale
         if isinstance(task := model.task, MultiLabel):
             task = fit_confidence(
                 task, logits, model.rule.shifts, held.targets.values, held.weights
@@ -320,8 +320,3 @@ def _best_scale(held: HeldOutPredictions, usual: float) -> np.float32:
         return float(misfit + _PRIOR_ROWS * np.log(scale / usual) ** 2)
 
     return np.float32(min(_SCALES, key=loss))
-
-
-def _scaled(model: FittedModel, scale: np.float32) -> FittedModel:
-    rule = replace(model.rule, shifts=model.rule.shifts * scale)
-    return replace(model, blend=model.blend * scale, bias=model.bias * scale, rule=rule)

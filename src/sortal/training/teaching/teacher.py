@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sortal.features.featurizer import Features
-from sortal.features.pretrained.encoder import unit_rows
+from sortal.features.pretrained.embedder import unit_rows
 from sortal.learners.base import Problem
 from sortal.learners.svm import Svm
 from sortal.metrics import Tally

@@ -9,7 +9,7 @@ import numpy as np
 from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features, TermNames
 from sortal.features.matrix import Matrix
-from sortal.features.pretrained.encoder import unit_rows
+from sortal.features.pretrained.embedder import unit_rows
 from sortal.runtime.arrays import Floats, Ids, Offsets
 from sortal.tables.dataset import Inputs
 from sortal.text.preparation import Preparation
