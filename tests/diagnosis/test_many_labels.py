@@ -178,3 +178,12 @@ def test_the_estimator_gives_what_it_was_given(several):
 def test_a_tree_is_compared_with_a_flat_learner(several):
     found = sortal.compare(*rows(several), recipe=["words:tree", "words:svm"], folds=2)
     assert len(found.results) == 2 and min(own.micro_f1 for own in found.results) > 0.8
+
+
+def test_a_size_limit_reserves_no_room_for_every_label_of_a_repeat(tmp_path):
+    # With a byte for each of 600 labels, the repeats alone would be over any limit.
+    texts = [f"{word} {WORDS[row % 7]}" for row, word in enumerate([*made_up_words(600)] * 3)]
+    labels = [[f"L{row % 600}", f"M{row % 5}"] for row in range(len(texts))]
+    model = sortal.train(texts, labels, recipe="words:tree", max_size="2MB")
+    model.save(path := tmp_path / "m.sortal")
+    assert path.stat().st_size <= 2_000_000 and not model.fitted.members[0].recipe.keep

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from operator import methodcaller
 
+import numpy as np
+
 from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
@@ -39,9 +41,8 @@ def most_repeats(limit: int | None) -> int:
 
 def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
     """Returns the model, pruned if it is too large. Pruned recipes record the terms they keep."""
-    answer = 4 if model.task.exclusive else len(model.labels)
     later = _RESERVE + bool(model.promise) * _SHORTFALL * len(model.labels)
-    later += model.card.calibrated * most_repeats(limit) * (17 + answer)
+    later += model.card.calibrated * most_repeats(limit) * (17 + _answer_bytes(examples, limit))
     if file_size(model) + later <= limit:
         return model
     term_bytes = len(model.bias) + 10
@@ -59,6 +60,17 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
                 f"No useful model fits in {limit:,} bytes: the smallest takes {size:,}."
             )
         keep = int(keep * 0.98 * limit / size)
+
+
+def _answer_bytes(examples: Examples, limit: int) -> int:
+    """Returns the most that the answer to a repeat takes, on average."""
+    targets = examples.targets
+    if targets.task.exclusive:
+        return 4
+    if not targets.task.shortlisted:
+        return len(targets.labels)
+    sizes = np.bincount(targets.task.pairs(targets.values)[0], minlength=len(targets))
+    return int(4 + 4 * np.sort(sizes)[-most_repeats(limit) :].mean())  # a list of label numbers
 
 
 def file_size(model: FittedModel) -> int:
