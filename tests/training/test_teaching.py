@@ -9,6 +9,7 @@ from support import made_up_words, topical, write_csv
 
 import sortal
 from sortal.features.pretrained.embedding_cache import cached
+from sortal.report.model_text import describe_model
 from sortal.tables.dataset import Dataset, Inputs, Origins, Targets
 from sortal.tables.names import PICK
 from sortal.tables.texts import Texts
@@ -285,3 +286,16 @@ def test_training_takes_the_encoder_of_the_labelling_and_no_other_pool():
         sortal.train(labelled, unlabelled=TEST[0])
     with pytest.raises(sortal.SortalError, match="cannot be none"):
         sortal.train(labelled, effort="best")
+
+
+def test_only_rows_with_labels_count_as_trained_on(tmp_path):
+    def trained_on(model):
+        return describe_model(model.fitted).split("Trained on")[1].splitlines()[0].strip()
+
+    train(POOL, names=NAMES).save(tmp_path / "m.sortal")
+    model = sortal.load(tmp_path / "m.sortal")
+    assert trained_on(model) == "0 labelled rows"
+    model.update(*topical(30, 6, seed=5))
+    assert trained_on(model) == "30 labelled rows"
+    few = train(POOL[:8], TRUTH[:8], unlabelled=POOL[8:], names=NAMES)
+    assert trained_on(few) == "8 labelled rows"

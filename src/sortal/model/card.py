@@ -77,9 +77,10 @@ class Teaching:
     random: int  # of the labelled rows, those that were not chosen, and so can measure
     encoders: tuple[str, ...] = ()  # of the teacher
     model_labelled: bool = False
+    added: int = 0  # of the card's rows, those from the pool and those made of the labels' names
 
     def check(self) -> None:
-        require(0 <= self.random <= self.labelled and self.unlabelled >= 0)
+        require(0 <= self.random <= self.labelled and min(self.unlabelled, self.added) >= 0)
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,11 @@ class Card:
     feedback: int = 0  # how far into a log of corrections the updates have got
     balance: bool = False  # whether it was fitted so that every label counts the same
     teaching: Teaching | None = None
+
+    @property
+    def labelled_rows(self) -> int:
+        """The rows learned from that came with their labels."""
+        return self.rows - (self.teaching.added if self.teaching else 0)
 
     def check(self) -> None:
         require(0 <= self.baseline <= 1)

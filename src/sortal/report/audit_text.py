@@ -10,7 +10,7 @@ from sortal.diagnosis.outcomes import Answer
 from sortal.report.layout import one_line, percent, shown, table
 from sortal.tables import limits
 from sortal.tables.dataset import Origins
-from sortal.tables.wording import counted, listed, places, printable
+from sortal.tables.wording import counted, listed, places, printable, some_of
 
 _DOUBTS, _OTHERS = 10, 3
 _PLACE_WIDTH = 36
@@ -114,7 +114,7 @@ def _duplicates(findings: Findings) -> list[str]:
 def _rare_labels(findings: Findings) -> list[str]:
     rare = [f"{_named(own.label)} ({counted(own.texts, 'text')})" for own in findings.rare_labels]
     return (
-        [f"Rare labels: {listed(rare, 8)}. Label more of each, or merge it with its like."]
+        [f"Rare labels: {some_of(rare, 8)}. Label more of each, or merge it with its like."]
         if rare
         else []
     )

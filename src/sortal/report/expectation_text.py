@@ -10,7 +10,7 @@ from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
 from sortal.report.layout import figure, metric_words, percent, rounded, shown
 from sortal.report.levels_text import estimate_lines, reach_lines
-from sortal.tables.wording import counted, listed
+from sortal.tables.wording import counted, some_of
 from sortal.training.bound import rows_needed
 from sortal.training.estimate import FEWEST_TO_MEASURE
 from sortal.training.run import Run
@@ -116,7 +116,7 @@ def _shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
         + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else "(none accepted)")
         for own in promise.shortfalls
     ]
-    line = f"The promise is for all accepted texts together. It falls short for {listed(each)}."
+    line = f"The promise is for all accepted texts together. It falls short for {some_of(each)}."
     return [caution_line("labels_below_promise", f"  {line}")] if each else []
 
 

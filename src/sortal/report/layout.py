@@ -13,7 +13,9 @@ def shown(value: object, width: int = 60) -> str:
     text = printable(str(value))
     # The end of a path is what tells it from its siblings. Sentences are given more room.
     if width <= 60 and len(text) > width and " > " in text:
-        return "..." + text[3 - width :]
+        end = text[3 - width :]
+        whole = end[end.index(" > ") :] if " > " in end else " > " + text.rpartition(" > ")[2]
+        return _shortened("..." + whole, width)
     return _shortened(text, width)
 
 

@@ -15,7 +15,7 @@ from sortal.model.fitted import FittedModel
 from sortal.report.expectation_text import falls_short, verdict
 from sortal.report.layout import in_words, percent, shown, table
 from sortal.report.scores_text import headlines
-from sortal.tables.wording import counted, listed
+from sortal.tables.wording import counted, listed, some_of
 from sortal.training.held_out import HeldOutPredictions
 from sortal.training.run import Run
 
@@ -25,7 +25,7 @@ _RARE = 5  # times fewer rows than the commonest label
 
 def describe_model(model: FittedModel) -> str:
     schema, card = model.schema, model.card
-    labels = listed([shown(label) for label in model.labels], 20)
+    labels = some_of([shown(label) for label in model.labels], 20)
     several = "" if model.task.exclusive else ", any number a text"
     tuned = [member for member in model.members if isinstance(member, FinetunedMember)]
     weights = [
@@ -37,7 +37,7 @@ def describe_model(model: FittedModel) -> str:
             "Labels",
             f"{len(model.labels):,}{several}: {labels}",
         ),
-        ("Trained on", counted(card.rows, "row")),
+        ("Trained on", counted(card.labelled_rows, "labelled row" if card.teaching else "row")),
         ("Taught", _taught(card)),
         ("Updates", f"{card.updates:,}" if card.updates else ""),
         ("Text columns", listed([shown(name) for name in schema.text])),
@@ -164,11 +164,11 @@ def new_features(old: FittedModel, new: FittedModel) -> int:
 def update_lines(old: FittedModel, new: FittedModel, missed: int | None, held: int) -> list[str]:
     """`held` is the number of rows that were given as a holdout."""
     rows, labels = new.card.rows - old.card.rows, new.labels[len(old.labels) :]
-    learned = f"Learned from {counted(rows, 'row')}, {new.card.rows:,} in all"
+    learned = f"Learned from {counted(rows, 'row')}, {new.card.labelled_rows:,} in all"
     terms = new_features(old, new)
     lines = [learned + (f", and added {counted(terms, 'term')}." if terms else ".")]
     if labels:
-        names = listed([shown(label) for label in labels])
+        names = some_of([shown(label) for label in labels])
         lines.append(f"New label{'s' * (len(labels) > 1)}: {names}.")
     if missed is not None:
         lines.append(_correction(rows, missed))

@@ -6,7 +6,7 @@ from sortal.cautions import caution_line
 from sortal.model.evaluation import Overlap, Scores
 from sortal.report.layout import percent, shown, table
 from sortal.report.levels_text import level_table, reach_lines
-from sortal.tables.wording import counted, listed
+from sortal.tables.wording import counted, some_of
 
 _CONFUSIONS = 8
 _ALL_LABELS_UP_TO, _WEAKEST = 50, 15
@@ -32,14 +32,16 @@ def describe_scores(scores: Scores) -> str:
         for kind in ("macro", "weighted")
     ]
     heading = ("Label", "Precision", "Recall", "F1", "Rows")
-    title = f"The weakest {_WEAKEST} of {count:,} labels (--json lists all)\n" * too_many
+    weakest = f"The weakest {_WEAKEST} of {count:,} labels that occur here"
+    title = f"{weakest} (--json lists all)\n" * too_many
     parts = ["\n".join(headlines(scores)), *level_table(scores.levels), *_ranking(scores)]
     parts.append(title + table([heading, *labels, ("",) * 5, *averages]))
-    if scores.confusion:
-        mistakes = [
-            (shown(cell.label), shown(cell.predicted), f"{cell.rows:,}")
-            for cell in scores.confusion[:_CONFUSIONS]
-        ]
+    mistakes = [
+        (shown(cell.label), shown(cell.predicted), f"{cell.rows:,}")
+        for cell in scores.confusion[:_CONFUSIONS]
+        if cell.rows > 1 or not too_many  # among many labels, nearly every pair occurs once
+    ]
+    if mistakes:
         parts.append(
             "Commonest confusions\n" + table([("Label", "Predicted", "Rows"), *mistakes], 2)
         )
@@ -84,7 +86,7 @@ def headlines(scores: Scores) -> list[str]:
     if promised and precision is not None:
         lines += reach_lines(scores.levels, scores.levels)
     if scores.unknown_labels:
-        names = listed([shown(label) for label in scores.unknown_labels])
+        names = some_of([shown(label) for label in scores.unknown_labels])
         line = f"Labels that the model has never seen count as errors: {names}."
         lines.append(caution_line("unknown_labels", line))
     return lines + ([_overlap(scores.overlap)] if scores.overlap else [])

@@ -35,6 +35,15 @@ def listed(items: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(str, items[:most])) + (", ..." if len(items) > most else "")
 
 
+def some_of(items: Sequence[object], most: int = 12, width: int = 240) -> str:
+    """Lists those of the first `most` that fit the width, and counts the rest."""
+    names = list(map(str, items[:most]))
+    while len(names) > 1 and len(", ".join(names)) > width:
+        names.pop()
+    rest = len(items) - len(names)
+    return ", ".join(names) + f" and {rest:,} more" * bool(rest)
+
+
 def flags(flag: str, columns: Iterable[str], joint: str = " ") -> str:
     return joint.join(f"{flag} {shlex.quote(column)}" for column in columns)
 

@@ -215,7 +215,9 @@ def _make_promise(promise: Promise, review: Review) -> Step:
 
 def _except_for(promise: Promise, review: Review) -> Markup:
     labels = [review.outcomes.model.labels[own.label] for own in promise.shortfalls]
-    return Markup(" That does not hold for {}.").format(named(labels)) if labels else Markup()
+    return (
+        Markup(" The promise does not hold for {}.").format(named(labels)) if labels else Markup()
+    )
 
 
 def _look_into(pattern: Pattern) -> Step:

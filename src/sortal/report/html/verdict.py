@@ -53,9 +53,8 @@ class Verdict:
 
 def training_verdict(model: FittedModel, review: Review | None, test: Scores | None) -> Verdict:
     card, expected = model.card, model.card.estimate
-    learned = Tile(
-        f"{card.rows:,}", f"texts to learn from, under {counted(len(model.labels), 'label')}"
-    )
+    texts, labels = "labelled " * bool(card.teaching) + "texts", counted(len(model.labels), "label")
+    learned = Tile(f"{card.labelled_rows:,}", f"{texts} to learn from, under {labels}")
     if review is None:
         lead = "No rows were held out, so there is no estimate and confidences are uncalibrated."
         return Verdict("The model is trained, but not yet measured", lead, [], [learned])

@@ -106,6 +106,8 @@ def review_paths(targets: Targets, separator: str | None) -> list[Caution]:
         )
     slips = _strays(paths, targets.support().tolist())
     message = f"Kept apart, though one of the two parents may be a slip: {listed(slips, 5)}"
+    if len({path[0] for path in paths}) > 2 * len({path[-1] for path in paths}):
+        message = "The first level has more names than the last. Give the top level first"
     return [Caution("two_parents", message)] if slips else []
 
 

@@ -157,7 +157,8 @@ class Course:
         model, run = trainer.train(taught, self._settings)
         random = len(labelled) if labelled.random is None else int(labelled.random.sum())
         counts = len(labelled), self._texts - len(labelled), random
-        teaching = Teaching(*counts, self._encoders, labelled.model_labelled)
+        added = int(np.count_nonzero(rows >= len(labelled)))
+        teaching = Teaching(*counts, self._encoders, labelled.model_labelled, added)
         card = replace(model.card, estimate=None, calibrated=False, teaching=teaching)
         promise = model.promise and Promise(model.promise.precision)
         model = replace(model, card=card, rule=replace(model.rule, promise=promise, repeats=None))
