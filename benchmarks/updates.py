@@ -2,6 +2,7 @@
 
 python benchmarks/updates.py DATA --sets banking77 --part accuracy
 python benchmarks/updates.py DATA --sets agnews,sst2 --part sequences
+python benchmarks/updates.py DATA --sets banking77,agnews,sst2 --part dev --effort best
 MALLOC_PERTURB_=255 python benchmarks/updates.py DATA --sets banking77 --part speed
 """
 
@@ -10,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ import sortal
 EFFORTS = ("quick", "auto")
 TEXTS_TIMED, CORRECTIONS_TIMED = 1000, 10
 FIRST_ROWS, MOST_ROWS = 4000, 12_000  # of a sequence: for the first training, and in all
+DEV_TRAINED, DEV_SCORED = 3000, 1500  # rows of the training file; few, for an encoder's sake
 
 
 def part_of(rows: Rows, chosen: np.ndarray) -> tuple[list[str], list[str]]:
@@ -144,15 +146,54 @@ def sequence_rows(data: DataSet, effort: str, seed: int = 0) -> Iterator[dict[st
             model.update(*taken(data.train, batch))
         every = np.concatenate([updates.first, *updates.batches])
         after, whole = score(model), score(train(*taken(data.train, every)))
-        yield {
-            "Data": data.name,
-            "Effort": effort,
-            "Updates": updates.name,
-            "Before": f"{before:.1f}",
-            "After": f"{after:.1f}",
-            "Retrained": f"{whole:.1f}",
-            "Gap": f"{after - whole:+.1f}",
-        }
+        yield gap_row(data, effort, updates, before, after, whole)
+
+
+def gap_row(
+    data: DataSet, effort: str, updates: Updates, before: float, after: float, whole: float
+) -> dict[str, str]:
+    return {
+        "Data": data.name,
+        "Effort": effort,
+        "Updates": updates.name,
+        "Before": f"{before:.1f}",
+        "After": f"{after:.1f}",
+        "Retrained": f"{whole:.1f}",
+        "Gap": f"{after - whole:+.1f}",
+    }
+
+
+def dev_rows(data: DataSet, effort: str, encoder: str | None) -> Iterator[dict[str, str]]:
+    """Scores four common kinds of update on rows that are held out of the training file."""
+    rows, random = data.train, np.random.default_rng(0)
+    labels = np.array(rows.labels)
+    order, dev, _ = np.split(random.permutation(len(labels)), np.cumsum([DEV_TRAINED, DEV_SCORED]))
+    first, later = np.split(order, 2)
+
+    @cache
+    def trained(places: tuple[int, ...]) -> sortal.Model:
+        return sortal.train(*taken(rows, np.array(places)), effort=effort, encoder=encoder)
+
+    def right(model: sortal.Model, places: np.ndarray) -> np.ndarray:
+        return np.array(model.predict(taken(rows, places)[0])) == labels[places]
+
+    wrong = later[~right(trained(tuple(np.sort(first))), later)]
+    kinds = [
+        Updates("A random half", first, [later]),
+        Updates("10 batches of 50", first, batches_of(50, later[:500])),
+        Updates("100 corrections", first, batches_of(1, wrong[:100])),
+    ]
+    if len(names := random.permutation(np.unique(labels))) > 2:
+        late = np.isin(labels[order], new := names[: min(len(names) // 3, 5)])
+        kinds.append(Updates(f"{len(new)} of {len(names)} labels", order[~late], [order[late]]))
+    for updates in kinds:
+        model = sortal.Model(trained(tuple(np.sort(updates.first))).fitted)
+        before = 100 * right(model, dev).mean()
+        for batch in updates.batches:
+            model.update(*taken(rows, batch))
+        every = np.sort(np.concatenate([updates.first, *updates.batches]))
+        after, whole = (100 * right(own, dev).mean() for own in (model, trained(tuple(every))))
+        yield gap_row(data, effort, updates, before, after, whole)
 
 
 Job = tuple[Callable[[Any], object], Sequence[Any]]
@@ -194,8 +235,11 @@ def speed_row(data: DataSet) -> dict[str, str]:
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--part", choices=("accuracy", "sequences", "speed"), default="accuracy")
-    parser.add_argument("--effort", choices=EFFORTS, help="default: both")
+    parser.add_argument(
+        "--part", choices=("accuracy", "sequences", "dev", "speed"), default="accuracy"
+    )
+    parser.add_argument("--effort", choices=(*EFFORTS, "best"), help="default: quick, auto")
+    parser.add_argument("--encoder", help="for --part dev --effort best")
     parser.add_argument("--seeds", type=int, default=3, help="ways to divide the rows")
     arguments = parser.parse_args()
     sets = map(load_set, chosen_sets(parser, arguments))
@@ -203,8 +247,11 @@ def main() -> None:
         print(markdown_table(list(map(speed_row, sets))))
         return
     efforts = [arguments.effort] if arguments.effort else EFFORTS
-    measure = partial(accuracy_rows, seeds=arguments.seeds)
-    measure = sequence_rows if arguments.part == "sequences" else measure
+    measure = {
+        "accuracy": partial(accuracy_rows, seeds=arguments.seeds),
+        "sequences": sequence_rows,
+        "dev": partial(dev_rows, encoder=arguments.encoder),
+    }[arguments.part]
     rows = [row for data in sets for effort in efforts for row in measure(data, effort)]
     print(markdown_table(rows, text_columns=3))
 

@@ -48,6 +48,11 @@ def topical(rows, labels=3, *, signal=0.4, length=12, seed=0, shares=None):
     return [" ".join(row) for row in words[chosen]], [f"L{code:02}" for code in codes]
 
 
+def only(rows, *wanted):
+    kept = [pair for pair in zip(*rows, strict=True) if pair[1] in wanted]
+    return [text for text, _ in kept], [label for _, label in kept]
+
+
 def write_csv(path, **columns):
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import arrays_in, topical, weights_of
+from support import arrays_in, only, topical, weights_of
 
 import sortal
 from sortal.model.file import from_bytes, to_bytes
@@ -11,11 +11,6 @@ from sortal.model.file import from_bytes, to_bytes
 
 def accuracy(model, texts, labels):
     return np.mean([a == b for a, b in zip(model.predict(texts), labels, strict=True)])
-
-
-def only(rows, *wanted):
-    kept = [pair for pair in zip(*rows, strict=True) if pair[1] in wanted]
-    return [text for text, _ in kept], [label for _, label in kept]
 
 
 def reloaded(model):

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from sortal.errors import SortalError
+from sortal.errors import SortalError, require
 from sortal.features.corpus import Corpus, Rows
 from sortal.features.featurizer import Features, Featurizer
 from sortal.features.matrix import Matrix
@@ -17,6 +17,7 @@ from sortal.learners.mlp.learner import Mlp
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model import memory
+from sortal.model.label_clouds import LabelClouds
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Inputs, Label, Targets
 from sortal.tables.texts import Texts
@@ -183,7 +184,9 @@ class Recipe:
         member = Member(self, featurizer, self.learner.fit(problem))
         if losses is not None:
             losses.update(problem.losses)
-        return member.pruned(examples, self.keep) if self.keep else member
+        member = member.pruned(examples, self.keep) if self.keep else member
+        is_trial = watched is not None  # which is never updated
+        return member if is_trial else member.remembering(examples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,6 +194,7 @@ class Member:
     recipe: Recipe
     featurizer: Featurizer
     head: Head
+    clouds: LabelClouds | None = None  # of the embeddings that a linear head learned from
 
     @property
     def runs_transformer(self) -> bool:
@@ -209,6 +213,17 @@ class Member:
 
     def check_shape(self, outputs: int) -> None:
         self.head.check_shape(self.featurizer.width, outputs)
+        if self.clouds is not None:
+            require(len(self.clouds.noise) == len(self.featurizer.dense or ()))
+            require(len(self.clouds.counts) - 1 in (outputs, max(outputs, 2)))
+
+    def remembering(self, examples: Examples) -> Member:
+        """Adds the rows' embeddings, if it has any, to the summary that updates rehearse from."""
+        if (dense := self.featurizer.dense) is None or not isinstance(self.head, LinearHead):
+            return self
+        clouds = self.clouds or LabelClouds.empty(0, len(dense))
+        vectors = dense.transform(examples.rows).values.reshape(-1, len(dense))
+        return replace(self, clouds=clouds.plus(vectors, examples.targets))
 
     def for_saving(self) -> Member:
         """Returns the member as it is saved, with SVD folded in where that makes it smaller."""
@@ -225,7 +240,7 @@ class Member:
         own, extras = np.split(head.weights * head.steps, [len(projection)])
         terms = np.einsum("tc,co->to", projection.components, own * projection.steps[:, None])
         merged = LinearHead.of(np.vstack([terms, extras]), head.bias)
-        return Member(self.recipe, replace(self.featurizer, projection=None), merged)
+        return replace(self, featurizer=replace(self.featurizer, projection=None), head=merged)
 
     def pruned(self, examples: Examples, keep: int) -> Member:
         """Fits the member again on the `keep` terms that move the training rows' scores most."""

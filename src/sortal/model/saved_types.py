@@ -21,6 +21,7 @@ from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model import card, decisions, finetuning, fitted, recipe, repeats, sketch
 from sortal.model.cascade import Cascade
+from sortal.model.label_clouds import LabelClouds
 from sortal.model.taxonomy import Taxonomy
 from sortal.tables.dataset import Schema
 from sortal.task import many
@@ -51,6 +52,7 @@ TYPES: dict[str, type] = {
     "RepeatsEstimate": card.RepeatsEstimate,
     "Schema": Schema,
     "Member": recipe.Member,
+    "LabelClouds": LabelClouds,
     "Recipe": recipe.Recipe,
     "FinetunedMember": finetuning.FinetunedMember,
     "FinetuneRecipe": finetuning.FinetuneRecipe,

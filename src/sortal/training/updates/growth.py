@@ -9,11 +9,13 @@ import numpy as np
 from sortal.features.corpus import Ngrams, Rows
 from sortal.features.extras import Categories, Numbers
 from sortal.features.featurizer import Features, Featurizer, TermBlock
+from sortal.features.pretrained.block import DenseBlock
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
 from sortal.model.recipe import Member
 from sortal.runtime.arrays import Array, Offsets
 
 _ALL_TERMS = Features()
+_Part = TermBlock | DenseBlock | Categories | Numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,12 @@ class Growth:
     before: Featurizer
     after: Featurizer
     places: Offsets  # of the old columns among the new
+
+    @property
+    def dense_columns(self) -> slice:
+        """Returns where the embedding is among the new columns."""
+        start = sum(map(len, self.after.blocks))
+        return slice(start, start + len(self.after.dense or ()))
 
     def moved(self, table: Array, extra_columns: int = 0) -> Array:
         """Returns a table of the old features with rows of zeros added for the new ones."""
@@ -76,11 +84,12 @@ def grown_vocabulary(
     return old.merge(arrived.take(np.flatnonzero(kept)))
 
 
-def _parts(featurizer: Featurizer) -> list[TermBlock | Categories | Numbers]:
-    return [*featurizer.blocks, *featurizer.extras]
+def _parts(featurizer: Featurizer) -> list[_Part]:
+    dense = [] if featurizer.dense is None else [featurizer.dense]
+    return [*featurizer.blocks, *dense, *featurizer.extras]
 
 
-def _places(old: TermBlock | Categories | Numbers, new: TermBlock | Categories | Numbers) -> Array:
+def _places(old: _Part, new: _Part) -> Array:
     if isinstance(old, TermBlock) and isinstance(new, TermBlock):
         return new.vocabulary.index.find(old.vocabulary.hashes)
     if isinstance(old, Categories) and isinstance(new, Categories):

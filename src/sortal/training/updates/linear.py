@@ -82,7 +82,7 @@ def moved_head(
         c, unit, zero = learner.c, 1.0, 0.0
     else:
         c = _C * whole.rows / max(float(masses.sum()), 1)
-        unit, zero = _as_margins((drawn @ weights + bias)[:, :old], said[:, :old])
+        unit, zero = as_margins((drawn @ weights + bias)[:, :old], said[:, :old])
     bias[old:] = zero - unit  # a new label starts with a no for every text
 
     firmness = 1 + _FIRMNESS_ALONE / rows**0.5
@@ -98,7 +98,7 @@ def moved_head(
 
     start = np.vstack([weights, bias - zero], dtype=np.float32) / np.float32(unit)
     weight = (held / texts) ** _HEAVIER / narrow.pieces * (_BINARY_WEIGHT if binary else 1)
-    both = _with_rehearsed(problem, drawn, labels if problem.exclusive else said, weight)
+    both = with_rehearsed(problem, drawn, labels if problem.exclusive else said, weight)
     # A rehearsed row only resists a change in its old scores. For a new label it is a plain no.
     fitted = np.outer(np.arange(len(both.matrix)) >= rows, np.arange(problem.outputs) < old)
     end = svm.fit_scaled(both, lambda a, b: gains[:, a:b], WarmStart(start, fitted))
@@ -108,10 +108,10 @@ def moved_head(
     else:
         hold_centroids(change, gains, 2 * svm.c, narrow, shares[:, paired:], problem)
     shifted = LinearHead(head.weights, steps, bias + change.bias)
-    return _with_change(shifted, columns, change.weights), unit
+    return with_change(shifted, columns, change.weights), unit
 
 
-def _with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:
+def with_change(head: LinearHead, columns: Offsets, change: Floats) -> LinearHead:
     """Adds to some features' weights, in `head`'s own table and at its precision."""
     weights, steps = head.weights, head.steps
     wanted = weights.take(columns, axis=0) + change / steps
@@ -136,7 +136,7 @@ def _narrowed(used: Bools, problem: Problem) -> tuple[Offsets, Problem]:
     return columns, replace(problem, matrix=narrow)
 
 
-def _as_margins(scores: Floats, said: Bools) -> tuple[float, float]:
+def as_margins(scores: Floats, said: Bools) -> tuple[float, float]:
     """Returns the unit and the zero on which another learner's scores look like an SVM's."""
     yes, no = float(scores[said].mean()), float(scores[~said].mean()) if not said.all() else 0.0
     unit = max((yes - no) / (_YES - _NO), 0.1)
@@ -158,7 +158,9 @@ def _log_count_ratios(
     return log_ratios(counts, totals, alpha, sums)
 
 
-def _with_rehearsed(problem: Problem, rows: Matrix, answers: Array, weight: float) -> Problem:
+def with_rehearsed(
+    problem: Problem, rows: Matrix, answers: Array, weight: float | Array
+) -> Problem:
     """Returns the problem with the rehearsed rows after the new ones, each of this weight."""
     matrix, targets = Matrix.stacked([problem.matrix, rows]), problem.targets
     answers = np.concatenate([targets.values, answers], dtype=targets.values.dtype)

@@ -42,10 +42,11 @@ class TrainingStatistics:
     @classmethod
     def of(cls, growth: Growth, label_rows: Doubles) -> TrainingStatistics:
         before, after = growth.before, growth.after
-        rows = max(before.blocks[0].vocabulary.rows, 1)
+        rows = max(before.blocks[0].vocabulary.rows if before.blocks else int(label_rows.sum()), 1)
         frequencies = np.zeros(after.width, np.float32)
         frequencies[growth.places] = np.concatenate(
             [block.vocabulary.frequencies for block in before.blocks]
+            + [np.zeros(len(before.dense or ()))]  # an embedding is drawn in another way
             + [np.full(len(extra), rows / len(extra)) for extra in before.extras],
             dtype=np.float32,
         )
@@ -59,7 +60,9 @@ class TrainingStatistics:
             values[own] *= block.weighting.factor
             start += len(block)
         label_rows = np.maximum(label_rows, 1e-3)
-        pieces = max(max(map(_words, before.blocks)) / rows / _WORDS_A_PIECE, _FEWEST_PIECES)
+        pieces = max(
+            max(map(_words, before.blocks), default=0) / rows / _WORDS_A_PIECE, _FEWEST_PIECES
+        )
         return cls(rows, pieces, label_rows / label_rows.sum(), frequencies, values)
 
     @property

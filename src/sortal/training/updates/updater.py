@@ -16,6 +16,7 @@ from sortal.metrics import baseline
 from sortal.model.card import Card
 from sortal.model.decisions import DecisionRule
 from sortal.model.fitted import FittedModel
+from sortal.model.label_clouds import LabelClouds
 from sortal.model.recipe import Examples, Member
 from sortal.model.repeats import after_update, keys_of
 from sortal.runtime.arrays import Array, Doubles, Floats
@@ -24,6 +25,7 @@ from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset, LabelTotals, Targets
 from sortal.task import MultiLabel
 from sortal.text.preparation import Preparation
+from sortal.training.updates.dense import OldRows, update_dense_head
 from sortal.training.updates.growth import grow, grown_vocabulary
 from sortal.training.updates.linear import update_head
 from sortal.training.updates.tree import update_tree
@@ -36,7 +38,7 @@ def check_updatable(model: FittedModel) -> None:
         if reason := _obstacle(member):
             raise SortalError(
                 f"This model cannot be updated, since {reason}. Train again on all the rows. "
-                "A linear, Naive Bayes or tree learner on words or characters can be updated."
+                "A linear or Naive Bayes learner can be updated, and a tree on words or characters."
             )
 
 
@@ -75,18 +77,43 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
         head = update_head(start, member.recipe.learner, growth, problem, old_rows)
         return replace(member, featurizer=growth.after, head=head)
 
-    members = parallel_map(step, model.members)
+    def dense_step(member: Member) -> Member:
+        report(f"Updating {member.recipe}")
+        # A member that learned from a sample takes the same share of these, or they would swamp it.
+        share, head = member.recipe.features.sample, member.head
+        if not len(some := examples.sampled(share)):  # they had no label, and were not drawn
+            return member
+        growth = grow(member, some.rows, added / len(model.labels))
+        problem = replace(some.problem(growth.after), label_weights=label_weights)
+        assert isinstance(head, LinearHead) and member.featurizer.dense is not None
+        before = member.clouds or LabelClouds.empty(len(old_rows), len(member.featurizer.dense))
+        new = replace(member, featurizer=growth.after).remembering(some)
+        past = OldRows(share * model.card.rows, share * old_rows, before, new.clouds or before)
+        start = _split(head) if splits else head
+        head = update_dense_head(start, member.recipe.learner, growth, problem, past)
+        return replace(new, head=head)
+
+    on_terms = [member for member in model.members if member.featurizer.dense is None]
+    done = dict(zip(on_terms, parallel_map(step, on_terms), strict=True))
+    # The others take turns, since embedding the rows needs every thread.
+    members = [done.get(member) or dense_step(member) for member in model.members]
     blend = model.blend.copy()
     if splits:  # the gap between the two is then twice the old score
         blend[[isinstance(member.head, LinearHead) for member in members]] /= 2
     shifts = _follow_sizes(model.rule.shifts, old_rows, label_rows)
-    lexicon = model.lexicon
+    lexicon, cascade = model.lexicon, model.cascade
+    if cascade is not None:  # its cut is a gap between two labels, which a split leaves as it was
+        bias = _next_bias(cascade.bias, old_rows, label_rows)
+        cascade = replace(cascade, shifts=shifts, bias=bias)
+    # In a shortlist, one bias serves all labels.
+    bias = model.bias if model.task.shortlisted else _next_bias(model.bias, old_rows, label_rows)
     return replace(
         model,
         labels=targets.labels,
         members=tuple(members),
         blend=blend,
-        bias=_next_bias(model, old_rows, label_rows),
+        bias=bias,
+        cascade=cascade,
         rule=_next_rule(model.rule, examples, shifts, corrections),
         card=_next_card(model.card, targets, label_rows),
         lexicon=lexicon and grown_vocabulary(lexicon, examples.rows, Ngrams(), None),
@@ -119,10 +146,7 @@ def _follow_sizes(offsets: Array, old_rows: Doubles, label_rows: Doubles) -> Flo
     return np.asarray(moved + slope * after, np.float32)
 
 
-def _next_bias(model: FittedModel, old_rows: Doubles, label_rows: Doubles) -> Floats:
-    bias = model.bias
-    if model.task.shortlisted:  # one bias serves all labels
-        return bias
+def _next_bias(bias: Floats, old_rows: Doubles, label_rows: Doubles) -> Floats:
     if len(bias) == len(old_rows):
         return _follow_sizes(bias, old_rows, label_rows)
     each = _follow_sizes(np.append(-bias, bias) / 2, old_rows, label_rows)
@@ -135,9 +159,8 @@ def _obstacle(member: Member) -> str | None:
         return f"{member.recipe} is not linear"
     if featurizer.projection is not None:
         return f"the SVD of {member.recipe} was fitted to the old rows"
-    parts = (*featurizer.blocks, *featurizer.extras)
-    if not featurizer.blocks or featurizer.width != sum(map(len, parts)):
-        return f"{member.recipe} uses a pretrained model"
+    if featurizer.dense is not None and not isinstance(member.head, LinearHead):
+        return f"{member.recipe} is a label tree on embeddings"
     return None
 
 
