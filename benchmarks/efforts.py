@@ -8,6 +8,7 @@ or opening the encoder, but no download. `p` is McNemar's exact test against aut
 """
 
 import math
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,6 +105,7 @@ def main() -> None:
         help="train on only so many rows, and test on 2,000",
     )  # fmt: skip
     arguments, found, table = parser.parse_args(), {}, []
+    os.environ["SORTAL_CACHE"] = "off"
     samples = dict(item.split("=") for item in arguments.sample)
     for data in map(load_set, chosen_sets(parser, arguments)):
         if rows := samples.get(data.name):

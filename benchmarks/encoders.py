@@ -3,13 +3,16 @@
     python benchmarks/encoders.py DATA fidelity --sets banking77 --encoders A,B
     python benchmarks/encoders.py DATA speed --sets banking77,agnews
     python benchmarks/encoders.py DATA choice --sets banking77,sst2 --encoders A,B
-    python benchmarks/encoders.py DATA few --sets banking77 --setfit-iterations 20
+    python benchmarks/encoders.py DATA few --sets sst2 --setfit-draws 1
 
 The peers come from `pip install sentence-transformers setfit`. `choice` and `few` run on one
 thread and give processor time.
 """
 
+import os
 import time
+from functools import partial
+from itertools import product
 
 import numpy as np
 from common import (
@@ -30,10 +33,9 @@ import sortal
 from sortal.features.pretrained.embedder import unit_rows
 from sortal.features.pretrained.encoder_files import open_encoder
 from sortal.runtime.threads import limit_threads
-from sortal.tables.texts import Texts
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-ROWS_A_LABEL, DRAWS = 10, 3
+DRAWS = 3
 
 
 def sample(rows: Rows, count: int, seed: int = 0) -> Rows:
@@ -59,7 +61,7 @@ def fidelity(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
     theirs = unit_rows(peer_encoder(name, 1).encode(texts, prompt=exact.config.prefix))
     row = {"Precision by default": "int8" if usual.int8 else "float32"}
     for heading, encoder in ("float32", exact), ("default", usual):
-        ours = unit_rows(encoder.embed(Texts.from_strings(texts)).vectors)
+        ours = unit_rows(encoder.embed(texts))
         row[f"Least cosine, {heading}"] = f"{(ours * theirs).sum(axis=1).min():.5f}"
     return [row]
 
@@ -72,8 +74,8 @@ def speed(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
     exact, usual = open_encoder(name, int8=False), open_encoder(name)
     runs = {
         "sentence-transformers": lambda: peer.encode(texts),
-        "float32": lambda: exact.embed(Texts.from_strings(texts)),
-        "default": lambda: usual.embed(Texts.from_strings(texts)),
+        "float32": lambda: exact.embed(texts),
+        "default": lambda: usual.embed(texts),
     }
     clock = seconds_of if arguments.threads > 1 else _processor_seconds
     with limit_threads(arguments.threads):
@@ -90,46 +92,58 @@ def _processor_seconds(work) -> float:
 
 
 def choice(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
-    """Cross-validated on training rows, so that no test file chooses a default."""
-    rows, found = sample(data.train, arguments.rows or 1500), {}
-    for heading, int8 in ("default", "true"), ("float32", "false"):
-        start, recipe = time.process_time(), f"encoder:svm,c=1,int8={int8}"
-        model = sortal.train(rows.texts, rows.labels, recipe=recipe, encoder=name, threads=1)
-        found[f"Accuracy, {heading}"] = f"{model.estimate.value:.1%}"
-        found[f"Seconds, {heading}"] = f"{time.process_time() - start:.1f}"
-        if name != MINILM:  # one encoder shows what rounding costs
-            break
-    return [found]
+    """The estimate of effort best on training rows, so that no test file chooses a default."""
+    rows, start = sample(data.train, arguments.rows or 3000), time.process_time()
+    with limit_threads(1):
+        model = _best(name, rows)
+    share, seconds = (
+        model.fitted.cascade and model.fitted.cascade.share,
+        time.process_time() - start,
+    )
+    row = {"Accuracy": f"{model.estimate.value:.1%}", "To the encoder": f"{share or 0:.0%}"}
+    return [{**row, "Seconds": f"{seconds:.1f}"}]
 
 
 def few(data: DataSet, name: str, arguments) -> list[dict[str, str]]:
-    """Each time includes opening the encoder. SetFit runs on the first draw only."""
-    draws = [_draw(data.train, seed) for seed in range(DRAWS)]
-    ways = {"auto": {}, "best": {"effort": "best", "encoder": name}}
-    table = []
-    for way, options in ways.items():
-        sortal.train(draws[0].texts, draws[0].labels, threads=1, **options)  # loads the kernels
-        scores, seconds = [], []
-        for rows in draws:
-            start = time.process_time()
-            model = sortal.train(rows.texts, rows.labels, threads=1, **options)
-            seconds.append(time.process_time() - start)
-            scores.append(accuracy(model.predict(data.test.texts), data.test))
-        table.append(_few_row(way, scores, seconds))
-        announce(str(table[-1]))
-    if arguments.setfit_iterations:
-        table.append(_setfit(draws[0], data.test, name, arguments.setfit_iterations))
+    """Each time includes opening the encoder. SetFit runs on the first draws only."""
+    test, table = sample(data.test, 1000), []
+    ways = {"best": (partial(_best, name), DRAWS)}
+    if arguments.setfit_draws:
+        ways["SetFit"] = partial(_setfit, name), arguments.setfit_draws
+    _best(name, _draw(data.train, 10, 0)).predict(test.texts[:9])  # loads the kernels
+    for count, (way, (fit, draws)) in product(arguments.per_label, ways.items()):
+        found = [_timed(fit, _draw(data.train, count, seed), test) for seed in range(draws)]
+        scores, seconds, rates = zip(*found, strict=True)
+        row = {"Rows a label": str(count), "Method": way}
+        row["Each draw"] = ", ".join(f"{100 * score:.1f}" for score in scores)
+        row |= {"Training, s": f"{np.mean(seconds):.1f}", "Texts/s": f"{np.mean(rates):,.0f}"}
+        table.append(row)
+        announce(str(row))
     return table
 
 
-def _draw(rows: Rows, seed: int) -> Rows:
+def _draw(rows: Rows, count: int, seed: int) -> Rows:
     order = np.random.default_rng(seed).permutation(len(rows.labels))
     labels = np.array(rows.labels)[order]
-    chosen = np.concatenate([order[labels == own][:ROWS_A_LABEL] for own in np.unique(labels)])
+    chosen = np.concatenate([order[labels == own][:count] for own in np.unique(labels)])
     return Rows([rows.texts[at] for at in chosen], [rows.labels[at] for at in chosen])
 
 
-def _setfit(rows: Rows, test: Rows, name: str, iterations: int) -> dict[str, str]:
+def _timed(fit, rows: Rows, test: Rows) -> tuple[float, float, float]:
+    with limit_threads(1):
+        start = time.process_time()
+        model = fit(rows)
+        fitted = time.process_time()
+        score = accuracy(model.predict(test.texts), test)
+    return score, fitted - start, len(test.texts) / (time.process_time() - fitted)
+
+
+def _best(name: str, rows: Rows):
+    return sortal.train(rows.texts, rows.labels, effort="best", encoder=name)
+
+
+def _setfit(name: str, rows: Rows):
+    """Its paper's settings: one epoch over 20 iterations of pairs, in batches of 16."""
     import tempfile
 
     import torch
@@ -137,26 +151,15 @@ def _setfit(rows: Rows, test: Rows, name: str, iterations: int) -> dict[str, str
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     torch.set_num_threads(1)
-    start, model = time.process_time(), SetFitModel.from_pretrained(name)
+    model = SetFitModel.from_pretrained(name)
     with tempfile.TemporaryDirectory() as folder:
         settings = TrainingArguments(
-            folder, batch_size=16, num_epochs=1, num_iterations=iterations,
+            folder, batch_size=16, num_epochs=1, num_iterations=20,
             save_strategy="no", report_to="none",
         )  # fmt: skip
         examples = Dataset.from_dict({"text": rows.texts, "label": rows.labels})
         Trainer(model=model, args=settings, train_dataset=examples).train()
-    seconds = time.process_time() - start
-    score = accuracy(model.predict(test.texts), test)
-    return _few_row(f"SetFit, {iterations} iterations", [score], [seconds])
-
-
-def _few_row(way: str, scores: list[float], seconds: list[float]) -> dict[str, str]:
-    return {
-        "Method": way,
-        "Each draw": ", ".join(f"{score:.1%}" for score in scores),
-        "Mean": f"{np.mean(scores):.1%}",
-        "Seconds": f"{np.mean(seconds):.1f}",
-    }
+    return model
 
 
 def main() -> None:
@@ -166,7 +169,9 @@ def main() -> None:
     parser.add_argument("--encoders", type=comma_separated, default=[MINILM], metavar="A,B")
     parser.add_argument("--rows", type=int, help="for fidelity and choice")
     parser.add_argument("--threads", type=int, default=THREADS, help="1 gives processor time")
-    parser.add_argument("--setfit-iterations", type=int, default=0, help="0 leaves SetFit out")
+    parser.add_argument("--per-label", type=int, nargs="+", default=[10, 50], help="for few")
+    parser.add_argument("--setfit-draws", type=int, default=0, help="0 leaves SetFit out")
+    os.environ["SORTAL_CACHE"] = "off"
     arguments, table = parser.parse_args(), []
     for data in map(load_set, chosen_sets(parser, arguments)):
         for name in arguments.encoders:

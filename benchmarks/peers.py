@@ -8,6 +8,7 @@ texts, and making neither is timed.
 import pickle
 import random
 import re
+import tempfile
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -139,9 +140,37 @@ def _write_lines(path: Path, lines: list[str]) -> Path:
 
 
 # Each makes the peer for a data set, given the set's name.
+class Model2Vec(Tool):
+    """Its classifier, up to 30 epochs, on vectors distilled from MiniLM beforehand."""
+
+    ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+    def training_input(self, rows: Rows, scratch: Path) -> Any:
+        import torch
+        from model2vec import StaticModel
+        from model2vec.distill import distill
+
+        torch.set_num_threads(THREADS)
+        if not (kept := Path(tempfile.gettempdir(), "sortal-benchmarks-model2vec")).exists():
+            distill(self.ENCODER, pca_dims=256).save_pretrained(kept)
+        return StaticModel.from_pretrained(kept), rows
+
+    def fit(self, training_input: Any) -> Any:
+        from model2vec.train import StaticModelForClassification
+
+        vectors, rows = training_input
+        model = StaticModelForClassification.from_static_model(model=vectors)
+        return model.fit(rows.texts, rows.labels, max_epochs=30, device="cpu").to_pipeline()
+
+    def save(self, model: Any, path: Path) -> None:
+        model.save_pretrained(folder := path.with_suffix(".folder"))
+        path.write_bytes(b"".join(own.read_bytes() for own in folder.iterdir() if own.is_file()))
+
+
 PEERS: dict[str, Callable[[str], Tool]] = {
     "grid-search": lambda _: GridSearch(),
     "scikit-learn": lambda _: ScikitLearn(),
+    "model2vec": lambda _: Model2Vec(),
     "fasttext": FastText,
     "fasttext-fixed": lambda _: FastText(),
     "fasttext-autotune": lambda _: FastTextAutotune(),

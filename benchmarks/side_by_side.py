@@ -33,7 +33,7 @@ from tools import Sortal
 TOOLS = ["sortal", "sortal-quick", *PEERS]
 DEFAULT_TOOLS = {
     "quick": ["sortal", "scikit-learn", "fasttext"],
-    "auto": ["sortal", "sortal-quick", "grid-search", "scikit-learn", "fasttext"],
+    "auto": ["sortal", "sortal-quick", "grid-search", "scikit-learn", "fasttext", "model2vec"],
 }
 
 ByTool = dict[str, Measurement]

@@ -26,9 +26,10 @@ from support import topical
 from sortal import SortalError
 from sortal.errors import DamagedModelError
 from sortal.features.pretrained import hub
-from sortal.features.pretrained.embedder import Embedder
+from sortal.features.pretrained.embedder import Embedder, unit_rows
 from sortal.features.pretrained.encoder_files import open_encoder
 from sortal.features.pretrained.quantisation import QuantisedMatrix
+from sortal.features.pretrained.row_embeddings import embed_for_training, embedded
 from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
 from sortal.tables.texts import Texts
@@ -37,10 +38,10 @@ TEXTS = [" ".join(WORDS[start : start + 1 + start % 30]) for start in range(0, 3
 
 
 def embed(encoder, texts):
-    return encoder.embed(Texts.from_strings(texts)).vectors
+    return encoder.embed(texts)
 
 
-def plain_bert(arrays, text):
+def plain_bert(arrays, text, layers=2):
     """The states of one text's tokens, as the paper writes them."""
 
     def linear(x, name):
@@ -54,7 +55,7 @@ def plain_bert(arrays, text):
     rows = {"word": ids, "position": range(len(ids)), "token_type": [0]}
     x = sum(arrays[f"embeddings.{kind}_embeddings.weight"][at] for kind, at in rows.items())
     x = norm(x, "embeddings")
-    for layer in "encoder.layer.0", "encoder.layer.1":
+    for layer in ("encoder.layer.0", "encoder.layer.1")[:layers]:
         parts = (linear(x, f"{layer}.attention.self.{p}") for p in ("query", "key", "value"))
         heads = zip(*(np.hsplit(part, HEADS) for part in parts), strict=True)
         mixed = np.hstack([softmax(q @ k.T / q.shape[1] ** 0.5, 1) @ v for q, k, v in heads])
@@ -90,6 +91,16 @@ def test_embeddings_match_a_plain_bert(tmp_path, pooling, pool):
     assert 0.999 < (embed(rounded, TEXTS) * expected).sum(axis=1).min() < 0.999999
 
 
+def test_inner_layers_are_averaged_and_the_last_is_pooled_as_published(tmp_path):
+    arrays, encoder = write_encoder(tmp_path, "cls_token"), open_encoder(str(tmp_path), int8=False)
+    first = unit_rows(np.array([plain_bert(arrays, text, 1).mean(axis=0) for text in TEXTS]))
+    np.testing.assert_allclose(encoder.embed(TEXTS, (1,)), first, atol=1e-5)
+    both = np.hstack([first, encoder.embed(TEXTS)])
+    np.testing.assert_allclose(encoder.embed(TEXTS, (1, 2)), both, atol=1e-5)
+    with pytest.raises(SortalError, match="has 2 layers, so no layer 3"):
+        encoder.embed(TEXTS, (1, 3))
+
+
 def test_weights_may_be_in_bfloat16(tmp_path):
     arrays = write_encoder(tmp_path)
     expected = embed(open_encoder(str(tmp_path), int8=False), TEXTS)
@@ -108,19 +119,29 @@ def test_a_text_gets_the_same_vector_alone_in_a_batch_and_on_any_threads(folder)
 
 def test_each_distinct_text_is_embedded_once_and_long_ones_are_counted(folder, monkeypatch, caplog):
     encoder, seen, plain = open_encoder(str(folder)), [], Embedder.embed
-    monkeypatch.setattr(Embedder, "embed", lambda self, new: seen.extend(new) or plain(self, new))
+    monkeypatch.setattr(
+        Embedder, "embed", lambda self, *new: seen.extend(new[0]) or plain(self, *new)
+    )
     fits, long = (" ".join(WORDS[:count]) for count in (LONGEST - 2, LONGEST - 1))
     texts = Texts.from_strings([fits, long, "", long, " ", "unheard of"])
     for _ in range(2):
-        found = encoder.embed(texts, announce=True)
+        embed_for_training(encoder, texts, np.arange(6), (1,))
+        found = embedded(encoder, texts, np.arange(6), (2,))
     assert seen == [fits, long, "", " ", "unheard of"]
-    assert found.known.tolist() == [True, True, False, True, False, False]
+    assert found.any(axis=1).tolist() == [True, True, False, True, False, False]
     assert len(caplog.messages) == 1
-    assert "2 of 6 texts are longer than 24 tokens" in caplog.text
+    assert "33% of the texts are longer than 24 tokens" in caplog.text
+
+
+def test_a_long_text_is_read_without_its_addresses_and_numbers(folder):
+    encoder, words = open_encoder(str(folder)), " ".join(WORDS[:20])
+    assert np.array_equal(*embed(encoder, [f"a@b.org <1.2@c> ---- 42 {words}", words]))
+    assert not np.array_equal(*embed(encoder, [f"42 {WORDS[0]}", WORDS[0]]))
 
 
 def test_an_encoder_of_another_language_is_warned_of(folder, caplog):
-    open_encoder(str(folder)).embed(Texts.from_strings([f"{WORDS[0]} 送 餐 慢"]), announce=True)
+    texts = Texts.from_strings([f"{WORDS[0]} 送 餐 慢"])
+    embed_for_training(open_encoder(str(folder)), texts, np.arange(1), ())
     assert "tiny does not know 75% of the texts' words" in caplog.text
 
 

@@ -60,13 +60,13 @@ def test_every_form_gives_the_same_means(tmp_path, monkeypatch, form, block):
     path.write_bytes(FORMS[form](path))
     found = means(read(path), ["THE Café", "cat the the dog", "dog", ""])
     expected = unit_rows(np.array([[1, 2, 0], [2, 0, -4], [0, 0, 0], [0, 0, 0]]))
-    np.testing.assert_allclose(found.vectors, expected, atol=1e-6)
-    assert found.known.tolist() == [True, True, False, False]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert found.any(axis=1).tolist() == [True, True, False, False]
 
 
 def test_idf_weighs_rare_words_up(tmp_path):
     vectors = read(write_vectors(tmp_path / "v.txt", ["a", "b"], np.eye(2)))
-    first = means(vectors, ["a b", "a", "a"], idf=True).vectors[0]
+    first = means(vectors, ["a b", "a", "a"], idf=True)[0]
     assert first[1] / first[0] == pytest.approx(1 + np.log(4 / 2))
 
 
@@ -75,10 +75,8 @@ def test_the_first_words_and_the_datas_are_kept(tmp_path, monkeypatch):
     vectors = read(write_vectors(tmp_path / "v.txt"), [WORDS[5], WORDS[200]], room=10 * (32 + 16))
     assert (len(vectors.table), vectors.common) == (11, 10)
     found = means(vectors, [WORDS[9], WORDS[10], WORDS[200]])
-    assert found.known.tolist() == [True, False, True]
-    np.testing.assert_allclose(
-        found.vectors[[0, 2]], unit_rows(word_vectors()[[9, 200]]), atol=0.01
-    )
+    assert found.any(axis=1).tolist() == [True, False, True]
+    np.testing.assert_allclose(found[[0, 2]], unit_rows(word_vectors()[[9, 200]]), atol=0.01)
 
 
 def test_a_fold_learns_nothing_from_held_out_rows(tmp_path):
@@ -107,8 +105,8 @@ def test_a_model2vec_folder(tmp_path):
     safetensors.numpy.save_file(arrays, tmp_path / "model.safetensors")
     found = means(read(tmp_path), [f"{WORDS[0]} unheard {WORDS[7]} {WORDS[0]}", "unheard"])
     expected = 2 * 4 * vectors[mapping[3]] + 11 * vectors[mapping[10]]
-    np.testing.assert_allclose(found.vectors[:1], unit_rows(expected[None]), atol=0.01)
-    assert found.known.tolist() == [True, False]
+    np.testing.assert_allclose(found[:1], unit_rows(expected[None]), atol=0.01)
+    assert found.any(axis=1).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -144,9 +142,9 @@ def test_a_contraction_without_a_vector_is_read_as_its_two_parts(tmp_path, negat
     vectors = read(write_vectors(tmp_path / "v.txt", words, np.eye(5)))
     texts = ["don't like", "DON’T do", "cannot", "shan't", "isn't", "like it"]
     expected = [[1, 1, 1, 0, 0], [2, 1, 0, 0, 0], [0, 1, 0, 1, 0], *np.eye(5)[[1, 4, 2]]]
-    np.testing.assert_allclose(means(vectors, texts).vectors, unit_rows(np.array(expected)), 1e-6)
+    np.testing.assert_allclose(means(vectors, texts), unit_rows(np.array(expected)), 1e-6)
     weights = vectors.fit_weights(corpus_of(["don't do", "like"]).rows(), PLAIN, idf=True)
     assert weights[0] == weights[2]  # each is in one text
 
     older = replace(vectors, splits_contractions=type(vectors).splits_contractions)
-    assert np.array_equal(*means(older, ["don't like", "like"]).vectors)
+    assert np.array_equal(*means(older, ["don't like", "like"]))

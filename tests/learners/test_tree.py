@@ -13,6 +13,7 @@ from sortal.features.matrix import Matrix
 from sortal.learners.tree.clustering import ordered_labels
 from sortal.learners.tree.head import SHARPNESS
 from sortal.model import memory
+from sortal.model.file import to_bytes
 from sortal.tables import limits
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
@@ -175,3 +176,11 @@ def test_a_damaged_tree_never_reaches_the_kernel(model, name, value):
         changed[place] = value
         with pytest.raises(DamagedModelError):
             replace(member.head, **{name: changed}).check_shape(member.featurizer.width, 1)
+
+
+def test_a_size_limit_drops_small_weights_before_terms():
+    texts, labels = topical(1500, 100)
+    size = len(to_bytes(sortal.train(texts, labels, recipe="tfidf:tree").fitted))
+    small = sortal.train(texts, labels, recipe="tfidf:tree", max_size=int(0.7 * size)).fitted
+    recipe = small.members[0].recipe
+    assert len(to_bytes(small)) <= 0.7 * size and recipe.learner.least > 0.1 and not recipe.keep

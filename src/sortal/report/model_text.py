@@ -55,6 +55,8 @@ def describe_model(model: FittedModel) -> str:
 def _routed(model: FittedModel) -> str:
     if model.cascade is None:
         return ""
+    if model.cascade.share > 0.99:
+        return "The n-grams are too unsure to answer alone, so the encoder reads every text."
     share = f"{max(model.cascade.share, 0.01):.0%}"
     return f"About {share} of new texts go on to the encoder; the n-grams are sure of the rest."
 

@@ -24,6 +24,7 @@ _FEWEST_HELD = 6_000  # rows, where the folds in use have so many
 _LEAST_GAIN = 0.02  # of the log-loss, from twice the rows, for which they are doubled again
 _PRICE = 0.005  # the share of the log-loss that an encoder must save to be kept
 _GIVEN_UP = 0.02  # the share of mistakes that answering without the encoder may add
+_UNSEEN = 0.3  # of a mistake, which is added so that a few lucky rows cannot set the cut
 
 
 def first_sample(examples: Examples) -> float:
@@ -136,7 +137,7 @@ class Router:
         whole = Cascade(0, task.exclusive, shifts, float(blend.weights[0]), blend.bias, 1)
         lost, wrong = _regrets(task, quick, blend.logits(held.scores), shifts)
         order = np.argsort(-(margins := whole.margins(quick)))
-        given_up = (held.weights * lost * known)[order].cumsum()
+        given_up = (held.weights * lost * known)[order].cumsum() + _UNSEEN * held.weights.mean()
         sure = np.searchsorted(given_up, _GIVEN_UP * (held.weights @ wrong), "right")
         cascade = replace(whole, cut=float(margins[order[sure - 1]]) if sure else 1e30)
         share = np.average(cascade.routed(quick, known), weights=held.weights + 1e-12)

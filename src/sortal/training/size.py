@@ -10,6 +10,8 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
+from sortal.learners.tree.head import TreeHead
+from sortal.learners.tree.learner import LabelTree
 from sortal.model.file import to_bytes
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples
@@ -21,6 +23,7 @@ from sortal.text.preparation import Preparation
 
 _RESERVE, _SHORTFALL = 1_200, 70  # bytes, for what measuring adds afterwards, and for each label
 _FEWEST_TERMS = 20
+_MOST_LEAST = 0.35  # beyond that, dropping terms costs less
 _TERMS_A_MEMBER = 5_000  # with less room than this for each, the first members do better alone
 # A limit allows one of each for so many bytes, which leaves nearly all of it to the weights.
 _BYTES_A_WORD, _BYTES_A_SKETCHED_TEXT, _BYTES_A_REPEAT = 100, 250, 500
@@ -45,6 +48,10 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
     later += model.card.calibrated * most_repeats(limit) * (17 + _answer_bytes(examples, limit))
     if file_size(model) + later <= limit:
         return model
+    if isinstance(model.members[0].recipe.learner, LabelTree):
+        model = _with_fewer_weights(model, examples, limit - later)
+        if file_size(model) + later <= limit:
+            return model
     term_bytes = len(model.bias) + 10
     members = model.members[: max(1, limit // (_TERMS_A_MEMBER * term_bytes))]
     keep = limit // (len(members) * term_bytes)
@@ -60,6 +67,19 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
                 f"No useful model fits in {limit:,} bytes: the smallest takes {size:,}."
             )
         keep = int(keep * 0.98 * limit / size)
+
+
+def _with_fewer_weights(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
+    """Drops a tree's small weights, which costs far less than dropping rare labels' terms."""
+    member = model.members[0]
+    head, tree = member.head, member.recipe.learner
+    assert isinstance(head, TreeHead) and isinstance(tree, LabelTree)
+    sizes = np.abs(head.weights).astype(np.uint8)
+    spare = 1.1 * (file_size(model) - limit) / (1 + np.min_scalar_type(len(head.bias)).itemsize)
+    steps = np.searchsorted(np.bincount(sizes, minlength=1).cumsum(), spare) + 0.5
+    least = max(min(round(float(steps * head.step), 3), _MOST_LEAST), tree.least)
+    recipe = replace(member.recipe, learner=replace(tree, least=least))
+    return replace(model, members=(recipe.fit(examples),), blend=model.blend[:1])
 
 
 def _answer_bytes(examples: Examples, limit: int) -> int:

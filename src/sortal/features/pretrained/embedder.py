@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ Layers = tuple[int, ...]  # rising from 1; none means the embedding as the model
 
 _TOKENS_A_BATCH = 256  # larger batches are no quicker, since they leave the cache
 _TEXTS_A_SORT = 1 << 14
+_MOST_CHARACTERS = 1 << 13
+_WORD = re.compile(r"""[("']*[A-Za-z][A-Za-z'-]*[.,:;?!)"']*""")  # no address, number or ruler
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class EncoderConfig:
     prefix: str
     lower_case: bool
     longest: int  # tokens
+    words_first: bool = False  # a text that is too long loses all but its words before it is cut
 
 
 class Embedder:
@@ -79,6 +83,15 @@ class Embedder:
 
     def tokens(self, text: str) -> tuple[list[int], bool]:
         """Returns the token ids, and whether the text was truncated."""
+        ids, cut = self._cut(text)
+        if cut and self._config.words_first:
+            pieces = text[:_MOST_CHARACTERS].split()
+            words = [own for own in pieces if not own.isascii() or _WORD.fullmatch(own)]
+            if 4 * len(words) > len(pieces):  # or it is a log or code, whose symbols matter
+                ids = self._cut(" ".join(words))[0]
+        return ids, cut
+
+    def _cut(self, text: str) -> tuple[list[int], bool]:
         text = (self._config.prefix + text).strip()
         return self.tokenizer.cut(text.lower() if self._config.lower_case else text)
 

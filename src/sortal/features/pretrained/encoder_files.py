@@ -30,6 +30,7 @@ _POOLINGS: dict[str, Pooling] = {
     "mean_tokens": "mean", "mean": "mean", "cls_token": "cls", "cls": "cls",
     "max_tokens": "max", "max": "max",
 }  # fmt: skip
+_TOKENS_READ = 256  # more of a long text costs time, and adds nothing beside the n-grams
 _PROMPTS = "config_sentence_transformers.json"
 
 # No setting gives E5's prefix. It is known by a name or, if renamed, by its first biases.
@@ -64,8 +65,8 @@ def open_encoder(name: str, *, int8: bool = True, bundle: bool = False) -> Sente
         folder = source.fetch(CONFIG, TOKENIZER, weights)
         parts = Bundle.read(folder, weights)
         prefix = config.prefix or ("query: " if _is_e5(source, parts.network) else "")
-        longest = min(config.longest, len(parts.network.positions))
-        config = replace(config, prefix=prefix, longest=longest)
+        longest = min(config.longest, len(parts.network.positions), _TOKENS_READ)
+        config = replace(config, prefix=prefix, longest=longest, words_first=True)
         embedder = parts.embedder(config)
         if int8:
             quantised = parts.in_int8()

@@ -131,7 +131,7 @@ class SharedWork:
         ngrams = list({part: None for recipe in usable for part in recipe.features.ngrams()})
         parallel_map(lambda part: self.timed(part, corpus.counts, part), ngrams)
         for features in (recipe.features for recipe in usable):
-            self.timed(_embedding(features), features.embed, corpus)
+            self.timed(_embedding(features), features.embed, corpus.rows())
         return refused
 
 
