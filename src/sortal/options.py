@@ -79,8 +79,9 @@ DECLARED = [
     Option("--test DATA", Any, "Also score the finished model on these rows.", repeatable=True),
     Option("--test DATA", Any, "Also look for the data's texts among these rows.",
            repeatable=True, only="audit"),
-    Option("--accept-precision P", float,
-           "Mark as accepted only the answers that are right this often, such as 0.95."),
+    Option("--accept-precision P", float | Mapping[Any, float],
+           "Mark as accepted only the answers that are right this often, such as 0.95. "
+           "LABEL=P promises it for one label, and each=P for every one.", repeatable=True),
     Option("--metric NAME", str, "The score to aim at, such as accuracy or macro_f1."),
     Option("--metric NAME", str, "The score to sort by. Default: weighted_f1.", only="compare"),
     Option("--balance", bool, "Make rare labels count as much as common ones.", False),
@@ -96,12 +97,24 @@ DECLARED = [
            only="explain"),
     Option("--top K", int, "Also score the best 1 to K labels. Default: 5 for a label tree.",
            only="evaluate"),
+    Option("--probabilities", bool, "Add each label's probability, as columns p_LABEL.", False),
+    Option("--against MODEL", Any, "Also score this model, and compare the two on each row."),
     Option("--explain", bool, "Add the words that spoke most for each prediction.", False),
     Option("--errors FILE", FileName, "Write a table of the mistakes, with the words that misled."),
     Option("--report FILE.html", FileName,
            "Write a page to read or send. It holds samples of the texts."),
     Option("--seed N", int, "Seed for shuffling. Default: 0.", 0),
     Option("--threads N", int, "Threads to use. Default: one for each core."),
+    *_section(
+        "What mistakes cost",
+        Option("--cost LABEL=N", Mapping[Any, float],
+               "What missing this label costs, where any other mistake costs 1.", repeatable=True),
+        Option("--costs FILE", Any,
+               "A table of costs: a row for each true label, and a column for each prediction."),
+        Option("--ordered", bool, "The labels are ratings, so a near miss costs less.", False),
+        Option("--positive LABEL", Any, "The label whose false alarms --max-fpr limits."),
+        Option("--max-fpr P", float, "Give that label to at most this share of the other texts."),
+    ),
     *_section(
         "Few labels or none",
         Option("--names FILE", FileName | Sequence[Any] | Mapping[Any, str],
@@ -173,26 +186,27 @@ _READ = f"text label label_separator {_FILE} threads"
 _FIT = f"{_READ} metric balance weight seed memory cluster"
 _PRETRAINED = "vectors encoder bundle"
 _TRAIN = f"{_FIT} test extra max_size report names unlabelled levels level_separator"
-_HELD_OUT = "accept_precision errors group date time_limit"
+_COSTS = "cost costs ordered positive max_fpr"
+_HELD_OUT = f"accept_precision errors group date time_limit {_COSTS}"
 
 # A path is a function or, after a colon, one way of running it. It refuses what it does not list.
 PATHS = {
     "train:quick": f"{_TRAIN} effort",
     "train:search": f"{_TRAIN} effort {_HELD_OUT} {_PRETRAINED}",
     "train:recipe": f"{_TRAIN} recipe {_HELD_OUT} {_PRETRAINED}",
-    "train:shards": f"{_FIT} effort recipe test accept_precision",
+    "train:shards": f"{_FIT} effort recipe test accept_precision {_COSTS}",
     "compare": f"{_FIT} recipe features learner vary folds extra group date report {_PRETRAINED}",
     "compare:shards": f"{_FIT} recipe features learner vary",
     "audit": f"{_READ} test extra group vectors encoder report seed",
     "label": f"{_READ} names extra encoder seed",
     "update": f"{_READ} levels corrections holdout drop_promise seed",
-    "evaluate": f"{_READ} levels top errors report",
+    "evaluate": f"{_READ} levels top errors report against",
     "predict": _READ,
-    "predict_columns": f"{_READ} top explain",
+    "predict_columns": f"{_READ} top probabilities explain",
     "explain": "top",
     "refit": "threads",
     "classifier": f"effort recipe metric balance text extra time_limit max_size seed threads "
-    f"accept_precision {_PRETRAINED}",
+    f"accept_precision {_COSTS} {_PRETRAINED}",
     "vectorizer": " ".join(o.name for o in DECLARED if o.section == "Features") + " threads",
 }
 

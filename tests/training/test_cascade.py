@@ -107,7 +107,10 @@ def test_other_tasks_are_routed_too(folder, kind):
             own == "L00" if kind == "binary" else [own][: own != "L02"] for own in labels
         ]
 
-    model, (texts, truth) = sortal.train(*data(150, 1), effort="best", encoder=folder), data(1500, 9)
+    model, (texts, truth) = (
+        sortal.train(*data(150, 1), effort="best", encoder=folder),
+        data(1500, 9),
+    )
     right = [
         np.mean([a == b for a, b in zip(own.predict(texts), truth, strict=True)])
         for own in (with_cut(model, 0), model, with_cut(model, 1e9))

@@ -7,7 +7,8 @@ import pytest
 from support import held_out, made_up_words, topical
 
 import sortal
-from sortal.model.decisions import DecisionRule, Promise
+from sortal.model.decisions import DecisionRule
+from sortal.model.promises import Promise
 from sortal.task import SINGLE_LABEL
 from sortal.training.promise import fit_promise, lowest_threshold, with_thresholds
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
+from sortal.model.promises import Promise
 
 
 def description(model: FittedModel) -> dict[str, Any]:

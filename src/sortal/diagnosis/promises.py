@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sortal.features.corpus import Corpus
-from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
+from sortal.model.promises import Promise
 from sortal.runtime.progress import listening
 from sortal.training.measuring import measured
 from sortal.training.run import Run

@@ -15,9 +15,10 @@ from sortal.features.vocabulary import Vocabulary
 from sortal.learners.tree.head import TreeHead
 from sortal.model.card import Card
 from sortal.model.cascade import Cascade
-from sortal.model.decisions import DecisionRule, Predictions, Promise
+from sortal.model.decisions import DecisionRule, Predictions
 from sortal.model.memory import usable_bytes
 from sortal.model.one_text import OneTextScorer
+from sortal.model.promises import Promise
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer, lists_words
 from sortal.model.sketch import TextSketch

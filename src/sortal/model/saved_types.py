@@ -19,7 +19,7 @@ from sortal.learners.mlp.learner import Mlp
 from sortal.learners.mlp.network import MlpHead
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
-from sortal.model import card, decisions, finetuning, fitted, recipe, repeats, sketch
+from sortal.model import card, decisions, finetuning, fitted, promises, recipe, repeats, sketch
 from sortal.model.cascade import Cascade
 from sortal.model.label_clouds import LabelClouds
 from sortal.model.taxonomy import Taxonomy
@@ -33,12 +33,12 @@ TYPES: dict[str, type] = {
     "FittedModel": fitted.FittedModel,
     "DecisionRule": decisions.DecisionRule,
     "Cascade": Cascade,
-    "Promise": decisions.Promise,
-    "LevelPromise": decisions.LevelPromise,
+    "Promise": promises.Promise,
+    "LevelPromise": promises.LevelPromise,
     "RepeatCuts": decisions.RepeatCuts,
     "Taxonomy": Taxonomy,
     "LevelScore": card.LevelScore,
-    "Shortfall": decisions.Shortfall,
+    "Shortfall": promises.Shortfall,
     "Repeats": repeats.Repeats,
     "TextSketch": sketch.TextSketch,
     "SingleLabel": task.SingleLabel,

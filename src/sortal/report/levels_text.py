@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sortal.model.card import LevelScore
-from sortal.model.decisions import LevelPromise
 from sortal.model.level_scores import LevelOutcome
+from sortal.model.promises import LevelPromise
 from sortal.report.layout import percent, shown, table
 
 

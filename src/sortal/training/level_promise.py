@@ -11,8 +11,9 @@ from itertools import zip_longest
 
 import numpy as np
 
-from sortal.model.decisions import DecisionRule, LevelPromise, Promise, RepeatCuts
+from sortal.model.decisions import DecisionRule, RepeatCuts
 from sortal.model.level_scores import ending_at
+from sortal.model.promises import LevelPromise, Promise
 from sortal.model.repeats import Repeats
 from sortal.model.taxonomy import Taxonomy, depths_of, mass_at
 from sortal.runtime.arrays import Array, Bools, Doubles, Hashes, Ids

@@ -13,12 +13,13 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.metrics import baseline
 from sortal.model.card import Card, RepeatsEstimate, SliceScore
-from sortal.model.decisions import DecisionRule, Promise
+from sortal.model.decisions import DecisionRule
 from sortal.model.evaluation import widened
 from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
 from sortal.model.level_scores import level_scores
 from sortal.model.linear_kernel import KNOWN_WORD, NOVELTY, REPEAT
+from sortal.model.promises import Promise
 from sortal.model.taxonomy import Taxonomy
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Label, LabelTotals, Schema

@@ -10,8 +10,9 @@ import numpy as np
 
 from sortal.features.vocabulary import Vocabulary
 from sortal.metrics import Tally
-from sortal.model.decisions import DecisionRule, Promise, Shortfall
+from sortal.model.decisions import DecisionRule
 from sortal.model.linear_kernel import KNOWN_WORD, NOVELTY
+from sortal.model.promises import Promise, Shortfall
 from sortal.model.repeats import AMBIGUOUS_BELOW
 from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Bools, Floats, Hashes

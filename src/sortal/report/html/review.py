@@ -17,8 +17,8 @@ from sortal.diagnosis.promises import promiser
 from sortal.diagnosis.refits import is_slow_tree
 from sortal.metrics import Confusion, baseline, calibration_error
 from sortal.model.card import Estimate, SliceScore
-from sortal.model.decisions import Promise
 from sortal.model.evaluation import Scores
+from sortal.model.promises import Promise
 from sortal.report import expectation_text as expectation
 from sortal.tables.dataset import Label
 from sortal.training.estimate import estimate

@@ -10,8 +10,7 @@ from markupsafe import Markup
 from sortal.diagnosis.curves import LearningCurve
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.metrics import LabelScores, Tally, label_scores
-from sortal.model.decisions import Promise
-from sortal.report.expectation_text import describe_promise, thresholds
+from sortal.model.promises import Promise
 from sortal.report.explanation_text import error_rates
 from sortal.report.html.rendering import advice, named
 from sortal.report.html.review import Review
@@ -19,6 +18,7 @@ from sortal.report.html.verdict import Step
 from sortal.report.layout import metric_words, percent, shown
 from sortal.report.levels_text import reach_lines
 from sortal.report.model_text import as_traffic, neglected_label, weakest_label
+from sortal.report.promise_text import describe_promise, thresholds
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
 

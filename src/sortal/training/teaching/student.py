@@ -16,8 +16,8 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.metrics import baseline
 from sortal.model.card import Teaching
-from sortal.model.decisions import Promise
 from sortal.model.fitted import FittedModel
+from sortal.model.promises import Promise
 from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.progress import report
