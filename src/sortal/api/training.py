@@ -22,6 +22,7 @@ from sortal.tables.columns.paths import review_paths
 from sortal.tables.dataset import Dataset
 from sortal.tables.loading import Reading, load_training
 from sortal.training import trainer
+from sortal.training.asked_promise import AskedPromise
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import seen_before
 
@@ -64,6 +65,8 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
             settings.recipe and settings.recipe.learner.name != "tree"
         ):
             dataset = dataset.flat()
+        if asked := settings.accept_precision:  # refuses an unknown label before the work
+            asked.for_labels(dataset.targets.labels, dataset.schema)
         # Read now, so that a wrong name fails before the work; scored after every choice is made.
         known = dataset.schema, dataset.targets.labels, dataset.targets.task
         held = None if test is None else load_test(test, reading, *known)
@@ -134,7 +137,7 @@ def _settings_from(options: Options, **parsed: Any) -> Settings:
     if "max_size" in given:
         given["max_size"] = bytes_in(given["max_size"])
     if "accept_precision" in given:
-        given["accept_precision"] = float(str(given["accept_precision"]))  # NumPy's too
+        given["accept_precision"] = AskedPromise.of(given["accept_precision"])
     return Settings(**given | parsed)
 
 

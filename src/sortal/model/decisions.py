@@ -46,6 +46,8 @@ class DecisionRule:
     repeat_cuts: RepeatCuts | None = None
 
     def check(self) -> None:
+        if own := self.promise and self.promise.labels:
+            require(len(own.precisions) == len(self.shifts))
         if (tree := self.taxonomy) is not None:
             require(self.task.exclusive and len(tree.paths) == len(self.shifts))
             require(self.promise is not None and len(self.promise.levels) == tree.levels)
@@ -64,10 +66,14 @@ class DecisionRule:
         if promise is not None:
             top = confidence if masses is None else masses[:, 0]
             accepted &= promise.admits(top, evidence[:, NOVELTY])
+            accepted &= promise.admits_labels(self.task, values, confidence)
         if (repeats := self.repeats) is not None:
             rows, entries = recognised(evidence)
             values[rows], confidence[rows] = repeats.answers[entries], repeats.confidence[entries]
-            sure = promise is None or promise.admits_repeats(confidence[rows])
+            sure = promise is None or (
+                promise.admits_repeats(confidence[rows])
+                & promise.admits_labels(self.task, values[rows], confidence[rows], repeats=True)
+            )
             accepted[rows] = known[rows] & (repeats.corrected[entries] | sure)
         whole = Predictions(values, confidence, accepted)
         return whole if masses is None else self._cut(whole, masses, evidence, known)
@@ -100,7 +106,7 @@ class DecisionRule:
     ) -> tuple[Any, float, bool]:
         """Does what `decide` does for a single row, and returns plain values. It cuts no path."""
         known, known_word, novelty, repeat = evidence.tolist()[0]
-        if repeat:
+        if repeat or (self.promise and self.promise.labels):
             found = self.decide(logits, evidence)
             given = [labels[at] for at in self.task.pairs(found.values)[1].tolist()]
             answer = given[0] if self.task.exclusive else given

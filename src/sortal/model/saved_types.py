@@ -34,6 +34,7 @@ TYPES: dict[str, type] = {
     "DecisionRule": decisions.DecisionRule,
     "Cascade": Cascade,
     "Promise": promises.Promise,
+    "LabelPromises": promises.LabelPromises,
     "LevelPromise": promises.LevelPromise,
     "RepeatCuts": decisions.RepeatCuts,
     "Taxonomy": Taxonomy,

@@ -19,7 +19,6 @@ from sortal.model.familiarity import look_learned
 from sortal.model.fitted import FittedModel
 from sortal.model.level_scores import level_scores
 from sortal.model.linear_kernel import KNOWN_WORD, NOVELTY, REPEAT
-from sortal.model.promises import Promise
 from sortal.model.taxonomy import Taxonomy
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Label, LabelTotals, Schema
@@ -62,7 +61,7 @@ def draft_model(
     shifts = (_LOWEST_CUT * scale * rarity * (not (task.exclusive or balance))).astype(np.float32)
     if task.shortlisted:  # a tree's scores are log-probabilities already, if low ones
         blend[0], bias[0], shifts[:] = _TREE_SCALES[task.exclusive]
-    promise = None if settings.accept_precision is None else Promise(settings.accept_precision)
+    promise = settings.accept_precision and settings.accept_precision.for_labels(labels, schema)
     return FittedModel(labels, (), blend, bias, DecisionRule(task, shifts, promise), schema, card)
 
 

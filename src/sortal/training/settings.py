@@ -10,6 +10,7 @@ from sortal.errors import SortalError
 from sortal.metrics import metric_named
 from sortal.model.recipe import Recipe
 from sortal.task import Task
+from sortal.training.asked_promise import AskedPromise
 
 EFFORTS = ("quick", "auto", "best")
 
@@ -20,7 +21,7 @@ class Settings:
     recipe: Recipe | None = None
     metric: str | None = None
     balance: bool = False
-    accept_precision: float | None = None
+    accept_precision: AskedPromise | None = None
     time_limit: float | None = None  # seconds
     max_size: int | None = None  # bytes
     seed: int = 0
@@ -32,11 +33,6 @@ class Settings:
         if self.effort not in EFFORTS:
             raise SortalError(f"There is no effort {self.effort!r}. Use quick, auto or best.")
         metric_named(self.metric, "accuracy")  # refuses an unknown name before the data is read
-        if self.accept_precision is not None and not 0 < self.accept_precision < 1:
-            raise SortalError(
-                f"The precision to accept at must lie between 0 and 1, such as 0.95, "
-                f"not {self.accept_precision:g}."
-            )
         if self.time_limit is not None and not self.time_limit > 0:
             raise SortalError(f"The time limit must be above 0 seconds, not {self.time_limit:g}.")
         if self.recipe is not None and self.max_size is not None:

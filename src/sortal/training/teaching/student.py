@@ -17,7 +17,6 @@ from sortal.features.corpus import Corpus
 from sortal.metrics import baseline
 from sortal.model.card import Teaching
 from sortal.model.fitted import FittedModel
-from sortal.model.promises import Promise
 from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.progress import report
@@ -160,7 +159,7 @@ class Course:
         added = int(np.count_nonzero(rows >= len(labelled)))
         teaching = Teaching(*counts, self._encoders, labelled.model_labelled, added)
         card = replace(model.card, estimate=None, calibrated=False, teaching=teaching)
-        promise = model.promise and Promise(model.promise.precision)
+        promise = model.promise and model.promise.as_asked()
         model = replace(model, card=card, rule=replace(model.rule, promise=promise, repeats=None))
         self._warn_of_idle_labels(lesson)
         run = replace(run, split=None, held_out=None, repeats=None, choice=None, screened=rows[:0])
