@@ -155,6 +155,7 @@ CASES = {
     "pool_left_out": lambda: patched(
         student, "teach", wrong_teacher, unlabelled=topical(900, seed=4)[0], encoder="none"
     ),
+    "above_cap": lambda: train(positive=LABELS[0], max_fpr=0.2).evaluate(NEW[0], NEW[1][::-1]),
     "encoder_would_gain": taught_by_encoder,
     "low_agreement": lambda: sortal.audit(*NOISE),
     "correction_missed": lambda: train().update(

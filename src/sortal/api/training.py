@@ -23,6 +23,7 @@ from sortal.tables.dataset import Dataset
 from sortal.tables.loading import Reading, load_training
 from sortal.training import trainer
 from sortal.training.asked_promise import AskedPromise
+from sortal.training.blending.false_alarms import check_cap
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import seen_before
 
@@ -49,9 +50,8 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
     used = replace(settings, encoder=None) if teaches else settings
     used.check_used_by(None if settings.recipe is None else [settings.recipe])
     outputs = Outputs(options["errors"], options["report"])
-    outputs.checked(
-        data, labels, test, recipe, settings.vectors, settings.encoder, *pool_files(options)
-    )
+    sources = recipe, settings.vectors, settings.encoder, settings.costs
+    outputs.checked(data, labels, test, *sources, *pool_files(options))
     with limit_threads(options["threads"]), collecting() as raised:
         if plan:
             from sortal.api import sharded
@@ -76,6 +76,8 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
             from sortal.training.teaching import student
 
             fitted, run = student.train(dataset, pool, settings)
+        if fitted.card.estimate is None:
+            check_cap(fitted.rule.stakes, None)
         scores = None if held is None else _score_test(fitted, run.dataset, held)
         return outputs.write(Model(fitted, run, scores, raised))
 

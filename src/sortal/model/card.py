@@ -49,6 +49,32 @@ class LevelScore:
 
 
 @dataclass(frozen=True)
+class CostEstimate:
+    """The cost to expect for each text, with its 95% interval. Of ratings, it is the mean error."""
+
+    value: float
+    low: float
+    high: float
+    guessing: float  # the cost of the cheapest answer that is the same for every text
+    kappa: float | None = None  # of ratings, with quadratic weights
+
+
+@dataclass(frozen=True)
+class LabelEstimate:
+    """How much of one label is found, with the 95% interval of that recall."""
+
+    label: int  # its number
+    share: float  # of the rows
+    recall: float
+    low: float
+    high: float
+    precision: float
+
+    def check(self) -> None:
+        require(0 <= self.low <= self.recall <= self.high <= 1 and self.label >= 0)
+
+
+@dataclass(frozen=True)
 class Estimate:
     """An estimate is the score to expect on new texts, with its 95% interval."""
 
@@ -63,6 +89,8 @@ class Estimate:
     newest: SliceScore | None = None  # the last of the slices that a split by date pools
     near_copies: float = 0.0  # their share of the rows, where they were not scored as such
     levels: tuple[LevelScore, ...] = ()
+    cost: CostEstimate | None = None
+    found: LabelEstimate | None = None  # of the label under a cap, or else of a rare one
 
     def check(self) -> None:
         require(0 <= self.low <= self.value <= self.high <= 1 and 0 <= self.near_copies <= 1)

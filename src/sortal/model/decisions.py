@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sortal.errors import require
+from sortal.model.costs import Costs, FalseAlarmCap
 from sortal.model.linear_kernel import KNOWN, KNOWN_WORD, NOVELTY
 from sortal.model.promises import Promise
 from sortal.model.repeats import Repeats, recognised
@@ -44,8 +46,14 @@ class DecisionRule:
     needs_known_word: bool = True  # a model of format 1 accepts a text with any known term
     taxonomy: Taxonomy | None = None  # only under a promise, which is what cuts paths short
     repeat_cuts: RepeatCuts | None = None
+    stakes: Costs | FalseAlarmCap | None = None  # what set the shifts, if not the metric
 
     def check(self) -> None:
+        if isinstance(stakes := self.stakes, Costs):
+            require(len(stakes.values) == len(self.shifts))
+            require(stakes.kind == "missing" or self.task == SINGLE_LABEL)
+        elif stakes is not None:
+            require(stakes.label < len(self.shifts))
         if own := self.promise and self.promise.labels:
             require(len(own.precisions) == len(self.shifts))
         if (tree := self.taxonomy) is not None:
@@ -55,9 +63,22 @@ class DecisionRule:
             require(cuts.depths.shape == cuts.confidence.shape == (len(self.repeats or ()),))
             require(tree is not None and np.all((cuts.depths >= 0) & (cuts.depths < tree.levels)))
 
+    def choose(self, logits: Floats) -> tuple[Array, Doubles]:
+        """Returns each row's answer, and the chance that it is right."""
+        if (table := self._cost_table) is None:
+            return self.task.choose(logits, self.shifts)
+        chances = self.task.probabilities(logits)
+        values = np.einsum("rt,tp->rp", chances, table).argmin(axis=1).astype(np.int32)
+        return values, chances[np.arange(len(values)), values]
+
+    @cached_property
+    def _cost_table(self) -> Doubles | None:
+        costs = self.stakes
+        return costs.table() if isinstance(costs, Costs) and costs.needs_table else None
+
     def decide(self, logits: Floats, evidence: Floats) -> Predictions:
         """`evidence` is what the scorer learned of each text beside its logits."""
-        values, confidence = self.task.choose(logits, self.shifts)
+        values, confidence = self.choose(logits)
         known = evidence[:, KNOWN] > 0
         if self.needs_known_word:
             known &= evidence[:, KNOWN_WORD] > 0
@@ -70,6 +91,10 @@ class DecisionRule:
         if (repeats := self.repeats) is not None:
             rows, entries = recognised(evidence)
             values[rows], confidence[rows] = repeats.answers[entries], repeats.confidence[entries]
+            if self.stakes is not None:  # a text's rarer label may be the costlier one to miss
+                voted = rows[~repeats.corrected[entries]]
+                moved = self.with_repeats(logits[voted], evidence[voted])
+                values[voted], confidence[voted] = self.choose(moved)
             sure = promise is None or (
                 promise.admits_repeats(confidence[rows])
                 & promise.admits_labels(self.task, values[rows], confidence[rows], repeats=True)
@@ -106,7 +131,7 @@ class DecisionRule:
     ) -> tuple[Any, float, bool]:
         """Does what `decide` does for a single row, and returns plain values. It cuts no path."""
         known, known_word, novelty, repeat = evidence.tolist()[0]
-        if repeat or (self.promise and self.promise.labels):
+        if repeat or self._cost_table is not None or (self.promise and self.promise.labels):
             found = self.decide(logits, evidence)
             given = [labels[at] for at in self.task.pairs(found.values)[1].tolist()]
             answer = given[0] if self.task.exclusive else given

@@ -20,6 +20,7 @@ from sortal.metrics import (
 from sortal.model.decisions import Predictions
 from sortal.model.fitted import FittedModel
 from sortal.model.level_scores import LevelOutcome, level_outcomes
+from sortal.model.stakes_scores import StakesScores
 from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Label, Targets
 
@@ -52,6 +53,7 @@ class Scores(Metrics):
     overlap: Overlap | None = None
     ranking: tuple[RankScores, ...] = ()
     levels: tuple[LevelOutcome, ...] = ()  # of a taxonomy
+    stakes: StakesScores = field(default_factory=StakesScores)
     raised: tuple[Caution, ...] = field(default=(), compare=False)  # while the rows were scored
 
     @property
@@ -72,6 +74,7 @@ class Scores(Metrics):
         levels, kept = level_outcomes(model.schema, truth, predictions, right)
         return cls(
             levels=levels,
+            stakes=StakesScores.of(model.rule.stakes, truth, predicted, tally),
             **tally.scores(),
             rows=len(truth),
             calibration_error=calibration_error(predictions.confidence, right),

@@ -15,6 +15,7 @@ from sortal.features.vocabulary import Vocabulary
 from sortal.learners.tree.head import TreeHead
 from sortal.model.card import Card
 from sortal.model.cascade import Cascade
+from sortal.model.costs import Costs
 from sortal.model.decisions import DecisionRule, Predictions
 from sortal.model.memory import usable_bytes
 from sortal.model.one_text import OneTextScorer
@@ -67,13 +68,13 @@ class FittedModel:
         return Scorer(*parts, self.rule.repeats, self.cascade)
 
     def scaled(self, factor: float) -> FittedModel:
-        """Returns the model with its logits multiplied by `factor`, which changes no answer."""
-        times = np.float32(factor)
+        """Returns the model with its logits multiplied by `factor`. Only costs then sway it."""
+        times, is_priced = np.float32(factor), isinstance(self.rule.stakes, Costs)
         return replace(
             self,
             blend=self.blend * times,
             bias=self.bias * times,
-            rule=replace(self.rule, shifts=self.rule.shifts * times),
+            rule=replace(self.rule, shifts=self.rule.shifts * (1 if is_priced else times)),
             cascade=self.cascade and self.cascade.scaled(factor),
         )
 
@@ -183,6 +184,8 @@ class FittedModel:
             tree = member.head if isinstance(member.head, TreeHead) else None
             require(tree is None or tree.labels == len(self.labels))
             require(self.task.shortlisted == (tree is not None and not tree.outputs))
+        if self.card.estimate and (found := self.card.estimate.found):
+            require(found.label < len(self.labels))
         if cascade := self.cascade:
             require(cascade.bias.shape == (outputs,) and cascade.exclusive == self.task.exclusive)
             require(cascade.shifts.shape == (len(self.labels),) and not self.task.shortlisted)

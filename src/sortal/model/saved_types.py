@@ -21,6 +21,7 @@ from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model import card, decisions, finetuning, fitted, promises, recipe, repeats, sketch
 from sortal.model.cascade import Cascade
+from sortal.model.costs import Costs, FalseAlarmCap
 from sortal.model.label_clouds import LabelClouds
 from sortal.model.taxonomy import Taxonomy
 from sortal.tables.dataset import Schema
@@ -33,6 +34,10 @@ TYPES: dict[str, type] = {
     "FittedModel": fitted.FittedModel,
     "DecisionRule": decisions.DecisionRule,
     "Cascade": Cascade,
+    "Costs": Costs,
+    "FalseAlarmCap": FalseAlarmCap,
+    "CostEstimate": card.CostEstimate,
+    "LabelEstimate": card.LabelEstimate,
     "Promise": promises.Promise,
     "LabelPromises": promises.LabelPromises,
     "LevelPromise": promises.LevelPromise,

@@ -10,6 +10,7 @@ from sortal.model.fitted import FittedModel
 from sortal.report.layout import figure, metric_words, percent, rounded
 from sortal.report.levels_text import estimate_lines, reach_lines
 from sortal.report.promise_text import describe_promise, shortfall_lines
+from sortal.report.stakes_text import expected_lines
 from sortal.tables.wording import counted
 from sortal.training.estimate import FEWEST_TO_MEASURE
 from sortal.training.run import Run
@@ -34,6 +35,7 @@ def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) 
         lines.insert(1, caution_line("late_fall", f"  The {rest}"))
     elif run and run.split and run.split.kind == "random" and run.held_out and not card.teaching:
         lines.append("  Rows were held out at random; texts from a later time often score lower.")
+    lines[:0] = expected_lines(model)
     lines += estimate_lines(card.estimate.levels if card.estimate else ())
     if promise := model.promise:
         lines.append(describe_promise(promise, card, bool(fall)))

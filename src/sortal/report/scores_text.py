@@ -6,6 +6,7 @@ from sortal.cautions import caution_line
 from sortal.model.evaluation import Overlap, Scores
 from sortal.report.layout import percent, shown, table
 from sortal.report.levels_text import level_table, reach_lines
+from sortal.report.stakes_text import scored_lines
 from sortal.tables.wording import counted, some_of
 
 _CONFUSIONS = 8
@@ -65,9 +66,9 @@ def headlines(scores: Scores) -> list[str]:
         )
     else:
         verdict = f"{percent(scores.accuracy)} right on {rows}. Macro F1 {scores.macro_f1:.3f}."
+    lines = [*scored_lines(scores), f"{verdict} Calibration error {scores.calibration_error:.3f}."]
     if scores.on_learned_rows:
-        verdict = f"These scores are no guide to new texts: {verdict}"
-    lines = [f"{verdict} Calibration error {scores.calibration_error:.3f}."]
+        lines[0] = f"These scores are no guide to new texts: {lines[0]}"
     if scores.accepted.precision is None:
         message = f"The model accepts none of the {rows}."
         lines.append(caution_line("accepts_nothing", "It accepts none of them.", message))

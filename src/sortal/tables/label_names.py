@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from sortal.tables.names import LABEL_NAMES, folded
 from sortal.tables.reading import Reading
 from sortal.tables.texts import is_missing
 from sortal.tables.values import as_column, is_path
-from sortal.tables.wording import counted, quoted
+from sortal.tables.wording import counted, quoted, some_of
 
 Entry = tuple[Any, Any, str]  # a name, its description, and where it stands
 
@@ -35,6 +36,19 @@ def read_names(names: Any) -> dict[Label, str]:
     is_dict = isinstance(names, Mapping)
     pairs = names.items() if is_dict else [(name, "") for name in as_column(names, "names")]
     return _checked([(n, d, f"item {at}") for at, (n, d) in enumerate(pairs)], "names=")
+
+
+def label_number(name: Any, labels: tuple[Label, ...]) -> int:
+    """Finds the label that an option names. A flag gives every label as a string."""
+    spellings = list(map(str, labels))
+    if name in labels:
+        return labels.index(name)
+    for form in str.strip, str.casefold:  # the data's reader merges such spellings too
+        if form(str(name).strip()) in (known := list(map(form, spellings))):
+            return known.index(form(str(name).strip()))
+    near = difflib.get_close_matches(str(name)[:200], spellings, 1)
+    hint = f"Did you mean {quoted(near[0])}?" if near else f"They are {some_of(spellings)}."
+    raise SortalError(f"{quoted(name)} is not among the labels. {hint}")
 
 
 def _entries_in(path: str) -> list[Entry]:

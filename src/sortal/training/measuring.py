@@ -13,6 +13,7 @@ from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
 from sortal.metrics import baseline
 from sortal.model.card import Card, RepeatsEstimate, SliceScore
+from sortal.model.costs import Costs, Stakes
 from sortal.model.decisions import DecisionRule
 from sortal.model.evaluation import widened
 from sortal.model.familiarity import look_learned
@@ -20,15 +21,18 @@ from sortal.model.fitted import FittedModel
 from sortal.model.level_scores import level_scores
 from sortal.model.linear_kernel import KNOWN_WORD, NOVELTY, REPEAT
 from sortal.model.taxonomy import Taxonomy
+from sortal.runtime.arrays import Floats
 from sortal.runtime.progress import report
 from sortal.tables.dataset import Dataset, Label, LabelTotals, Schema
 from sortal.training.blending.calibration import Calibration, uncalibrated_task
+from sortal.training.blending.false_alarms import check_cap, staked_shifts
 from sortal.training.estimate import estimate
 from sortal.training.held_out import HeldOut, HeldOutPredictions
 from sortal.training.level_promise import HeldOutPaths
 from sortal.training.promise import with_thresholds
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import find_duplicates, seen_before
+from sortal.training.stakes_estimates import cost_estimate, label_estimate
 from sortal.training.traffic import Traffic
 from sortal.version import __version__
 
@@ -46,6 +50,7 @@ def draft_model(
     label_rows: tuple[int, ...],
     totals: LabelTotals,
     settings: Settings,
+    stakes: Stakes | None,
 ) -> FittedModel:
     """Returns a model that lacks its one member, whose scores it scales as an SVM's margins."""
     task, metric, balance = uncalibrated_task(totals), settings.aim(totals.task), settings.balance
@@ -62,7 +67,9 @@ def draft_model(
     if task.shortlisted:  # a tree's scores are log-probabilities already, if low ones
         blend[0], bias[0], shifts[:] = _TREE_SCALES[task.exclusive]
     promise = settings.accept_precision and settings.accept_precision.for_labels(labels, schema)
-    return FittedModel(labels, (), blend, bias, DecisionRule(task, shifts, promise), schema, card)
+    shifts = stakes.shifts() if isinstance(stakes, Costs) else shifts
+    rule = DecisionRule(task, shifts, promise, stakes=stakes)
+    return FittedModel(labels, (), blend, bias, rule, schema, card)
 
 
 def calibrated(model: FittedModel, found: Calibration) -> FittedModel:
@@ -74,6 +81,14 @@ def calibrated(model: FittedModel, found: Calibration) -> FittedModel:
         rule=replace(found.rule(), promise=model.promise),
         card=replace(model.card, calibrated=True),
     )
+
+
+def with_stakes_kept(model: FittedModel, logits: Floats, held: HeldOut) -> FittedModel:
+    """Sets the shifts again from other held-out rows, if a cap rests on them."""
+    if (rule := model.rule).stakes is None:
+        return model
+    shifts = staked_shifts(rule.stakes, rule.task, rule.shifts, logits, held)
+    return replace(model, rule=replace(rule, shifts=shifts))
 
 
 def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
@@ -89,6 +104,9 @@ def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
         edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
     expected = estimate(model.card.metric, new)
     expected = replace(expected, weighted=traffic.weighted, near_copies=traffic.unmeasured)
+    check_cap(stakes := model.rule.stakes, new)
+    found = label_estimate(stakes, new, len(model.labels))
+    expected = replace(expected, cost=cost_estimate(stakes, new), found=found)
     if last is not None and (rows := int(np.count_nonzero(last.weights))):
         expected = replace(expected, newest=SliceScore(last.score(model.card.metric), rows))
     again = repeats
@@ -140,12 +158,14 @@ def measured_again(
             "Hold out rows that it never learns from."
         )
     logits, evidence = model.scorer.score(holdout.inputs)
+    rows = HeldOut.of(holdout, find_duplicates(Corpus(holdout.inputs)), seed=seed)
+    usable = fair & (evidence[:, REPEAT] == 0)
+    model = with_stakes_kept(model, logits[usable], rows.take(usable))
     chosen = model.rule.decide(logits, evidence)
     novelty = np.where(evidence[:, KNOWN_WORD] > 0, evidence[:, NOVELTY], np.inf)
-    rows = HeldOut.of(holdout, find_duplicates(Corpus(holdout.inputs)), seed=seed)
     predicted = widened(chosen, holdout.targets)
     held = rows.with_predictions(logits, predicted, chosen.confidence, novelty)
-    if not len(held := held.take(fair & (evidence[:, REPEAT] == 0))):
+    if not len(held := held.take(usable)):
         raise SortalError(
             "The model recognises every text of the holdout, so that cannot say how it does on new "
             "ones. Hold out some texts that it has never learned from."

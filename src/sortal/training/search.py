@@ -13,6 +13,7 @@ from itertools import compress
 import numpy as np
 
 from sortal.cautions import warn
+from sortal.model.costs import Stakes
 from sortal.model.finetuning import FinetuneRecipe
 from sortal.model.fitted import FittedModel
 from sortal.model.memory import fits_at_once
@@ -50,6 +51,7 @@ class Search:
     examples: Examples
     split: Split
     deadline: float | None = None  # by `time.monotonic`
+    stakes: Stakes | None = None
     trials: dict[tuple[Recipe, Fold], Trial] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -187,7 +189,8 @@ class Search:
         if copies is not None:
             held = replace(held, weights=held.weights / copies[held.rows])
         totals = targets.totals(self.examples.weights)
-        return Calibration(held, totals, metric, self.examples.balance, partial(price, recipes))
+        balance = self.examples.balance
+        return Calibration(held, totals, metric, balance, partial(price, recipes), self.stakes)
 
 
 def _announce_one_fit(train: Examples, held: Examples) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sortal.errors import SortalError
 from sortal.metrics import metric_named
@@ -28,6 +29,11 @@ class Settings:
     vectors: str | os.PathLike[str] | None = None
     encoder: str | os.PathLike[str] | None = None  # None lets the texts choose, if one is needed
     bundle: bool = False
+    cost: Any = None  # this and the next four are read by `stakes_of`, once the labels are known
+    costs: Any = None
+    ordered: bool = False
+    positive: Any = None
+    max_fpr: float | None = None
 
     def __post_init__(self) -> None:
         if self.effort not in EFFORTS:
@@ -37,11 +43,22 @@ class Settings:
             raise SortalError(f"The time limit must be above 0 seconds, not {self.time_limit:g}.")
         if self.recipe is not None and self.max_size is not None:
             self.recipe.check_prunable()
+        self._check_stakes()
         if self.seed < 0:
             raise SortalError(f"The seed must be 0 or more, not {self.seed}.")
         for name, given in ("vectors", self.vectors), ("encoder", self.encoder):
             if given is not None and not (isinstance(given, str | os.PathLike) and given):
                 raise SortalError(f"{name} should be a name or a path, not {given!r:.40}.")
+
+    def _check_stakes(self) -> None:
+        if (self.positive is None) != (self.max_fpr is None):
+            raise SortalError("--positive LABEL and --max-fpr P go together. Give both.")
+        if self.max_fpr is not None and not 0 < self.max_fpr < 1:
+            raise SortalError(f"--max-fpr is a share such as 0.01, not {self.max_fpr:g}.")
+        ways = {"--cost": self.cost, "--costs": self.costs, "--max-fpr": self.max_fpr}
+        ways |= {"--ordered": self.ordered or None, "--balance": self.balance or None}
+        if len(given := [flag for flag, own in ways.items() if own is not None]) > 1:
+            raise SortalError(f"{' and '.join(given)} each say how to choose a label. Keep one.")
 
     @property
     def embeddings(self) -> set[str]:

@@ -120,5 +120,5 @@ def _near_copies(search: Search, model: FittedModel, near: Bools) -> HeldOutPred
     held[rows[np.argsort(groups[rows], kind="stable")][::2]] = True
     fold = Fold(np.flatnonzero(~held), np.flatnonzero(held))
     (logits,) = search.logits(model, [fold])
-    chosen = model.task.choose(logits, model.rule.shifts)
+    chosen = model.rule.choose(logits)
     return search.held_out(fold.held).with_predictions(logits, *chosen)

@@ -30,6 +30,7 @@ from sortal.training.settings import Settings
 from sortal.training.size import file_size, fit_within, lexicon_of, sketch_of
 from sortal.training.sources import Sources
 from sortal.training.splitting.folds import Split
+from sortal.training.stakes import stakes_of
 from sortal.training.traffic import traffic_of
 
 _MOST_FOR_ENCODER = 0.9  # of a size limit
@@ -44,13 +45,14 @@ class _Trainer:
         self.started = time.monotonic()
         self.dataset, self.settings, self.targets = dataset, settings, dataset.targets
         self.metric = settings.aim(self.targets.task)
+        self.stakes = stakes_of(settings, self.targets.labels, self.targets.task)
         self.examples = Examples.of(dataset, balance=settings.balance, seed=settings.seed)
         self.costly = settings.recipe is not None and settings.recipe.costly
         plan = plan_one_fold if self.costly else plan_folds
         self.parts = None if settings.effort == "quick" else plan(dataset, self.examples)
         if self.parts:
             deadline = settings.time_limit and self.started + settings.time_limit
-            self.search = Search(dataset, self.examples, self.parts, deadline)
+            self.search = Search(dataset, self.examples, self.parts, deadline, self.stakes)
             self.examples = self.search.examples
         self.sketch = sketch_of(self.examples, settings.max_size)
         self.sources = Sources(settings, self.examples.rows.corpus)
@@ -169,7 +171,9 @@ class _Trainer:
     def _draft(self, members: list[Member]) -> FittedModel:
         targets, totals = self.targets, self.targets.totals(self.examples.weights)
         rows = len(targets), tuple(targets.support().tolist())
-        model = draft_model(targets.labels, self.dataset.schema, *rows, totals, self.settings)
+        model = draft_model(
+            targets.labels, self.dataset.schema, *rows, totals, self.settings, self.stakes
+        )
         listed = not model.promise and lists_words(members)
         lexicon = None if listed else lexicon_of(self.examples, self.settings.max_size)
         return replace(model, members=tuple(members), lexicon=lexicon, sketch=self.sketch)

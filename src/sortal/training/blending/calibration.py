@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sortal.model.costs import Stakes
 from sortal.model.decisions import DecisionRule
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets
 from sortal.runtime.progress import report
@@ -14,6 +15,7 @@ from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import LabelTotals
 from sortal.task import MultiLabel, Task
 from sortal.training.blending.blend import Blend, Price, fit_blend
+from sortal.training.blending.false_alarms import staked_shifts
 from sortal.training.blending.objective import BlendObjective
 from sortal.training.blending.shifts import fit_shifts
 from sortal.training.blending.whole_answers import (
@@ -37,6 +39,7 @@ class Calibration:
     metric: str
     balance: bool = False
     price: Price = lambda member, others: 0.0
+    stakes: Stakes | None = None
     routed: Bools | None = None  # in a cascade, the other rows keep the first member's scores
 
     @cached_property
@@ -58,7 +61,7 @@ class Calibration:
     def answers(self, *scores: Floats) -> list[Array]:
         """Returns the answers for each table of a lone member's scores of other rows."""
         rule = self.rule()
-        return [rule.task.choose(self.blend.logits([own]), rule.shifts)[0] for own in scores]
+        return [rule.choose(self.blend.logits([own]))[0] for own in scores]
 
     def predictions(self) -> HeldOutPredictions:
         """Returns nested cross-validated predictions, in the order of the data set.
@@ -71,7 +74,7 @@ class Calibration:
             own = outer == number
             blend = fit_blend(self._objective.among(~own), self.price, whole)
             logits, rule = self._logits(blend, own), self._rule(blend, np.flatnonzero(~own))
-            return np.flatnonzero(own), logits, *rule.task.choose(logits, rule.shifts)
+            return np.flatnonzero(own), logits, *rule.choose(logits)
 
         parts = parallel_map(sit_out, np.unique(outer).tolist())
         places, *found = map(np.concatenate, zip(*parts, strict=True))
@@ -101,10 +104,12 @@ class Calibration:
         logits = self._logits(blend, rows)
         shifts = fit_shifts(logits, targets, weights, self.totals.shares, self.metric, self.balance)
         task = uncalibrated_task(self.totals)
+        if self.stakes is not None:
+            shifts = staked_shifts(self.stakes, task, shifts, logits, self.held.bare().take(rows))
         if isinstance(task, MultiLabel):
             some = slice(None, None, len(rows) // MOST_ROWS + 1)
             task = fit_confidence(task, logits[some], shifts, targets.values[some], weights[some])
-        return DecisionRule(task, shifts)
+        return DecisionRule(task, shifts, stakes=self.stakes)
 
 
 def uncalibrated_task(totals: LabelTotals) -> Task:

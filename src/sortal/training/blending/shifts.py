@@ -30,8 +30,9 @@ def fit_shifts(
     rarity: Floats = np.log(shares.max() / shares).astype(np.float32)
     rarity[support == 0] = 0
     # The log-loss holds a long tail down as a whole, which costs accuracy in the close calls.
-    if balance or not (metric.startswith("macro") or np.quantile(rarity, 0.25) > _LONG_TAIL):
-        return rarity if balance else np.zeros_like(rarity)
+    metric = "macro_f1" if balance and not metric.startswith("macro") else metric
+    if not (metric.startswith("macro") or np.quantile(rarity, 0.25) > _LONG_TAIL):
+        return np.zeros_like(rarity)
     scores = [
         Tally.of(targets, targets.task.choose(logits, adjustment * rarity)[0], weights).score(
             metric

@@ -14,6 +14,7 @@ from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Member
 from sortal.model.repeats import keys_of
 from sortal.text.preparation import Preparation
+from sortal.training.blending.false_alarms import check_cap
 from sortal.training.candidates import quick_recipe
 from sortal.training.held_out import HeldOut
 from sortal.training.measuring import calibrated, draft_model, measured
@@ -23,6 +24,7 @@ from sortal.training.settings import Settings
 from sortal.training.shards import spill
 from sortal.training.shards.job import Job
 from sortal.training.shards.terms import TermLimits, merged_vocabulary
+from sortal.training.stakes import stakes_of
 from sortal.training.traffic import Traffic
 
 _ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
@@ -50,6 +52,7 @@ def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
     intake, given = job.intake, job.settings.recipe
     recipe, held = given or quick_recipe(len(intake.labelling.labels)), len(intake.held or ())
     model, visits = _draft(job), None if given else _ENOUGH_VISITS
+    check_cap(model.rule.stakes, job.held_out if held else None)
     share = intake.withheld / intake.rows
     learn_held = not held or visits is None or intake.rows < visits or share > _FEW_WITHHELD
     with job.chunked(recipe.features) as rows:
@@ -83,7 +86,8 @@ def _draft(job: Job) -> FittedModel:
     """Returns the model without a member or a calibration."""
     intake, labelling, settings = job.intake, job.intake.labelling, job.settings
     rows = intake.rows, labelling.rows
-    model = draft_model(labelling.labels, intake.schema, *rows, labelling.totals, settings)
+    stakes = stakes_of(settings, labelling.labels, labelling.totals.task)
+    model = draft_model(labelling.labels, intake.schema, *rows, labelling.totals, settings, stakes)
     model = replace(model, sketch=intake.sketch)
     if not needs_lexicon(settings):
         return model
@@ -96,6 +100,7 @@ def _draft(job: Job) -> FittedModel:
 
 def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
     found = job.calibration(job.held_scores(member), model.card.metric)
+    found = replace(found, stakes=model.rule.stakes)
     held = found.predictions()
     if model.promise and model.lexicon:
         held = replace(held, novelty=novelty_of(job.held.inputs, model.lexicon))

@@ -32,7 +32,7 @@ from sortal.training.blending.whole_answers import fit_confidence
 from sortal.training.comparing.paired import LEVEL, paired_p
 from sortal.training.estimate import FEWEST_TO_MEASURE
 from sortal.training.held_out import HeldOutPredictions
-from sortal.training.measuring import measured
+from sortal.training.measuring import measured, with_stakes_kept
 from sortal.training.run import Run
 from sortal.training.search import Search
 from sortal.training.settings import Settings
@@ -197,7 +197,7 @@ class Course:
         else:
             logits = np.concatenate(search.logits(model, folds))
         order = np.argsort(rows)
-        chosen = model.task.choose(logits := logits[order], model.rule.shifts)
+        chosen = model.rule.choose(logits := logits[order])
         return search, search.held_out(rows[order]).with_predictions(logits, *chosen)
 
     @property
@@ -255,12 +255,13 @@ class Course:
         self._warn_if_teacher_is_better(model, held)
         scale = _best_scale(held, _DAMPING if self._sample else 1)
         model, logits = model.scaled(float(scale)), held.logits * scale
+        model = with_stakes_kept(model, logits, held)
         if isinstance(task := model.task, MultiLabel):
             task = fit_confidence(
                 task, logits, model.rule.shifts, held.targets.values, held.weights
             )
             model = replace(model, rule=replace(model.rule, task=task))
-        held = held.bare().with_predictions(logits, *model.task.choose(logits, model.rule.shifts))
+        held = held.bare().with_predictions(logits, *model.rule.choose(logits))
         guessing = baseline(metric, held.targets.totals(held.weights))
         model = replace(model, card=replace(model.card, calibrated=True, baseline=guessing))
         traffic = traffic_of(search, model, held, run.screened, self._settings.max_size)

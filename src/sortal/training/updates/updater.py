@@ -14,6 +14,7 @@ from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.metrics import baseline
 from sortal.model.card import Card
+from sortal.model.costs import Costs
 from sortal.model.decisions import DecisionRule
 from sortal.model.fitted import FittedModel
 from sortal.model.label_clouds import LabelClouds
@@ -51,7 +52,8 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
     # Each update draws other stand-ins, or their errors would add up.
     examples, targets = Examples.of(dataset, seed=seed + model.card.updates), dataset.targets
     added = len(targets.labels) - len(model.labels)
-    old_rows = _label_rows(model)
+    old_rows, stakes = _label_rows(model), model.rule.stakes
+    stakes = stakes.among(targets.labels) if isinstance(stakes, Costs) else stakes
     label_rows = np.pad(old_rows, (0, added)) + targets.support()
     label_weights = balancing_weights(label_rows) if model.card.balance else None
     # Two exclusive labels have one score, which a third splits into one for each.
@@ -101,6 +103,9 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
     if splits:  # the gap between the two is then twice the old score
         blend[[isinstance(member.head, LinearHead) for member in members]] /= 2
     shifts = _follow_sizes(model.rule.shifts, old_rows, label_rows)
+    if stakes is not None:  # these shifts owe nothing to the labels' sizes
+        kept = np.pad(model.rule.shifts, (0, added))
+        shifts = stakes.shifts() if isinstance(stakes, Costs) else kept
     lexicon, cascade = model.lexicon, model.cascade
     if cascade is not None:  # its cut is a gap between two labels, which a split leaves as it was
         bias = _next_bias(cascade.bias, old_rows, label_rows)
@@ -114,7 +119,7 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
         blend=blend,
         bias=bias,
         cascade=cascade,
-        rule=_next_rule(model.rule, examples, shifts, corrections),
+        rule=_next_rule(replace(model.rule, stakes=stakes), examples, shifts, corrections),
         card=_next_card(model.card, targets, label_rows),
         lexicon=lexicon and grown_vocabulary(lexicon, examples.rows, Ngrams(), None),
     )
