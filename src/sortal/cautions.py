@@ -17,7 +17,7 @@ KINDS = (
     *("time_limit", "no_estimate", "no_skill", "late_fall", "neglected_label", "accepts_nothing"),
     *("training_rows", "test_repeats", "unknown_labels", "below_estimate", "below_promise"),
     *("path_labels", "two_parents"),
-    *("labels_below_promise", "notation_differs"),
+    *("labels_below_promise", "label_not_accepted", "notation_differs"),
     *("recipe_skipped", "low_agreement", "correction_missed", "promise_dropped"),
     *("no_encoder", "encoder_would_gain", "model_labelled", "label_without_rows"),
     *("pool_left_out", "above_cap"),

@@ -134,6 +134,7 @@ CASES = {
     "labels_below_promise": lambda: train(
         HARD[0], ["rare"] * 6 + HARD[1][6:], accept_precision=0.9
     ),
+    "label_not_accepted": lambda: train(accept_precision={"each": 0.999}),
     "training_rows": lambda: train(once := unique(), LABELS).evaluate(once, LABELS),
     "test_repeats": lambda: train(test=(TEXTS[:20], LABELS[:20])),
     "unknown_labels": lambda: train().evaluate(NEW[0], ["new", *NEW[1][1:]]),

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from sortal.model.fitted import FittedModel
-from sortal.model.promises import Promise
+from sortal.model.promises import NEVER, LabelPromises, Promise
+from sortal.training.bound import rows_needed
 
 
 def description(model: FittedModel) -> dict[str, Any]:
@@ -29,7 +30,28 @@ def description(model: FittedModel) -> dict[str, Any]:
 def _promise(model: FittedModel, promise: Promise) -> dict[str, Any]:
     short = [asdict(own) | {"label": model.labels[own.label]} for own in promise.shortfalls]
     levels = [{"level": at, **asdict(own)} for at, own in enumerate(promise.levels, 1)]
-    return asdict(promise) | {"shortfalls": short, "levels": levels}
+    labels = _label_promises(model, promise.labels) if promise.labels else []
+    pooled = asdict(replace(promise, labels=None))
+    return pooled | {"shortfalls": short, "levels": levels, "labels": labels}
+
+
+def _label_promises(model: FittedModel, own: LabelPromises) -> list[dict[str, Any]]:
+    def threshold(value: float) -> float | None:
+        return value if value < NEVER else None
+
+    return [
+        {
+            "label": model.labels[at],
+            "precision": own.precisions.item(at),
+            "threshold": threshold(own.thresholds.item(at)),
+            "repeat_threshold": threshold(own.repeat_thresholds.item(at)),
+            "recall": own.recalls.item(at),
+            "rows": own.rows.item(at),
+            "rows_needed": rows_needed(own.precisions.item(at)),
+            "reachable": own.reachable.item(at) or None,
+        }
+        for at in own.promised.tolist()
+    ]
 
 
 def plain(result: Any) -> dict[str, Any]:

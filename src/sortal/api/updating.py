@@ -13,13 +13,15 @@ from sortal.errors import NoColumnError, SortalError
 from sortal.metrics import correct
 from sortal.model.card import Estimate
 from sortal.model.fitted import FittedModel
+from sortal.model.promises import LabelPromises
 from sortal.model.sketch import TextSketch
 from sortal.options import Options, takes
+from sortal.report.promise_text import promised
 from sortal.runtime.threads import limit_threads
 from sortal.tables.assembly import check_filled_in
 from sortal.tables.dataset import Dataset, Label
 from sortal.tables.names import folded
-from sortal.tables.wording import quoted
+from sortal.tables.wording import quoted, some_of
 from sortal.text.preparation import Preparation
 from sortal.training.bound import rows_needed
 from sortal.training.updates.updater import check_updatable, updated
@@ -69,9 +71,9 @@ def next_model(
     check_updatable(old)
     if old.promise and holdout is None and not drop_promise:
         raise SortalError(
-            f"The model promises {old.promise.precision * 100:g}% precision, which an update "
-            "could break. Pass --holdout DATA, with rows that it never learns from, to set the "
-            "threshold again, or --drop-promise."
+            f"The model promises {promised(old)}, which an update could break. Pass --holdout "
+            "DATA, with rows that it never learns from, to set the threshold again, or "
+            "--drop-promise."
         )
     if seed < 0:
         raise SortalError(f"The seed must be 0 or more, not {seed}.")
@@ -87,7 +89,8 @@ def next_model(
         _refuse_unchecked_rows(old, dataset)
         held = None if holdout is None else _holdout(old, known, holdout, options)
         corrections = len(dataset) == 1 if corrections is None else corrections
-        start = old.with_promise(None if drop_promise else old.promise)
+        promise = None if drop_promise else old.promise
+        start = old.with_promise(promise and promise.widened(len(known)))
         with limit_threads(1 if len(dataset) < _ROWS_FOR_THREADS else None):
             new = updated(start, dataset, corrections=corrections, seed=seed)
             if old.sketch is not None:
@@ -125,6 +128,10 @@ def _refuse_lost_promise(old: FittedModel, new: FittedModel) -> None:
     had, has = old.promise, new.promise
     if not (had and has and had.accepts_some):
         return
+    if had.labels and has.labels:
+        _refuse_lost_labels(new, had.labels.widened(len(new.labels)), has.labels)
+    if has.precision is None:
+        return
     if has.accepts_some and (has.threshold is not None or had.threshold is None):
         return
     best = f" The most that it can show is {has.reachable:.0%}." if has.reachable else ""
@@ -134,6 +141,19 @@ def _refuse_lost_promise(old: FittedModel, new: FittedModel) -> None:
         f"as it was. Pass a holdout of more rows (it takes {rows_needed(has.precision):,} without "
         "a mistake), or --drop-promise."
     )
+
+
+def _refuse_lost_labels(model: FittedModel, had: LabelPromises, has: LabelPromises) -> None:
+    """A label that was named must keep its threshold. Under `each`, some label must."""
+    lost = had.shown & ~has.shown & (has.named | ~has.shown.any())
+    if lost.any():
+        names = some_of([quoted(model.labels[at]) for at in lost.nonzero()[0]], 5)
+        needed = rows_needed(has.precisions[lost].max())
+        raise SortalError(
+            f"The holdout cannot show the promise for {names} at any threshold. The model stays as "
+            f"it was. Pass a holdout of more rows (a label takes {needed:,} without a mistake), "
+            "or --drop-promise."
+        )
 
 
 def _warn_of_lookalikes(old: tuple[Label, ...], new: tuple[Label, ...]) -> None:

@@ -55,10 +55,12 @@ def train(
     if saved and not as_json:
         print_after_saving(saved_line(output))
     if has_empty_promise(model):
+        promise = model.fitted.promise
+        nothing = "nothing" + " under it" * bool(promise and promise.precision is None)
         complain(
-            "The promised precision cannot be shown, so the saved model accepts nothing."
+            f"The promised precision cannot be shown, so the saved model accepts {nothing}."
             if saved
-            else f"Not saved: this model would accept nothing, and {shell_name(output)} has a "
+            else f"Not saved: this model would accept {nothing}, and {shell_name(output)} has a "
             "promise that works. To keep the new model anyway, name another file with -o."
         )
         sys.exit(1)

@@ -20,6 +20,7 @@ from sortal.metrics import (
 from sortal.model.decisions import Predictions
 from sortal.model.fitted import FittedModel
 from sortal.model.level_scores import LevelOutcome, level_outcomes
+from sortal.model.promise_outcomes import LabelOutcome, label_outcomes
 from sortal.model.stakes_scores import StakesScores
 from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Label, Targets
@@ -53,6 +54,7 @@ class Scores(Metrics):
     overlap: Overlap | None = None
     ranking: tuple[RankScores, ...] = ()
     levels: tuple[LevelOutcome, ...] = ()  # of a taxonomy
+    label_promises: tuple[LabelOutcome, ...] = ()
     stakes: StakesScores = field(default_factory=StakesScores)
     raised: tuple[Caution, ...] = field(default=(), compare=False)  # while the rows were scored
 
@@ -80,6 +82,7 @@ class Scores(Metrics):
             calibration_error=calibration_error(predictions.confidence, right),
             accepted=Accepted(float(accepted.mean()), share_of(kept[accepted])),
             promised_precision=model.promise.precision if model.promise else None,
+            label_promises=label_outcomes(model.promise, truth, predicted, accepted),
             per_label=label_scores(tally, truth.labels),
             confusion=confusions(truth, predicted),
             unknown_labels=truth.labels[len(model.labels) :],

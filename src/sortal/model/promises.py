@@ -68,6 +68,12 @@ class LabelPromises:
         return np.flatnonzero(self.precisions)
 
     @property
+    def named(self) -> Bools:
+        """Returns which labels have a promise other than that for each."""
+        marks: Bools = (self.precisions > 0) & (self.precisions != self.each)
+        return marks
+
+    @property
     def shown(self) -> Bools:
         """Returns which labels have a promise, and a threshold for new texts that keeps it."""
         return (self.precisions > 0) & (self.thresholds < NEVER)

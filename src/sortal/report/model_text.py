@@ -14,6 +14,7 @@ from sortal.model.finetuning import FinetunedMember
 from sortal.model.fitted import FittedModel
 from sortal.report.expectation_text import falls_short, verdict
 from sortal.report.layout import in_words, percent, shown, table
+from sortal.report.promise_text import promised
 from sortal.report.scores_text import headlines
 from sortal.tables.wording import counted, listed, some_of
 from sortal.training.held_out import HeldOutPredictions
@@ -184,7 +185,7 @@ def update_lines(old: FittedModel, new: FittedModel, missed: int | None, held: i
         line = f"{state}. To measure the model, pass --holdout DATA."
         lines.append(caution_line("no_estimate", line))
     if old.promise and not new.promise:
-        line = f"The promise of {old.promise.precision * 100:g}% precision is dropped."
+        line = f"The promise of {promised(old)} is dropped."
         lines.append(caution_line("promise_dropped", line))
     return lines
 

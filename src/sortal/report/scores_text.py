@@ -6,6 +6,7 @@ from sortal.cautions import caution_line
 from sortal.model.evaluation import Overlap, Scores
 from sortal.report.layout import percent, shown, table
 from sortal.report.levels_text import level_table, reach_lines
+from sortal.report.promise_text import outcome_lines
 from sortal.report.stakes_text import scored_lines
 from sortal.tables.wording import counted, some_of
 
@@ -72,7 +73,7 @@ def headlines(scores: Scores) -> list[str]:
     if scores.accepted.precision is None:
         message = f"The model accepts none of the {rows}."
         lines.append(caution_line("accepts_nothing", "It accepts none of them.", message))
-    elif scores.accepted.share < 1 or scores.promised_precision:
+    elif scores.accepted.share < 1 or scores.promised_precision or scores.label_promises:
         lines.append(
             f"It accepts {percent(scores.accepted.share)} of them, "
             f"of which {percent(scores.accepted.precision)} are right."
@@ -84,6 +85,7 @@ def headlines(scores: Scores) -> list[str]:
             "or because they differ from the training rows."
         )
         lines.append(caution_line("below_promise", f"That {rest}", f"Its precision {rest}"))
+    lines += outcome_lines(scores.label_promises)
     if promised and precision is not None:
         lines += reach_lines(scores.levels, scores.levels)
     if scores.unknown_labels:

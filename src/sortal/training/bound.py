@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
@@ -67,6 +69,11 @@ def worth_of_a_row(right: Bools, units: Ids) -> float:
 def rows_needed(precision: float, risk: float = RISK) -> int:
     """Returns the fewest held-out rows, all right, that could show this precision."""
     return int(np.ceil(np.log(risk) / np.log(precision)))
+
+
+def lower_precisions(asked: float) -> list[float]:
+    """Returns the whole per cents to offer where this one cannot be shown, highest first."""
+    return [cents / 100 for cents in range(math.ceil(asked * 100 - 1e-9) - 1, 49, -1)]
 
 
 def fluke(precision: float, rows: Array, errors: Array | float) -> Doubles:

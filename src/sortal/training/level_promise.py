@@ -52,6 +52,7 @@ class HeldOutPaths(HeldOutPredictions):
 
     def keeps(self, promise: Promise) -> bool:
         """Tells whether these rows bear the promise out, together and at each level."""
+        assert promise.precision is not None
         depths, levels = depths_of(self.masses, promise.thresholds), len(promise.levels)
         marks = [(self.shared >= own)[depths >= own] for own in range(2, levels + 1)]
         marks.append((self.shared >= depths)[depths > 0])
@@ -149,6 +150,7 @@ def _cut_repeats(
 
     Also returns the depth of each held-out repeat's answer. `keys` are those of `held`.
     """
+    assert promise.precision is not None
     entries, whole = table.find(keys, keys), promise.admits_repeats(held.confidence)
     # A user's group has one vote on a text, which is left out when the group is scored.
     voters = held.units if held.split == "groups" else np.arange(len(held))

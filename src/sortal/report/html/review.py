@@ -40,7 +40,7 @@ class Goal(NamedTuple):
     @property
     def obstacle(self) -> str:
         """Returns why the precision cannot be shown, in words that agree with the curve."""
-        if self.peak < self.promise.precision:
+        if self.peak < (self.promise.precision or 0):
             return "the curve never gets there"
         return "the curve gets there, but that could be chance"
 
@@ -152,7 +152,7 @@ class Review:
         """Returns what can be accepted at each precision, from the highest that takes all."""
         model, run = self.outcomes.model, self.outcomes.run
         own, peak = model.promise, max(cut.precision for cut in self.cuts)
-        if self.caveat:
+        if self.caveat or (own and own.labels):  # no one threshold stands for the labels' own
             return []
         if own and not run:  # a threshold that was fitted to these rows would be a second one
             return [Goal(replace(own, share=self.scores.accepted.share), True, peak)]

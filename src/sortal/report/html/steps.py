@@ -18,7 +18,13 @@ from sortal.report.html.verdict import Step
 from sortal.report.layout import metric_words, percent, shown
 from sortal.report.levels_text import reach_lines
 from sortal.report.model_text import as_traffic, neglected_label, weakest_label
-from sortal.report.promise_text import describe_promise, thresholds
+from sortal.report.promise_text import (
+    describe_promise,
+    label_lines,
+    outcome_lines,
+    promised,
+    thresholds,
+)
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
 
@@ -174,20 +180,24 @@ def _automation(review: Review) -> Iterator[Step]:
 
 
 def _keep_promise(promise: Promise, review: Review) -> Step:
-    title, body = _AUTOMATE, describe_promise(promise, review.outcomes.model.card)
+    model = review.outcomes.model
+    title, body = _AUTOMATE, describe_promise(promise, model.card)
+    body += "".join(line[1:] for line in label_lines(model, promise))
     tested = review.test.accepted if review.test else None
     if not promise.accepts_some:
         return Step("Have a person check every text for now", body, "automation")
     if tested and not review.outcomes.run:
         body = (
-            f"It promises {promise.precision * 100:g}% precision, and accepts "
+            f"It promises {promised(model)}, and accepts "
             f"{percent(tested.share, 0)} of these texts ({thresholds(promise)})."
         )
     if tested and tested.precision is None:
         title = "Check the threshold: it accepts none of the test texts"
     elif tested and tested.precision is not None:
         body += f" Of the test texts that it accepted, {percent(tested.precision)} were right."
-        if tested.precision < promise.precision:
+        labels = review.test.label_promises if review.test else ()
+        body += "".join(f" {line.strip()}" for line in outcome_lines(labels))
+        if tested.precision < (promise.precision or 0) or any(own.falls_short for own in labels):
             title = "Check the threshold: it fell short on the test texts"
     ends = promise.levels if review.outcomes.run else review.scores.levels
     body += "".join(line[1:] for line in reach_lines(review.scores.levels, ends))

@@ -11,6 +11,7 @@ from sortal.model.fitted import FittedModel
 from sortal.report.expectation_text import repeats_lines
 from sortal.report.html.review import Review
 from sortal.report.layout import figure, metric_words, percent, rounded
+from sortal.report.promise_text import promised
 from sortal.tables.wording import counted
 
 GUESSING = "Always guessing the commonest label"
@@ -151,6 +152,11 @@ def _automation_tile(review: Review) -> Tile | None:
         return Tile(percent(accepted.share, 0), f"accepted{right}")
     if (one := promise or review.best) is None:
         return None
+    short = [own for own in review.test.label_promises if own.falls_short] if review.test else []
+    if short:
+        return Tile(f"{len(short):,}", "of the labels' promises fell short on the test texts")
+    if one.precision is None:
+        return Tile(percent(one.share, 0), f"accepted, under {promised(review.outcomes.model)}")
     goal = f"{one.precision * 100:g}%"
     if not one.accepts_some:
         return Tile("0%", f"accepted, since {goal} right cannot be shown")
