@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -13,8 +12,8 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.model.promises import LabelPromises, Promise
 from sortal.tables.dataset import Label, Schema
-from sortal.tables.names import Spellings
-from sortal.tables.wording import listed, quoted
+from sortal.tables.label_names import label_number
+from sortal.tables.wording import quoted
 
 _EACH = "each"
 _POOLED = object()
@@ -48,11 +47,9 @@ class AskedPromise:
                 "its parent. Pass one precision, as in --accept-precision 0.95, or leave out the "
                 "levels and let each path be a plain label."
             )
-        precisions, spellings = np.full(len(labels), self.each or 0.0), Spellings(labels)
+        precisions = np.full(len(labels), self.each or 0.0)
         for name, precision in self.named:
-            if (label := spellings.find(name)) is None:
-                raise _unknown(name, labels)
-            precisions[labels.index(label)] = precision
+            precisions[label_number(name, labels)] = precision
         return Promise(self.pooled, labels=LabelPromises.asking(precisions, self.each))
 
 
@@ -88,10 +85,3 @@ def _wrong_type(value: Any) -> SortalError:
     return SortalError(
         f"accept_precision= takes a number, or a dict such as {{'fraud': 0.99}}, not {value!r:.40}."
     )
-
-
-def _unknown(name: Any, labels: tuple[Label, ...]) -> SortalError:
-    names = list(map(str, labels))
-    near = difflib.get_close_matches(str(name)[:200], [*names, _EACH], 1)
-    hint = f"The nearest is {quoted(near[0])}." if near else f"They are: {listed(names)}."
-    return SortalError(f"--accept-precision names {quoted(name)}, which is not a label. {hint}")
