@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from sortal.runtime.arrays import Array, Bools, Doubles
 from sortal.tables.dataset import Label, LabelTotals, Targets
 from sortal.task import MultiLabel, Task
 
+AREAS = ("roc_auc", "average_precision")  # they judge probabilities, not answers; see `areas`
 _CALIBRATION_BINS = 15
+_RARER = 0.4  # of the rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,20 +27,32 @@ class Metrics:
     weighted_precision: float
     weighted_recall: float
     weighted_f1: float
+    # None if no label has rows both with and without it.
+    roc_auc: float | None = field(default=None, kw_only=True)
+    average_precision: float | None = field(default=None, kw_only=True)
 
     def score(self, metric: str) -> float:
-        return float(getattr(self, metric))
+        return np.nan if (value := getattr(self, metric)) is None else float(value)
 
 
-METRICS = tuple(field.name for field in fields(Metrics))
+METRICS = tuple(own.name for own in fields(Metrics) if own.name not in AREAS)  # those of a `Tally`
 
 
 def metric_named(name: str | None, default: str) -> str:
     """Returns the metric's standard name, such as "macro_f1" for "macro-F1"."""
     metric = default if name is None else name.lower().replace("-", "_")
-    if metric not in METRICS:
-        raise SortalError(f"There is no metric {name!r}. Choose from {', '.join(METRICS)}.")
+    if metric not in (known := METRICS + AREAS):
+        raise SortalError(f"There is no metric {name!r}. Choose from {', '.join(known)}.")
     return metric
+
+
+def answer_metric(metric: str, task: Task) -> str:
+    """Returns the metric that answers are tuned for. No cut-off changes an area."""
+    return task.metric if metric in AREAS else metric
+
+
+def defined(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
 
 
 def correct(truth: Targets, predicted: Array) -> Bools:
@@ -97,10 +111,33 @@ def ratio(part: Any, whole: Any) -> Doubles:
 
 def baseline(metric: str, scored: LabelTotals, known: LabelTotals | None = None) -> float:
     """Returns the score of always guessing the commonest label of `known`, or else of `scored`."""
+    if metric in AREAS:
+        shares = ratio(scored.support, scored.weight)
+        positive = positive_label(scored.task, (known or scored).support)
+        return area_baseline(metric, shares[averaged_labels(shares, 1 - 1e-9 - shares, positive)])
     guess = np.arange(len(scored.support)) == (known or scored).support.argmax()
     exact = float(ratio(scored.alone[guess].sum(), scored.weight))
     tally = Tally(scored.support * guess, scored.support, guess * scored.weight, exact, scored.task)
     return min(tally.score(metric), 1.0)
+
+
+def positive_label(task: Task, support: Array) -> int | None:
+    """Of two exclusive labels, returns the second, as scikit-learn does, or a far rarer first."""
+    if not task.exclusive or len(support) != 2:
+        return None
+    return int(support[0] >= _RARER * support.sum())
+
+
+def averaged_labels(support: Doubles, against: Doubles, positive: int | None) -> Bools:
+    """Returns the labels that an area is the mean of. Each needs rows with it and without it."""
+    wanted = True if positive is None else np.arange(len(support)) == positive
+    chosen: Bools = (support > 0) & (against > 0) & wanted
+    return chosen
+
+
+def area_baseline(metric: str, shares: Doubles) -> float:
+    """Returns the area when all texts get the same answer, for labels with these shares of rows."""
+    return float(shares.mean()) if metric != "roc_auc" and len(shares) else 0.5
 
 
 def calibration_error(confidence: Doubles, right: Bools) -> float:
@@ -139,6 +176,10 @@ class LabelScores:
     recall: float
     f1: float
     support: int
+    predicted: int  # the rows that were given this label
+    # None for a label with no rows here, or that the model does not know.
+    roc_auc: float | None = None
+    average_precision: float | None = None
 
 
 @dataclass(frozen=True)
@@ -148,12 +189,16 @@ class Confusion:
     rows: int
 
 
-def label_scores(tally: Tally, labels: tuple[Label, ...]) -> tuple[LabelScores, ...]:
-    precision, recall, f1 = (tally.per_label(m).tolist() for m in ("precision", "recall", "f1"))
-    return tuple(
-        LabelScores(labels[at], precision[at], recall[at], f1[at], int(tally.support[at]))
-        for at in np.flatnonzero(tally.present).tolist()
-    )
+def label_scores(
+    tally: Tally, labels: tuple[Label, ...], *areas: Doubles
+) -> tuple[LabelScores, ...]:
+    """`areas` has each label's value for each of `AREAS`, or is empty."""
+    columns = [tally.per_label(measure) for measure in ("precision", "recall", "f1")]
+    columns += [tally.support.astype(int), tally.predicted.astype(int)]
+    columns += [np.where(np.isnan(own), None, own) for own in areas]  # type: ignore[call-overload]
+    present = np.flatnonzero(tally.present)
+    names = [labels[at] for at in present.tolist()]
+    return tuple(map(LabelScores, names, *(column[present].tolist() for column in columns)))
 
 
 def confusions(truth: Targets, predicted: Array) -> tuple[Confusion, ...]:

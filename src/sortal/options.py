@@ -82,7 +82,7 @@ DECLARED = [
     Option("--accept-precision P", float | Mapping[Any, float],
            "Mark as accepted only the answers that are right this often, such as 0.95. "
            "LABEL=P promises it for one label, and each=P for every one.", repeatable=True),
-    Option("--metric NAME", str, "The score to aim at, such as accuracy or macro_f1."),
+    Option("--metric NAME", str, "The score to aim at, such as accuracy, macro_f1 or roc_auc."),
     Option("--metric NAME", str, "The score to sort by. Default: weighted_f1.", only="compare"),
     Option("--balance", bool, "Make rare labels count as much as common ones.", False),
     Option("--time-limit SECONDS", float, "Try fewer models, so as to end in about this time."),

@@ -9,7 +9,7 @@ from sortal.api.description import plain
 from sortal.api.model import Model
 from sortal.api.outputs import Outputs
 from sortal.cautions import Caution, cautions_in, collecting
-from sortal.metrics import METRICS
+from sortal.metrics import AREAS, METRICS
 from sortal.model.recipe_toml import recipe_values
 from sortal.options import FileName, takes
 from sortal.report.comparison_text import caution_lines, describe_comparison
@@ -17,7 +17,15 @@ from sortal.runtime.threads import limit_threads
 from sortal.training import trainer
 from sortal.training.comparing.standings import Standings
 
-_RESULT_KEYS = ("recipe", *METRICS, "train_accuracy", "seconds", "tied_with_best", "p_value")
+_RESULT_KEYS = (
+    "recipe",
+    *METRICS,
+    *AREAS,
+    "train_accuracy",
+    "seconds",
+    "tied_with_best",
+    "p_value",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

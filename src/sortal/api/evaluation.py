@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from sortal.api.description import plain
+from sortal.api.gates import Minimum, below_minimums, below_old, recall_minimums
 from sortal.api.outputs import Outputs, nothing_held_out
 from sortal.cautions import Caution, cautions_in
+from sortal.diagnosis.against.findings import Against, compare_with
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.errors import SortalError
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.options import FileName
+from sortal.report.against_text import describe_against
 from sortal.report.scores_text import describe_scores, headlines
 from sortal.runtime.threads import limit_threads, thread_count
 from sortal.training.run import Run
 
 if TYPE_CHECKING:
     from sortal.api.explanation import Errors, Patterns
-    from sortal.tables.dataset import Dataset
+    from sortal.tables.dataset import Dataset, Inputs
 
 _TREE_RANKS = 5  # among many labels, a short list to pick from is the usual use
 
@@ -32,6 +35,7 @@ class Evaluation(Scores):
     outcomes: Outcomes | None = field(default=None, compare=False)
     threads: int | None = field(default=None, compare=False)  # for what is worked out later
     raised: tuple[Caution, ...] = field(default=(), compare=False)  # during the work
+    against: Against | None = None
 
     @classmethod
     def on(
@@ -40,14 +44,19 @@ class Evaluation(Scores):
         dataset: Dataset,
         raised: Iterable[Caution] = (),
         top: int | None = None,
+        old: tuple[FittedModel, Inputs] | None = None,
     ) -> Evaluation:
+        """`old` is a model to compare with, and the same rows as it reads them."""
         outcomes = Outcomes.on_new_rows(model, dataset)
+        against = old and compare_with(outcomes, *old)
         ranking = outcomes.ranking(top or _TREE_RANKS) if top or model.task.shortlisted else ()
-        return replace(cls.of_outcomes(outcomes), raised=(*raised,), ranking=ranking)
+        return replace(
+            cls.of_outcomes(outcomes), raised=(*raised,), ranking=ranking, against=against
+        )
 
     @classmethod
     def of_outcomes(cls, outcomes: Outcomes) -> Evaluation:
-        scores = cls.of(outcomes.truth, outcomes.chosen, outcomes.model)
+        scores = cls.of(outcomes.truth, outcomes.chosen, outcomes.model, outcomes.areas)
         return replace(scores, outcomes=outcomes, threads=thread_count())
 
     @property
@@ -92,40 +101,34 @@ class Evaluation(Scores):
         min_macro_f1: float | None = None,
         min_accept_precision: float | None = None,
         min_micro_f1: float | None = None,
+        min_recall: Mapping[Any, float] | None = None,
+        max_drop: float | None = None,
     ) -> list[str]:
-        """Returns a sentence for each minimum that is not met. Training rows meet none."""
-        gates = [
-            ("Accuracy", self.accuracy, min_accuracy),
-            ("Macro F1", self.macro_f1, min_macro_f1),
-            ("Micro F1", self.micro_f1, min_micro_f1),
-            ("Precision on accepted texts", self.accepted.precision, min_accept_precision),
+        """Returns a sentence for each gate that fails. Training rows pass none.
+
+        With `against`, being significantly worse is a failure, and so is a drop over `max_drop`.
+        """
+        accepted = self.accepted.precision, min_accept_precision, "no text was accepted"
+        minimums = [
+            Minimum("Accuracy", self.accuracy, min_accuracy),
+            Minimum("Macro F1", self.macro_f1, min_macro_f1),
+            Minimum("Micro F1", self.micro_f1, min_micro_f1),
+            Minimum("Precision on accepted texts", *accepted),
+            *recall_minimums(self, {} if min_recall is None else min_recall),
         ]
-        failures = []
         flattered = any(caution.kind == "training_rows" for caution in self.raised)
-        for name, value, least in gates:
-            if least is None:
-                continue
-            if not 0 <= least <= 1:
-                raise SortalError(f"A minimum is a share from 0 to 1, such as 0.9, not {least:g}.")
-            if value is None:
-                failures.append(f"{name} cannot reach {least:g}: no text was accepted.")
-            elif value < least:
-                failures.append(f"{name} is {value:.4f}, below the minimum of {least:g}.")
-            elif flattered:
-                failures.append(
-                    f"{name} cannot be shown to reach {least:g} on rows that the model learned "
-                    "from. Evaluate it on rows that were kept out of training."
-                )
-        return failures
+        return below_minimums(minimums, flattered) + below_old(self.against, max_drop, flattered)
 
     def __repr__(self) -> str:
         patterns = f"\n\n{self.patterns!r}" if self.outcomes and self.patterns else ""
-        return describe_scores(self) + patterns
+        against = f"\n\n{describe_against(self.against)}" if self.against else ""
+        return describe_scores(self) + patterns + against
 
     def _repr_html_(self) -> str:
         from sortal.report import html
 
-        return html.evaluation_fragment(self, self.cautions)
+        with limit_threads(self.threads):
+            return html.evaluation_fragment(self, self.cautions, self.outcomes)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, outcomes=None))

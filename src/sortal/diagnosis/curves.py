@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sortal.areas import Areas, LabelCurve
 from sortal.diagnosis.refits import can_refit
 from sortal.features.corpus import Corpus
-from sortal.metrics import Tally, ratio
+from sortal.metrics import AREAS, Tally, ratio
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples
 from sortal.runtime.arrays import Array, Ids
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import parallel_map
-from sortal.tables.dataset import Targets
-from sortal.training.comparing.paired import paired_p
+from sortal.tables.dataset import Label, Targets
+from sortal.training.comparing.paired import flip_p, paired_p
 from sortal.training.estimate import effective_rows, wilson
 from sortal.training.held_out import HeldOutPredictions
 from sortal.training.promise import fit_promise
@@ -28,6 +29,7 @@ _STEPS = 100
 _PARTS = 8
 _PARTS_TAKEN = (1, 2, 4, 8)
 _ENOUGH_HELD = 2_000
+_WEAKEST_DRAWN, _ROWS_TO_DRAW = 3, 5
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,30 @@ def cut_at(held: HeldOutPredictions, least: float) -> Cut:
     return Cut(least, float(share), float(right))
 
 
+@dataclass(frozen=True, eq=False)
+class Tradeoffs:
+    """Precision against recall: of the positive label, or else the weakest few and the mean."""
+
+    labels: dict[Label, LabelCurve]  # weakest first
+    mean: LabelCurve | None  # over the labels, at each recall
+
+
+def tradeoffs(areas: Areas, labels: tuple[Label, ...]) -> Tradeoffs | None:
+    numbers = np.flatnonzero(areas.averaged)
+    if not len(numbers):
+        return None
+    marks, every = np.arange(1, _STEPS + 1) / _STEPS - 1e-9, list(map(areas.curve, numbers))
+    reaching = [np.searchsorted(own.recall, marks) for own in every]
+    precision = np.mean([own.precision[at] for own, at in zip(every, reaching, strict=True)], 0)
+    few = [len(own.recall) < _ROWS_TO_DRAW for own in every]  # such a curve is mostly chance
+    weakest = np.lexsort((areas.per_label("average_precision")[numbers], few))[:_WEAKEST_DRAWN]
+    drawn = {
+        labels[numbers[at]]: LabelCurve(*(part[np.union1d(0, reaching[at])] for part in every[at]))
+        for at in weakest
+    }
+    return Tradeoffs(drawn, LabelCurve(marks * np.nan, precision, marks) if every[1:] else None)
+
+
 def learning_curve(run: Run, metric: str) -> LearningCurve | None:
     """Returns the first recipe's curve, or None if nothing was held out or the rows are too few.
 
@@ -130,19 +156,23 @@ def learning_curve(run: Run, metric: str) -> LearningCurve | None:
         train = examples.take(fold.train)
         with listening(None):
             scores = recipe.fit(train).scores(examples.rows.take(fold.held))
-        return _answers(scores, train.targets)
+        return scores if metric in AREAS else _answers(scores, train.targets)
 
     largest_first = [fold for step in reversed(steps) for fold in step]
     found = dict(zip(largest_first, parallel_map(fit, largest_first), strict=True))
     predicted = [np.concatenate([found[fold] for fold in step]) for step in steps]
     held = np.concatenate([fold.held for fold in folds])
     truth, weights = examples.targets.take(held), examples.row_weights()[held]
-    return LearningCurve(
-        str(recipe),
-        metric,
-        tuple(round(np.mean([len(fold.train) for fold in step])) for step in steps),
-        tuple(Tally.of(truth, own, weights).score(metric) for own in predicted),
-        paired_p(metric, truth, predicted[-1], predicted[-2], weights, units[held]),
+    if metric in AREAS:
+        areas = [Areas(truth, own, weights, raw=True).area(metric) for own in predicted]
+        scores = tuple(own.value for own in areas)
+        p_value = flip_p(np.bincount(units[held], areas[-1].parts - areas[-2].parts))
+    else:
+        scores = tuple(Tally.of(truth, own, weights).score(metric) for own in predicted)
+        p_value = paired_p(metric, truth, predicted[-1], predicted[-2], weights, units[held])
+    sizes = tuple(round(np.mean([len(fold.train) for fold in step])) for step in steps)
+    return (
+        None if np.isnan(scores[0]) else LearningCurve(str(recipe), metric, sizes, scores, p_value)
     )
 
 
@@ -193,4 +223,6 @@ def recipe_scores(model: FittedModel, run: Run) -> RecipeScores | None:
             for recipe, own in zip(run.tried, alone, strict=True)
         ]
     whole = run.held_out.take(np.isin(run.held_out.rows, choice.held.rows)).score(choice.metric)
+    if np.isnan(whole):
+        return None
     return RecipeScores(len(choice.held), whole, tuple(sorted(scores, key=lambda own: -own.score)))

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sortal.areas import Areas
 from sortal.features.corpus import Corpus
 from sortal.metrics import RankScores, correct, rank_scores
 from sortal.model.decisions import Predictions
@@ -90,6 +91,14 @@ class Outcomes:
         else:
             rows = HeldOut.of(self.dataset, self.duplicates())
         return rows.with_predictions(self.logits, self.predicted, self.confidence)
+
+    @cached_property
+    def areas(self) -> Areas:
+        """Ranks the rows by the probabilities that `predict_proba` gives. Each row counts once."""
+        model, logits = self.model, self.logits
+        if self.evidence is not None and model.rule.repeats:
+            logits = model.rule.with_repeats(logits.copy(), self.evidence)
+        return Areas(self.truth, logits, known=len(model.labels), label_rows=model.card.label_rows)
 
     def ranking(self, k: int) -> tuple[RankScores, ...]:
         """Scores the best 1 to `k` labels of new rows."""

@@ -28,7 +28,7 @@ from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
 from sortal.tables.texts import Texts
 from sortal.task import Task
-from sortal.task.shortlists import LISTED, spread_out
+from sortal.task.shortlists import LISTED, spread_out, unlisted_share
 
 _CELLS_A_BATCH = 1 << 22  # of logits, so that many rows by many labels fit in memory
 
@@ -103,9 +103,7 @@ class FittedModel:
                 "memory. Use model.rank(texts, k) for the likeliest labels."
             )
         labels = task.column_labels(logits)
-        rest = np.maximum(1 - chances.sum(axis=1), 0) / np.maximum(
-            count - (labels >= 0).sum(axis=1), 1
-        )
+        rest = unlisted_share(labels, chances, count)
         return spread_out(labels, chances, count, rest[:, None] * task.exclusive)
 
     def batches(self, inputs: Inputs) -> Iterable[Inputs]:

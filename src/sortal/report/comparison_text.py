@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from sortal.cautions import caution_line
-from sortal.metrics import baseline
+from sortal.metrics import AREAS, baseline, positive_label
 from sortal.report.expectation_text import may_be_guessing
 from sortal.report.layout import metric_words, percent, shown, table
 from sortal.tables.wording import counted
 from sortal.training.comparing.standings import Curve, Spread, Standings
-from sortal.training.estimate import estimate
+from sortal.training.estimate import area_estimate, estimate
 
 _NAME_WIDTH = 100
 _KEPT_APART = {
@@ -50,6 +50,8 @@ def _results(standings: Standings) -> str:
     }
     if not standings.dataset.targets.task.exclusive or standings.metric == "micro_f1":
         columns["Micro F1"] = "micro_f1"
+    if standings.metric in AREAS:
+        columns |= {"ROC AUC": "roc_auc", "Avg precision": "average_precision"}
     columns["Train accuracy"] = "train_accuracy"
     rows = [
         (
@@ -70,6 +72,11 @@ def _verdict(standings: Standings) -> list[str]:
     ]
     if not standings.dataset.targets.task.exclusive:
         lines[-1] += " Accuracy asks for every label of a row."
+    if standings.metric in AREAS:
+        targets = standings.dataset.targets
+        positive = positive_label(targets.task, targets.support())
+        whose = "macro averages" if positive is None else f"for {shown(targets.labels[positive])}"
+        lines.append(f"ROC AUC and average precision are {whose}, and means over the folds.")
     if standings.dataset.weighted:
         lines.append("Scores are by weight: each row counts as much as its weight.")
     if len(results) > 1:
@@ -96,6 +103,9 @@ def beats_guessing(standings: Standings) -> bool:
     best, held = standings.best, standings.held.bare()
     if best.score(standings.metric) <= standings.baseline:
         return False
+    if best.area:
+        scores = area_estimate(standings.metric, best.area, held)
+        return not may_be_guessing(scores, standings.baseline)
     metric, none = standings.settings.aim(held.targets.task), np.zeros(len(held))
     scored = held.with_predictions(none.astype(np.float32), best.predicted, none)
     guessing = baseline(metric, held.targets.totals(held.weights))

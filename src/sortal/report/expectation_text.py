@@ -7,7 +7,7 @@ from dataclasses import replace
 from sortal.cautions import caution_line
 from sortal.model.card import Card, Estimate, SliceScore
 from sortal.model.fitted import FittedModel
-from sortal.report.layout import figure, metric_words, percent, rounded
+from sortal.report.layout import a_metric, figure, percent, rounded
 from sortal.report.levels_text import estimate_lines, reach_lines
 from sortal.report.promise_text import describe_promise, shortfall_lines
 from sortal.report.stakes_text import expected_lines
@@ -108,7 +108,7 @@ def with_interval(estimate: Estimate) -> str:
     if estimate.metric == "accuracy":
         return f"{value} right{mark} ({low * 100:.{digits}f}-{high * 100:.{digits}f})"
     bounds = "-".join(figure(end, estimate.metric, digits) for end in (low, high))
-    return f"a {metric_words(estimate.metric)} of {value}{mark} ({bounds})"
+    return f"{a_metric(estimate.metric)} of {value}{mark} ({bounds})"
 
 
 def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:

@@ -46,7 +46,11 @@ def rounded(estimate: Estimate) -> tuple[int, float, float]:
 
 
 def metric_words(metric: str) -> str:
-    return metric.replace("_", " ").replace("f1", "F1")
+    return metric.replace("_", " ").replace("f1", "F1").replace("roc auc", "ROC AUC")
+
+
+def a_metric(metric: str) -> str:
+    return f"{'an' if metric.startswith('a') else 'a'} {metric_words(metric)}"
 
 
 def file_size(size: int) -> str:

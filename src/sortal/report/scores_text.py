@@ -36,7 +36,8 @@ def describe_scores(scores: Scores) -> str:
     heading = ("Label", "Precision", "Recall", "F1", "Rows")
     weakest = f"The weakest {_WEAKEST} of {count:,} labels that occur here"
     title = f"{weakest} (--json lists all)\n" * too_many
-    parts = ["\n".join(headlines(scores)), *level_table(scores.levels), *_ranking(scores)]
+    parts = ["\n".join([*headlines(scores), *area_lines(scores)])]
+    parts += [*level_table(scores.levels), *_ranking(scores)]
     parts.append(title + table([heading, *labels, ("",) * 5, *averages]))
     mistakes = [
         (shown(cell.label), shown(cell.predicted), f"{cell.rows:,}")
@@ -48,6 +49,15 @@ def describe_scores(scores: Scores) -> str:
             "Commonest confusions\n" + table([("Label", "Predicted", "Rows"), *mistakes], 2)
         )
     return "\n\n".join(parts)
+
+
+def area_lines(scores: Scores) -> list[str]:
+    if scores.roc_auc is None:
+        return []
+    positive = scores.positive_label
+    whose = "averaged over the labels" if positive is None else f"for {shown(positive)}"
+    both = f"ROC AUC {scores.roc_auc:.3f} and average precision {scores.average_precision:.3f}"
+    return [f"{both}, {whose}."]
 
 
 def _ranking(scores: Scores) -> list[str]:

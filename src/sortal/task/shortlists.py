@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sortal.runtime.arrays import Array, Bools, Floats, Ids
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 
 LISTED = 32
 UNLISTED = np.float32(-1e4)  # the score in an empty place, whose label is -1
@@ -43,6 +43,13 @@ def spread_out(labels: Ids, values: Array, count: int, rest: Array | float) -> A
     rows, places = np.nonzero(labels >= 0)
     table[rows, labels[rows, places]] = values[rows, places]
     return table
+
+
+def unlisted_share(labels: Ids, chances: Doubles, count: int) -> Doubles:
+    """Returns for each row what its shortlist leaves, shared evenly among the other labels."""
+    others = np.maximum(count - (labels >= 0).sum(axis=1), 1)
+    share: Doubles = np.maximum(1 - chances.sum(axis=1), 0) / others
+    return share
 
 
 def scores_of(listed: Array, labels: Array) -> Floats:

@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from sortal.metrics import Tally
+from sortal.areas import Area
+from sortal.metrics import AREAS, Tally
 from sortal.model.card import Estimate
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
 from sortal.task import Task
-from sortal.training.held_out import HeldOutPredictions
+from sortal.training.held_out import HeldOut, HeldOutPredictions
 
 # The textbook 1.96 is for independent trials. Folds share training rows, so their errors move
 # together; and the final model has seen more rows than any fold, so it tends to do a little better.
@@ -21,12 +22,27 @@ FEWEST_TO_MEASURE = 10  # random rows, for a model that can be trained without a
 
 
 def estimate(metric: str, held: HeldOutPredictions) -> Estimate:
+    if metric in AREAS:
+        return area_estimate(metric, held.areas().area(metric), held)
     value = held.score(metric)
     if metric == "accuracy":
         trials = effective_rows(held.right, held.weights, held.units)
     else:
         trials = _trials_by_resampling(metric, value, held)
     low, high = wilson(value, trials, -_BELOW), wilson(value, trials, _ABOVE)
+    return Estimate(metric, value, min(low, value), max(high, value), held.split, len(held))
+
+
+def area_estimate(metric: str, area: Area, held: HeldOut) -> Estimate:
+    """Takes the variance from how far each unit's rows pull the value, as DeLong's test does."""
+    if math.isnan(value := area.value):  # these rows rule nothing out
+        return Estimate(metric, area.baseline, 0.0, 1.0, held.split, len(held))
+    variance = (np.bincount(held.units, area.pulls) ** 2).sum() + area.unseen
+    # As for a share with this variance, which is never that of a share of 0 or 1.
+    trials = max(value * (1 - value), math.sqrt(area.unseen)) / variance
+    independent = held.weights.sum() ** 2 / (np.bincount(held.units, held.weights) ** 2).sum()
+    trials = float(max(trials if independent >= _FEW_UNITS else min(trials, independent), 1))
+    low, high = wilson(max(value - area.luck, 0), trials, -_BELOW), wilson(value, trials, _ABOVE)
     return Estimate(metric, value, min(low, value), max(high, value), held.split, len(held))
 
 

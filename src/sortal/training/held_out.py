@@ -10,10 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from sortal.metrics import Tally, correct
+from sortal.areas import Areas
+from sortal.metrics import AREAS, Tally, baseline, correct
 from sortal.model.card import SplitKind
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
+from sortal.task.shortlists import LISTED, shortlist
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,26 @@ class HeldOutPredictions(HeldOut):
         """Returns rows that can be joined to repeats, which have none."""
         return replace(self, logits=np.empty((len(self), 0), np.float32))
 
+    def areas(self) -> Areas:
+        """Rows that lack logits, as repeats do, are ranked by their answers and confidences."""
+        task, logits = self.targets.task, self.logits
+        if not logits.shape[1]:
+            even = np.zeros((len(self), task.outputs(len(self.targets.labels))), np.float32)
+            if task.shortlisted:
+                even = shortlist(np.full((len(self), LISTED), -1, np.int32), even)
+            logits = task.with_answers(even, self.predicted, self.confidence.clip(1e-6, 1 - 1e-6))
+        return Areas(self.targets, logits, self.weights)
+
+    def baseline(self, metric: str) -> float:
+        """Returns the score of guessing. An area leaves out labels that the model lacks."""
+        if metric in AREAS:
+            return self.areas().baseline(metric)
+        return baseline(metric, self.targets.totals(self.weights))
+
     def score(self, metric: str) -> float:
+        """An area is NaN if no label has rows both with and without it."""
+        if metric in AREAS:
+            return self.areas().score(metric)
         return Tally.of(self.targets, self.predicted, self.weights).score(metric)
 
 

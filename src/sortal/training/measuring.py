@@ -102,17 +102,18 @@ def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
     share = recurrence.share if recurrence else 0.0
     if edited is not None:
         edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
-    expected = estimate(model.card.metric, new)
+    expected = estimate(model.card.metric, with_logits)
     expected = replace(expected, weighted=traffic.weighted, near_copies=traffic.unmeasured)
     check_cap(stakes := model.rule.stakes, new)
     found = label_estimate(stakes, new, len(model.labels))
     expected = replace(expected, cost=cost_estimate(stakes, new), found=found)
     if last is not None and (rows := int(np.count_nonzero(last.weights))):
-        expected = replace(expected, newest=SliceScore(last.score(model.card.metric), rows))
+        score = last.score(model.card.metric)
+        expected = replace(expected, newest=None if math.isnan(score) else SliceScore(score, rows))
     again = repeats
     if edited is not None:
         again = again.joined(replace(edited.without_logits(), weights=2 * edited.weights))
-    if len(again):
+    if len(again) and not math.isnan(again.score(model.card.metric)):
         own = estimate(model.card.metric, again)
         whole = min(share + 2 * (len(again) - len(repeats)) / model.card.rows, 1)
         expected = replace(expected, repeats=RepeatsEstimate(whole, own.value, own.low, own.high))
@@ -170,7 +171,7 @@ def measured_again(
             "The model recognises every text of the holdout, so that cannot say how it does on new "
             "ones. Hold out some texts that it has never learned from."
         )
-    guessing = baseline(model.card.metric, held.targets.totals(held.weights))
+    guessing = held.baseline(model.card.metric)
     return measured(
         replace(model, card=replace(model.card, baseline=guessing)), Traffic(held, holdout.weighted)
     )

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sortal.metrics import Tally
+from sortal.areas import Areas
+from sortal.metrics import AREAS, Tally
 from sortal.model.recipe import Examples, Recipe
 from sortal.tables.dataset import Dataset
 from sortal.training.blending.calibration import Calibration
@@ -61,7 +62,10 @@ def plan_one_fold(dataset: Dataset, examples: Examples) -> Split:
 def _best(search: Search, recipes: list[Recipe], folds: list[Fold], metric: str) -> Recipe:
     def score(recipe: Recipe) -> float:
         found = search.calibration([recipe], folds, metric)
-        (answers,), held = found.answers(*found.held.scores), found.held
+        held = found.held
+        if metric in AREAS:
+            return Areas(held.targets, found.blend.logits(held.scores), held.weights).score(metric)
+        (answers,) = found.answers(*held.scores)
         return Tally.of(held.targets, answers, held.weights).score(metric)
 
     return max(recipes, key=score) if len(recipes) > 1 else recipes[0]

@@ -10,7 +10,7 @@ import numpy as np
 from sortal.diagnosis.chance import LABELS, LEVEL, log_binomial_tail
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.patterns.sample import Sample, Slice
-from sortal.metrics import Tally, confusions, ratio
+from sortal.metrics import AREAS, Tally, confusions, ratio
 from sortal.runtime.arrays import Array, Bools, Doubles
 from sortal.tables.wording import counted, listed
 
@@ -100,7 +100,11 @@ def over_predicted(sample: Sample) -> Iterator[Pattern]:
     log_p = log_binomial_tail(gained, gained + lost, 0.5) + math.log(2 * len(gained) / LABELS)
     excessive = (log_p < math.log(LEVEL)) & (tally.predicted >= _LEAST_EXCESS * tally.support)
     card, way = sample.outcomes.model.card, "Label more of those."
-    if card.balance or card.metric != "accuracy" or sample.outcomes.dataset.weights is not None:
+    if (
+        card.balance
+        or card.metric not in ("accuracy", *AREAS)
+        or sample.outcomes.dataset.weights is not None
+    ):
         way = "Training may favour it on purpose, for its metric or weights. Check that this suits."
     for number in np.flatnonzero(excessive).tolist():
         label = truth.labels[number]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sortal.diagnosis.curves import Bin, Cut, LearningCurve
+from sortal.areas import LabelCurve
+from sortal.diagnosis.curves import Bin, Cut, LearningCurve, Tradeoffs
 from sortal.model.recipe import Losses
 from sortal.report.html.rendering import metric_title
+from sortal.report.html.review import Review
 from sortal.report.layout import figure, percent, shown
 from sortal.tables.wording import counted
 from sortal.training.comparing.standings import Curve
@@ -68,6 +70,17 @@ class Chart:
     diagonal: bool = False
 
 
+def review_charts(review: Review) -> dict[str, Any]:
+    """Returns the charts that a page and a notebook share. `threshold` comes with its label."""
+    texts, found = "New texts" if review.repeats else "Texts", review.tradeoffs
+    return {
+        "calibration": calibration_chart(review.bins),
+        "acceptance": acceptance_chart(review.cuts, review.marks, texts),
+        "tradeoff": found and precision_recall_chart(found),
+        "threshold": found and next((n, threshold_chart(own)) for n, own in found.labels.items()),
+    }
+
+
 def calibration_chart(bins: Sequence[Bin]) -> Chart:
     def tip(own: Bin) -> str:
         said, right = percent(own.confidence, 0), percent(own.right, 0)
@@ -87,6 +100,29 @@ def acceptance_chart(cuts: Sequence[Cut], marked: Sequence[Cut], texts: str) -> 
     dots = sorted([*corners, *(Dot(cut.share, cut.precision, tip(cut)) for cut in marked)])
     y = Axis.around("Right, of those accepted", [1, *(dot.y for dot in dots)])
     return Chart(Axis.around(f"{texts} accepted, surest first", [0, 1]), y, {"": dots})
+
+
+def precision_recall_chart(found: Tradeoffs) -> Chart:
+    def steps(curve: LabelCurve) -> list[Dot]:
+        """Precision holds over each gain in recall, so the area below is average precision."""
+        ends = np.append(0, curve.recall).repeat(2)[1:-1]
+        return list(map(Dot, ends.tolist(), curve.precision.repeat(2).tolist()))
+
+    lines = {"mean of the labels": steps(found.mean)} if found.mean else {}
+    lines |= {shown(label, 40): steps(curve) for label, curve in found.labels.items()}
+    x, y = (Axis.around(title, [0, 1]) for title in ("Found (recall)", "Right (precision)"))
+    return Chart(x, y, lines)
+
+
+def threshold_chart(curve: LabelCurve) -> Chart:
+    """Draws a label's precision and recall by the probability from which it is given."""
+    cuts = [*curve.thresholds.tolist(), 0]
+    lines = {
+        "right (precision)": list(map(Dot, cuts, curve.precision.tolist())),
+        "found (recall)": [Dot(cuts[0], 0), *map(Dot, cuts, [*curve.recall.tolist(), 1])],
+    }
+    x, y = (Axis.around(title, [0, 1]) for title in ("Given from a probability of", "Share"))
+    return Chart(x, y, lines)
 
 
 def learning_chart(curve: LearningCurve) -> Chart:

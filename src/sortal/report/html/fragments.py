@@ -7,20 +7,25 @@ from collections.abc import Sequence
 from sortal.cautions import Caution, CautionLine
 from sortal.diagnosis.audit.findings import Findings
 from sortal.diagnosis.explain.reasons import LabelTerms, TextReasons
+from sortal.diagnosis.outcomes import Outcomes
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.expectation_text import falls_short, repeats_lines, verdict
 from sortal.report.html.audit import audit_values, audit_verdict
+from sortal.report.html.charts import review_charts
 from sortal.report.html.comparison import comparison_verdict
 from sortal.report.html.excerpts import excerpt
+from sortal.report.html.heat_map import HeatMap
 from sortal.report.html.rendering import render_fragment
+from sortal.report.html.review import Review
 from sortal.report.layout import figure
-from sortal.report.scores_text import headlines
+from sortal.report.scores_text import area_lines, headlines
 from sortal.training.comparing.standings import Standings
 from sortal.training.run import Run
 
 Cautions = Sequence[Caution]
 _EXPLAINED_WIDTH = 5_000
+_MOST_MAPPED = 24  # labels
 
 
 def model_fragment(
@@ -40,8 +45,18 @@ def model_fragment(
     return render_fragment("model", cautions, model=model, run=run, lines=lines)
 
 
-def evaluation_fragment(scores: Scores, cautions: Cautions = ()) -> str:
-    return render_fragment("evaluation", cautions, scores=scores, lines=_plain(headlines(scores)))
+def evaluation_fragment(
+    scores: Scores, cautions: Cautions = (), outcomes: Outcomes | None = None
+) -> str:
+    """Without the `outcomes`, which a copy lacks, the only chart is the confusion matrix."""
+    return render_fragment(
+        "evaluation",
+        cautions,
+        scores=scores,
+        lines=_plain(headlines(scores)) + area_lines(scores),
+        map=HeatMap.of(scores, _MOST_MAPPED),
+        drawn=review_charts(Review(outcomes, (), scores)) if outcomes else None,
+    )
 
 
 def comparison_fragment(standings: Standings, cautions: Cautions = ()) -> str:

@@ -32,8 +32,8 @@ class HeatMap:
     covered: float  # the share of all mix-ups that is between these labels
 
     @classmethod
-    def of(cls, scores: Scores) -> HeatMap:
-        labels = _neighbours_together(_most_confused(scores), scores)
+    def of(cls, scores: Scores, most: int = _ALL_UP_TO) -> HeatMap:
+        labels = _neighbours_together(_most_confused(scores, most), scores)
         place = {label: at for at, label in enumerate(labels)}
         largest = max((cell.rows for cell in scores.confusion), default=1)
         mistakes = [
@@ -55,12 +55,11 @@ def _shade(rows: int, largest: int) -> int:
     return max(1, round(_SHADES * math.sqrt(rows / max(largest, _DARKEST_FROM))))
 
 
-def _most_confused(scores: Scores) -> list[Label]:
-    labels = [own.label for own in scores.per_label]
-    if len(labels) <= _ALL_UP_TO:
+def _most_confused(scores: Scores, most: int) -> list[Label]:
+    if len(labels := scores.labels) <= most:
         return labels
     confused = (label for cell in scores.confusion for label in (cell.label, cell.predicted))
-    return list(dict.fromkeys([*confused, *labels]))[:_OTHERWISE]
+    return list(dict.fromkeys([*confused, *labels]))[: min(most, _OTHERWISE)]
 
 
 def _neighbours_together(labels: list[Label], scores: Scores) -> list[Label]:

@@ -91,7 +91,7 @@ def _evidence(review: Review) -> dict[str, Any]:
     patterns = [pattern for pattern in review.patterns if pattern.kind != "cleaner"]
     drawn = [(own, own.examples[:_EXAMPLES]) for own in patterns[:_MOST_PATTERNS]]
     mistakes = sampler.mistakes([place for _, examples in drawn for place in examples])
-    curve, texts = review.learning, "New texts" if review.repeats else "Texts"
+    curve = review.learning
     return {
         "review": review,
         "map": heat_map,
@@ -101,7 +101,6 @@ def _evidence(review: Review) -> dict[str, Any]:
         "patterns": [(own, [mistakes[at] for at in ats if at in mistakes]) for own, ats in drawn],
         "cleaners": [pattern for pattern in review.patterns if pattern.kind == "cleaner"],
         "more_patterns": len(patterns[_MOST_PATTERNS:]),
-        "calibration": charts.calibration_chart(review.bins),
-        "acceptance": charts.acceptance_chart(review.cuts, review.marks, texts),
+        **charts.review_charts(review),
         "learning": curve and (charts.learning_chart(curve), more_rows(curve, review.weighted)),
     }

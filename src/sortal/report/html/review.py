@@ -54,7 +54,7 @@ class Review:
     @cached_property
     def scores(self) -> Scores:
         outcomes = self.outcomes
-        scores = Scores.of(outcomes.truth, outcomes.chosen, outcomes.model)
+        scores = Scores.of(outcomes.truth, outcomes.chosen, outcomes.model, outcomes.areas)
         error = calibration_error(self._drawn.confidence, self._drawn.right)
         return replace(scores, calibration_error=error)
 
@@ -146,6 +146,10 @@ class Review:
     @cached_property
     def cuts(self) -> tuple[curves.Cut, ...]:
         return curves.acceptance(self._drawn)
+
+    @cached_property
+    def tradeoffs(self) -> curves.Tradeoffs | None:
+        return curves.tradeoffs(self.outcomes.areas, self.outcomes.truth.labels)
 
     @cached_property
     def goals(self) -> list[Goal]:

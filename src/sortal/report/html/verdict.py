@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sortal.metrics import AREAS
 from sortal.model.card import Estimate
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.expectation_text import repeats_lines
 from sortal.report.html.review import Review
-from sortal.report.layout import figure, metric_words, percent, rounded
+from sortal.report.layout import a_metric, figure, percent, rounded
 from sortal.report.promise_text import promised
 from sortal.tables.wording import counted
 
@@ -74,7 +75,7 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
         title = f"This model, on the newest {counted(fall.rows, 'text')}"
         bars.insert(0, Bar(title, fall.score, figure(fall.score, metric, 0)))
     bars = [bar._replace(title=bar.title + mark) for bar in bars]
-    if test:
+    if test and getattr(test, metric, 0) is not None:
         score, title = test.score(metric), f"This model, on {counted(test.rows, 'test text')}"
         title += ", many of which it had learned" * test.on_learned_rows
         bars.insert(-1, Bar(title, score, figure(score, metric, rounded(expected)[0])))
@@ -100,12 +101,12 @@ def _headline(review: Review, expected: Estimate) -> str:
         both = value, _with_bounds(again)[0]
         if metric == "accuracy":
             return f"Expect {both[0]} right on new texts, and {both[1]} on repeats{mark}"
-        score = f"a {metric_words(metric)} of {both[0]}"
+        score = f"{a_metric(metric)} of {both[0]}"
         return f"Expect {score} on new texts, and {both[1]} on repeats{mark}"
     if review.may_be_guessing:
         return f"At {value}{mark}, the model may be no better than guessing"
     if metric != "accuracy":
-        return f"Expect a {metric_words(metric)} of {value}{mark} on new texts"
+        return f"Expect {a_metric(metric)} of {value}{mark} on new texts"
     right = "the right label" if review.outcomes.model.task.exclusive else "every label right"
     return f"Expect {value} of new texts{mark} to get {right}"
 
@@ -185,6 +186,8 @@ def _with_bounds(estimate: Estimate) -> tuple[str, str]:
 
 
 def _meaning(metric: str) -> str:
+    if metric in AREAS:
+        return " It is 1 if each label's own texts all get a higher probability than the others."
     if not metric.endswith("f1"):
         return ""
     return " F1 runs from 0 to 1, and falls both for a label missed and for one wrongly given."

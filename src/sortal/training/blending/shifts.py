@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sortal.metrics import Tally, ratio
+from sortal.metrics import Tally, answer_metric, ratio
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.kernels import kernel
 from sortal.tables.dataset import Targets
@@ -20,6 +20,7 @@ def fit_shifts(
     logits: Floats, targets: Targets, weights: Doubles, support: Array, metric: str, balance: bool
 ) -> Floats:
     """Returns a shift for each label's logit. `support` is each label's share of all rows."""
+    metric = answer_metric(metric, targets.task)
     if targets.task.shortlisted and not targets.task.exclusive:
         return np.full(len(targets.labels), -_one_threshold(logits, targets, weights), np.float32)
     if not targets.task.exclusive:

@@ -6,10 +6,12 @@ import statistics
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sortal.areas import Areas
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.featurizer import Features
@@ -21,7 +23,14 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset, taken
 from sortal.training.comparing.lineup import Lineup, Skipped, nothing_ran
-from sortal.training.comparing.standings import Result, Standings, mean_losses, standings_of
+from sortal.training.comparing.standings import (
+    FoldAreas,
+    Result,
+    Standings,
+    area_fields,
+    mean_losses,
+    standings_of,
+)
 from sortal.training.held_out import HeldOut
 from sortal.training.search import Search
 from sortal.training.settings import Settings
@@ -50,7 +59,7 @@ def compare(dataset: Dataset, lineup: Lineup, count: int, settings: Settings) ->
             "The rows are too few, or too alike in text, group or date, to hold any out. "
             "Nothing can be compared without more of them."
         )
-    trials = Trials(dataset, examples, parts, refused=refused, shared=shared)
+    trials = Trials(dataset, examples, parts, metric=metric, refused=refused, shared=shared)
     held = trials.held_out(np.sort(np.concatenate([fold.held for fold in parts.folds])))
     if not held.weights.any():
         raise SortalError("Every held-out row has a weight of 0, so nothing can be measured.")
@@ -83,8 +92,8 @@ def _result(trials: Trials, recipe: Recipe, held: HeldOut, metric: str) -> Resul
     """
     report(f"Scoring {recipe}")
     folds, targets, weights = trials.split.folds, trials.examples.targets, trials.examples.weights
+    order = np.argsort(np.concatenate([fold.held for fold in folds]))
     if targets.task.exclusive:
-        order = np.argsort(np.concatenate([fold.held for fold in folds]))
         predicted = np.concatenate([trials.choices[recipe, fold][1] for fold in folds])[order]
         learned = [(fold.train, trials.choices[recipe, fold][0]) for fold in folds]
     else:
@@ -96,6 +105,7 @@ def _result(trials: Trials, recipe: Recipe, held: HeldOut, metric: str) -> Resul
     return Result(
         recipe=str(recipe),
         **Tally.of(held.targets, predicted, held.weights).scores(),
+        **area_fields([trials.areas[recipe, fold] for fold in folds], order),
         train_accuracy=float(np.mean(seen)),
         seconds=trials.seconds(recipe, folds),
         losses=mean_losses([trials.trials[recipe, fold].losses for fold in folds]),
@@ -139,7 +149,9 @@ class SharedWork:
 class Trials(Search):
     """Runs a comparison's fits. A recipe that fails is dropped with its reason; the rest go on."""
 
+    metric: str = METRIC
     refused: dict[Recipe, str] = field(default_factory=dict)
+    areas: dict[tuple[Recipe, Fold], FoldAreas] = field(default_factory=dict)
     # With one label a row: the predictions for a fold's training rows, and for those held out.
     choices: dict[tuple[Recipe, Fold], tuple[Array, Array]] = field(default_factory=dict)
     # With several: some training rows, and their scores.
@@ -165,6 +177,14 @@ class Trials(Search):
             return None
         assert member is not None
         scores, trial = member.scores(train.rows), self.trials[recipe, fold]
+        areas = Areas(
+            held.targets,
+            trial.scores,
+            taken(self.dataset.weights, fold.held),
+            label_rows=self._rows,
+            raw=True,
+        )
+        self.areas[recipe, fold] = FoldAreas.of(areas, self.metric)
         if not train.targets.task.exclusive:
             step = -(-scores.size // _MOST_TRAINING_SCORES)
             self.training_scores[recipe, fold] = fold.train[::step], scores[::step].copy()
@@ -172,6 +192,10 @@ class Trials(Search):
             self.choices[recipe, fold] = highest(scores), highest(trial.scores)
             self.trials[recipe, fold] = replace(trial, scores=trial.scores[:0].copy())
         return member
+
+    @cached_property
+    def _rows(self) -> Array:
+        return self.dataset.targets.support()
 
     def seconds(self, recipe: Recipe, folds: Sequence[Fold]) -> float:
         """Returns a recipe's time. Each is charged for shared work, so order does not matter.

@@ -5,15 +5,18 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sortal.metrics import Metrics
+from sortal.areas import Area, Areas
+from sortal.errors import SortalError
+from sortal.metrics import AREAS, Metrics, defined
 from sortal.model.recipe import Losses, Recipe
 from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Dataset
 from sortal.training.comparing.lineup import Entry, Lineup, Skipped
-from sortal.training.comparing.paired import LEVEL, holm, paired_p
+from sortal.training.comparing.paired import LEVEL, flip_p, holm, paired_p
 from sortal.training.held_out import HeldOut
 from sortal.training.settings import Settings
 from sortal.training.splitting.folds import Fold
@@ -21,7 +24,10 @@ from sortal.training.splitting.folds import Fold
 
 @dataclass(frozen=True, eq=False)
 class Result(Metrics):
-    """A result holds one recipe's scores, over the held-out rows of all folds together."""
+    """A result holds one recipe's scores, over the held-out rows of all folds together.
+
+    ROC AUC and average precision are means over the folds, whose scores have no common scale.
+    """
 
     recipe: str
     train_accuracy: float
@@ -31,6 +37,26 @@ class Result(Metrics):
     predicted: Array = field(repr=False)  # for `Standings.held`, shaped as `Targets.values`
     p_value: float = 1.0  # against the best, adjusted for the number of recipes
     tied_with_best: bool = True  # the best itself, or not significantly worse
+    area: Area | None = field(default=None, repr=False)  # if the comparison's metric is one
+
+
+class FoldAreas(NamedTuple):
+    """What is kept of a learner's scores for a fold, which could fill the memory."""
+
+    values: list[float]  # of `AREAS`
+    area: Area | None
+
+    @classmethod
+    def of(cls, areas: Areas, metric: str) -> FoldAreas:
+        return cls(list(map(areas.score, AREAS)), areas.area(metric) if metric in AREAS else None)
+
+
+def area_fields(folds: Sequence[FoldAreas], order: Array) -> dict[str, Any]:
+    """Returns the fields of a `Result`. `order` sorts the folds' rows as `Standings.held` is."""
+    values = [own.values for own in folds if not np.isnan(own.values).any()] or [folds[0].values]
+    areas = [own.area for own in folds if own.area]
+    means = dict(zip(AREAS, map(defined, np.mean(values, axis=0)), strict=True))
+    return {**means, "area": Area.mean(areas).take(order) if areas else None}
 
 
 @dataclass(frozen=True)
@@ -113,6 +139,11 @@ def standings_of(
     settings: Settings,
     started: float,
 ) -> Standings:
+    if (area := found[0][1].area) and np.isnan(area.value):
+        raise SortalError(
+            f"{metric} needs held-out rows both with and without a label, and these have none. "
+            "Compare by another metric, or add rows."
+        )
     results = _ranked([result for _, result in found], metric, held)
     grid = {entry.cell: result.score(metric) for entry, result in found if entry.cell}
     if not held.targets.task.exclusive:  # cut-offs depend on the metric, so a refit needs the same
@@ -120,7 +151,7 @@ def standings_of(
     return Standings(
         results=results,
         metric=metric,
-        baseline=baseline,
+        baseline=area.baseline if area else baseline,
         skipped=tuple(lineup.skipped),
         spread=spread_of(list(grid), list(grid.values())) if grid else None,
         curves=_curves(lineup.setting, metric, found) if lineup.setting else (),
@@ -135,10 +166,13 @@ def standings_of(
 def _ranked(results: list[Result], metric: str, held: HeldOut) -> tuple[Result, ...]:
     truth, weights, units = held.targets, held.weights, held.units
     best, *others = sorted(results, key=lambda result: -result.score(metric))
-    p_values = holm(
-        [paired_p(metric, truth, best.predicted, r.predicted, weights, units) for r in others]
-    )
-    marked = zip(others, p_values, strict=True)
+
+    def against_best(own: Result) -> float:
+        if best.area and own.area:
+            return flip_p(np.bincount(units, best.area.parts - own.area.parts))
+        return paired_p(metric, truth, best.predicted, own.predicted, weights, units)
+
+    marked = zip(others, holm(list(map(against_best, others))), strict=True)
     return best, *(replace(r, p_value=p, tied_with_best=p >= LEVEL) for r, p in marked)
 
 

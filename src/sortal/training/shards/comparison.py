@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import time
 
+import numpy as np
+
+from sortal.areas import Areas
 from sortal.errors import SortalError
 from sortal.metrics import Tally, baseline, metric_named
 from sortal.model.decisions import highest
@@ -11,7 +14,13 @@ from sortal.model.recipe import Member, Recipe
 from sortal.runtime.progress import report
 from sortal.training.comparing.comparer import METRIC
 from sortal.training.comparing.lineup import Entry, Lineup, Skipped, nothing_ran
-from sortal.training.comparing.standings import Result, Standings, standings_of
+from sortal.training.comparing.standings import (
+    FoldAreas,
+    Result,
+    Standings,
+    area_fields,
+    standings_of,
+)
 from sortal.training.shards.chunks import Chunked
 from sortal.training.shards.job import Job, obstacle
 
@@ -68,9 +77,11 @@ def _result(job: Job, recipe: Recipe, rows: Chunked, metric: str, shared_seconds
         predicted, fitted = found.predictions().predicted, found.answers(own)[0]
     else:
         predicted, fitted = highest(scores), highest(own)
+    areas = Areas(truth, scores, job.held.weights, raw=True)
     return Result(
         recipe=str(recipe),
         **Tally.of(truth, predicted, job.held.weights).scores(),
+        **area_fields([FoldAreas.of(areas, metric)], np.arange(len(truth))),
         train_accuracy=Tally.of(sample.targets, fitted, sample.weights).accuracy,
         seconds=seconds,
         losses={},

@@ -14,7 +14,7 @@ import numpy as np
 from sortal.cautions import warn
 from sortal.errors import SortalError
 from sortal.features.corpus import Corpus
-from sortal.metrics import baseline
+from sortal.metrics import answer_metric, baseline
 from sortal.model.card import Teaching
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples
@@ -282,7 +282,8 @@ class Course:
         if not self._encoders or model.sources or self._is_costly:
             return
         order = np.argsort(np.concatenate([fold.held for fold in self._teachers]))
-        answers, metric = np.concatenate(list(self._teachers.values()))[order], model.card.metric
+        answers = np.concatenate(list(self._teachers.values()))[order]
+        metric = answer_metric(model.card.metric, model.task)
         if _beats(answers, held, metric, LEVEL):
             gain = replace(held, predicted=answers).score(metric) - held.score(metric)
             self._warn(
@@ -304,6 +305,7 @@ class Course:
 
 
 def _beats(answers: Array, held: HeldOutPredictions, metric: str, level: float) -> bool:
+    metric = answer_metric(metric, held.targets.task)
     if replace(held, predicted=answers).score(metric) <= held.score(metric):
         return False
     return paired_p(metric, held.targets, answers, held.predicted, held.weights, held.units) < level

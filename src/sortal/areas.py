@@ -1,0 +1,317 @@
+"""Scores how well a label's rows are ranked above the rest, by ROC AUC and average precision.
+
+Both equal scikit-learn's. Only the scores of a label's own rows are sorted. They are its *cuts*,
+and every other score is counted into a *slot*: above the first cut, on it, between it and the next,
+and so on down. So no table of rows by labels is sorted, and shortlists are never spread out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from sortal.metrics import area_baseline, averaged_labels, positive_label, ratio
+from sortal.runtime.arrays import Array, Bools, Doubles, Ids, Offsets
+from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.threads import parallel_map
+from sortal.tables.dataset import Targets
+from sortal.task.shortlists import is_shortlist, unlisted_share
+
+_BLOCK_CELLS = 1 << 18
+_KEPT_BLOCKS = 64  # with more, probabilities are worked out twice, to spare the memory
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """One of the two metrics, with what its interval and a paired test need."""
+
+    value: float  # NaN if no label has rows both with and without it
+    baseline: float  # of giving every text the same answer
+    parts: Doubles  # of each row, in the value
+    pulls: Doubles  # of each row: how far the value would fall without it, to first order
+    unseen: float  # the variance to add for kinds of rows that so few may not include
+    luck: float  # how far above its true value the metric tends to be on so few rows
+
+    @classmethod
+    def mean(cls, folds: Sequence[Area]) -> Area:
+        """Averages the folds that have a value. Their rows follow one another."""
+        some = [own for own in folds if not np.isnan(own.value)] or folds
+        value, baseline, unseen, luck = np.mean(
+            [(own.value, own.baseline, own.unseen, own.luck) for own in some], axis=0
+        ).tolist()
+        parts, pulls = np.hstack([(own.parts, own.pulls) for own in folds]) / len(some)
+        return cls(value, baseline, parts, pulls, unseen / len(some), luck)
+
+    def take(self, order: Array) -> Area:
+        return replace(self, parts=self.parts[order], pulls=self.pulls[order])
+
+
+class LabelCurve(NamedTuple):
+    """What flagging a label from each threshold gives, strictest first."""
+
+    thresholds: Doubles
+    precision: Doubles
+    recall: Doubles
+
+
+class _Block(NamedTuple):
+    scores: Doubles
+    labels: Ids  # of each score; a single row if all rows have the same
+    rest: Doubles | None  # each row's score for the labels off its shortlist
+
+
+class Areas:
+    """Ranks the rows for each label, by the probabilities that `logits` give.
+
+    The model knows the first `known` labels. `label_rows` chooses the positive one of two.
+    A learner's `raw` scores have no scale, so exclusive labels then go by their lead over the rest.
+    """
+
+    def __init__(
+        self,
+        truth: Targets,
+        logits: Array,
+        weights: Array | None = None,
+        *,
+        known: int | None = None,
+        label_rows: Sequence[float] | Array = (),
+        raw: bool = False,
+    ) -> None:
+        task, step = truth.task, max(_BLOCK_CELLS // logits.shape[1], 1)
+        self._weights = np.ones(len(truth)) if weights is None else weights.astype(np.float64)
+        self._spans = [slice(at, at + step) for at in range(0, len(truth), step)]
+        self._count, self._task, self._logits, self._raw = len(truth.labels), task, logits, raw
+        width = self._count if is_shortlist(logits) else task.label_logits(logits[:0]).shape[1]
+        self._known = known or width
+        kept = len(self._spans) <= _KEPT_BLOCKS
+        block = lru_cache(_KEPT_BLOCKS * kept)(self._block)
+
+        rows, labels = task.pairs(truth.values)
+        usable = (labels < self._known) & (self._weights[rows] > 0)
+        self._rows, self._labels = rows[usable], labels[usable]
+        self._place_own_rows(block)
+        self._every = self._count_all(block)
+        self._own = np.bincount(self._slots, self._weights[self._rows], len(self._owners))
+        self._support, self._total = self._by_label(self._own), self._weights.sum()
+        others = np.count_nonzero(self._weights) - np.bincount(self._labels, minlength=self._count)
+        self._against = np.where(others > 0, self._total - self._support, 0)
+        among = label_rows if len(label_rows) else self._support
+        self.positive = positive_label(task, np.asarray(among)[: self._known])
+
+    def per_label(self, metric: str) -> Doubles:
+        """Returns NaN for a label that has no rows here, or that the model does not know."""
+        values = ratio(self._by_label(self._own * self._worth(metric)), self._support)
+        defined = (self._support > 0) & ((self._against > 0) | (metric != "roc_auc"))
+        return np.where(defined, np.clip(values, 0, 1), np.nan)
+
+    def score(self, metric: str) -> float:
+        """Returns the positive label's of two, and else the mean over labels; NaN if none."""
+        values = self.per_label(metric)[self.averaged]
+        return float(values.mean()) if len(values) else np.nan
+
+    def baseline(self, metric: str) -> float:
+        return area_baseline(metric, self._support[self.averaged] / self._total)
+
+    @cached_property
+    def averaged(self) -> Bools:
+        return averaged_labels(self._support, self._against, self.positive)
+
+    def curve(self, label: int) -> LabelCurve:
+        start, stop = self._starts[label : label + 2]
+        on_cuts = slice(2 * start + label + 1, 2 * stop + label, 2)
+        recall = self._hits[on_cuts] / self._support[label]
+        return LabelCurve(self._cuts[start:stop], self._precision[on_cuts], recall)
+
+    def area(self, metric: str) -> Area:
+        """Also works out each row's part, from the metric's derivative by that row's weight."""
+        weights, owners, own = self._weights, self._owners, self._own
+        if not self.averaged.any():
+            return Area(np.nan, self.baseline(metric), 0 * weights, 0 * weights, np.nan, np.nan)
+        values, share = np.nan_to_num(self.per_label(metric)), self.averaged / self.averaged.sum()
+        per_hit, count = ratio(share, self._support), weights.sum() ** 2 / (weights @ weights)
+        if metric == "roc_auc":
+            beaten = ratio(self._hits - own / 2, self._support[owners]) - values[owners]
+            as_any = beaten * ratio(share, self._against)[owners]
+            as_own = self._worth(metric) * per_hit[owners] - as_any
+            # One more row of each side, ranked at random.
+            sides = per_hit**2 + ratio(share, self._against) ** 2
+            unseen, luck = sides @ ((values - 0.5) ** 2 + 1 / 12), 0.0
+        else:
+            gain = ratio(own, self._flagged)
+            as_any = -self._from_below(gain * self._precision) * per_hit[owners]
+            as_own = (self._precision + self._from_below(gain)) * per_hit[owners]
+            # Half a row that is found, and half a row that is missed.
+            unseen = per_hit**2 @ (values**2 + (1 - values) ** 2) / 2
+            luck = share @ (1 - values) * np.log(count) / count
+        parts = self._gathered(as_any) + np.bincount(self._rows, as_own[self._slots], len(weights))
+        due = np.bincount(self._rows, (values * per_hit)[self._labels], len(weights))
+        return Area(
+            self.score(metric),
+            self.baseline(metric),
+            parts * weights,
+            (parts - due) * weights,
+            float(unseen * (self._total / count) ** 2),
+            float(luck),
+        )
+
+    def _block(self, number: int) -> _Block:
+        task, logits = self._task, self._logits[self._spans[number]]
+        if is_shortlist(logits):
+            chances, labels = np.ascontiguousarray(task.probabilities(logits)), logits["label"]
+            rest = unlisted_share(labels, chances, self._known) * task.exclusive
+            return _Block(chances, np.ascontiguousarray(labels), rest)
+        if self._raw:
+            scores = np.array(task.label_logits(logits), np.float64, order="C")
+            if task.exclusive:
+                _to_leads(scores)
+        else:
+            scores = np.ascontiguousarray(task.probabilities(logits))
+        return _Block(scores, np.arange(scores.shape[1], dtype=np.int32)[None], None)
+
+    def _place_own_rows(self, block: Callable[[int], _Block]) -> None:
+        def own_scores(number: int) -> Doubles:
+            (scores, listed, rest), span = block(number), self._spans[number]
+            among = slice(*np.searchsorted(self._rows, [span.start, span.stop]))
+            rows, labels = self._rows[among] - span.start, self._labels[among]
+            if rest is None:
+                return scores[rows, labels]
+            found = listed[rows] == labels[:, None]
+            return np.where(found.any(axis=1), scores[rows, found.argmax(axis=1)], rest[rows])
+
+        scores = np.concatenate(parallel_map(own_scores, range(len(self._spans))))
+        order = np.argsort(-scores)
+        small = self._labels.astype(np.min_scalar_type(self._count))  # which numpy sorts by radix
+        order = order[np.argsort(small[order], kind="stable")]
+        self._rows, self._labels, scores = self._rows[order], self._labels[order], scores[order]
+        new = np.ones(len(order), np.bool_)
+        new[1:] = (scores[1:] != scores[:-1]) | (self._labels[1:] != self._labels[:-1])
+        self._cuts, every = scores[new], np.arange(self._count + 1)
+        self._starts = np.searchsorted(self._labels[new], every)
+        self._slots = 2 * new.cumsum() - 1 + self._labels
+        self._on_cuts, self._bounds = self._slots[new], 2 * self._starts + every
+        self._owners = np.repeat(every[:-1], np.diff(self._bounds))
+
+    def _count_all(self, block: Callable[[int], _Block]) -> Doubles:
+        """Returns the weight of all rows in each slot."""
+        every, rests = np.zeros(len(self._owners)), []
+        for number, span in enumerate(self._spans):
+            (scores, labels, rest), weights = block(number), self._weights[span]
+            _count(scores, labels, weights, self._starts, self._cuts, every)
+            if rest is not None:  # every label gets the rest below, so the listed give it back
+                rests.append(rest)
+                _count(rest[:, None].copy(), labels, -weights, self._starts, self._cuts, every)
+        if rests:
+            order = np.argsort(rest := -np.concatenate(rests))
+            so_far = np.append(0, self._weights[order].cumsum())
+            down_to = np.full(len(every), so_far[-1])
+            for slots, side in (self._on_cuts - 1, "left"), (self._on_cuts, "right"):
+                down_to[slots] = so_far[np.searchsorted(rest[order], -self._cuts, side)]  # type: ignore[call-overload]
+            before = np.roll(down_to, 1)
+            before[self._bounds[:-1]] = 0
+            every += down_to - before
+        return every
+
+    def _gathered(self, table: Doubles) -> Doubles:
+        """Returns for each row the sum, over the labels, of the entries of its slots."""
+        sums, rests = np.zeros(len(self._weights)), []
+        for number, span in enumerate(self._spans):
+            scores, labels, rest = self._block(number)
+            _gather(scores, labels, table, self._starts, self._cuts, sums[span])
+            if rest is not None:
+                rests.append(rest)
+                _gather(rest[:, None].copy(), labels, -table, self._starts, self._cuts, sums[span])
+        if rests:  # over all labels, the sum is a staircase with a step on each side of each cut
+            order, rest = np.argsort(self._cuts), np.concatenate(rests)
+            sums += table[self._bounds[1:] - 1].sum()
+            for slots, side in (self._on_cuts - 1, "left"), (self._on_cuts, "right"):
+                steps = np.append(0, (table[slots] - table[slots + 1])[order].cumsum())
+                sums += steps[np.searchsorted(self._cuts[order], rest, side)]  # type: ignore[call-overload]
+        return sums
+
+    def _worth(self, metric: str) -> Doubles:
+        """Returns what a row of the label scores in each slot. The metric is the mean of that."""
+        if metric != "roc_auc":
+            return self._precision
+        ahead = self._flagged - self._hits - (self._every - self._own) / 2
+        return 1 - ratio(ahead, self._against[self._owners])
+
+    @cached_property
+    def _hits(self) -> Doubles:
+        return self._from_above(self._own)
+
+    @cached_property
+    def _flagged(self) -> Doubles:
+        return self._from_above(self._every)
+
+    @cached_property
+    def _precision(self) -> Doubles:
+        return np.clip(ratio(self._hits, self._flagged), 0, 1)
+
+    def _by_label(self, slots: Doubles) -> Doubles:
+        return np.add.reduceat(slots, self._bounds[:-1])
+
+    def _from_above(self, slots: Doubles) -> Doubles:
+        _accumulate(sums := slots.astype(np.float64), self._bounds)
+        return sums
+
+    def _from_below(self, slots: Doubles) -> Doubles:
+        sums: Doubles = self._by_label(slots)[self._owners] - self._from_above(slots) + slots
+        return sums
+
+
+@subroutine
+def _slot(score: float, label: int, starts: Offsets, cuts: Doubles) -> int:
+    at, stop = starts[label], starts[label + 1]
+    if at == stop or score < cuts[stop - 1]:  # as most are
+        return int(2 * stop + label)
+    left = stop - at
+    while left > 1:  # a binary search with no branch to mispredict
+        half = left >> 1
+        at += half * (cuts[at + half - 1] > score)
+        left -= half
+    return int(2 * at + label + (cuts[at] == score))
+
+
+@kernel
+def _count(
+    scores: Doubles, labels: Ids, weights: Doubles, starts: Offsets, cuts: Doubles, slots: Doubles
+) -> None:
+    """Adds each row's weight to its slots. A lone row of labels, or column of scores, repeats."""
+    down, across = len(labels) > 1, scores.shape[1] > 1
+    for row in range(len(scores)):
+        for place in range(labels.shape[1]):
+            if (label := labels[row * down, place]) >= 0:
+                slots[_slot(scores[row, place * across], label, starts, cuts)] += weights[row]
+
+
+@kernel
+def _gather(
+    scores: Doubles, labels: Ids, table: Doubles, starts: Offsets, cuts: Doubles, sums: Doubles
+) -> None:
+    down, across = len(labels) > 1, scores.shape[1] > 1
+    for row in range(len(scores)):
+        for place in range(labels.shape[1]):
+            if (label := labels[row * down, place]) >= 0:
+                sums[row] += table[_slot(scores[row, place * across], label, starts, cuts)]
+
+
+@kernel
+def _accumulate(slots: Doubles, bounds: Offsets) -> None:
+    for label in range(len(bounds) - 1):
+        for slot in range(bounds[label] + 1, bounds[label + 1]):
+            slots[slot] += slots[slot - 1]
+
+
+@kernel
+def _to_leads(scores: Doubles) -> None:
+    """Subtracts from each score the best of the others in its row."""
+    for row in range(len(scores)):
+        best = second = -np.inf
+        for score in scores[row]:
+            best, second = max(best, score), max(second, min(best, score))
+        for place in range(scores.shape[1]):
+            scores[row, place] -= second if scores[row, place] == best else best
