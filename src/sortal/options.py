@@ -203,6 +203,7 @@ PATHS = {
     "evaluate": f"{_READ} levels top errors report against",
     "predict": _READ,
     "predict_columns": f"{_READ} top probabilities explain",
+    "drift": f"text {_FILE} threads report seed",
     "explain": "top",
     "refit": "threads",
     "classifier": f"effort recipe metric balance text extra time_limit max_size seed threads "

@@ -19,6 +19,7 @@ from sortal.model.costs import Costs
 from sortal.model.decisions import DecisionRule, Predictions
 from sortal.model.memory import usable_bytes
 from sortal.model.one_text import OneTextScorer
+from sortal.model.profile import Profile
 from sortal.model.promises import Promise
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer, lists_words
@@ -47,6 +48,7 @@ class FittedModel:
     lexicon: Vocabulary | None = None  # the training words, for a promise or if no member has them
     sketch: TextSketch | None = None  # of the texts that it learned from
     cascade: Cascade | None = None  # with one, a member on an encoder scores only some texts
+    profile: Profile | None = None  # of the rows that gave the estimate
 
     @property
     def task(self) -> Task:
@@ -170,6 +172,7 @@ class FittedModel:
         require(len(self.card.label_rows) in (0, len(self.labels)))
         require(self.promise is None or self.lexicon is not None)
         require(self.schema.level_separator != "")
+        require(self.profile is None or self.profile.labels[-1] < len(self.labels))
         require(self.rule.taxonomy is None or self.schema.level_separator is not None)
         short = [own.label for own in self.promise.shortfalls] if self.promise else []
         require(all(0 <= label < len(self.labels) for label in short))

@@ -23,6 +23,7 @@ from sortal.model import card, decisions, finetuning, fitted, promises, recipe, 
 from sortal.model.cascade import Cascade
 from sortal.model.costs import Costs, FalseAlarmCap
 from sortal.model.label_clouds import LabelClouds
+from sortal.model.profile import Profile, Rate
 from sortal.model.taxonomy import Taxonomy
 from sortal.tables.dataset import Schema
 from sortal.task import many
@@ -47,6 +48,8 @@ TYPES: dict[str, type] = {
     "Shortfall": promises.Shortfall,
     "Repeats": repeats.Repeats,
     "TextSketch": sketch.TextSketch,
+    "Profile": Profile,
+    "Rate": Rate,
     "SingleLabel": task.SingleLabel,
     "MultiLabel": task.MultiLabel,
     "OneOfMany": many.OneOfMany,

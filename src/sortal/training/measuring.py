@@ -29,6 +29,7 @@ from sortal.training.blending.false_alarms import check_cap, staked_shifts
 from sortal.training.estimate import estimate
 from sortal.training.held_out import HeldOut, HeldOutPredictions
 from sortal.training.level_promise import HeldOutPaths
+from sortal.training.profiling import held_out_unknown, profile_of
 from sortal.training.promise import with_thresholds
 from sortal.training.settings import Settings
 from sortal.training.splitting.duplicates import find_duplicates, seen_before
@@ -100,6 +101,7 @@ def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
     with_logits, new = new, new.without_logits()
     repeats = recurrence.held if recurrence else new.take(new.rows[:0])
     share = recurrence.share if recurrence else 0.0
+    profile = profile_of(model, new, repeated, repeats, share, traffic.unknown)
     if edited is not None:
         edited = edited.take(~np.isin(edited.rows, repeats.rows) & (edited.weights > 0))
     expected = estimate(model.card.metric, with_logits)
@@ -130,7 +132,7 @@ def measured(model: FittedModel, traffic: Traffic) -> FittedModel:
         edited = None if edited is None else _for_thresholds(edited, rule, tree)
         keys = recurrence.keys if recurrence else None
         rule = with_thresholds(rule, new, repeated, repeats, share, edited, keys)
-    return replace(model, rule=rule, card=replace(model.card, estimate=expected))
+    return replace(model, rule=rule, card=replace(model.card, estimate=expected), profile=profile)
 
 
 def _for_thresholds(
@@ -172,6 +174,6 @@ def measured_again(
             "ones. Hold out some texts that it has never learned from."
         )
     guessing = held.baseline(model.card.metric)
-    return measured(
-        replace(model, card=replace(model.card, baseline=guessing)), Traffic(held, holdout.weighted)
-    )
+    unknown = held_out_unknown(model, holdout.inputs.texts, held, learned=False)
+    traffic = Traffic(held, holdout.weighted, unknown=unknown)
+    return measured(replace(model, card=replace(model.card, baseline=guessing)), traffic)

@@ -14,6 +14,7 @@ from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model.file import to_bytes
 from sortal.model.fitted import FittedModel
+from sortal.model.profile import profile_bytes
 from sortal.model.recipe import Examples
 from sortal.model.repeats import MOST
 from sortal.model.sketch import MOST_TEXTS, TextSketch
@@ -46,6 +47,7 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
     """Returns the model, pruned if it is too large. Pruned recipes record the terms they keep."""
     later = _RESERVE + bool(model.promise) * _SHORTFALL * len(model.labels)
     later += model.card.calibrated * most_repeats(limit) * (17 + _answer_bytes(examples, limit))
+    later += model.card.calibrated * profile_bytes(len(model.labels))
     if file_size(model) + later <= limit:
         return model
     if isinstance(model.members[0].recipe.learner, LabelTree):

@@ -8,10 +8,12 @@ from functools import partial
 import numpy as np
 
 from sortal.model.fitted import FittedModel
+from sortal.model.profile import Rate
 from sortal.model.repeats import keys_of
 from sortal.runtime.arrays import Bools, Offsets
 from sortal.text.preparation import Preparation
 from sortal.training.held_out import HeldOutPredictions
+from sortal.training.profiling import held_out_unknown
 from sortal.training.repeats import Recurrence, copies_of, find_repeats, hides_labels
 from sortal.training.search import Search
 from sortal.training.size import most_repeats
@@ -33,6 +35,7 @@ class Traffic:
     edited: HeldOutPredictions | None = None  # half of the near copies, with the others learned
     newest: HeldOutPredictions | None = None  # the last slice of a split by date
     unmeasured: float = 0.0  # the share of rows that are near copies, where none was scored as such
+    unknown: Rate | None = None  # the share of a new text's words that the model does not know
 
 
 def traffic_of(
@@ -49,15 +52,16 @@ def traffic_of(
         for fold in (own for own in split.folds if np.isin(own.held, held.rows).any()):
             novelty[fold.held] = search.novelty(fold, max_size)
         held = replace(held, novelty=novelty[held.rows])
+    unknown = held_out_unknown(model, search.dataset.inputs.texts, held, learned=True)
     if split.taught:  # a teacher's labels say nothing about how repeats are answered
-        return Traffic(held, bool(np.ptp(held.weights)))
+        return Traffic(held, bool(np.ptp(held.weights)), unknown=unknown)
     found, edited = _recurring(search, model, held, most_repeats(max_size))
     new = _as_new_texts(search, held.take(~np.isin(held.rows, screened)), found, edited is not None)
     last = new.take(np.isin(new.rows, split.folds[-1].held)) if split.kind == "newest" else None
     near = copies_of(split.duplicates) > 1
     near[found.repeated if found else []] = False
     unmeasured = float(near.mean()) if edited is None else 0.0
-    return Traffic(new, search.dataset.weighted, found, edited, last, unmeasured)
+    return Traffic(new, search.dataset.weighted, found, edited, last, unmeasured, unknown)
 
 
 def _recurring(

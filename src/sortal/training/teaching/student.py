@@ -160,7 +160,8 @@ class Course:
         teaching = Teaching(*counts, self._encoders, labelled.model_labelled, added)
         card = replace(model.card, estimate=None, calibrated=False, teaching=teaching)
         promise = model.promise and model.promise.as_asked()
-        model = replace(model, card=card, rule=replace(model.rule, promise=promise, repeats=None))
+        rule = replace(model.rule, promise=promise, repeats=None)
+        model = replace(model, card=card, rule=rule, profile=None)
         self._warn_of_idle_labels(lesson)
         run = replace(run, split=None, held_out=None, repeats=None, choice=None, screened=rows[:0])
         if self.split is None:

@@ -119,6 +119,7 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
         blend=blend,
         bias=bias,
         cascade=cascade,
+        profile=None,
         rule=_next_rule(replace(model.rule, stakes=stakes), examples, shifts, corrections),
         card=_next_card(model.card, targets, label_rows),
         lexicon=lexicon and grown_vocabulary(lexicon, examples.rows, Ngrams(), None),
