@@ -20,7 +20,7 @@ KINDS = (
     *("labels_below_promise", "label_not_accepted", "notation_differs"),
     *("recipe_skipped", "low_agreement", "correction_missed", "promise_dropped"),
     *("no_encoder", "encoder_would_gain", "model_labelled", "label_without_rows"),
-    *("pool_left_out", "above_cap"),
+    *("pool_left_out", "learned_by_one", "above_cap"),
 )
 
 

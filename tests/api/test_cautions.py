@@ -136,6 +136,7 @@ CASES = {
     ),
     "label_not_accepted": lambda: train(accept_precision={"each": 0.999}),
     "training_rows": lambda: train(once := unique(), LABELS).evaluate(once, LABELS),
+    "learned_by_one": lambda: train().evaluate(*NEW, against=train(NEW[0][:30], NEW[1][:30])),
     "test_repeats": lambda: train(test=(TEXTS[:20], LABELS[:20])),
     "unknown_labels": lambda: train().evaluate(NEW[0], ["new", *NEW[1][1:]]),
     "below_estimate": lambda: train(test=NOISE),
