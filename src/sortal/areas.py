@@ -269,11 +269,12 @@ def _slot(score: float, label: int, starts: Offsets, cuts: Doubles) -> int:
     if at == stop or score < cuts[stop - 1]:  # as most are
         return int(2 * stop + label)
     left = stop - at
-    while left > 1:  # a binary search with no branch to mispredict
+    while left > 1:  # a binary search, in a form that compiles without a branch
         half = left >> 1
-        at += half * (cuts[at + half - 1] > score)
+        if cuts[at + half - 1] > score:
+            at += half
         left -= half
-    return int(2 * at + label + (cuts[at] == score))
+    return int(2 * at + label + (1 if cuts[at] == score else 0))
 
 
 @kernel
@@ -281,21 +282,24 @@ def _count(
     scores: Doubles, labels: Ids, weights: Doubles, starts: Offsets, cuts: Doubles, slots: Doubles
 ) -> None:
     """Adds each row's weight to its slots. A lone row of labels, or column of scores, repeats."""
-    down, across = len(labels) > 1, scores.shape[1] > 1
+    down, across = min(len(labels) - 1, 1), min(scores.shape[1] - 1, 1)
     for row in range(len(scores)):
         for place in range(labels.shape[1]):
-            if (label := labels[row * down, place]) >= 0:
-                slots[_slot(scores[row, place * across], label, starts, cuts)] += weights[row]
+            label = labels[row * down, place]
+            if label >= 0:
+                slot = _slot(scores[row, place * across], label, starts, cuts)
+                slots[slot] += weights[row]
 
 
 @kernel
 def _gather(
     scores: Doubles, labels: Ids, table: Doubles, starts: Offsets, cuts: Doubles, sums: Doubles
 ) -> None:
-    down, across = len(labels) > 1, scores.shape[1] > 1
+    down, across = min(len(labels) - 1, 1), min(scores.shape[1] - 1, 1)
     for row in range(len(scores)):
         for place in range(labels.shape[1]):
-            if (label := labels[row * down, place]) >= 0:
+            label = labels[row * down, place]
+            if label >= 0:
                 sums[row] += table[_slot(scores[row, place * across], label, starts, cuts)]
 
 
