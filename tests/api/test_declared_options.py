@@ -34,7 +34,7 @@ def test_keywords_are_flags_and_help_explains_each(name):
     parameters = inspect.signature(FUNCTIONS[name]).parameters.values()
     keywords = {own.name for own in parameters if own.kind is own.KEYWORD_ONLY}
     flags = {flag.name for flag in sortal.cli.app.commands[name].params}
-    own = {"data", "model", "output", "as_json"}
+    own = {"data", "model", "output", "as_json", "max_drop"}
     assert keywords == {flag for flag in flags - own if not flag.startswith("min_")}
     assert all(f"    {keyword}: " in FUNCTIONS[name].__doc__ for keyword in keywords)
 

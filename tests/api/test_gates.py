@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import topical, write_csv
+from support import only, topical, write_csv
 
 import sortal
 from sortal.model.sketch import TextSketch
@@ -107,3 +107,24 @@ def test_an_empty_promise_fails_and_spares_one_that_works(cli):
     done = cli(*train, "--accept-precision=0.9999", "-o", path)
     assert (done.status, path.read_bytes()) == (1, working)
     assert "It can keep" in done.out and "Saved" not in done.out and "with -o" in done.err
+
+
+def test_a_labels_recall_is_a_gate(cli):
+    model = sortal.train(ROWS[0][:20], ROWS[1][:20], effort="quick")
+    texts, labels = only(NEW, "L00", "L01")
+    scores = model.evaluate(texts, labels)
+    recall = scores.per_label[0].recall
+    assert 0 < recall < 1 and recall != scores.per_label[0].precision
+    assert not scores.failed_gates(min_recall={"L00": recall, "l01": 0})
+    [low, *absent] = scores.failed_gates(min_recall={"L00": recall + 1e-6, "L02": 0, "slip": 0})
+    assert "'L00'" in low and ["no row has" in own for own in absent] == [True, True]
+    assert sortal.train(*ROWS, effort="quick").evaluate(*ROWS).failed_gates(min_recall={"L00": 0})
+
+    model.save("m.sortal")
+    evaluate = "evaluate", "m.sortal", write_csv(Path("rows.csv"), text=texts, label=labels)
+    for minimums, status in [
+        (["L00=0.1", "L01=0.1"], 0),
+        (["L00=1", "L01=0.1", "L00=0.1"], 1),
+        *(([slip], 2) for slip in ("0.9", "L00", "L00=90", "L00=nan")),
+    ]:
+        assert cli(*evaluate, *(f"--min-recall={own}" for own in minimums)).status == status

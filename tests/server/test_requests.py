@@ -1,4 +1,5 @@
 import base64
+import hashlib
 import json
 import math
 import socket
@@ -34,6 +35,65 @@ def test_answers_are_the_models_own(serve, request, name):
     explained = call("/explain", {"texts": TEXTS}).json["explanations"]
     assert explained == [json.loads(json.dumps(model.explain(text).to_dict())) for text in TEXTS]
     assert call("/info").json["labels"] == model.labels
+
+
+def test_the_best_labels_and_every_probability(serve, quick_model, monkeypatch):
+    call, labels = serve(quick_model), quick_model.labels
+    for texts in TEXTS[:1], TEXTS, TEXTS * 700:
+        plain = call("/predict", {"texts": texts, "probabilities": False}).json["predictions"]
+        found = call("/predict", {"texts": texts, "top": 2, "probabilities": True}).json[
+            "predictions"
+        ]
+        ranked, chances = quick_model.rank(texts, 2), quick_model.predict_proba(texts)
+        for row in {0, len(texts) - 1}:
+            best = zip(ranked.labels[row], ranked.probabilities[row], strict=True)
+            assert found[row].pop("top") == [{"label": n, "probability": p} for n, p in best]
+            assert found[row].pop("probabilities") == dict(zip(labels, chances[row], strict=True))
+            sure = pytest.approx(plain[row]["confidence"], rel=1e-5)
+            assert found[row] == plain[row] | {"confidence": sure}
+    assert call.metric("predictions_total") == 2 * (1 + 4 + 2_800)
+    assert (
+        call("/predict", {"texts": [], "top": 1, "probabilities": True}).json["predictions"] == []
+    )
+    [one] = call("/predict", {"texts": ["hello"], "top": 99}).json["predictions"]
+    assert len(one["top"]) == len(labels) and "probabilities" not in one
+    monkeypatch.setattr("sortal.api.serving.served.MOST_PROBABILITIES", 7)
+    assert "up to 3 texts" in call("/predict", {"texts": TEXTS, "top": 2}).json["detail"]
+
+
+def test_a_label_tree_gives_its_best_labels_only(serve, monkeypatch):
+    monkeypatch.setattr("sortal.tables.assembly.MANY_LABELS", 2)
+    call = serve(sortal.train(*topical(150), effort="quick"))
+    asked = {"top": 3}, {"top": 33}, {"probabilities": True}
+    assert [call("/predict", {"texts": TEXTS} | own).status for own in asked] == [200, 409, 409]
+
+
+def test_what_it_does_not_know_is_refused(serve, path):
+    call, body = serve(path), {"texts": ["hello"]}
+    for more in {"top_k": 2}, {"top": 0}, {"top": "2"}, {"probabilities": 1}:
+        assert call("/predict", body | more).status == 422
+    assert call("/explain", body | {"top": 2}).status == 422
+    assert call("/predict?top=2", body).status == call("/info?top=2").status == 400
+    assert call("/health?from=proxy").status == call("/?from=chat").status == 200
+
+
+def test_answers_name_the_models_file(serve, path, auto_model):
+    call, body, ids = serve(path, token="t"), {"texts": ["hello"]}, []
+
+    def note_id():
+        call.settle()
+        ids.append(hashlib.sha256(path.read_bytes()).hexdigest()[:12])
+        assert (
+            call("/predict", body).json["model"] == call("/explain", body).json["model"] == ids[-1]
+        )
+        assert call("/info").json["serving"]["model"] == ids[-1]
+
+    note_id()
+    receipt = call("/feedback", {"text": "hello", "label": "billing"}).json
+    note_id()
+    auto_model.save(path)
+    note_id()
+    assert len(set(ids)) == 3 and receipt["model"] == ids[1]
 
 
 def test_rows_with_several_columns(serve, columns_model):

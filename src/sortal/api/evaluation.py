@@ -17,7 +17,7 @@ from sortal.errors import SortalError
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.options import FileName
-from sortal.report.against_text import describe_against
+from sortal.report.against_text import against_lines, describe_against
 from sortal.report.scores_text import describe_scores, headlines
 from sortal.runtime.threads import limit_threads, thread_count
 from sortal.training.run import Run
@@ -86,7 +86,9 @@ class Evaluation(Scores):
         Outputs(report=path).checked(self._rows().dataset.origins.files)
         with limit_threads(self.threads):
             rows, patterns = self._rows(), self.patterns
-            page = html.evaluation_page(rows, self, patterns=patterns, cautions=self.cautions)
+            page = html.evaluation_page(
+                rows, self, patterns=patterns, cautions=self.cautions, against=self.against
+            )
         html.write_page(path, page)
 
     def to_dict(self) -> dict[str, Any]:
@@ -128,7 +130,8 @@ class Evaluation(Scores):
         from sortal.report import html
 
         with limit_threads(self.threads):
-            return html.evaluation_fragment(self, self.cautions, self.outcomes)
+            own = html.evaluation_fragment(self, self.cautions, self.outcomes)
+        return html.update_fragment(against_lines(self.against), ()) + own if self.against else own
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, outcomes=None))

@@ -17,13 +17,14 @@ from sortal.cautions import Caution, cautions_in, collecting
 from sortal.errors import SortalError
 from sortal.model import file
 from sortal.model.fitted import FittedModel
-from sortal.model.ranking import best_labels, ranks_to_give
+from sortal.model.ranking import best_labels, check_every_probability, ranks_to_give
 from sortal.options import FileName, Options, options_of, takes
 from sortal.runtime.arrays import Doubles
 from sortal.runtime.forks import ProcessLock
 from sortal.runtime.threads import limit_threads, thread_count
 from sortal.tables.dataset import Inputs
 from sortal.tables.loading import load_inputs
+from sortal.tables.values import is_path
 
 if TYPE_CHECKING:
     from sortal.api.evaluation import Evaluation, HeldOutFindings
@@ -128,12 +129,15 @@ class Model:
         """Returns the columns of `sortal predict`, ready for a frame.
 
         They are `predicted`, `confidence` and `accepted`; then `predicted_2`, `confidence_2` and
-        so on up to `top`; then, with `explain`, `explanation`.
+        so on up to `top`; then, with `probabilities`, `p_LABEL` for each label; then, with
+        `explain`, `explanation`.
         """
         fitted = self.fitted
-        top, explain = ranks_to_give(fitted, options["top"]), options["explain"]
+        wanted = ranks_to_give(fitted, options["top"]), options["probabilities"], options["explain"]
+        if options["probabilities"]:
+            check_every_probability(fitted)
         with limit_threads(options["threads"]):
-            return prediction_columns(fitted, self._inputs(data, options), top, explain)
+            return prediction_columns(fitted, self._inputs(data, options), *wanted)
 
     def classify(self, text: Any) -> Prediction:
         """Labels one text or, for a model with several columns, one row as a dict."""
@@ -161,16 +165,22 @@ class Model:
 
     @takes("evaluate")
     def evaluate(self, data: Any, labels: Any = None, **options: Any) -> Evaluation:
-        """Scores the model on labelled rows, given as they are to `sortal.train`."""
+        """Scores the model on labelled rows, given as they are to `sortal.train`.
+
+        `against` is a `Model`, or a model's file, to compare this one with on each row.
+        """
+        from sortal.api.against import inputs_of_old
         from sortal.api.evaluation import Evaluation
 
-        outputs = Outputs(options["errors"], options["report"]).checked(data, labels)
-        fitted = self.fitted
+        against = options["against"]
+        outputs = Outputs(options["errors"], options["report"]).checked(data, labels, against)
+        fitted, old = self.fitted, _fitted_of(against)
         top = None if options["top"] is None else ranks_to_give(fitted, options["top"])
         with limit_threads(options["threads"]), collecting() as raised:
             dataset = to_measure(labelled_for(fitted, fitted.labels, data, labels, options))
             warn_if_learned(fitted, dataset)
-            return outputs.write(Evaluation.on(fitted, dataset, raised, top))
+            pair = old and (old, inputs_of_old(old, fitted, dataset, data, labels, options))
+            return outputs.write(Evaluation.on(fitted, dataset, raised, top, pair))
 
     @takes("update")
     def update(self, data: Any, labels: Any = None, **options: Any) -> Update:
@@ -269,6 +279,14 @@ class Model:
 def load(path: FileName) -> Model:
     """Opens a saved model. The file holds no code, and is checked before anything uses it."""
     return Model(file.load(path))
+
+
+def _fitted_of(against: Any) -> FittedModel | None:
+    if against is None or is_path(against):
+        return None if against is None else file.load(against)
+    if not isinstance(against, Model):
+        raise SortalError(f"against= takes a Model or its file, not a {type(against).__name__}.")
+    return against.fitted
 
 
 def _unpickle(content: bytes, labels: tuple[Any, ...]) -> Model:

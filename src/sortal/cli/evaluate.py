@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,13 @@ _GATES = "Exit with status 1 if a score is lower"
     Flag("--min-macro-f1 P", "The mean of the labels' F1 scores.", _GATES, type=float),
     Flag("--min-micro-f1 P", "For texts with several labels.", _GATES, type=float),
     Flag("--min-accept-precision P", "How often accepted answers are right.", _GATES, type=float),
+    Flag("--min-recall LABEL=R", "The share of a label found. Repeatable.", _GATES, multiple=True),
+    Flag(
+        "--max-drop D",
+        "With --against, a significant drop fails. So does any over D, such as 0.01.",
+        _GATES,
+        type=float,
+    ),
 )
 def evaluate(
     model: Path,
@@ -24,16 +32,22 @@ def evaluate(
     errors: str | None = None,
     report: str | None = None,
     as_json: bool = False,
+    min_recall: Sequence[str] = (),
+    max_drop: float | None = None,
     **options: Any,
 ) -> None:
     """Score a model on labelled rows.
 
     DATA is as for train, and should hold rows that the model has not learned from.
     """
+    from sortal.api.gates import NEEDS_AGAINST
     from sortal.api.outputs import Outputs
 
     gates = {name: options.pop(name) for name in list(options) if name.startswith("min_")}
-    outputs = Outputs(errors, report).checked(data, None, model)
+    gates |= {"min_recall": _by_label(min_recall), "max_drop": max_drop}
+    if max_drop is not None and "against" not in options:
+        raise sortal.SortalError(NEEDS_AGAINST)
+    outputs = Outputs(errors, report).checked(data, None, model, options.get("against"))
     with working("Scoring"):
         evaluation = outputs.write(sortal.load(model).evaluate(data, **options))
         _ = evaluation.patterns  # found while progress shows
@@ -42,3 +56,16 @@ def evaluate(
     if failures:
         complain("\n".join(failures))
         sys.exit(1)
+
+
+def _by_label(minimums: Sequence[str]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for minimum in minimums:
+        label, _, least = minimum.rpartition("=")  # a label may hold one too
+        try:
+            share = float(least if label else "")
+        except ValueError:
+            problem = f"Write --min-recall as LABEL=R, such as fraud=0.9, not {minimum!r}."
+            raise sortal.SortalError(problem) from None
+        found[label] = max(share, found.get(label, share))
+    return found

@@ -30,6 +30,7 @@ def predict(
     data: list[str] | None = None,
     output: Path | None = None,
     top: int = 1,
+    probabilities: bool = False,
     explain: bool = False,
     cluster: str | None = None,
     threads: int | None = None,
@@ -42,12 +43,16 @@ def predict(
     each line of standard input is a text; - reads a table from there.
     """
     from sortal.api.options import reading_from
+    from sortal.model.ranking import check_every_probability
     from sortal.runtime.threads import limit_threads
     from sortal.tables.atomic import check_output
     from sortal.tables.output.streaming import rewrite
     from sortal.tables.wording import counted
 
-    classifier, columns = sortal.load(model), partial(_columns, top, explain)
+    classifier = sortal.load(model)
+    columns = partial(_columns, {"top": top, "probabilities": probabilities, "explain": explain})
+    if probabilities:
+        check_every_probability(classifier.fitted)
     if output:
         check_output(output, [model])
     if cluster is not None and not data:
@@ -65,6 +70,7 @@ def predict(
 
             add, mapper = stack.enter_context(predicting(classifier, columns, cluster))
         how: dict[str, Any] = {"as_json": as_json, "notify": complain, "mapper": mapper}
+        how["width"] = len(classifier.labels) if probabilities else 1
         done = rewrite(data or [], output, schema, reading, add, model.stem, **how)
     if output:
         complain(f"Wrote {counted(done, 'row')} to {output}.")
@@ -72,6 +78,6 @@ def predict(
             print_result({"rows": done, "output": str(output)}, as_json)
 
 
-def _columns(top: int, explain: bool, model: sortal.Model, inputs: Inputs) -> dict[str, Any]:
-    columns = model.predict_columns(inputs, top=top, explain=explain)
-    return {k: v.round(6) if k.startswith("confidence") else v for k, v in columns.items()}
+def _columns(wanted: dict[str, Any], model: sortal.Model, inputs: Inputs) -> dict[str, Any]:
+    columns = model.predict_columns(inputs, **wanted)
+    return {k: v.round(6) if k.startswith(("confidence", "p_")) else v for k, v in columns.items()}

@@ -44,13 +44,16 @@ def _starts_a_model(start: bytes) -> bool:
 
 
 def load(path: PathLike) -> FittedModel:
+    return from_bytes(read(path), str(path))
+
+
+def read(path: PathLike) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            content = file.read() if _starts_a_model(file.peek(9)) else b""  # or a huge table
+            return file.read() if _starts_a_model(file.peek(9)) else b""  # or a huge table
     except (OSError, ValueError) as error:  # the latter for a name that no file can have
         cause = getattr(error, "strerror", error)
         raise SortalError(f"Cannot read the model {path}: {cause}.") from None
-    return from_bytes(content, str(path))
 
 
 def to_bytes(model: FittedModel) -> bytes:

@@ -22,6 +22,19 @@ def ranks_to_give(model: FittedModel, asked: int, name: str = "top") -> int:
     return min(asked, len(model.labels))
 
 
+def check_every_probability(model: FittedModel) -> None:
+    if model.task.shortlisted:
+        raise SortalError(
+            f"A label tree scores only the best {LISTED} of its {len(model.labels):,} labels for "
+            f"each text, so it cannot give every probability. Ask for the top {LISTED} or fewer."
+        )
+
+
+def every_probability(model: FittedModel, logits: Array, evidence: Floats) -> Doubles:
+    """Returns rows by labels, from scores that are at hand. It is not for a label tree."""
+    return model.task.probabilities(model.rule.with_repeats(logits.copy(), evidence))
+
+
 def best_labels(model: FittedModel, logits: Array, evidence: Floats, k: int) -> tuple[Ids, Doubles]:
     """Returns label numbers and probabilities, rows by `k`.
 

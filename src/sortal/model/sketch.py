@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sortal.errors import require
-from sortal.runtime.arrays import Array, Bytes, Hashes, Ids
+from sortal.runtime.arrays import Array, Bools, Bytes, Hashes, Ids
 
 MOST_TEXTS = 16_000
 _MANY = 3  # rows of a text; no more are counted
@@ -44,6 +44,12 @@ class TextSketch:
     def covers(self, rows: int) -> bool:
         """Returns whether the sample would hold enough of so many training rows to judge them."""
         return len(self.keys) < self.most or rows * self.most >= _CLEAR_VIEW * self.rows
+
+    def look_up(self, fingerprints: Hashes) -> tuple[Bools, Bools]:
+        """Returns which texts it holds, and which it would hold if they had been learned."""
+        keys = _keys(fingerprints)
+        last = self.keys[-1] if len(self.keys) >= self.most > 0 else np.iinfo(np.int32).max
+        return np.isin(keys, self.keys), (keys <= last) & (self.most > 0)
 
     def finds_training_rows(self, fingerprints: Hashes) -> bool:
         """Returns whether far more rows repeat a text that occurred once than new rows would.
@@ -85,4 +91,8 @@ class TextSketch:
 
 
 def _counted(fingerprints: Hashes) -> tuple[Array, Array]:
-    return np.unique((fingerprints >> np.uint64(32)).astype(np.int32), return_counts=True)
+    return np.unique(_keys(fingerprints), return_counts=True)
+
+
+def _keys(fingerprints: Hashes) -> Ids:
+    return (fingerprints >> np.uint64(32)).astype(np.int32)

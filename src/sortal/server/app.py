@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from sortal.api.serving.served import Items, Served
+from sortal.api.serving.served import Served
 from sortal.api.serving.service import Service
 from sortal.server import shapes
 from sortal.server.gate import Gate, Post, RequestPool
@@ -18,6 +18,7 @@ from sortal.tables.limits import MEGABYTE
 BODY_BYTES = 4 * MEGABYTE
 SMALL_BODY_BYTES = 250_000  # of texts that are explained or learned, which costs far more
 _INLINE_BYTES = 32_000  # below this, a quick model is done sooner than a thread could be woken
+_DETAIL_COST = 20  # spelling out a label's probability takes about so many times as long as scoring
 
 Answer = Callable[[bytes], Awaitable[bytes]]
 
@@ -85,30 +86,40 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
 
         return add
 
-    def predictions(served: Served, items: Items) -> bytes:
-        answers = service.predict(served, items)
-        return encoded(shapes.Predictions(list(map(shapes.Prediction, *answers))))
+    def predictions(served: Served, asked: Any) -> bytes:
+        items = either(asked, "texts", "rows")
+        if asked.top or asked.probabilities:
+            top = asked.top or 0
+            answers, details = service.predict_in_detail(served, items, top, asked.probabilities)
+            each = [
+                shapes.Prediction(*own, **more)
+                for *own, more in zip(*answers, details, strict=True)
+            ]
+        else:
+            each = list(map(shapes.Prediction, *service.predict(served, items)))
+        return encoded(shapes.Predictions(each, served.id))
 
     @post(max_body, "Predictions")
     async def predict(body: bytes) -> bytes:
         """Returns a prediction for each text or row, in order."""
         served = service.live.current
-
-        def items() -> Any:
-            return either(decoded(requests_for(served.columns).predict, body), "texts", "rows")
-
+        decoder = requests_for(served.columns).predict
         if len(body) > _INLINE_BYTES:
-            return await scoring.run(lambda: predictions(served, items()))
-        if served.is_quick(len(few := items())):
-            return predictions(served, few)
-        return await scoring.run(lambda: predictions(served, few))
+            return await scoring.run(lambda: predictions(served, decoded(decoder, body)))
+        asked = decoded(decoder, body)
+        count = len(asked.texts or asked.rows or ())
+        if served.is_quick(count * _DETAIL_COST if asked.top or asked.probabilities else count):
+            return predictions(served, asked)
+        return await scoring.run(lambda: predictions(served, asked))
 
     @post(SMALL_BODY_BYTES, "Explanations")
     async def explain(body: bytes) -> bytes:
         """Returns each prediction, with the words for and against it."""
         served = service.live.current
         items = either(decoded(requests_for(served.columns).explain, body), "texts", "rows")
-        return await explaining.run(lambda: encoded({"explanations": served.explain(items)}))
+        return await explaining.run(
+            lambda: encoded({"explanations": served.explain(items), "model": served.id})
+        )
 
     @post(SMALL_BODY_BYTES, "Receipt")
     async def feedback(body: bytes) -> bytes:

@@ -21,6 +21,7 @@ from sortal.server.shapes import MalformedError, Problem, encoded
 
 _JSON = (b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")
 _STATUSES = {MalformedError: 400, UnusableError: 409, NotRecordedError: 503}
+_ANY_QUERY = "/", "/health"  # to which browsers and load balancers add their own
 _CHALLENGE = {"www-authenticate": 'Bearer realm="sortal"'}
 _PAGE_CHALLENGE = {"www-authenticate": 'Basic realm="sortal"'}
 
@@ -51,6 +52,8 @@ class Gate:
         start, path, headers = perf_counter(), scope["path"], dict(scope["headers"])
         try:
             self._admit(path, headers)
+            if scope["query_string"] and path not in _ANY_QUERY:
+                raise HTTPException(400, "No route takes a query. Options go in the JSON body.")
             if scope["method"] == "POST" and (post := self.posts.get(path)):
                 body = await _body(headers, receive, post.most_bytes)
                 status = await _reply(send, 200, await post.answer(body))

@@ -17,46 +17,60 @@ from sortal.api.serving.service import Receipt
 from sortal.errors import SortalError
 from sortal.version import __version__
 
-MOST_PREDICTED, MOST_EXPLAINED = 10_000, 100
+MOST_PREDICTED, MOST_EXPLAINED, MOST_RANKED = 10_000, 100, 10_000
 
 Whole = Annotated[int, Meta(ge=-(2**53), le=2**53)]
 Label = str | int | float | bool
 _GivenLabel = Annotated[str, Meta(max_length=1_000)] | Whole | float | bool
+_Share = Annotated[float, Meta(ge=0, le=1)]
+_ModelId = Annotated[str, Meta(description="The start of the SHA-256 of the model's file.")]
 _SCHEMA_REF = "#/components/schemas/{name}"
 _PROBLEMS = {
-    400: "The body is not JSON.",
+    400: "The body is not JSON, or the address has a query.",
     401: "The token is missing or wrong.",
     403: "The Host header is not this machine's, or feedback is off.",
-    409: "The model cannot use a value, such as a label that it lacks.",
+    409: "The model cannot use a value, such as a label that it lacks, or cannot give so much.",
     413: "The body is too large.",
     415: "The content type is not application/json.",
     422: "The body has the wrong shape.",
     503: "Too many requests are waiting, or the correction could not be stored.",
 }
-_BODY_STATUSES = 400, 409, 413, 415, 422, 503
+_BODY_STATUSES = 409, 413, 415, 422, 503
 
 
 class MalformedError(SortalError):
     """The body is not JSON."""
 
 
-class Prediction(Struct, gc=False):
+class _Answer(Struct, gc=False):
     predicted: Annotated[Label | list[Label], Meta(description="A list, if multi-label.")]
-    confidence: Annotated[float, Meta(ge=0, le=1)]
+    confidence: _Share
     accepted: Annotated[bool, Meta(description="False where a person should look.")]
+
+
+class RankedLabel(TypedDict):
+    label: Label
+    probability: _Share
+
+
+class Prediction(_Answer, gc=False):
+    top: Annotated[list[RankedLabel], Meta(description="Best first.")] | UnsetType = UNSET
+    probabilities: Annotated[dict[str, _Share], Meta(description="By label.")] | UnsetType = UNSET
 
 
 class Predictions(Struct, gc=False):
     predictions: list[Prediction]
+    model: _ModelId
 
 
-class Explanation(Prediction):
+class Explanation(_Answer):
     text: str
     reasons: Annotated[list[dict[str, Any]], Meta(description="As in `sortal explain --json`.")]
 
 
 class Explanations(Struct):
     explanations: list[Explanation]
+    model: _ModelId
 
 
 class Health(Struct):
@@ -94,6 +108,13 @@ def requests_for(columns: Columns) -> Requests:
             ("rows", Annotated[list[row], limit] | UnsetType, UNSET),
         ]
 
+    top = Annotated[
+        int, Meta(ge=1, le=MOST_RANKED, description="Add this many of the best labels.")
+    ]
+    details = [
+        ("top", top | UnsetType, UNSET),
+        ("probabilities", Annotated[bool, Meta(description="Add every label's.")], False),
+    ]
     correction = [
         ("label", _GivenLabel | Annotated[list[_GivenLabel], Meta(max_length=100)]),
         ("text", str | UnsetType, UNSET),
@@ -101,7 +122,7 @@ def requests_for(columns: Columns) -> Requests:
         ("new_label", Annotated[bool, Meta(description="Allow a label the model lacks.")], False),
     ]
     return Requests(
-        request("PredictRequest", batch(MOST_PREDICTED)),
+        request("PredictRequest", batch(MOST_PREDICTED) + details),
         request("ExplainRequest", batch(MOST_EXPLAINED)),
         request("FeedbackRequest", correction),
     )
@@ -144,7 +165,7 @@ encoded = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode  # 
 
 def operation(response: str | None, request: str | None = None) -> dict[str, Any]:
     """Returns FastAPI's keywords for a route, from the names of its schemas."""
-    statuses = sorted((401, 403, *(_BODY_STATUSES if request else ())))
+    statuses = sorted((400, 401, 403, *(_BODY_STATUSES if request else ())))
     responses = {code: {"description": _PROBLEMS[code], **_content("Problem")} for code in statuses}
     return {
         "responses": ({200: _content(response)} if response else {}) | responses,
@@ -161,8 +182,8 @@ def document(app: FastAPI, columns: Columns, *, has_token: bool) -> dict[str, An
     _, schemas = schema_components([*requests, *responses], ref_template=_SCHEMA_REF)
     for name in "PredictRequest", "ExplainRequest":
         example = {"texts": ["I was charged twice"]}
-        schemas[name] |= {"minProperties": 1, "maxProperties": 1, "examples": [example]}
-    schemas["FeedbackRequest"]["oneOf"] = [{"required": ["text"]}, {"required": ["row"]}]
+        schemas[name] |= {"oneOf": _one_of("texts", "rows"), "examples": [example]}
+    schemas["FeedbackRequest"]["oneOf"] = _one_of("text", "row")
     result = get_openapi(title=app.title, version=__version__, routes=app.routes)
     result["components"] = {"schemas": schemas}
     if has_token:
@@ -170,6 +191,10 @@ def document(app: FastAPI, columns: Columns, *, has_token: bool) -> dict[str, An
         result["security"] = [{"token": []}]
         result["paths"]["/health"]["get"]["security"] = []
     return result
+
+
+def _one_of(*keys: str) -> list[dict[str, Any]]:
+    return [{"required": [key]} for key in keys]
 
 
 def _content(name: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from sortal.api.backups import back_up, backup_path
 from sortal.api.saving import locked
 from sortal.api.serving.corrections import obstacle, taught
 from sortal.api.serving.journal import Journal
-from sortal.api.serving.served import Served
+from sortal.api.serving.served import Served, file_id
 from sortal.errors import SortalError
 from sortal.model import file
 from sortal.tables.atomic import atomic_path
@@ -55,7 +55,9 @@ class LiveModel:
 
     def _loaded(self) -> Served:
         passed = self.journal.saved() if self.journal else 0  # first, as it is written last
-        served = Served(file.load(self.path))
+        content = file.read(self.path)
+        served = Served(file.from_bytes(content, str(self.path)), file_id(content))
+        del content
         served.warm_up()
         self._passed = passed
         if self.journal and served.fitted.card.feedback > passed and self.journal.path.exists():
@@ -80,24 +82,25 @@ class LiveModel:
         if (journal := self.journal) is None:
             self.current = served
             return
-        before = fitted = served.fitted
-        start = max(fitted.card.feedback, self._passed)
+        before, content = served.fitted, b""
+        start = max(before.card.feedback, self._passed)
         try:
-            if not obstacle(fitted) and (records := journal.after(start)):
-                fitted = taught(served, records)
+            records = [] if obstacle(before) else journal.after(start)
+            if records and (fitted := taught(served, records)) is not before:
+                content = file.to_bytes(fitted)
         except OSError as error:
             _log.warning("Cannot read %s: %s.", journal.path, error.strerror)
         except Exception as error:  # the file's model must be served, or it could be overwritten
             log_failure("Learning the corrections", error)
-        self.current = served if fitted is before else Served(fitted)
-        if fitted is not before:
+        self.current = Served(fitted, file_id(content)) if content else served
+        if content:
             _log.info("Learned %s.", counted(fitted.card.rows - before.card.rows, "correction"))
             if self.problem is None:  # an unreadable file may be a copy in progress
-                self._save(journal, start)
+                self._save(journal, start, content)
 
-    def _save(self, journal: Journal, start: int) -> None:
+    def _save(self, journal: Journal, start: int, content: bytes) -> None:
         """Saves the current model, which has just learned the records after `start`."""
-        card, content = self.current.fitted.card, file.to_bytes(self.current.fitted)
+        card = self.current.fitted.card
         try:
             with locked(self.path):
                 if journal.saved() > start:  # another service saved them, whatever the file is now

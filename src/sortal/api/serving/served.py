@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sortal.errors import SortalError
+from sortal.model.decisions import Predictions
 from sortal.model.familiarity import known_words
 from sortal.model.fitted import FittedModel
+from sortal.model.ranking import (
+    best_labels,
+    check_every_probability,
+    every_probability,
+    ranks_to_give,
+)
+from sortal.runtime.arrays import Array, Floats
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs
 from sortal.tables.loading import Reading, load_inputs
@@ -23,6 +33,7 @@ Items = Sequence[str | Row]  # all of one kind
 
 _QUICK_CELLS = 100_000  # texts by labels
 _TREE_CELLS = 2_000  # a text's way down a label tree takes about as long as so many
+MOST_PROBABILITIES = 1_000_000  # in one answer
 _SAMPLES = "A first text, to warm up", "Un café 好"  # other scripts take other kernels
 
 
@@ -53,12 +64,20 @@ class Answers(NamedTuple):
     accepted: Sequence[bool]
 
 
+Details = dict[str, Any]  # more about one answer
+
+
+def file_id(content: bytes) -> str:
+    """Names a model by the start of what `sha256sum` says of its file."""
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 class Served:
     """Items are texts, or rows that have every one of `columns`."""
 
-    def __init__(self, fitted: FittedModel) -> None:
+    def __init__(self, fitted: FittedModel, id: str = "") -> None:
         schema = fitted.schema
-        self.fitted = fitted
+        self.fitted, self.id = fitted, id
         self.columns = Columns(schema.text or ("text",), schema.categories, schema.numbers)
         self.has_extras = bool(schema.categories or schema.numbers)
         self.since = datetime.now(UTC).isoformat(timespec="seconds")
@@ -67,6 +86,7 @@ class Served:
     def warm_up(self) -> None:
         for items in _SAMPLES[:1], _SAMPLES, list(map(self.columns.row_of, _SAMPLES)):
             self.predict(items)
+        self.predict_in_detail(_SAMPLES, 2, probabilities=False)
         self.count_words(_SAMPLES)
 
     def is_quick(self, count: int) -> bool:
@@ -78,7 +98,50 @@ class Served:
     def predict(self, items: Items) -> Answers:
         if len(items) == 1 and (alone := self.fitted.predict_one(items[0])):
             return Answers(alone[:1], alone[1:2], alone[2:])
-        chosen = self.fitted.predict(self.inputs(items))
+        return self._answers(self.fitted.predict(self.inputs(items)))
+
+    def predict_in_detail(
+        self, items: Items, top: int, probabilities: bool
+    ) -> tuple[Answers, list[Details]]:
+        """Also gives each item's best labels, unless `top` is 0, or every label's probability."""
+        fitted, top = self.fitted, self._checked_top(len(items), top, probabilities)
+        batches, details = [], []
+        for batch in fitted.batches(self.inputs(items)):
+            scores = fitted.scorer.score(batch)
+            batches.append(self._answers(fitted.rule.decide(*scores)))
+            details += self._details(*scores, top, probabilities)
+        return Answers(*(list(chain(*parts)) for parts in zip(*batches, strict=True))), details
+
+    def _details(self, logits: Array, evidence: Floats, top: int, every: bool) -> list[Details]:
+        fitted = self.fitted
+        details: list[Details] = [{} for _ in range(len(logits))]
+        if top:
+            numbers, chances = best_labels(fitted, logits, evidence, top)
+            ranked = map(zip, fitted.names_or_none(numbers), chances.tolist())
+            for own, pairs in zip(details, ranked, strict=True):
+                own["top"] = [{"label": n, "probability": p} for n, p in pairs if n is not None]
+        if every:
+            keys, rows = list(map(str, fitted.labels)), every_probability(fitted, logits, evidence)
+            for own, row in zip(details, rows.tolist(), strict=True):
+                own["probabilities"] = dict(zip(keys, row, strict=True))
+        return details
+
+    def _checked_top(self, count: int, top: int, probabilities: bool) -> int:
+        try:
+            if probabilities:
+                check_every_probability(self.fitted)
+            top = top and ranks_to_give(self.fitted, top)
+        except SortalError as error:
+            raise UnusableError(str(error)) from None
+        each = top + probabilities * len(self.fitted.labels)
+        if count * each > MOST_PROBABILITIES:
+            raise UnusableError(
+                f"An answer holds at most {MOST_PROBABILITIES:,} probabilities. "
+                f"Send up to {MOST_PROBABILITIES // each:,} texts at a time."
+            )
+        return top
+
+    def _answers(self, chosen: Predictions) -> Answers:
         names, confidence = self.fitted.answers(chosen)
         return Answers(names, confidence.tolist(), chosen.accepted.tolist())
 

@@ -15,7 +15,7 @@ from sortal.api.description import description
 from sortal.api.serving.corrections import obstacle, record_of
 from sortal.api.serving.journal import FEEDBACK_ENDING, Journal
 from sortal.api.serving.live_model import LiveModel, log_failure
-from sortal.api.serving.served import Answers, Items, Row, Served
+from sortal.api.serving.served import Answers, Details, Items, Row, Served
 from sortal.api.serving.traffic import Traffic
 from sortal.errors import SortalError
 from sortal.runtime.threads import limit_threads, thread_count
@@ -35,6 +35,7 @@ class Receipt:
     file: str  # the name of the file that holds it
     predicted: Any  # what the model now says of the text
     note: str | None
+    model: str  # the id of the model that said so
 
 
 class Service:
@@ -76,12 +77,20 @@ class Service:
         self.traffic.add(served, items, answers)
         return answers
 
+    def predict_in_detail(
+        self, served: Served, items: Items, top: int, probabilities: bool
+    ) -> tuple[Answers, list[Details]]:
+        answers, details = served.predict_in_detail(items, top, probabilities)
+        self.traffic.add(served, items, answers)
+        return answers, details
+
     def info(self) -> dict[str, Any]:
         served = self.live.current
         feedback = "recorded" if obstacle(served.fitted) else "applied"
         return description(served.fitted) | {
             "serving": {
                 "file": self.live.path.name,
+                "model": served.id,
                 "since": served.since,
                 "problem": self.live.problem,
                 "feedback": feedback if self.takes_feedback else "off",
@@ -109,8 +118,9 @@ class Service:
         applied = not note and now.fitted.card.feedback >= number
         if not applied and not note:
             note = "The model has not learned it yet. Do not send it again."
-        predicted = (now if now.columns == served.columns else served).predict([item]).predicted[0]
-        return Receipt(applied, journal.path.name, predicted, note)
+        asked = now if now.columns == served.columns else served
+        predicted = asked.predict([item]).predicted[0]
+        return Receipt(applied, journal.path.name, predicted, note, asked.id)
 
     def _prepare_journals(self) -> None:
         for journal in self.journal, self.pending:

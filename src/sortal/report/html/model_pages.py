@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from sortal.cautions import Caution
+from sortal.diagnosis.against.findings import Against
 from sortal.diagnosis.curves import recipe_scores
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.diagnosis.patterns.pattern import Pattern
 from sortal.diagnosis.patterns.search import find_patterns
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
+from sortal.report.against_text import against_lines
 from sortal.report.html import charts
 from sortal.report.html.excerpts import WIDTH
 from sortal.report.html.heat_map import HeatMap
@@ -62,6 +64,7 @@ def evaluation_page(
     *,
     patterns: Sequence[Pattern] | None = None,
     cautions: Sequence[Caution] = (),
+    against: Against | None = None,
 ) -> str:
     review = _review(outcomes, patterns, scores)
     return render_page(
@@ -76,6 +79,8 @@ def evaluation_page(
         test=scores,
         losses={},
         tried=None,
+        against=against,
+        against_lines=against and against_lines(against),
         **_evidence(review),
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -31,7 +31,9 @@ from sortal.tables.table import Table, aligned
 from sortal.tables.wording import counted, listed, printable
 
 Add = Callable[[Inputs], Mapping[str, Any]]
-Extend = Callable[[pl.DataFrame, Inputs], pl.DataFrame]
+Extend = Callable[[pl.DataFrame, Inputs], Iterator[pl.DataFrame]]
+
+_BATCH_CELLS = 1 << 21  # that are added
 
 
 def rewrite(
@@ -45,14 +47,15 @@ def rewrite(
     as_json: bool = False,
     notify: Callable[[str], object] = lambda notice: None,
     mapper: Mapper | None = None,
+    width: int = 1,
 ) -> int:
     """Writes every row of `sources` with the columns that `add` gives, and returns how many.
 
     Without sources, each line of standard input is a text. Without an output, standard output
     gets CSV or, with `as_json`, one object. A `mapper` shares out the shards of the files that
-    can be read in parts.
+    can be read in parts. Where `add` gives many columns, that `width` keeps the batches short.
     """
-    written, extend = 0, partial(_extended, add, prefix)
+    written, extend = 0, partial(_in_batches, add, prefix, min(BATCH_ROWS, _BATCH_CELLS // width))
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal written
@@ -61,7 +64,9 @@ def rewrite(
         else:
             typed = Source("standard input", Reading()).lines(sys.stdin.buffer, BATCH_BYTES // 16)
             texts = (lines.drop("line") for lines in typed)
-            extended = (extend(t, without_extras(to_texts(t["text"]), schema)) for t in texts)
+            extended = chain.from_iterable(
+                extend(t, without_extras(to_texts(t["text"]), schema)) for t in texts
+            )
         for frame in extended:
             if frame.height:
                 yield frame
@@ -110,7 +115,7 @@ def _file_rows(
         sharer = None if isinstance(first, Table) else mapper
         if mapper and not sharer:
             notify(f"Predicted {table.name} here: workers can share only Parquet and UTF-8 CSV.")
-        task = partial(_batches_of, model, settled, common, extend)
+        task = partial(_batches_of, model, settled, common, extend, sharer is not None)
         for cautions, rows in map_shards(sharer or map, task, chain([first], shards)):
             for caution in cautions:
                 if caution.kind not in told:
@@ -124,15 +129,20 @@ def _batches_of(
     reading: Reading,
     common: pl.DataFrame | None,
     extend: Extend,
+    in_worker: bool,
     number: int,
     table: Table,
-) -> tuple[Sequence[Caution], list[pl.DataFrame]]:
+) -> tuple[Sequence[Caution], Iterable[pl.DataFrame]]:
     frame = table.frame if common is None else aligned([common, table.frame])[1]
-    inputs, frames = inputs_for(table, model, reading), []
-    for start in range(0, frame.height or 1, BATCH_ROWS):  # scores take room for each row
-        stop = start + BATCH_ROWS
-        frames.append(extend(frame[start:stop], inputs.slice(start, stop)))
-    return table.cautions, frames
+    frames = extend(frame, inputs_for(table, model, reading))
+    return table.cautions, list(frames) if in_worker else frames
+
+
+def _in_batches(
+    add: Add, prefix: str, rows: int, frame: pl.DataFrame, inputs: Inputs
+) -> Iterator[pl.DataFrame]:
+    for start in range(0, frame.height or 1, rows):  # scores take room for each row
+        yield _extended(add, prefix, frame[start : start + rows], inputs.slice(start, start + rows))
 
 
 def _extended(add: Add, prefix: str, frame: pl.DataFrame, inputs: Inputs) -> pl.DataFrame:

@@ -20,6 +20,7 @@ from sortal.tables.dataset import Targets
 from sortal.task import MultiLabel
 
 LEVEL = 0.05  # a p-value below this counts as a real difference
+_Z = 1.96
 _NORMAL_FROM = 100  # units that matter
 _DRAWS = 10_000
 
@@ -28,9 +29,12 @@ def paired_p(
     metric: str, truth: Targets, first: Array, second: Array, weights: Doubles, units: Ids
 ) -> float:
     """Returns the two-sided p-value of a paired permutation test of the metric."""
-    parts = np.bincount(units, weights * row_gains(metric, truth, first, second, weights))
-    parts = parts[np.abs(parts) > 1e-9 * np.abs(parts).max(initial=0)]
-    if not len(parts):
+    return flip_p(np.bincount(units, weights * row_gains(metric, truth, first, second, weights)))
+
+
+def flip_p(parts: Array) -> float:
+    """Returns how often the units' parts would add up to as much, were their signs random."""
+    if not len(parts := _that_matter(parts)):
         return 1.0
     gap, squares = abs(parts.sum()), parts**2
     # Parts too small to matter stand in as one normal term, which keeps the draws quick.
@@ -42,7 +46,19 @@ def paired_p(
     signs = random.integers(2, size=(_DRAWS, len(largest)), dtype=np.int8) * 2 - 1
     rest = random.normal(0, math.sqrt(np.delete(squares, largest).sum()), _DRAWS)
     as_far = np.abs(np.einsum("du,u->d", signs, parts[largest]) + rest) >= gap * (1 - 1e-6)
-    return (int(as_far.sum()) + 1) / (_DRAWS + 1)
+    hoeffding = 2 * math.exp(-(gap**2) / (2 * squares.sum()))  # a bound, which goes below any draws
+    return min((int(as_far.sum()) + 1) / (_DRAWS + 1), hoeffding)
+
+
+def margin(parts: Array) -> float:
+    """Returns half the width of a 95% interval for the sum of the units' parts."""
+    parts = _that_matter(parts)
+    return _Z * math.sqrt((parts**2).sum()) + float(np.abs(parts).min()) if len(parts) else 0.0
+
+
+def _that_matter(parts: Array) -> Array:
+    kept: Array = parts[np.abs(parts) > 1e-9 * np.abs(parts).max(initial=0)]
+    return kept
 
 
 def row_gains(
