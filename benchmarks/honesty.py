@@ -1,11 +1,13 @@
 """Checks that estimates, intervals and promises hold. Only training files are read.
 
 subsamples: trains on a few rows of a set and takes its remaining rows as the truth.
+labels:     does the same with a promise for each label, and counts each label's by itself.
 random:     labels that have nothing to do with the texts should score as chance does.
 repeats:    copies of the rows with small edits should not raise the estimate.
 """
 
 import logging
+from functools import partial
 
 import numpy as np
 from common import Rows, announce, chosen_sets, data_parser, load_set, markdown_table
@@ -20,10 +22,15 @@ def draw(rows, places):
     return Rows([rows.texts[at] for at in places], [rows.labels[at] for at in places])
 
 
-def subsample(data, random, precision):
+def split(data, random):
     size = int(random.integers(200, 2001))
     order = random.permutation(len(data.train.texts))
-    train, rest = draw(data.train, order[:size]), draw(data.train, order[size:][:MOST_TRUTH_ROWS])
+    return draw(data.train, order[:size]), draw(data.train, order[size:][:MOST_TRUTH_ROWS])
+
+
+def subsample(data, random, precision):
+    train, rest = split(data, random)
+    size = len(train.texts)
     model = sortal.train(train.texts, train.labels, accept_precision=precision)
     truth, estimate = model.evaluate(rest.texts, rest.labels), model.estimate
     right = truth.accepted.precision  # None where nothing is accepted, which breaks no promise
@@ -38,12 +45,24 @@ def subsample(data, random, precision):
     }
 
 
-def subsamples(sets, arguments):
+def label_subsample(data, random, precision):
+    train, rest = split(data, random)
+    model = sortal.train(train.texts, train.labels, accept_precision={"each": precision})
+    labels = model.evaluate(rest.texts, rest.labels).label_promises
+    return {
+        "Promises kept %": 100 * np.mean([not own.falls_short for own in labels]),
+        "All labels' kept %": 100 * (not any(own.falls_short for own in labels)),
+        "Labels accepted %": 100 * np.mean([own.accepted > 0 for own in labels]),
+        "Mean recall %": 100 * np.mean([own.recall or 0 for own in labels]),
+    }
+
+
+def subsamples(sets, arguments, one=subsample):
     results = {data.name: [] for data in sets}
     for run in range(arguments.runs or 100):
         data = sets[run % len(sets)]
         random = np.random.default_rng([arguments.seed, run])
-        results[data.name].append(subsample(data, random, arguments.precision))
+        results[data.name].append(one(data, random, arguments.precision))
     results["all"] = [run for runs in results.values() for run in runs]
     return [summary(name, runs) for name, runs in results.items()]
 
@@ -95,7 +114,12 @@ def summary(name, runs):
     return {"Set": name, "Runs": str(len(runs)), **means}
 
 
-CHECKS = {"subsamples": subsamples, "random": random_labels, "repeats": repeats}
+CHECKS = {
+    "subsamples": subsamples,
+    "labels": partial(subsamples, one=label_subsample),
+    "random": random_labels,
+    "repeats": repeats,
+}
 
 
 def main():

@@ -54,7 +54,7 @@ def describe_promise(promise: Promise, card: Card, fell: bool = False) -> str:
         if fell:
             return "Its thresholds were set on texts that scored higher, so do not count on them."
         share = percent(promise.share, 0)
-        return f"Under its labels' promises it accepts {share} of texts; the rest need a person."
+        return f"With thresholds by label it accepts {share} of texts; the rest need a person."
     precision = exactly(promise.precision)
     if promise.accepts_some and fell:
         return (

@@ -157,7 +157,8 @@ def _automation_tile(review: Review) -> Tile | None:
     if short:
         return Tile(f"{len(short):,}", "of the labels' promises fell short on the test texts")
     if one.precision is None:
-        return Tile(percent(one.share, 0), f"accepted, under {promised(review.outcomes.model)}")
+        verb = "it promises" if one.accepts_some else "it cannot show"
+        return Tile(percent(one.share, 0), f"accepted; {verb} {promised(review.outcomes.model)}")
     goal = f"{one.precision * 100:g}%"
     if not one.accepts_some:
         return Tile("0%", f"accepted, since {goal} right cannot be shown")
