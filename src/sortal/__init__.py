@@ -15,6 +15,7 @@ from sortal.version import __version__
 if TYPE_CHECKING:
     from sortal.api.audit import Audit, audit
     from sortal.api.comparison import Comparison
+    from sortal.api.drift import Drift
     from sortal.api.evaluation import Evaluation
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
     from sortal.api.labelling.asking import label
@@ -26,15 +27,17 @@ if TYPE_CHECKING:
     from sortal.estimators import TextClassifier, TextVectorizer
 
 __all__ = [
-    "Audit", "Caution", "Comparison", "Errors", "Evaluation", "Explanation", "LabelExplanation",
-    "Labelled", "Model", "Patterns", "Prediction", "Ranked", "SortalError", "TextClassifier",
-    "TextVectorizer", "Update", "__version__", "audit", "compare", "label", "load", "train",
+    "Audit", "Caution", "Comparison", "Drift", "Errors", "Evaluation", "Explanation",
+    "LabelExplanation", "Labelled", "Model", "Patterns", "Prediction", "Ranked", "SortalError",
+    "TextClassifier", "TextVectorizer", "Update", "__version__", "audit", "compare", "label",
+    "load", "train",
 ]  # fmt: skip
 
 # Imported on first use, so that `import sortal` and `sortal --help` stay quick.
 _NAMES = {
     "api.audit": "Audit audit",
     "api.comparison": "Comparison",
+    "api.drift": "Drift",
     "api.evaluation": "Evaluation",
     "api.explanation": "Errors Explanation LabelExplanation Patterns",
     "api.labelling.asking": "label",

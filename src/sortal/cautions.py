@@ -16,7 +16,7 @@ KINDS = (
     *("texts_cut", "unknown_words", "pooling_guessed", "encoder_left_out", "label_not_learned"),
     *("time_limit", "no_estimate", "no_skill", "late_fall", "neglected_label", "accepts_nothing"),
     *("training_rows", "test_repeats", "unknown_labels", "below_estimate", "below_promise"),
-    *("path_labels", "two_parents"),
+    *("path_labels", "two_parents", "no_profile", "few_rows"),
     *("labels_below_promise", "label_not_accepted", "notation_differs"),
     *("recipe_skipped", "low_agreement", "correction_missed", "promise_dropped"),
     *("no_encoder", "encoder_would_gain", "model_labelled", "label_without_rows"),

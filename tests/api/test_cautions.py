@@ -158,6 +158,8 @@ CASES = {
         student, "teach", wrong_teacher, unlabelled=topical(900, seed=4)[0], encoder="none"
     ),
     "above_cap": lambda: train(positive=LABELS[0], max_fpr=0.2).evaluate(NEW[0], NEW[1][::-1]),
+    "no_profile": lambda: train(recipe=None, effort="quick").drift(NEW[0]),
+    "few_rows": lambda: train().drift(NEW[0][:9]),
     "encoder_would_gain": taught_by_encoder,
     "low_agreement": lambda: sortal.audit(*NOISE),
     "correction_missed": lambda: train().update(

@@ -16,6 +16,7 @@ import click
 from sortal.cli import (
     audit,
     compare,
+    drift,
     evaluate,
     explain,
     label,
@@ -43,7 +44,7 @@ class _InOrder(click.Group):
     cls=_InOrder,
     commands=[
         *(train.train, predict.predict, evaluate.evaluate, compare.compare, explain.explain),
-        *(label.label, audit.audit, update.update, serve.serve),
+        *(label.label, audit.audit, drift.drift, update.update, serve.serve),
         *(utilities.info, utilities.recipes, utilities.compile_),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

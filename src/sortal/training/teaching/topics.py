@@ -10,7 +10,7 @@ from sortal.features.corpus import Corpus
 from sortal.features.featurizer import Features, TermNames
 from sortal.features.matrix import Matrix
 from sortal.features.pretrained.embedder import unit_rows
-from sortal.runtime.arrays import Floats, Ids, Offsets
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets
 from sortal.tables.dataset import Inputs
 from sortal.text.preparation import Preparation
 
@@ -46,7 +46,7 @@ def typical_rows(vectors: Floats, count: int, seed: int) -> Offsets:
     """Returns the row nearest to the centre of each of at most `count` groups, largest first."""
     if not len(vectors) or count < 1:
         return np.empty(0, np.int64)
-    return np.array([rows[0] for rows in _members(*k_means(vectors, count, seed))])
+    return np.array([rows[0] for rows in members_of(*k_means(vectors, count, seed))])
 
 
 def find_topics(inputs: Inputs, vectors: Floats, count: int, seed: int) -> list[Topic]:
@@ -59,16 +59,21 @@ def find_topics(inputs: Inputs, vectors: Floats, count: int, seed: int) -> list[
     matrix: Matrix = block.transform(rows)
     counts = matrix.group_totals(groups, np.ones(len(groups), np.float32), groups.max() + 1)
     names, everywhere = TermNames.of(block, corpus).spell(), counts.sum(axis=1) / len(groups)
-    topics = []
-    for own in _members(groups, likeness):
-        inside = counts[:, groups[own[0]]] / len(own)
-        worth = inside * np.log((inside + 1e-3) / (everywhere + 1e-3)) ** 3
-        best = np.argsort(-worth, kind="stable")[:_TERMS_A_TOPIC]
-        topics.append(Topic(tuple(names[best[worth[best] > 0]]), own))
-    return topics
+    return [
+        Topic(telling_terms(names, counts[:, groups[own[0]]] / len(own), everywhere), own)
+        for own in members_of(groups, likeness)
+    ]
 
 
-def _members(groups: Ids, likeness: Floats) -> list[Offsets]:
+def telling_terms(names: Array, inside: Array, usual: Array) -> tuple[str, ...]:
+    """Takes the share of a group's texts that have each term, and the share that usually do."""
+    worth = inside * np.log((inside + 1e-3) / (usual + 1e-3)) ** 3
+    best = np.argsort(-worth, kind="stable")[:_TERMS_A_TOPIC]
+    return tuple(names[best[worth[best] > 0]])
+
+
+def members_of(groups: Array, likeness: Floats) -> list[Offsets]:
+    """Returns each group's rows, the most typical first, and the largest group first."""
     order = np.lexsort((-likeness, groups))
     parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     return sorted(parts, key=len, reverse=True)

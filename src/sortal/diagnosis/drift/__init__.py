@@ -1,0 +1,1 @@
+"""Compares unlabelled traffic with the rows that a model was measured on."""
