@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sortal.learners.logistic import Logistic
 from sortal.model.cascade import Cascade
 from sortal.model.fitted import FittedModel
 from sortal.model.recipe import Examples, Member, Recipe
@@ -21,9 +22,10 @@ from sortal.training.splitting.folds import Fold
 _FIRST_TEXTS, _TEXTS_A_LABEL = 10_000, 200  # that are embedded before any gain is looked for
 _ALL_FROM = 0.7  # a sample this large saves too little
 _FEWEST_HELD = 6_000  # rows, where the folds in use have so many
-_LEAST_GAIN = 0.02  # of the log-loss, from twice the rows, for which they are doubled again
+_LEAST_GAIN = 0.05  # of the log-loss, from twice the rows; less is a tenth of a point or two
+_MANY_LABELS = 10  # from here a softmax often beats the SVM, but is too slow to try at each depth
 _PRICE = 0.005  # the share of the log-loss that an encoder must save to be kept
-_GIVEN_UP = 0.02  # the share of mistakes that answering without the encoder may add
+_GIVEN_UP = 0.01  # the share of mistakes that answering without the encoder may add
 _UNSEEN = 0.3  # of a mistake, which is added so that a few lucky rows cannot set the cut
 
 
@@ -83,6 +85,11 @@ class Router:
         folds = self._sampled_folds(share)
         each = self._blended(tried, folds)
         depth = _shallowest_as_good(tried, each)
+        if len(self._model.labels) >= _MANY_LABELS:
+            name = tried[depth].name.replace("SVM", "logistic regression")
+            tried.append(replace(tried[depth], learner=Logistic(20), name=name))
+            each += self._blended(tried[-1:], folds)
+            depth = min(depth, -1, key=lambda at: each[at].held.weights @ _losses(each[at]))
         found = each[depth]
         scores = replace(found.held, scores=[own.held.scores[1] for own in each])
         if 1 not in found.kept:
