@@ -16,6 +16,14 @@ import sortal
 MOST_ROWS = 12_000
 HIDDEN = 7
 DRAWS = 10  # of traffic, for each model
+# Each takes a generator, the labels' sizes, and a random rank from 0 to 1 for each label.
+SHIFTS = {
+    "Any mix": lambda random, sizes, ranks: random.dirichlet(np.ones(len(sizes))),
+    "A tenth of the labels, five times as common": lambda _, sizes, ranks: (
+        sizes * (1 + 4 * (ranks < 0.1))
+    ),
+    "A quarter of the labels alone": lambda _, sizes, ranks: sizes * (ranks < 0.25),
+}
 Line = dict[str, str]
 
 
@@ -63,16 +71,13 @@ def topics(data: DataSet, runs: int, on_test: bool) -> Iterator[Line]:
 
 def mix(data: DataSet, runs: int, _: bool) -> Iterator[Line]:
     """The error is the share of 2,000 rows that would have to move to give their true mix."""
-    results = {"Any mix": [], "A tenth of the labels, five times as common": []}
+    results = {name: [] for name in SHIFTS}
     for seed in range(100, 100 + runs):
         (old, new), random = cut(data, seed), np.random.default_rng(seed)
         model = sortal.train(old.texts, old.labels)
         names, codes, sizes = np.unique(new.labels, return_inverse=True, return_counts=True)
         for name in list(results) * DRAWS:
-            risen = random.permutation(len(names)) < max(len(names) // 10, 1)
-            shares = (
-                random.dirichlet(sizes * 0 + 1) if name == "Any mix" else sizes * (1 + 4 * risen)
-            )
+            shares = SHIFTS[name](random, sizes, random.permutation(len(names)) / len(names))
             chances = (shares / sizes)[codes]
             rows = taken(new, random.choice(len(codes), 2000, p=chances / chances.sum()))
             found, counts = model.drift(rows.texts), Counter(rows.labels)

@@ -20,19 +20,23 @@ from sortal.tables.dataset import Inputs
 from sortal.text.preparation import Preparation
 from sortal.training.teaching.topics import k_means, members_of, telling_terms
 
-_SUSPECTS = 0.16  # of the texts
-_PLAIN = 0.5  # the weight of a term that has not risen, beside the logarithm of its rise
+_SUSPECTS = 0.2  # of the texts, in which topics are looked for
+_PLAIN = 0.5  # the weight of a term that has not risen, beside the logarithm of a rise
+_SURE = 6  # minus the logarithm of a chance, from which a rise counts in full
 _MOST_TERMS = 1_500
-_TEXTS_A_GROUP, _MOST_GROUPS = 15, 30
-_SAME_TOPIC, _BELONGS = 0.25, 0.3  # cosines: of two centres, and of a text and its centre
+_TEXTS_A_GROUP, _MOST_GROUPS = 12, 50
+_SAME_TOPIC = 0.3  # the cosine of two centres
+_BELONGS = 0.3  # the cosine of a text and its centre
+_JOINS = 0.45  # the same for a text that was no suspect
 _FEWEST_TEXTS = 5
-_DEFINING = 0.25  # of a topic's texts have one term that has become common
-_LIFT = 2.5  # times as common as in training
-_POSSIBLE = 0.02  # the chance of that term's rise
-_SURE = 8  # minus the logarithm of a chance, from which a rise counts in full
-_DOUBTED = 0.65  # the mean rank of a topic's texts, from the surest
-_LISTED, _ALARMING = 1, 0.002  # the terms that are due to seem so common by chance
+# A topic needs a term that this share of its texts have, and which has risen so many times.
+_DEFINING, _LIFT = 0.2, 2
+_POSSIBLE = 0.02  # the chance of that rise
+_DOUBTED = 0.55  # the mean doubt of all texts with that term; with less, a known label has grown
+_UNHEARD_OF = 10  # a rise that no known label explains
+_LISTED, _ALARMING = 0.1, 0.002  # how many terms are due to rise as clearly by chance
 _LEAST_SHARE = 0.01  # of the texts, for a topic to be an alarm by itself
+_AT_CUT = 0.03
 _USUAL_TOPICS, _EXAMPLES = 10, 3
 
 
@@ -55,32 +59,51 @@ def new_topics(
     read = sample.read
     if len(read) < _FEWEST_TEXTS or not (terms := _terms(model, sample)).matrix.width:
         return ()
+    matrix, confidence = terms.matrix, sample.chosen.confidence[read]
+    doubt = _ranks(-confidence)
+    if model.profile:  # ranks alone would hide a topic that is most of the traffic
+        doubt = np.maximum(doubt, 0.9 * (confidence < model.profile.doubt))
+    of_terms = matrix.label_totals(doubt[:, None].astype(np.float32))[:, 0] / terms.counts
+    unexplained = (of_terms >= _DOUBTED) | (terms.lift >= _UNHEARD_OF)
+    risen = unexplained & (terms.lift >= _LIFT) & (terms.chance <= _POSSIBLE)
     surprise = np.log(np.maximum(terms.lift, 1)) * np.minimum(-np.log(terms.chance) / _SURE, 1)
-    sizes = np.diff(terms.matrix.offsets)
-    strange = (terms.matrix @ surprise[:, None].astype(np.float32) ** 2)[:, 0] / np.sqrt(sizes + 1)
-    doubt = _ranks(-sample.chosen.confidence[read])
-    order = np.argsort(-(doubt + _ranks(strange)), kind="stable")
-    suspects = order[: max(int(_SUSPECTS * len(read)), min(len(read), 100))]
-    matrix = terms.matrix.take(suspects)
-    weights = np.log((len(read) + 1) / terms.counts) * (_PLAIN + surprise)
-    topics = []
-    for members in _groups(_vectors(matrix, weights), seed):
+    found = []
+    for members in _candidates(terms, surprise * unexplained, doubt, seed):
         inside = np.bincount(matrix.take(members).columns, minlength=matrix.width)
-        defining = (inside >= max(_DEFINING * len(members), 4)) & (terms.lift >= _LIFT)
-        if len(members) < _FEWEST_TEXTS or doubt[suspects[members]].mean() < _DOUBTED:
-            continue
-        if (chance := terms.chance[defining].min(initial=1)) > _POSSIBLE:
+        defining = risen & (inside >= max(_DEFINING * len(members), _FEWEST_TEXTS - 1))
+        if len(members) < _FEWEST_TEXTS or not defining.any():
             continue
         clear = np.any(terms.chance[defining & terms.certain] * matrix.width < _ALARMING)
         alarming = bool(clear and len(members) >= _LEAST_SHARE * len(read))
-        usual = np.minimum(terms.counts / terms.lift, terms.counts) / len(read)
+        usual = terms.counts / np.maximum(terms.lift, 1) / len(read)
         names = telling_terms(terms.names, inside / len(members), usual)
-        topics.append((_topic(model, sample, read[suspects[members]], names, alarming), chance))
-    drifted = drifted or any(topic.alarming for topic, _ in topics)
-    topics.sort(key=lambda own: (not own[0].alarming, own[1]))
-    clear = sum(chance * matrix.width < _LISTED for _, chance in topics)
-    listed = [topic for topic, _ in topics[: max(clear, _USUAL_TOPICS * drifted)]]
-    return tuple(sorted(listed, key=lambda topic: -len(topic.rows)))
+        topic = _topic(model, sample, read[members], names, alarming)
+        found.append((topic, terms.chance[defining].min() * matrix.width))
+    found.sort(key=lambda own: (not own[0].alarming, own[1]))
+    drifted = drifted or any(topic.alarming for topic, _ in found)
+    count = max(sum(flukes < _LISTED for _, flukes in found), _USUAL_TOPICS * drifted)
+    return tuple(sorted((topic for topic, _ in found[:count]), key=lambda own: -len(own.rows)))
+
+
+def _candidates(terms: _Terms, surprise: Doubles, doubt: Doubles, seed: int) -> list[Offsets]:
+    """Groups the most doubtful and surprising texts, then adds the others that are close by."""
+    matrix, rows = terms.matrix.to_scipy(), len(doubt)
+    strange = matrix @ surprise**2 / np.sqrt(np.diff(matrix.indptr) + 1)
+    order = np.argsort(-(doubt + _ranks(strange)), kind="stable")
+    suspects = order[: max(int(_SUSPECTS * rows), 100)]
+    weights = (np.log((rows + 1) / terms.counts) * (_PLAIN + surprise)).astype(np.float32)
+    shared = np.maximum(np.bincount(matrix[suspects].indices, minlength=len(weights)) - 1, 0)
+    kept = np.argsort(-shared * weights**2, kind="stable")[: min(_MOST_TERMS, (shared > 0).sum())]
+    if not len(kept):
+        return []
+    matrix, weights = matrix[:, kept], weights[kept]
+    centres = _centres(unit_rows(matrix[suspects].toarray() * weights), seed)
+    cosines = matrix @ (centres * weights).T / np.sqrt(matrix @ weights**2 + 1e-9)[:, None]
+    groups, likeness = cosines.argmax(axis=1), cosines.max(axis=1)
+    needed = np.where(strange > 0, _JOINS, np.inf)
+    needed[suspects] = _BELONGS
+    near = np.flatnonzero(likeness >= needed)
+    return [near[members] for members in members_of(groups[near], likeness[near])]
 
 
 def _terms(model: FittedModel, sample: Sample) -> _Terms:
@@ -97,9 +120,7 @@ def _terms(model: FittedModel, sample: Sample) -> _Terms:
         ones = np.ones(len(own))
         return _Terms(matrix, names, counts, ones * _LIFT, ones * _POSSIBLE, ones < 0)
     columns = vocabulary.index.find(own.hashes)
-    # A term that the model lacks may have been as common as the rarest of those that it kept.
-    floors = [vocabulary.frequencies[vocabulary.lengths == n] for n in (1, 1, 2)]
-    floor = np.array([kept.min() - 1 if len(kept) else 0 for kept in floors])[own.lengths]
+    floor = np.where(own.lengths == 1, _cut_off(vocabulary, 1), _cut_off(vocabulary, 2))
     trained = np.where(columns >= 0, np.append(vocabulary.frequencies, 0)[columns], floor)
     # Longer texts, or copies among the training rows, make every term seem to have risen.
     odds = len(corpus) / vocabulary.rows
@@ -109,6 +130,15 @@ def _terms(model: FittedModel, sample: Sample) -> _Terms:
     lift = counts / ((trained + 0.5) * odds)
     is_word = np.array([all(any(map(str.isalnum, w)) for w in n.split()) for n in names.tolist()])
     return _Terms(matrix, names, counts, np.where(is_word, lift, 1), chance, (columns >= 0) | whole)
+
+
+def _cut_off(vocabulary: Vocabulary, length: int) -> int:
+    """Returns how many training rows may have had a term that was dropped for being rare.
+
+    Where a list was cut, many of its terms are as rare as the rarest.
+    """
+    kept = vocabulary.frequencies[vocabulary.lengths == length]
+    return int(kept.min()) - 1 if len(kept) and np.mean(kept == kept.min()) >= _AT_CUT else 0
 
 
 def _trained_terms(model: FittedModel) -> tuple[Ngrams, Vocabulary | None, bool]:
@@ -133,30 +163,18 @@ def _ranks(values: Array) -> Doubles:
     return ends / (2 * len(values))
 
 
-def _vectors(matrix: Matrix, weights: Doubles) -> Floats:
-    """Returns a unit vector for each row, over the weightiest terms that rows share."""
-    shared = np.bincount(matrix.columns, minlength=matrix.width) - 1
-    kept = np.argsort(-shared * weights**2, kind="stable")[: min(_MOST_TERMS, (shared > 0).sum())]
-    dense = matrix.to_scipy()[:, kept].toarray() * weights[kept].astype(np.float32)
-    return unit_rows(np.pad(dense, ((0, 0), (0, 1))))
-
-
-def _groups(vectors: Floats, seed: int) -> list[Offsets]:
-    """Cuts the rows finely, joins the groups that are alike, and leaves out rows that fit none."""
+def _centres(vectors: Floats, seed: int) -> Floats:
+    """Cuts the rows finely, then joins the groups that are alike."""
     groups, _ = k_means(vectors, min(len(vectors) // _TEXTS_A_GROUP + 2, _MOST_GROUPS), seed)
     sums = np.array([vectors[groups == own].sum(axis=0) for own in np.unique(groups)])
     while True:
         centres = unit_rows(sums)
         alike = np.triu(centres @ centres.T, 1)
         if alike.max() < _SAME_TOPIC:
-            break
+            return centres
         first, second = np.unravel_index(alike.argmax(), alike.shape)
         sums[first] += sums[second]
         sums = np.delete(sums, second, axis=0)
-    cosines = vectors @ centres.T
-    near = np.flatnonzero(cosines.max(axis=1) >= _BELONGS)
-    found = members_of(cosines[near].argmax(axis=1), cosines[near].max(axis=1))
-    return [near[members] for members in found]
 
 
 def _topic(
