@@ -67,7 +67,8 @@ def draft_model(
     shifts = (_LOWEST_CUT * scale * rarity * (not (task.exclusive or balance))).astype(np.float32)
     if task.shortlisted:  # a tree's scores are log-probabilities already, if low ones
         blend[0], bias[0], shifts[:] = _TREE_SCALES[task.exclusive]
-    promise = settings.accept_precision and settings.accept_precision.for_labels(labels, schema)
+    asked = settings.accept_precision
+    promise = asked.for_labels(labels, schema) if asked else None
     shifts = stakes.shifts() if isinstance(stakes, Costs) else shifts
     rule = DecisionRule(task, shifts, promise, stakes=stakes)
     return FittedModel(labels, (), blend, bias, rule, schema, card)

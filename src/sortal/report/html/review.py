@@ -165,7 +165,7 @@ class Review:
         for lower, goal in pairwise(_GOALS):  # above one that is out of reach, so are all
             below = found[lower]
             found[goal] = ask(goal) if below.accepts_some else replace(below, precision=goal)
-        found |= {own.precision: own} if own else {}
+        found |= {own.precision: own} if own and own.precision else {}
         lowest = found[min(found)]
         if not lowest.accepts_some and lowest.reachable and not self.may_be_guessing:
             found[lowest.reachable] = ask(lowest.reachable)
@@ -179,8 +179,8 @@ class Review:
         if self.may_be_guessing and not self.useful_on_repeats:
             return None
         kept = (goal.promise for goal in self.goals if goal.promise.accepts_some)
-        high = (one for one in kept if one.precision >= _GOALS[0])
-        return min(high, key=lambda one: abs(one.precision - 0.95), default=None)
+        high = (one for one in kept if (one.precision or 0) >= _GOALS[0])
+        return min(high, key=lambda one: abs((one.precision or 0) - 0.95), default=None)
 
     @property
     def marks(self) -> list[curves.Cut]:
