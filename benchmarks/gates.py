@@ -55,6 +55,7 @@ def measure(folder, arguments) -> dict[str, str]:
 
     return {
         "Set": data.name,
+        "Pool": f"{len(pool):,}",
         "Seeds: changed": share(own.against.changed.rows / ROWS for own in alike),
         "Seeds: failed": share(bool(own.failed_gates()) for own in alike),
         "Seeds: a label listed": share(bool(own.against.worse_labels) for own in alike),

@@ -39,7 +39,7 @@ def recall_minimums(scores: Scores, asked: Mapping[Any, float]) -> list[Minimum]
 
 
 def below_minimums(minimums: Iterable[Minimum], on_training_rows: bool) -> list[str]:
-    failures = []
+    failures: list[str] = []
     for name, value, least, unmeasured in minimums:
         if least is None:
             continue

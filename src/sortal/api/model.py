@@ -27,6 +27,7 @@ from sortal.tables.loading import load_inputs
 from sortal.tables.values import is_path
 
 if TYPE_CHECKING:
+    from sortal.api.drift import Drift
     from sortal.api.evaluation import Evaluation, HeldOutFindings
     from sortal.api.explanation import Errors, Explanation, LabelExplanation, Patterns
     from sortal.api.updating import Update
@@ -179,8 +180,17 @@ class Model:
         with limit_threads(options["threads"]), collecting() as raised:
             dataset = to_measure(labelled_for(fitted, fitted.labels, data, labels, options))
             warn_if_learned(fitted, dataset)
-            pair = old and (old, inputs_of_old(old, fitted, dataset, data, labels, options))
+            pair = None
+            if old is not None:
+                pair = old, inputs_of_old(old, fitted, dataset, data, labels, options)
             return outputs.write(Evaluation.on(fitted, dataset, raised, top, pair))
+
+    @takes("drift")
+    def drift(self, data: Any, **options: Any) -> Drift:
+        """Says whether unlabelled texts differ from the training ones, and names new topics."""
+        from sortal.api.drift import drift_of
+
+        return drift_of(self.fitted, data, options)
 
     @takes("update")
     def update(self, data: Any, labels: Any = None, **options: Any) -> Update:

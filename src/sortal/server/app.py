@@ -91,10 +91,8 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
         if asked.top or asked.probabilities:
             top = asked.top or 0
             answers, details = service.predict_in_detail(served, items, top, asked.probabilities)
-            each = [
-                shapes.Prediction(*own, **more)
-                for *own, more in zip(*answers, details, strict=True)
-            ]
+            pairs = zip(zip(*answers, strict=True), details, strict=True)
+            each = [shapes.Prediction(*own, **more) for own, more in pairs]
         else:
             each = list(map(shapes.Prediction, *service.predict(served, items)))
         return encoded(shapes.Predictions(each, served.id))

@@ -86,7 +86,7 @@ def _logits(
         return ()
     assert outcomes.evidence is not None
     order = np.array([numbers[name] for name in names])
-    logits = old.rule.with_repeats(*old.scorer.score(inputs))
+    logits: Array = old.rule.with_repeats(*old.scorer.score(inputs))
     if old.task.shortlisted:
         logits["label"] = np.append(order, -1)[logits["label"]]
     else:
