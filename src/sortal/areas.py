@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,9 @@ from sortal.tables.dataset import Targets
 from sortal.task.shortlists import is_shortlist, unlisted_share
 
 _BLOCK_CELLS = 1 << 18
+_BANDS = 1 << 15  # of all labels together, so that their guide stays in the cache
+_BITS_OF_ONE = 0x3FF << 52
+_TEAMS = 4  # of blocks that are counted at once; fixed, so that threads change no sum
 _KEPT_BLOCKS = 64  # with more, probabilities are worked out twice, to spare the memory
 
 
@@ -191,21 +194,29 @@ class Areas:
         new[1:] = (scores[1:] != scores[:-1]) | (self._labels[1:] != self._labels[:-1])
         self._cuts, every = scores[new], np.arange(self._count + 1)
         self._starts = np.searchsorted(self._labels[new], every)
+        self._guide = np.empty((self._count, min(len(self._cuts), _BANDS) // self._count + 2), int)
+        _fill_guide(self._starts, self._cuts, self._guide)
         self._slots = 2 * new.cumsum() - 1 + self._labels
         self._on_cuts, self._bounds = self._slots[new], 2 * self._starts + every
         self._owners = np.repeat(every[:-1], np.diff(self._bounds))
 
     def _count_all(self, block: Callable[[int], _Block]) -> Doubles:
         """Returns the weight of all rows in each slot."""
-        every, rests = np.zeros(len(self._owners)), []
-        for number, span in enumerate(self._spans):
-            (scores, labels, rest), weights = block(number), self._weights[span]
-            _count(scores, labels, weights, self._starts, self._cuts, every)
-            if rest is not None:  # every label gets the rest below, so the listed give it back
-                rests.append(rest)
-                _count(rest[:, None].copy(), labels, -weights, self._starts, self._cuts, every)
+        rests: dict[int, Doubles] = {}
+
+        def count(first: int) -> Doubles:
+            slots = np.zeros(len(self._owners))
+            for number in range(first, len(self._spans), _TEAMS):
+                (scores, labels, rest), weights = block(number), self._weights[self._spans[number]]
+                _count(scores, labels, weights, self._guide, self._cuts, slots)
+                if rest is not None:  # every label gets the rest below, so the listed give it back
+                    rests[number] = rest
+                    _count(rest[:, None].copy(), labels, -weights, self._guide, self._cuts, slots)
+            return slots
+
+        every: Doubles = reduce(np.add, parallel_map(count, range(min(len(self._spans), _TEAMS))))
         if rests:
-            order = np.argsort(rest := -np.concatenate(rests))
+            order = np.argsort(rest := -np.concatenate([rests[at] for at in sorted(rests)]))
             so_far = np.append(0, self._weights[order].cumsum())
             down_to = np.full(len(every), so_far[-1])
             for slots, side in (self._on_cuts - 1, "left"), (self._on_cuts, "right"):
@@ -220,10 +231,10 @@ class Areas:
         sums, rests = np.zeros(len(self._weights)), []
         for number, span in enumerate(self._spans):
             scores, labels, rest = self._block(number)
-            _gather(scores, labels, table, self._starts, self._cuts, sums[span])
+            _gather(scores, labels, table, self._guide, self._cuts, sums[span])
             if rest is not None:
                 rests.append(rest)
-                _gather(rest[:, None].copy(), labels, -table, self._starts, self._cuts, sums[span])
+                _gather(rest[:, None].copy(), labels, -table, self._guide, self._cuts, sums[span])
         if rests:  # over all labels, the sum is a staircase with a step on each side of each cut
             order, rest = np.argsort(self._cuts), np.concatenate(rests)
             sums += table[self._bounds[1:] - 1].sum()
@@ -264,22 +275,41 @@ class Areas:
 
 
 @subroutine
-def _slot(score: float, label: int, starts: Offsets, cuts: Doubles) -> int:
-    at, stop = starts[label], starts[label + 1]
-    if at == stop or score < cuts[stop - 1]:  # as most are
-        return int(2 * stop + label)
+def _band(score: float, bands: int) -> int:
+    """Parts the probabilities from 1 down to 2 ** -32 about evenly by their logarithm."""
+    below_one = _BITS_OF_ONE - max(np.float64(score).view(np.int64), 0)
+    return int(min((max(below_one, 0) >> 32) * bands >> 25, bands - 1))
+
+
+@subroutine
+def _slot(score: float, label: int, guide: Offsets, cuts: Doubles) -> int:
+    """Searches only the cuts in the score's band. Most scores are low, where cuts are few."""
+    band = _band(score, guide.shape[1] - 1)
+    at, stop = guide[label, band], guide[label, band + 1]
     left = stop - at
-    while left > 1:  # a binary search, in a form that compiles without a branch
+    if left == 0:
+        return int(2 * at + label)
+    while left > 1:
         half = left >> 1
-        if cuts[at + half - 1] > score:
-            at += half
+        at += half if cuts[at + half - 1] > score else 0
         left -= half
-    return int(2 * at + label + (1 if cuts[at] == score else 0))
+    return int(2 * at + label + np.int64(cuts[at] >= score) + np.int64(cuts[at] > score))
+
+
+@kernel
+def _fill_guide(starts: Offsets, cuts: Doubles, guide: Offsets) -> None:
+    """Notes where each label's cuts in each band start."""
+    for label in range(len(guide)):
+        at = starts[label]
+        for band in range(guide.shape[1]):
+            while at < starts[label + 1] and _band(cuts[at], guide.shape[1] - 1) < band:
+                at += 1
+            guide[label, band] = at
 
 
 @kernel
 def _count(
-    scores: Doubles, labels: Ids, weights: Doubles, starts: Offsets, cuts: Doubles, slots: Doubles
+    scores: Doubles, labels: Ids, weights: Doubles, guide: Offsets, cuts: Doubles, slots: Doubles
 ) -> None:
     """Adds each row's weight to its slots. A lone row of labels, or column of scores, repeats."""
     down, across = min(len(labels) - 1, 1), min(scores.shape[1] - 1, 1)
@@ -287,20 +317,20 @@ def _count(
         for place in range(labels.shape[1]):
             label = labels[row * down, place]
             if label >= 0:
-                slot = _slot(scores[row, place * across], label, starts, cuts)
+                slot = _slot(scores[row, place * across], label, guide, cuts)
                 slots[slot] += weights[row]
 
 
 @kernel
 def _gather(
-    scores: Doubles, labels: Ids, table: Doubles, starts: Offsets, cuts: Doubles, sums: Doubles
+    scores: Doubles, labels: Ids, table: Doubles, guide: Offsets, cuts: Doubles, sums: Doubles
 ) -> None:
     down, across = min(len(labels) - 1, 1), min(scores.shape[1] - 1, 1)
     for row in range(len(scores)):
         for place in range(labels.shape[1]):
             label = labels[row * down, place]
             if label >= 0:
-                sums[row] += table[_slot(scores[row, place * across], label, starts, cuts)]
+                sums[row] += table[_slot(scores[row, place * across], label, guide, cuts)]
 
 
 @kernel

@@ -43,7 +43,7 @@ def test_a_training_page_leads_with_the_models_own_figures(auto_model):
     assert f"{promise.share:.0%} need no person, at 80% right" in words
     assert words.index("What to do next") < words.index("This page holds samples of your texts")
     assert sections_of(page) == [
-        *("automation", "patterns", "labels", "confusion", "learning", "mistakes"),
+        *("automation", "patterns", "labels", "curves", "confusion", "learning", "mistakes"),
         *("recipes", "model"),
     ]
     assert set(re.findall(r'href="#(\w+)"', page)) <= set(sections_of(page))
@@ -118,7 +118,7 @@ def test_a_page_without_mistakes_or_with_one_row():
     for rows in (100, 1):
         page = evaluation_page(model, texts[:rows], labels[:rows])
         assert "right label to 100" in page
-        assert sections_of(page) == ["automation", "labels", "model"]
+        assert sections_of(page) == ["automation", "labels", "curves", "model"]
 
 
 def test_a_multi_label_page():
@@ -134,7 +134,7 @@ def test_a_multi_label_page():
 
 def test_a_network_shows_its_losses(tickets):
     words = words_of(page_of(sortal.train(*topical(150), recipe="words:mlp")))
-    assert "Losstrainingvalidation" in words and "Epoch" in words
+    assert "Loss training validation" in words and "Epoch" in words
 
 
 @pytest.mark.parametrize("count", [80, 1_000])

@@ -4,19 +4,21 @@ import numpy as np
 import pytest
 
 from sortal.diagnosis.explain.reasons import Span
-from sortal.model.decisions import Predictions
+from sortal.model.decisions import DecisionRule, Predictions
 from sortal.model.evaluation import Scores
 from sortal.report.html.charts import Axis
 from sortal.report.html.excerpts import excerpt, how_many_fit
 from sortal.report.html.heat_map import HeatMap
 from sortal.report.html.rendering import advice, named
 from sortal.tables.dataset import Schema, Targets
+from sortal.task import SINGLE_LABEL
 
 
 def map_of(labels, pairs):
     truth, predicted = np.array(pairs, np.int32).T
     chosen = Predictions(predicted, np.ones(len(truth)), np.ones(len(truth), bool))
-    model = SimpleNamespace(labels=labels, promise=None, schema=Schema())
+    rule = DecisionRule(SINGLE_LABEL, np.zeros(len(labels), np.float32))
+    model = SimpleNamespace(labels=labels, promise=None, schema=Schema(), rule=rule)
     return HeatMap.of(Scores.of(Targets(tuple(labels), truth), chosen, model))
 
 

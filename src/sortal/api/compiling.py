@@ -76,7 +76,7 @@ def _exercise(folder: Path) -> None:
     recipes += [f"{word}:svm" for word in (*CLEANERS, "words+chars")]
     for targets in labels, [[label] for label in labels]:
         train(texts, targets, effort="quick").classify(texts[0])
-        compare(texts, targets, recipe=recipes, folds=2)
+        compare(texts, targets, recipe=recipes, folds=2, metric="roc_auc")
 
 
 def _made_up_rows(count: int) -> tuple[list[str], list[str]]:
