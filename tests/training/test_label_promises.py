@@ -13,6 +13,7 @@ from sortal.model import file
 from sortal.model.decisions import DecisionRule
 from sortal.model.promises import LabelPromises, Promise
 from sortal.task import SINGLE_LABEL
+from sortal.training.label_promises import for_new_texts
 from sortal.training.promise import with_thresholds
 
 RECIPE = "tfidf:svm"
@@ -218,3 +219,14 @@ def test_a_label_tree_promises_its_common_labels_and_declines_the_rest(several):
     given = np.array(found["predicted"], object)[found["accepted"]]
     assert set(np.hstack(given)) == {"L00", "L01"}
     assert [model.classify(t).accepted for t in texts[:200]] == found["accepted"].tolist()
+
+
+def test_a_label_with_few_rows_is_shown_by_its_surest_ones_at_the_usual_risk():
+    def threshold(right):
+        asked = LabelPromises.asking(np.array([0.95, 0]), None)
+        return for_new_texts(asked, ranked(right)).thresholds[0]
+
+    assert threshold(np.arange(100) < 70) == pytest.approx(np.linspace(1, 0.5, 100)[69])
+    assert threshold(np.arange(100) < 58) > 1
+    random = np.random.default_rng(0)
+    assert 10 <= sum(threshold(random.random(100) < 0.95) <= 1 for _ in range(600)) <= 40

@@ -51,7 +51,7 @@ class LabelPromises:
     @staticmethod
     def asking(precisions: Doubles, each: float | None) -> LabelPromises:
         """Returns promises that nothing has shown yet."""
-        never, none = NEVER * (precisions > 0), np.zeros(len(precisions))
+        never, none = np.where(precisions > 0, NEVER, 0.0), np.zeros(len(precisions))
         return LabelPromises(precisions, never, never, none.astype(np.int64), none, none, each)
 
     def check(self) -> None:

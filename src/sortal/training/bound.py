@@ -13,6 +13,7 @@ RISK = 0.05
 _RESTART_RISK = 0.001  # a threshold that passes at this level needs no stricter one to pass first
 _RISK_A_LOG = 0.0022  # what restarts add to the risk for each e-fold of the rows, by simulation
 _SUREST_SHARE = 0.2
+_SURER_HALF = 0.5
 _STEPS = 100
 
 
@@ -23,6 +24,7 @@ def lowest_passing(
     errors: Array,
     worth: float,
     ways: int = 1,
+    few: bool = False,
 ) -> float | None:
     """Returns the lowest threshold that keeps the precision, with 95% confidence.
 
@@ -32,6 +34,9 @@ def lowest_passing(
     Thresholds are tested from strict to lenient and the first failure ends the search, so that the
     tests share one risk. A few confident errors would end it at once. So it starts from the most
     lenient threshold that passes at a far smaller risk, if that is past the usual start.
+
+    The usual start tolerates one error. Where rows may be `few`, as for one label, that can lie
+    among the doubtful ones, and the search then starts from the fewest that tolerate none.
     """
     if not len(confidence):
         return None
@@ -46,6 +51,8 @@ def lowest_passing(
     risk = RISK - _RISK_A_LOG * np.log(max(span, 1))
     counts = np.arange(1, rows + 1)
     tolerant = counts[ways * fluke(precision, counts * worth, worth) <= risk]  # of one error
+    if few and not np.any(tolerant <= _SURER_HALF * rows):
+        tolerant = counts[ways * fluke(precision, counts * worth, 0) <= risk]
     fewest = max(tolerant.min(initial=rows), _SUREST_SHARE * rows)
     first = fewest + np.searchsorted(answers, int(fewest)) + 1 - int(fewest)
     steps = np.linspace(max(first, restart), len(confidence), _STEPS).astype(int)
@@ -53,10 +60,12 @@ def lowest_passing(
     return float(confidence[last - 1]) if last else None
 
 
-def lowest_among(precision: float, confidence: Doubles, right: Bools, units: Ids) -> float | None:
+def lowest_among(
+    precision: float, confidence: Doubles, right: Bools, units: Ids, few: bool = False
+) -> float | None:
     """Returns the lowest confidence from which rows are right this often."""
-    each = np.ones(len(right), np.int64)
-    return lowest_passing(precision, confidence, each, ~right, worth_of_a_row(right, units))
+    each, worth = np.ones(len(right), np.int64), worth_of_a_row(right, units)
+    return lowest_passing(precision, confidence, each, ~right, worth, few=few)
 
 
 def worth_of_a_row(right: Bools, units: Ids) -> float:

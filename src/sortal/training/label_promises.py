@@ -25,7 +25,7 @@ class _Given(NamedTuple):
 
     def threshold(self, precision: float) -> float:
         enough = len(self.right) >= rows_needed(precision)
-        found = lowest_among(precision, *self) if enough else None
+        found = lowest_among(precision, *self, few=True) if enough else None
         return NEVER if found is None else found
 
     def reachable(self, asked: float) -> float:
