@@ -47,6 +47,8 @@ def test_copies_are_no_evidence(model):
         model.drift(SAME[0] + [f"{MIXED[0][0]} odd words {n}" for n in range(900)]).drifted is False
     )
     assert model.drift(TRAIN[0]).drifted is False
+    others = [text for text, label in zip(*SAME, strict=True) if label != "L00"]
+    assert model.drift(SAME[0] + others[:60] * 50).drifted is False
 
 
 def test_a_small_change_is_no_alarm_however_many_rows_show_it(model):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,8 +77,8 @@ class Drift(Findings):
 def drift_of(model: FittedModel, data: Any, options: Options) -> Drift:
     if (seed := options["seed"]) < 0:
         raise SortalError(f"The seed must be 0 or more, not {seed}.")
-    is_list = isinstance(data, list | tuple) and data and isinstance(data[0], os.PathLike)
-    files = tuple(map(os.fspath, paths_in(data) if is_list or isinstance(data, Path) else ()))
+    is_list = isinstance(data, list | tuple) and data and isinstance(data[0], Path)
+    files = tuple(map(str, paths_in(data))) if is_list or isinstance(data, Path) else ()
     outputs, reading = Outputs(report=options["report"]).checked(files), reading_from(options)
     with limit_threads(options["threads"]), collecting() as raised:
         if files:
@@ -91,6 +90,7 @@ def drift_of(model: FittedModel, data: Any, options: Options) -> Drift:
         else:
             inputs = load_inputs(data, model.schema, reading)
         found = check_traffic(model, inputs, seed)
-        own = {"_model": model, "_inputs": inputs, "_files": files}
         cautions = *raised, *cautions_in(limits(found))
-        return outputs.write(Drift(**vars(found), cautions=cautions, **own))  # type: ignore[arg-type]
+        return outputs.write(
+            Drift(**vars(found), cautions=cautions, _model=model, _inputs=inputs, _files=files)
+        )

@@ -41,7 +41,7 @@ class Profile:
 
     @property
     def places(self) -> int:
-        return self.totals.shape[1]
+        return int(self.totals.shape[1])
 
     def confusions(self) -> Doubles:
         """Returns true by predicted places. The pairs that were not kept share what is left."""

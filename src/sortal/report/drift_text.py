@@ -57,7 +57,8 @@ def limits(found: Findings) -> Iterator[str]:
     if not found.compared:
         yield caution_line(
             "no_profile",
-            "This model holds no record of held-out rows, so only new topics can show a change. "
+            "This model holds no record of held-out rows, so only a clear new topic can show a "
+            "change, and others may be chance. "
             "Train it again on labelled rows without --effort quick, or update it with --holdout.",
         )
     if found.distinct < FEWEST_ROWS:

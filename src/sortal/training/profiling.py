@@ -63,7 +63,7 @@ def profile_of(
     return Profile(rows, round(trials, 1), *arrays, doubt, unsure, unknown)
 
 
-def places_of(labels: Ids, known: int) -> Array:
+def places_of(labels: Array, known: int) -> Array:
     """Returns the place in a profile of each of `known` labels."""
     places = np.full(known, len(labels))
     places[labels] = np.arange(len(labels))

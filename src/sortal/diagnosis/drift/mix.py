@@ -21,16 +21,17 @@ _FLOOR = 1e-3  # of a row, in every cell of the confusions
 def label_mix(model: FittedModel, sample: Sample) -> tuple[LabelShare, ...]:
     values, clumps = sample.chosen.values, sample.clumps
     task, labels, profile, rows = model.task, model.labels, model.profile, len(values)
-    given, squares = (task.support(values, len(labels), own) for own in (None, clumps))
+    given = task.support(values, len(labels))
     if profile is None:
         commonest = np.argsort(-given, kind="stable")[:MOST_LABELS].tolist()
         return tuple(LabelShare(labels[at], float(given[at] / rows)) for at in commonest)
     place_of, places = places_of(profile.labels, len(labels)), profile.places
-    given, squares = (np.bincount(place_of, own, places)[:places] for own in (given, squares))
+    counts = given, *(task.support(values, len(labels), own) for own in (clumps, 1 / clumps))
+    given, squares, distinct = (np.bincount(place_of, own, places)[:places] for own in counts)
     predicted = given / rows
     spread = (1 - predicted) ** 2 * squares + predicted**2 * (clumps.sum() - squares)
     trials = (given * (rows - given) + 1) / (spread + 1 / rows)
-    trials = np.clip(trials, 1, np.sum(1 / clumps))
+    trials = np.clip(trials, 1, events := np.sum(1 / clumps))
     share, error = (_exclusive if task.exclusive else _each)(profile, predicted, trials)
     low, high = np.clip([share - Z * error, share + Z * error], 0, 1)
     if sample.probabilities is not None:
@@ -39,16 +40,19 @@ def label_mix(model: FittedModel, sample: Sample) -> tuple[LabelShare, ...]:
         share = np.clip(finer, np.maximum(share - error, 0), share + error)
         share = np.clip(share / share.sum(), low, high)
     before = profile.totals[0] / profile.rows
-    changed = _moved(profile, predicted, trials) & ((before < low) | (before > high))
-    table = np.column_stack([predicted, before, share, low, high])
+    # A label can seem to fall merely because the texts with many copies belong to others.
+    changed = _moved(profile, predicted, trials) & _moved(profile, distinct / events, events)
+    changed &= (before < low) | (before > high)
+    columns = predicted, before, share, low, high, changed
+    table = list(zip(*(own.tolist() for own in columns), strict=True))
     order = np.lexsort((-np.abs(share - before), ~changed))
     return tuple(
-        LabelShare(labels[profile.labels[at]], *table[at].tolist(), changed=bool(changed[at]))
+        LabelShare(labels[profile.labels[at]], *table[at])
         for at in order[order < len(profile.labels)]
     )
 
 
-def _moved(profile: Profile, predicted: Doubles, trials: Doubles) -> Array:
+def _moved(profile: Profile, predicted: Doubles, trials: Doubles | float) -> Array:
     """Returns which labels are predicted far more or less often than they should be.
 
     The model confuses less than its folds did, which moves a label's predicted share towards its
@@ -59,7 +63,8 @@ def _moved(profile: Profile, predicted: Doubles, trials: Doubles) -> Array:
     rose = is_above(predicted, trials, most, profile.trials, risk)
     fell = is_above(least, profile.trials, predicted, trials, risk)
     matters = np.clip(_LEAST_CHANGE * np.minimum(most, 1 - least), _SMALL_POINTS, _LARGE_POINTS)
-    return (rose & (predicted - most >= matters)) | (fell & (least - predicted >= matters))
+    moved: Array = (rose & (predicted - most >= matters)) | (fell & (least - predicted >= matters))
+    return moved
 
 
 def _likeliest(probabilities: Floats, model: FittedModel) -> Doubles:

@@ -55,7 +55,7 @@ class _Terms:
 def new_topics(
     model: FittedModel, sample: Sample, seed: int, *, drifted: bool
 ) -> tuple[NewTopic, ...]:
-    """Where the traffic is known to have `drifted`, less evidence will do to list a topic."""
+    """Less evidence will do to list a topic where traffic has `drifted`, or may have unseen."""
     read = sample.read
     if len(read) < _FEWEST_TEXTS or not (terms := _terms(model, sample)).matrix.width:
         return ()
@@ -76,12 +76,13 @@ def new_topics(
         clear = np.any(terms.chance[defining & terms.certain] * matrix.width < _ALARMING)
         alarming = bool(clear and len(members) >= _LEAST_SHARE * len(read))
         usual = terms.counts / np.maximum(terms.lift, 1) / len(read)
-        names = telling_terms(terms.names, inside / len(members), usual)
+        names = telling_terms(terms.names, inside / len(members) * (terms.lift > 1), usual)
         topic = _topic(model, sample, read[members], names, alarming)
         found.append((topic, terms.chance[defining].min() * matrix.width))
     found.sort(key=lambda own: (not own[0].alarming, own[1]))
-    drifted = drifted or any(topic.alarming for topic, _ in found)
-    count = max(sum(flukes < _LISTED for _, flukes in found), _USUAL_TOPICS * drifted)
+    count = sum(flukes < _LISTED for _, flukes in found)
+    if drifted or not model.profile or any(topic.alarming for topic, _ in found):
+        count = max(count, _USUAL_TOPICS)
     return tuple(sorted((topic for topic, _ in found[:count]), key=lambda own: -len(own.rows)))
 
 

@@ -44,6 +44,6 @@ def _steps(found: Findings) -> Iterator[Step]:
         )
         yield Step(f"Read {counted(len(found.new_topics), 'possible new topic')}", body, "topics")
     if moved := sum(own.changed for own in found.mix):
-        body = "A label that has become rarer is right less often when it is given."
-        yield Step(f"Check the {counted(moved, 'label')} that moved", body, "mix")
+        why = "A label that has become rarer is right less often when it is given."
+        yield Step(f"Check the {counted(moved, 'label')} that moved", why, "mix")
     yield Step("Measure the model again", drift_text.NO_ACCURACY)
