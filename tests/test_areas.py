@@ -9,6 +9,7 @@ from support import held_out, targets_of
 
 from sortal import areas as module
 from sortal.areas import Areas
+from sortal.errors import SortalError
 from sortal.metrics import AREAS, baseline
 from sortal.tables.dataset import Targets
 from sortal.task.many import task_for
@@ -129,6 +130,6 @@ def test_copies_do_not_narrow_the_interval(metric):
     assert apart.low > once.low + 0.02
 
 
-def test_rows_of_one_label_rule_nothing_out():
-    found = estimate("roc_auc", scored(np.random.default_rng(0), 50, 0, 1))
-    assert (found.value, found.low, found.high) == (0.5, 0, 1)
+def test_rows_of_one_label_are_refused():
+    with pytest.raises(SortalError, match="both with and without a label"):
+        estimate("roc_auc", scored(np.random.default_rng(0), 50, 0, 1))

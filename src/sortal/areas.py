@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ class Areas:
         self._rows, self._labels = rows[usable], labels[usable]
         self._place_own_rows(block)
         self._every = self._count_all(block)
-        self._own = np.bincount(self._slots, self._weights[self._rows], len(self._owners))
+        self._own: Array = np.bincount(self._slots, self._weights[self._rows], len(self._owners))
         self._support, self._total = self._by_label(self._own), self._weights.sum()
         others = np.count_nonzero(self._weights) - np.bincount(self._labels, minlength=self._count)
         self._against = np.where(others > 0, self._total - self._support, 0)
@@ -277,7 +277,8 @@ class Areas:
 @subroutine
 def _band(score: float, bands: int) -> int:
     """Parts the probabilities from 1 down to 2 ** -32 about evenly by their logarithm."""
-    below_one = _BITS_OF_ONE - max(np.float64(score).view(np.int64), 0)
+    bits: Any = np.float64(score).view(np.int64)
+    below_one = _BITS_OF_ONE - max(bits, 0)
     return int(min((max(below_one, 0) >> 32) * bands >> 25, bands - 1))
 
 

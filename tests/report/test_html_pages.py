@@ -118,7 +118,7 @@ def test_a_page_without_mistakes_or_with_one_row():
     for rows in (100, 1):
         page = evaluation_page(model, texts[:rows], labels[:rows])
         assert "right label to 100" in page
-        assert sections_of(page) == ["automation", "labels", "curves", "model"]
+        assert sections_of(page) == ["automation", "labels", *["curves"] * (rows > 1), "model"]
 
 
 def test_a_multi_label_page():

@@ -117,13 +117,14 @@ class Tradeoffs:
 
 
 def tradeoffs(areas: Areas, labels: tuple[Label, ...]) -> Tradeoffs | None:
-    numbers = np.flatnonzero(areas.averaged)
-    if not len(numbers):
+    if not (numbers := np.flatnonzero(areas.averaged).tolist()):
         return None
     marks, every = np.arange(1, _STEPS + 1) / _STEPS - 1e-9, list(map(areas.curve, numbers))
     reaching = [np.searchsorted(own.recall, marks) for own in every]
     precision = np.mean([own.precision[at] for own, at in zip(every, reaching, strict=True)], 0)
-    few = [len(own.recall) < _ROWS_TO_DRAW for own in every]  # such a curve is mostly chance
+    few = (
+        np.array([len(own.recall) for own in every]) < _ROWS_TO_DRAW
+    )  # such a curve is mostly chance
     weakest = np.lexsort((areas.per_label("average_precision")[numbers], few))[:_WEAKEST_DRAWN]
     drawn = {
         labels[numbers[at]]: LabelCurve(*(part[np.union1d(0, reaching[at])] for part in every[at]))

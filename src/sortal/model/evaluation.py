@@ -107,12 +107,13 @@ class Scores(Metrics):
         predicted, accepted = widened(predictions, truth), predictions.accepted
         tally, right = Tally.of(truth, predicted), correct(truth, predicted)
         levels, kept = level_outcomes(model.schema, truth, predictions, right)
-        overall = {metric: defined(areas.score(metric)) for metric in AREAS} if areas else {}
+        overall = tally.scores()
+        overall.update((name, defined(areas.score(name))) for name in AREAS if areas)
         positive = areas.positive if areas else None
         return cls(
             levels=levels,
             stakes=StakesScores.of(model.rule.stakes, truth, predicted, tally),
-            **tally.scores() | overall,
+            **overall,
             positive_label=None if positive is None else truth.labels[positive],
             rows=len(truth),
             calibration_error=calibration_error(predictions.confidence, right),

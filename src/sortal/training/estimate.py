@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from sortal.areas import Area
+from sortal.errors import SortalError
 from sortal.metrics import AREAS, Tally
 from sortal.model.card import Estimate
 from sortal.runtime.arrays import Array, Bools, Doubles, Ids
@@ -33,10 +34,18 @@ def estimate(metric: str, held: HeldOutPredictions) -> Estimate:
     return Estimate(metric, value, min(low, value), max(high, value), held.split, len(held))
 
 
+def measurable(metric: str, area: Area) -> Area:
+    if math.isnan(area.value):
+        raise SortalError(
+            f"{metric} needs held-out rows both with and without a label, but all of these have "
+            "the same answer. Choose another --metric, or add rows of other labels."
+        )
+    return area
+
+
 def area_estimate(metric: str, area: Area, held: HeldOut) -> Estimate:
     """Takes the variance from how far each unit's rows pull the value, as DeLong's test does."""
-    if math.isnan(value := area.value):  # these rows rule nothing out
-        return Estimate(metric, area.baseline, 0.0, 1.0, held.split, len(held))
+    value = measurable(metric, area).value
     variance = (np.bincount(held.units, area.pulls) ** 2).sum() + area.unseen
     # As for a share with this variance, which is never that of a share of 0 or 1.
     trials = max(value * (1 - value), math.sqrt(area.unseen)) / variance

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sortal.areas import Area, Areas
-from sortal.errors import SortalError
 from sortal.metrics import AREAS, Metrics, defined
 from sortal.model.recipe import Losses, Recipe
 from sortal.runtime.arrays import Array
 from sortal.tables.dataset import Dataset
 from sortal.training.comparing.lineup import Entry, Lineup, Skipped
 from sortal.training.comparing.paired import LEVEL, flip_p, holm, paired_p
+from sortal.training.estimate import measurable
 from sortal.training.held_out import HeldOut
 from sortal.training.settings import Settings
 from sortal.training.splitting.folds import Fold
@@ -139,11 +139,8 @@ def standings_of(
     settings: Settings,
     started: float,
 ) -> Standings:
-    if (area := found[0][1].area) and np.isnan(area.value):
-        raise SortalError(
-            f"{metric} needs held-out rows both with and without a label, and these have none. "
-            "Compare by another metric, or add rows."
-        )
+    if area := found[0][1].area:
+        baseline = measurable(metric, area).baseline
     results = _ranked([result for _, result in found], metric, held)
     grid = {entry.cell: result.score(metric) for entry, result in found if entry.cell}
     if not held.targets.task.exclusive:  # cut-offs depend on the metric, so a refit needs the same
@@ -151,7 +148,7 @@ def standings_of(
     return Standings(
         results=results,
         metric=metric,
-        baseline=area.baseline if area else baseline,
+        baseline=baseline,
         skipped=tuple(lineup.skipped),
         spread=spread_of(list(grid), list(grid.values())) if grid else None,
         curves=_curves(lineup.setting, metric, found) if lineup.setting else (),

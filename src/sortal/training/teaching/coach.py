@@ -104,8 +104,6 @@ class Coach:
         pooled = bool(model.card.teaching and model.card.teaching.unlabelled)  # unless it harmed
         earlier = [course.held_out(model, first=size, pooled=pooled)[1] for size in sizes]
         scores = [own.score(model.card.metric) for own in (*earlier, held)]
-        if np.isnan(scores).any():  # an area, while all the rows have one label
-            return Progress(None, (), None)
         gain = held.right.astype(float) - earlier[-1].right
         reach = 1.645 * np.sqrt((gain.var() + 1 / len(gain)) / len(gain))
         pays = True if gain.mean() > reach else None
