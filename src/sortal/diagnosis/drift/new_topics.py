@@ -55,7 +55,7 @@ class _Terms:
 def new_topics(
     model: FittedModel, sample: Sample, seed: int, *, drifted: bool
 ) -> tuple[NewTopic, ...]:
-    """Less evidence will do to list a topic where traffic has `drifted`, or may have unseen."""
+    """Less evidence will do to list a topic once traffic has `drifted`, or without a profile."""
     read = sample.read
     if len(read) < _FEWEST_TEXTS or not (terms := _terms(model, sample)).matrix.width:
         return ()
