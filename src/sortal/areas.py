@@ -98,7 +98,8 @@ class Areas:
         self._rows, self._labels = rows[usable], labels[usable]
         self._place_own_rows(block)
         self._every = self._count_all(block)
-        self._own: Array = np.bincount(self._slots, self._weights[self._rows], len(self._owners))
+        own = np.bincount(self._slots, self._weights[self._rows], len(self._owners))
+        self._own: Doubles = own.astype(np.float64)
         self._support, self._total = self._by_label(self._own), self._weights.sum()
         others = np.count_nonzero(self._weights) - np.bincount(self._labels, minlength=self._count)
         self._against = np.where(others > 0, self._total - self._support, 0)
