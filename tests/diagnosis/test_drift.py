@@ -89,6 +89,27 @@ def test_the_mix_is_corrected_for_confusions():
     assert mix[0].changed and found.mix[0] is mix[0]
 
 
+def test_the_old_mix_is_that_of_all_rows_though_few_were_held_out(tmp_path):
+    texts, labels = topical(600)
+    model = sortal.train(write_csv(tmp_path / "old.csv", text=texts, label=labels), memory="1GB")
+    found = model.drift(topical(400, seed=3)[0])
+    before = {own.label: own.before for own in found.mix}
+    assert before == pytest.approx({own: labels.count(own) / 600 for own in labels}, abs=0.01)
+    assert found.drifted is False
+
+
+def test_terms_that_were_pruned_are_not_taken_for_new():
+    found = sortal.train(*topical(600), max_size="12kB").drift(topical(400, seed=3)[0])
+    assert found.drifted is False and not found.new_topics
+
+
+def test_a_label_that_cannot_be_told_stays_where_it_was():
+    random = np.random.default_rng(0)
+    labels = [[label, *["noise"] * (random.random() < 0.02)] for label in TRAIN[1]]
+    noise = next(own for own in train(TRAIN[0], labels).drift(SAME[0]).mix if own.label == "noise")
+    assert noise.share == pytest.approx(noise.before, abs=0.01) and noise.high > 0.2
+
+
 def test_rare_labels_share_a_place(monkeypatch):
     monkeypatch.setattr(profiling, "MOST_LABELS", 2)
     model = train()

@@ -43,7 +43,13 @@ def profile_of(
     units = np.append(new.units, repeats.units + new.units.max() + 1)
     trials = float(1 / np.square(np.bincount(units, weights)).sum())
     rows = min(len(held), MOST_ROWS)
-    tally = Tally.of(held.targets, held.predicted, weights := weights * rows)
+    card = model.card
+    if model.task.exclusive and held.split != "newest" and not (card.teaching or card.updates):
+        # All the training rows give the mix of labels better than the held-out ones do.
+        truth = held.targets.values
+        weights *= np.array(card.label_rows)[truth] / np.bincount(truth, weights)[truth].clip(1e-30)
+    weights *= rows / weights.sum()
+    tally = Tally.of(held.targets, held.predicted, weights)
     labels = np.sort(np.argsort(-tally.support[: len(model.labels)], kind="stable")[:MOST_LABELS])
     if model.task.exclusive:
         known = len(held.targets.labels)

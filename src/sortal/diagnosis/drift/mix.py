@@ -89,7 +89,10 @@ def _each(profile: Profile, predicted: Doubles, trials: Doubles) -> tuple[Double
     tables = np.maximum([[hits, support - hits], [chosen - hits, rest]], 0).transpose(2, 0, 1)
     shares = np.column_stack([predicted, 1 - predicted])
     share, error = _unmixed(tables * profile.trials / profile.rows, shares, trials[:, None])
-    return share[:, 0], error[:, 0]
+    # Of a label that the model hardly tells from the rest, little can be said but what it was.
+    before, error = support / profile.rows, error[:, 0]
+    trust = 1 / (1 + (error / np.maximum(before, _LARGE_POINTS)) ** 2)
+    return before + trust * (share[:, 0] - before), error
 
 
 def _unmixed(confusions: Doubles, predicted: Doubles, trials: Doubles) -> tuple[Doubles, Doubles]:

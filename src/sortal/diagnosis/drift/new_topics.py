@@ -73,17 +73,20 @@ def new_topics(
         defining = risen & (inside >= max(_DEFINING * len(members), _FEWEST_TEXTS - 1))
         if len(members) < _FEWEST_TEXTS or not defining.any():
             continue
-        clear = np.any(terms.chance[defining & terms.certain] * matrix.width < _ALARMING)
-        alarming = bool(clear and len(members) >= _LEAST_SHARE * len(read))
+        flukes = terms.chance[defining & terms.certain].min(initial=1) * matrix.width
+        alarming = bool(flukes < _ALARMING and len(members) >= _LEAST_SHARE * len(read))
         usual = terms.counts / np.maximum(terms.lift, 1) / len(read)
         names = telling_terms(terms.names, inside / len(members) * (terms.lift > 1), usual)
         topic = _topic(model, sample, read[members], names, alarming)
-        found.append((topic, terms.chance[defining].min() * matrix.width))
-    found.sort(key=lambda own: (not own[0].alarming, own[1]))
-    count = sum(flukes < _LISTED for _, flukes in found)
-    if drifted or not model.profile or any(topic.alarming for topic, _ in found):
-        count = max(count, _USUAL_TOPICS)
-    return tuple(sorted((topic for topic, _ in found[:count]), key=lambda own: -len(own.rows)))
+        found.append((topic, flukes, terms.chance[defining].min()))
+    found.sort(key=lambda own: (not own[0].alarming, own[2]))
+    lenient = drifted or not model.profile or any(own[0].alarming for own in found)
+    listed = [
+        topic
+        for place, (topic, flukes, _) in enumerate(found)
+        if flukes < _LISTED or (lenient and place < _USUAL_TOPICS)
+    ]
+    return tuple(sorted(listed, key=lambda topic: -len(topic.rows)))
 
 
 def _candidates(terms: _Terms, surprise: Doubles, doubt: Doubles, seed: int) -> list[Offsets]:
