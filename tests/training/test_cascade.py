@@ -17,7 +17,7 @@ from sortal.tables.dataset import Inputs, Targets
 from sortal.tables.texts import Texts
 from sortal.training import cascading
 
-TRAIN, FRESH = topical(100, signal=0.15, seed=1), topical(1500, signal=0.15, seed=9)
+TRAIN, FRESH = topical(200, signal=0.1, seed=1), topical(1500, signal=0.1, seed=9)
 
 
 @pytest.fixture(scope="module")
@@ -75,10 +75,13 @@ def test_a_text_without_a_known_word_goes_to_the_encoder(model, embedded):
 
 
 def test_the_estimate_is_of_the_routed_whole(folder, model, monkeypatch):
-    monkeypatch.setattr(cascading, "_GIVEN_UP", 1e9)  # then no text is routed
+    plain = cascading.Router._cascade
+    monkeypatch.setattr(cascading.Router, "_cascade", lambda *given: replace(plain(*given), cut=0))
     hasty = sortal.train(*TRAIN, effort="best", encoder=folder)
-    assert hasty.fitted.cascade.share < 0.02
-    assert hasty.estimate.value < model.estimate.value - 0.015
+    alone = sortal.train(*TRAIN).run.held_out.logits
+    assert np.array_equal(hasty.run.held_out.logits, alone)
+    changed = (model.run.held_out.logits != alone).any(axis=1)
+    assert changed.mean() == pytest.approx(model.fitted.cascade.share)
 
 
 def test_an_explanation_follows_the_route(model, embedded):
@@ -102,13 +105,13 @@ def test_an_encoder_that_adds_nothing_is_not_kept(folder):
 @pytest.mark.parametrize("kind", ["binary", "several"])
 def test_other_tasks_are_routed_too(folder, kind):
     def data(rows, seed):
-        texts, labels = topical(rows, signal=0.14, seed=seed)
+        texts, labels = topical(rows, signal=0.1, seed=seed)
         return texts, [
             own == "L00" if kind == "binary" else [own][: own != "L02"] for own in labels
         ]
 
     model, (texts, truth) = (
-        sortal.train(*data(150, 1), effort="best", encoder=folder),
+        sortal.train(*data(250, 1), effort="best", encoder=folder),
         data(1500, 9),
     )
     right = [

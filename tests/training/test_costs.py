@@ -1,5 +1,6 @@
 """Costs, ratings and caps on false alarms, through every door."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -141,6 +142,7 @@ def test_a_cap_through_each_door(plain, door, tmp_path):
     due = np.array(FRESH[1]) == "L02"
     given, before = (np.array(["L02" in a for a in m.predict(FRESH[0])]) for m in (model, plain))
     assert 0.04 < given[~due].mean() <= 0.1 and given[due].mean() > before[due].mean()
+    assert not {"no_skill", "neglected_label"} & {own.kind for own in model.cautions}
     assert model.estimate.found.low < given[due].mean() < model.estimate.found.high
 
 
@@ -157,7 +159,9 @@ def test_an_update_keeps_costs_and_says_that_a_cap_is_stale():
     assert 0.02 < capped.evaluate(*FRESH).stakes.false_positive_rate < 0.057  # with sampling error
 
 
-def test_a_rare_label_leads_the_output(plain):
+def test_a_rare_label_leads_the_output(plain, tmp_path):
+    plain.save_report(tmp_path / "page.html")
+    assert re.search("<h1[^>]*>Expect it to find", (tmp_path / "page.html").read_text())
     lines = plain.summary().splitlines()
     first = next(line for line in lines if line.startswith("Expect"))
     assert first.startswith("Expect it to find") and "of L02" in first

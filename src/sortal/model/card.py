@@ -69,6 +69,7 @@ class LabelEstimate:
     low: float
     high: float
     precision: float
+    cap: float | None = None  # on false alarms, which is also the recall of guessing under it
 
     def check(self) -> None:
         require(0 <= self.low <= self.recall <= self.high <= 1 and self.label >= 0)

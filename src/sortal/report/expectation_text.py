@@ -46,7 +46,14 @@ def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) 
 
 
 def may_be_guessing(estimate: Estimate, baseline: float) -> bool:
-    """Tells whether the interval, as it is shown, reaches down to the score of guessing."""
+    """Tells whether the interval, as it is shown, reaches down to the score of guessing.
+
+    Under costs or a cap the model gives up some of that score on purpose, so it is judged by those.
+    """
+    if cost := estimate.cost:
+        return cost.high >= cost.guessing
+    if (found := estimate.found) and found.cap is not None:
+        return found.low <= found.cap
     return rounded(estimate)[1] <= baseline
 
 

@@ -72,7 +72,7 @@ def _taught(card: Card) -> str:
 
 def run_lines(model: FittedModel, run: Run) -> list[str]:
     lines = verdict(model, run.split is not None, run)
-    return [*_search(model, run), "", *lines, *_weak_spots(run, model.card.metric)]
+    return [*_search(model, run), "", *lines, *_weak_spots(run, model)]
 
 
 def tested_lines(card: Card, test: Scores) -> list[str]:
@@ -139,19 +139,22 @@ def as_traffic(run: Run) -> HeldOutPredictions | None:
     return held.take(~np.isin(held.rows, run.repeats.rows)).joined(run.repeats)
 
 
-def _weak_spots(run: Run, metric: str) -> list[str]:
+def _weak_spots(run: Run, model: FittedModel) -> list[str]:
     if (held := as_traffic(run)) is None:
         return []
     truth, predicted = held.targets, held.predicted
     parts, scores = [], label_scores(Tally.of(truth, predicted), truth.labels)
-    if weakest := weakest_label(scores):
+    found = model.card.estimate and model.card.estimate.found  # which has a line of its own
+    if (weakest := weakest_label(scores)) and not (
+        found and weakest.label == model.labels[found.label]
+    ):
         parts.append(f"Weakest label: {shown(weakest.label)} ({percent(weakest.recall, 0)} found).")
     if len(truth.labels) > 2 and (cells := confusions(truth, predicted)) and cells[0].rows > 1:
         parts.append(
             f"Most confused: {shown(cells[0].label)} taken for {shown(cells[0].predicted)}."
         )
     lines = [" ".join(parts)] if parts else []
-    if rare := neglected_label(scores, metric):
+    if model.rule.stakes is None and (rare := neglected_label(scores, model.card.metric)):
         missed = f"It misses most texts of rare labels, such as {shown(rare.label)}."
         advice = "If they matter, add rows of them, or train with --metric macro_f1."
         lines.append(caution_line("neglected_label", f"{missed} {advice}"))

@@ -28,6 +28,7 @@ _MANY_RECIPES_UP_TO = 20_000_000
 _TREE_BLOCKS = 10  # about as many as a row meets on its way down a label tree
 _RICH_TREES_UP_TO = 10_000_000
 _FEW_LABELS = 100
+_ROWS_FOR_LAYERS = 500
 _BEST_WORK = 20  # times as much is allowed at effort best
 
 
@@ -99,13 +100,15 @@ def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
     return [recipe for recipe in recipes if recipe.features.embedding in embeddings]
 
 
-def encoder_recipes(encoder: SentenceEncoder, labels: int, sample: float) -> list[Recipe]:
+def encoder_recipes(encoder: SentenceEncoder, examples: Examples, sample: float) -> list[Recipe]:
     """Returns a recipe for each depth at which the encoder might stop, the shallowest first."""
     features = Features(words=(), embedding="encoder", source=encoder, sample=sample)
+    labels = len(examples.targets.labels)
     svm = Svm(round(min(0.4 * labels**0.4, 2.5), 1), _TOLERANCE)  # more labels need a closer fit
     usual = encoder.usual_layers
-    # With few rows, the last layer does best alone.
     choices = [*(usual[:count] for count in range(1, len(usual))), usual[-1:], usual]
+    if len(examples) < _ROWS_FOR_LAYERS:  # the last layer then does best, and a choice is noise
+        choices = [usual[-1:]]
     return [
         Recipe(
             replace(features, layers=layers),

@@ -26,7 +26,8 @@ _LEAST_GAIN = 0.05  # of the log-loss, from twice the rows; less is a tenth of a
 _MANY_LABELS = 10  # from here a softmax often beats the SVM, but is too slow to try at each depth
 _PRICE = 0.005  # the share of the log-loss that an encoder must save to be kept
 _GIVEN_UP = 0.01  # the share of mistakes that answering without the encoder may add
-_UNSEEN = 0.3  # of a mistake, which is added so that a few lucky rows cannot set the cut
+# Part of a mistake is added, so that a few lucky rows cannot set the cut. More rows wear it away.
+_UNSEEN, _UNSEEN_SHARE = 0.3, 0.001
 
 
 def first_sample(examples: Examples) -> float:
@@ -92,10 +93,9 @@ class Router:
             depth = min(depth, -1, key=lambda at: each[at].held.weights @ _losses(each[at]))
         found = each[depth]
         scores = replace(found.held, scores=[own.held.scores[1] for own in each])
-        if 1 not in found.kept:
-            return Routing(tried, scores, tried[depth], found, None)
         known = np.concatenate([self._search.knows_a_word(fold) for fold in folds])
-        cascade = self._cascade(found, known)
+        if 1 not in found.kept or (cascade := self._cascade(found, known)) is None:
+            return Routing(tried, scores, tried[depth], found, None)
         routed = replace(found, routed=cascade.routed(found.held.scores[0], known))
         return Routing(tried, scores, tried[depth], routed, cascade)
 
@@ -133,8 +133,8 @@ class Router:
 
         return list(map(blended, recipes))
 
-    def _cascade(self, found: Calibration, known: Bools) -> Cascade:
-        """Raises the cut until the texts above it would gain next to nothing from the encoder.
+    def _cascade(self, found: Calibration, known: Bools) -> Cascade | None:
+        """Raises the cut until the texts above it would gain next to nothing, or gives None.
 
         The gain is the one that the blend's own probabilities expect. That is far steadier than a
         count of mistakes, and reads no row's label, so it does not flatter the estimate.
@@ -144,8 +144,11 @@ class Router:
         whole = Cascade(0, task.exclusive, shifts, float(blend.weights[0]), blend.bias, 1)
         lost, wrong = _regrets(task, quick, blend.logits(held.scores), shifts)
         order = np.argsort(-(margins := whole.margins(quick)))
-        given_up = (held.weights * lost * known)[order].cumsum() + _UNSEEN * held.weights.mean()
-        sure = np.searchsorted(given_up, _GIVEN_UP * (held.weights @ wrong), "right")
+        given_up = (held.weights * lost * known)[order].cumsum()
+        if given_up[-1] <= (allowed := _GIVEN_UP * (held.weights @ wrong + held.weights.mean())):
+            return None
+        unseen = max(_UNSEEN - _UNSEEN_SHARE * len(held), 0) * held.weights.mean()
+        sure = np.searchsorted(given_up + unseen, allowed, "right")
         cascade = replace(whole, cut=float(margins[order[sure - 1]]) if sure else 1e30)
         share = np.average(cascade.routed(quick, known), weights=held.weights + 1e-12)
         return replace(cascade, share=min(float(share), 1.0))

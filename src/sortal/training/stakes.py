@@ -61,8 +61,8 @@ def _table(given: Any, labels: tuple[Label, ...]) -> Costs:
             if cost is not None and cost == cost:  # a blank cell is None, or NaN
                 cell = label_number(truth, labels), label_number(predicted, labels)
                 values[cell] = _amount(cost, f"taking {quoted(truth)} for {quoted(predicted)}")
-    for label, own, row in zip(labels, values.diagonal(), values, strict=True):
-        if own > row.min() or own == row.max():
+    for label, own, every in zip(labels, values.diagonal(), values, strict=True):
+        if own > every.min() or own == every.max():
             raise SortalError(
                 f"In the table of costs, the right answer for {quoted(label)} is not cheaper than "
                 "the wrong ones. Each row is a true label, and each column a prediction."

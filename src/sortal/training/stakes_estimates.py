@@ -42,4 +42,5 @@ def label_estimate(
     trials = effective_rows(hits, own.weights, own.units)
     low, high = min(wilson(recall, trials, -_Z), recall), max(wilson(recall, trials, _Z), recall)
     share, precision = own.weights.sum() / weight, tally.per_label("precision")[label]
-    return LabelEstimate(label, float(share), recall, low, high, float(precision))
+    cap = stakes.rate if isinstance(stakes, FalseAlarmCap) else None
+    return LabelEstimate(label, float(share), recall, low, high, float(precision), cap)

@@ -94,7 +94,7 @@ class _Trainer:
             if (encoder := sources.encoder_in_time(share, self.search.deadline)) is None:
                 embeddings -= {"encoder"}
             elif not many:
-                self.depths = encoder_recipes(encoder, len(self.targets.labels), share)
+                self.depths = encoder_recipes(encoder, examples, share)
                 self.depths[-1].embed(examples)  # first, so that a time limit cuts the n-grams
         recipes = auto_recipes(examples, embeddings, best=settings.effort == "best")
         return list(map(sources.attach, recipes))

@@ -119,7 +119,8 @@ def _neglected(review: Review) -> LabelScores | None:
     scores, run = review.scores.per_label, review.outcomes.run
     if run and (held := as_traffic(run)):
         scores = label_scores(Tally.of(held.targets, held.predicted), held.targets.labels)
-    return neglected_label(scores, review.outcomes.model.card.metric)
+    model = review.outcomes.model
+    return None if model.rule.stakes else neglected_label(scores, model.card.metric)
 
 
 def _train_with(flag: str, review: Review) -> Markup:

@@ -13,6 +13,7 @@ from sortal.report.expectation_text import repeats_lines
 from sortal.report.html.review import Review
 from sortal.report.layout import a_metric, figure, percent, rounded
 from sortal.report.promise_text import promised
+from sortal.report.stakes_text import expected_lines, scored_lines
 from sortal.tables.wording import counted
 
 GUESSING = "Always guessing the commonest label"
@@ -87,7 +88,11 @@ def training_verdict(model: FittedModel, review: Review | None, test: Scores | N
     lead += f" {_HELD_OUT[expected.split]}{''.join(repeats_lines(card))}"
     lead += " By weight means that each text counts as much as its weight." * review.weighted
     tiles = [*_tiles(review), learned]
-    return Verdict(_headline(review, expected), lead + _meaning(metric), bars, tiles)
+    headline, stakes = _headline(review, expected), expected_lines(model)
+    if stakes and not (review.caveat or (review.may_be_guessing and model.rule.stakes)):
+        first, _, rest = " ".join(stakes).partition(". ")
+        headline, lead = first, f"{rest} {headline}. {lead}"
+    return Verdict(headline, lead + _meaning(metric), bars, tiles)
 
 
 def _headline(review: Review, expected: Estimate) -> str:
@@ -118,6 +123,8 @@ def evaluation_verdict(review: Review, noun: str = "text") -> Verdict:
     if scores.multi_label:
         headline = f"The model scored a micro F1 of {value} on {rows}"
     lead = f"On more texts like these, very likely {bounds}.{_meaning(measured.metric)}"
+    if stakes := scored_lines(scores):
+        headline, lead = stakes[0].removesuffix("."), " ".join([*stakes[1:], f"{headline}.", lead])
     bars = _bars(measured, review.baseline, "This model")
     if review.learned:
         headline = f"A score of {value} proves little: the model had learned many of these texts"
