@@ -61,6 +61,8 @@ def _exercise(folder: Path) -> None:
     train(texts, [label == labels[0] for label in labels], recipe="tfidf:logistic")
     weighed = read_words(Texts.from_strings(["word"]), Preparation())[1], np.ones(1, np.float32)
     merged(weighed, weighed)  # as in explaining a blend with a cleaner, which no keyword can force
+    rows = {"text": texts * 2, "label": labels * 2, "kind": labels * 2, "size": [0.5, 2] * _ROWS}
+    train(rows, extra=["kind", "size"], recipe="tfidf:svm").predict(rows)
     audit(texts, labels)
     train(table, memory="1GB")
 

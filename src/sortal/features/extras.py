@@ -113,14 +113,17 @@ def fit_extras(rows: Rows) -> tuple[Categories | Numbers, ...]:
     )
 
 
+def category_hashes(column: Texts) -> Hashes:
+    """Hashes each value without regard to its case, or to the spaces around it."""
+    numbers, firsts = Index().add(hash_whole(column))
+    return hash_whole(Texts.from_strings(list(map(_plain, column.take(firsts)))))[numbers]
+
+
 def _plain(value: str) -> str:
     return fold(value.strip())
 
 
 def _value_hashes(corpus: Corpus, name: str) -> Hashes:
-    def compute() -> Hashes:
-        column = corpus.inputs.categories[name]
-        numbers, firsts = Index().add(hash_whole(column))
-        return hash_whole(Texts.from_strings(list(map(_plain, column.take(firsts)))))[numbers]
-
-    return corpus.memo.get((Categories, name), compute)
+    return corpus.memo.get(
+        (Categories, name), lambda: category_hashes(corpus.inputs.categories[name])
+    )

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from sortal.features.corpus import Corpus
-from sortal.features.extras import Categories, Numbers
+from sortal.features.extras import Categories, Numbers, category_hashes
 from sortal.features.featurizer import TermBlock
 from sortal.features.matrix import Matrix, padded
 from sortal.features.vocabulary import Vocabulary
 from sortal.features.weighting import CURVES, curves
 from sortal.model import linear_kernel as layout
+from sortal.model.column_kernel import Column, add_categories, add_numbers, fold_columns
 from sortal.model.linear_kernel import score_texts
 from sortal.model.recipe import Member
 from sortal.runtime.arrays import Array, Floats, Hashes, Ids, Scalar, chunks
@@ -89,17 +90,20 @@ class FoldedWeights:
         """Returns the logits in a table that began as `bias`, and to which the kernel has added."""
         return scores
 
-    def column_logits(self, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
-        """Yields the logits that the extra columns in `inputs` add. A name may come again."""
-        rows = Corpus(inputs).rows()
-        for extra, weights in self._extras:
-            if extra.name in inputs.categories or extra.name in inputs.numbers:
-                yield extra.name, extra.transform(rows) @ weights
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        return fold_columns(self._extras)
 
-    def knots(self, name: str) -> Array:
-        """Returns the values between which a numeric column's logits are a straight line."""
-        own = [e.knots for e, _ in self._extras if isinstance(e, Numbers) and e.name == name]
-        return np.unique(np.concatenate(own or [np.zeros(1)]))
+    def column_logits(self, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
+        """Yields the logits that each extra column in `inputs` adds."""
+        for name, column in self.columns.items():
+            logits = np.zeros((len(inputs), len(self.bias)), np.float32)
+            if name in inputs.categories:
+                add_categories(*column, category_hashes(inputs.categories[name]), logits)
+                yield name, logits
+            elif name in inputs.numbers:
+                add_numbers(*column, np.array(inputs.numbers[name], np.float64), logits)
+                yield name, logits
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import bisect
 import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from sortal.model.column_kernel import add_numbers
 from sortal.model.folded_weights import NO_HASHES, FoldedWeights
 from sortal.model.linear_kernel import EVIDENCE_FIELDS, score_texts
-from sortal.runtime.arrays import Array, Floats, Offsets
+from sortal.runtime.arrays import Floats, Offsets
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
@@ -36,7 +36,6 @@ class OneTextScorer:
         self._bias, self._blank = weights.bias[None], Texts.from_strings([""])
         self._text_alone = self._bias + self._column_logits(without_extras(self._blank, schema))
         self._categories: dict[tuple[str, str], Floats] = {}
-        self._numbers = {name: self._at_knots(name) for name in schema.numbers}
 
     def score(self, text: Any) -> tuple[Floats, Floats] | None:
         """Scores a text or a dict of plain values. Returns None where only a batch will do."""
@@ -72,12 +71,12 @@ class OneTextScorer:
             if type(value := row.get(name)) is not str:
                 return None
             logits += self._category(name, value)
-        for name, (knots, effects, slopes) in self._numbers.items():
+        for name in self._schema.numbers:
             number: Any = row.get(name)
             if type(number) not in (int, float) or not abs(number) < 1e15:
                 return None
-            below = max(bisect.bisect(knots, number) - 1, 0)
-            logits += effects[below] + slopes[below] * max(number - knots[below], 0)
+            if name in self._weights.columns:
+                add_numbers(*self._weights.columns[name], np.array((float(number),)), logits)
         try:
             return "\n".join([row[name] for name in self._schema.text]) or None
         except (KeyError, TypeError):
@@ -93,15 +92,6 @@ class OneTextScorer:
             if len(self._categories) < _MOST_REMEMBERED and len(value) < 200:
                 self._categories[name, value] = effect
         return effect
-
-    def _at_knots(self, name: str) -> tuple[list[float], list[Array], list[Array]]:
-        """Returns a numeric column's knots, with its logits and their slopes at each."""
-        knots = self._weights.knots(name)
-        blanks = Texts.from_strings([""] * len(knots))
-        effects = self._column_logits(Inputs(blanks, numbers={name: knots}))
-        rises = np.diff(effects, axis=0, append=effects[-1:])
-        slopes = rises / np.append(np.diff(knots), 1)[:, None]
-        return knots.tolist(), list(effects[:, None]), list(slopes[:, None])
 
 
 @functools.lru_cache(2048)

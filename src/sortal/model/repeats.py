@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sortal.errors import require
+from sortal.model.column_kernel import salt_with_categories, salt_with_numbers
 from sortal.model.linear_kernel import REPEAT
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Hashes, Offsets
 from sortal.tables.dataset import Inputs, Targets
@@ -89,12 +90,11 @@ def keys_of(inputs: Inputs, tokens: Tokens) -> tuple[Hashes, Hashes]:
 
 def salts_of(inputs: Inputs) -> Hashes:
     """Returns a hash of each row's extra columns."""
-    parts = [hash_whole(inputs.categories[name]) for name in sorted(inputs.categories)]
-    for name in sorted(inputs.numbers):
-        parts.append(np.nan_to_num(inputs.numbers[name] + 0.0, nan=-1e308).view(np.uint64))
     salts = np.zeros(len(inputs), np.uint64)
-    for part in parts:
-        salts = (salts ^ part ^ part >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    for name in sorted(inputs.categories):
+        salt_with_categories(hash_whole(inputs.categories[name]), salts)
+    for name in sorted(inputs.numbers):
+        salt_with_numbers(np.array(inputs.numbers[name], np.float64), salts)
     return salts
 
 

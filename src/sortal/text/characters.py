@@ -76,16 +76,26 @@ def normalise_unicode(texts: Texts) -> Texts:
 
 
 @subroutine
-def read_character(data: Bytes, at: int, table: CharacterTable) -> tuple[Scalar, Scalar]:
-    """Returns the table's entry for the character at byte `at`, and the byte after it."""
+def read_code(data: Bytes, at: Scalar) -> tuple[Scalar, Scalar]:
+    """Returns the code point at byte `at` of valid UTF-8, and the byte after it."""
     code: Scalar = np.int64(data[np.uint64(at)])
     if code < 0x80:
-        return np.int64(table[np.uint64(code)]), at + 1
+        return code, at + 1
     length = 2 + (code >= 0xE0) + (code >= 0xF0)
     code &= 0x7F >> length
     for following in range(at + 1, at + length):
         code = code << 6 | data[np.uint64(following)] & 0x3F
-    return np.int64(table[np.uint64(min(code, LAST))]), at + length
+    return code, at + length
+
+
+@subroutine
+def read_character(data: Bytes, at: int, table: CharacterTable) -> tuple[Scalar, Scalar]:
+    """Returns the table's entry for the character at byte `at`, and the byte after it."""
+    first = np.uint64(data[np.uint64(at)])
+    if first < 0x80:
+        return np.int64(table[first]), at + 1
+    code, after = read_code(data, at)
+    return np.int64(table[np.uint64(min(code, LAST))]), after
 
 
 @subroutine
@@ -97,7 +107,7 @@ def _is_ascii(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
 
 
 @subroutine
-def _next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> Scalar:
+def next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> Scalar:
     """Returns where the next character starts that cannot be folded alone, or `end`."""
     previous = 0
     while at < end:
@@ -113,7 +123,7 @@ def _next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> S
 def _has_hard_word(data: Bytes, rows: Offsets, table: CharacterTable) -> bool:
     for row in range(len(rows) - 1):
         start, end = rows[row], rows[row + 1]
-        if not _is_ascii(data, start, end) and _next_hard(data, start, end, table) < end:
+        if not _is_ascii(data, start, end) and next_hard(data, start, end, table) < end:
             return True
     return False
 
@@ -126,7 +136,7 @@ def _find_hard_words(
     count = 0
     for row in range(len(rows) - 1):
         at, end = rows[row], rows[row + 1]
-        at = end if _is_ascii(data, at, end) else _next_hard(data, at, end, table)
+        at = end if _is_ascii(data, at, end) else next_hard(data, at, end, table)
         while at < end:
             while at > rows[row] and data[at - 1] > BLANK:
                 at -= 1
@@ -136,7 +146,7 @@ def _find_hard_words(
                 at += 1
             spans[count, 1], hashes[count] = at, finish(state)
             count += 1
-            at = _next_hard(data, at, end, table)
+            at = next_hard(data, at, end, table)
     return count
 
 
