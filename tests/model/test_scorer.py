@@ -9,6 +9,7 @@ from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.featurizer import Features
 from sortal.features.vocabulary import fit_vocabulary
 from sortal.learners import Complement, Multinomial, NbSvm, Svm
+from sortal.model.decisions import DecisionRule
 from sortal.model.linear_kernel import KNOWN, NOVELTY
 from sortal.model.recipe import Examples, Recipe
 from sortal.model.scorer import Scorer
@@ -123,11 +124,12 @@ def test_a_ranking_is_a_stable_sort_of_the_other_labels(task, labels, k):
     logits = random.integers(-3, 3, (200, task.outputs(labels))).astype(np.float32)  # with ties
     shifts = random.integers(0, 2, labels).astype(np.float32)
     answers = task.choose(logits, shifts)[0]
-    ranking = Scorer([], shifts[:0], logits[0], None).rank(task, logits, k, answers, shifts)
+    evidence = np.zeros((len(logits), 4), np.float32)
+    ranked, chances = DecisionRule(task, shifts).next_best(logits, evidence, k, answers, True)
     given, every = task.indicators(answers, np.arange(labels)), task.probabilities(logits)
-    found = zip(ranking.labels.tolist(), ranking.probabilities().tolist(), strict=True)
+    found = zip(ranked.tolist(), chances.tolist(), strict=True)
     for row, (best, probabilities) in enumerate(found):
         order = np.argsort(-(task.label_logits(logits)[row] + shifts), kind="stable")
         others = [label for label in order if not given[row, label]]
         assert best == [*others, *[-1] * k][:k]
-        assert probabilities == [*every[row, others], *[0] * k][:k]
+        assert probabilities == pytest.approx([*every[row, others], *[0] * k][:k])

@@ -13,7 +13,7 @@ import sortal
 from sortal.model.linear_kernel import REPEAT
 from sortal.model.repeats import Repeats
 from sortal.model.scorer import Scorer
-from sortal.task import SINGLE_LABEL
+from sortal.task import SINGLE_LABEL, with_answers
 from sortal.text.forms import text_keys
 from sortal.text.preparation import Preparation
 from sortal.training.voting import Agreement, count_votes
@@ -125,7 +125,9 @@ def test_the_reachable_precision_counts_the_repeats():
 def test_a_doubtful_repeat_keeps_the_highest_probability():
     logits = np.array([[0, 9, 0, -1], [0, 0.1, 0, 0], [0, 9, 0, -1]], np.float32)
     chances = np.array([0.3, 0.4, 0.6])
-    found = SINGLE_LABEL.probabilities(SINGLE_LABEL.with_answers(logits, np.zeros(3, int), chances))
+    found = SINGLE_LABEL.probabilities(
+        with_answers(SINGLE_LABEL, logits, np.zeros(3, int), chances)
+    )
     assert found[:, 0] == pytest.approx(chances) and not found.argmax(axis=1).any()
 
 

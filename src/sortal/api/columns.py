@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sortal.model.fitted import FittedModel
-from sortal.model.ranking import every_probability, next_best
+from sortal.model.ranking import every_probability
 from sortal.tables.dataset import Inputs
 from sortal.tables.names import column_names
 
@@ -34,7 +34,7 @@ def _columns(
     columns: dict[str, Any] = {}
     columns["predicted"], columns["confidence"] = model.answers(chosen)
     columns["accepted"] = chosen.accepted
-    labels, chances = next_best(model, logits, evidence, top - 1, chosen.values)
+    labels, chances = model.rule.next_best(logits, evidence, top - 1, chosen.values)
     cut = model.rule.cut_short(chosen)  # after a parent comes the likeliest label beneath it
     if len(cut):
         labels[cut] = np.column_stack([chosen.values, labels])[cut, :-1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,14 +10,21 @@ from typing import Any
 import numpy as np
 
 from sortal.errors import require
+from sortal.model import rule_kernel as kernels
 from sortal.model.costs import Costs, FalseAlarmCap
-from sortal.model.linear_kernel import KNOWN, KNOWN_WORD, NOVELTY
+from sortal.model.linear_kernel import EVIDENCE_FIELDS
 from sortal.model.promises import Promise
 from sortal.model.repeats import Repeats, recognised
-from sortal.model.taxonomy import Taxonomy, depths_of, mass_at
+from sortal.model.rule_kernel import Rule, Spare
+from sortal.model.taxonomy import Taxonomy, first_levels
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Label
-from sortal.task import SINGLE_LABEL, Task
+from sortal.task import SINGLE_LABEL, MultiLabel, Task, end_to_end, with_answers
+from sortal.task.kernels import SIGNS, choose_cheapest
+from sortal.task.rows import Row, as_floats, new_row
+from sortal.task.shortlists import LISTED
+
+_NO_TABLE = np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,59 +73,92 @@ class DecisionRule:
 
     def choose(self, logits: Floats) -> tuple[Array, Doubles]:
         """Returns each row's answer, and the chance that it is right."""
-        if (table := self._cost_table) is None:
+        if not len(costs := self._cost_table):
             return self.task.choose(logits, self.shifts)
-        chances = self.task.probabilities(logits)
-        values = np.einsum("rt,tp->rp", chances, table).argmin(axis=1).astype(np.int32)
-        return values, chances[np.arange(len(values)), values]
+        values, confidence = np.empty(len(logits), np.int32), np.empty(len(logits))
+        chances, sums = self.task.probabilities(logits), np.empty((1, len(costs)))
+        choose_cheapest(np.ascontiguousarray(chances), costs, sums, values, confidence)
+        return values, confidence
 
     @cached_property
-    def _cost_table(self) -> Doubles | None:
+    def _cost_table(self) -> Doubles:
         costs = self.stakes
-        return costs.table() if isinstance(costs, Costs) and costs.needs_table else None
+        table = costs.table() if isinstance(costs, Costs) and costs.needs_table else _NO_TABLE
+        return np.array(table, np.float64, order="C")
+
+    @cached_property
+    def arguments(self) -> Rule:
+        """Returns the rule as its kernels take it, in types that are the same for every model."""
+        task, shifts, own = self.task, self.shifts, self.promise and self.promise.labels
+        if task.shortlisted and not task.exclusive:
+            shifts = np.full(LISTED, shifts[0])  # all labels share one
+        thresholds = np.column_stack([own.thresholds, own.repeat_thresholds]) if own else _NO_TABLE
+        return (
+            (task.exclusive, task.shortlisted),
+            np.array(shifts, np.float32),
+            self._settings(),
+            self._cost_table,
+            np.array(thresholds, np.float64, order="C"),
+            np.array(self.taxonomy.paths if self.taxonomy else _NO_TABLE, np.int32, order="C"),
+            *self._remembered(),
+        )
+
+    def _settings(self) -> Doubles:
+        task, promise, tree = (
+            self.task,
+            self.promise or Promise(None, None, math.inf),
+            self.taxonomy,
+        )
+        settings = np.zeros(kernels.LEVELS)
+        if isinstance(task, MultiLabel):
+            settings[:SIGNS], settings[kernels.AT_LEAST_ONE] = task.weights, task.at_least_one
+        settings[kernels.NEEDS_WORD] = self.needs_known_word
+        settings[kernels.STAKES] = self.stakes is not None
+        settings[kernels.TRUNK] = tree.trunk if tree else 0
+        settings[kernels.MAX_NOVELTY] = np.float32(promise.max_novelty)  # as the evidence is
+        settings[kernels.LEAST] = promise.least(promise.threshold)
+        settings[kernels.LEAST_AGAIN] = promise.least(promise.repeat_threshold)
+        return np.append(settings, promise.thresholds)
+
+    def _remembered(self) -> tuple[Ids, Doubles, Bools]:
+        if (repeats := self.repeats) is None:
+            return np.empty(0, np.int32), np.empty((0, 1)), np.empty(0, np.bool_)
+        answers, starts = end_to_end(self.task, repeats.answers)
+        if not self.task.exclusive:
+            answers = np.concatenate([starts + len(starts), answers])
+        cuts = [own.confidence, own.depths] if (own := self.repeat_cuts) else []
+        table = np.array(np.column_stack([repeats.confidence, *cuts]), np.float64, order="C")
+        return answers, table, np.array(repeats.corrected, np.bool_)
+
+    @cached_property
+    def _longest(self) -> int:
+        """Returns the most labels that an answer can have."""
+        if self.task.exclusive:
+            return 1
+        if not self.task.shortlisted:
+            return len(self.shifts)
+        return max([LISTED, *map(len, self.repeats.answers if self.repeats else ())])
+
+    def _for_kernels(
+        self, logits: Array, evidence: Floats
+    ) -> tuple[Rule, Floats, Floats, Row, Spare]:
+        rule, flat = self.arguments, as_floats(logits)
+        row = new_row(rule[0], flat.shape[1])
+        spare = kernels.new_spare(row[0].shape[1], self.taxonomy.levels if self.taxonomy else 0)
+        return rule, flat, as_floats(evidence), row, spare
 
     def decide(self, logits: Floats, evidence: Floats) -> Predictions:
         """`evidence` is what the scorer learned of each text beside its logits."""
-        values, confidence = self.choose(logits)
-        known = evidence[:, KNOWN] > 0
-        if self.needs_known_word:
-            known &= evidence[:, KNOWN_WORD] > 0
-        promise, accepted, tree = self.promise, known.copy(), self.taxonomy
-        masses = None if tree is None else tree.masses(self.task, logits, values)
-        if promise is not None:
-            top = confidence if masses is None else masses[:, 0]
-            accepted &= promise.admits(top, evidence[:, NOVELTY])
-            accepted &= promise.admits_labels(self.task, values, confidence)
-        if (repeats := self.repeats) is not None:
-            rows, entries = recognised(evidence)
-            values[rows], confidence[rows] = repeats.answers[entries], repeats.confidence[entries]
-            if self.stakes is not None:  # a text's rarer label may be the costlier one to miss
-                voted = rows[~repeats.corrected[entries]]
-                moved = self.with_repeats(logits[voted], evidence[voted])
-                values[voted], confidence[voted] = self.choose(moved)
-            sure = promise is None or (
-                promise.admits_repeats(confidence[rows])
-                & promise.admits_labels(self.task, values[rows], confidence[rows], repeats=True)
-            )
-            accepted[rows] = known[rows] & (repeats.corrected[entries] | sure)
-        whole = Predictions(values, confidence, accepted)
-        return whole if masses is None else self._cut(whole, masses, evidence, known)
-
-    def _cut(
-        self, whole: Predictions, masses: Doubles, evidence: Floats, known: Bools
-    ) -> Predictions:
-        """Ends each answer at the deepest level that keeps the promise."""
-        assert self.promise is not None and self.taxonomy is not None
-        depths = depths_of(masses, self.promise.thresholds) * whole.accepted
-        sure, (rows, entries) = mass_at(masses, depths), recognised(evidence)
-        depths[rows] = self.taxonomy.lengths[whole.values[rows]] * whole.accepted[rows]
-        sure[rows] = whole.confidence[rows]
-        if (cuts := self.repeat_cuts) is not None:
-            doubtful = known[rows] & ~whole.accepted[rows]
-            rows, entries = rows[doubtful], entries[doubtful]
-            depths[rows], sure[rows] = cuts.depths[entries], cuts.confidence[entries]
-        sure = np.where(depths > 0, sure, whole.confidence)
-        return Predictions(whole.values, whole.confidence, depths > 0, depths, sure)
+        rows, task = len(logits), self.task
+        values, counts = np.empty(rows * self._longest, np.int32), np.empty(rows, np.int32)
+        confidence, accepted = np.empty(rows), np.empty(rows, np.bool_)
+        depths, sure = np.empty(rows, np.int32), np.empty(rows)
+        found = values, counts, confidence, accepted, depths, sure
+        end = kernels.decide_rows(*self._for_kernels(logits, evidence), found)
+        if not task.exclusive:
+            owners = np.repeat(np.arange(rows), counts)
+            values = task.values_of(owners, values[:end], rows, len(self.shifts))
+        return Predictions(values, confidence, accepted, *((depths, sure) if self.taxonomy else ()))
 
     def cut_short(self, chosen: Predictions) -> Offsets:
         """Returns the rows whose answer is a parent of their label."""
@@ -127,27 +168,55 @@ class DecisionRule:
         return np.flatnonzero(chosen.accepted & (chosen.depths < lengths))
 
     def decide_one(
-        self, logits: Floats, evidence: Floats, labels: tuple[Label, ...]
+        self, logits: Floats, evidence: Floats, labels: tuple[Label, ...], separator: str | None
     ) -> tuple[Any, float, bool]:
-        """Does what `decide` does for a single row, and returns plain values. It cuts no path."""
-        known, known_word, novelty, repeat = evidence.tolist()[0]
-        if repeat or self._cost_table is not None or (self.promise and self.promise.labels):
-            found = self.decide(logits, evidence)
-            given = [labels[at] for at in self.task.pairs(found.values)[1].tolist()]
-            answer = given[0] if self.task.exclusive else given
-            return answer, found.confidence.item(), found.accepted.item()
-        predicted, confidence = self.task.choose_one(logits, self.shifts, labels)
-        accepted = known > 0 and (known_word > 0 or not self.needs_known_word)
-        if self.promise is not None:
-            accepted = accepted and self.promise.admits(confidence, novelty)
-        return predicted, confidence, accepted
+        """Decides a single row, and returns plain values as users see them."""
+        rule, numbers = self.arguments, np.empty(self._longest, np.int32)
+        exclusive, shortlisted = rule[0]
+        flat = logits[0].view(np.float32) if shortlisted else logits[0]
+        count, confidence, accepted, depth = kernels.decide_row(rule, flat, evidence[0], numbers)
+        if not exclusive:
+            return [labels[at] for at in numbers[:count].tolist()], confidence, accepted
+        label = labels[numbers.item()]
+        if depth and separator:
+            label = first_levels(label, separator, depth)
+        return label, confidence, accepted
+
+    def best_labels(self, logits: Array, evidence: Floats, k: int) -> tuple[Ids, Doubles]:
+        """Returns label numbers and probabilities, rows by `k`. -1 is no label.
+
+        Of exclusive labels the chosen one comes first, though a shift may have made it win.
+        """
+        best, chances = np.empty((len(logits), k), np.int32), np.empty((len(logits), k))
+        kernels.best_rows(*self._for_kernels(logits, evidence), best, chances)
+        return best, chances
+
+    def next_best(
+        self, logits: Array, evidence: Floats, k: int, without: Array, swayed: bool = False
+    ) -> tuple[Ids, Doubles]:
+        """Returns the likeliest labels but for each row's answer in `without`. -1 is no label.
+
+        If `swayed`, the shifts change their order, but not their probabilities.
+        """
+        best, chances = np.empty((len(logits), k), np.int32), np.empty((len(logits), k))
+        if k:
+            rule, flat, evidence, row, _ = self._for_kernels(logits, evidence)
+            sway = np.array(self.shifts if swayed else (), np.float32)
+            given = end_to_end(self.task, without)
+            kernels.rank_rows(rule, flat, evidence, given, sway, row, best, chances)
+        return best, chances
+
+    def runners_up(self, logits: Array, values: Array) -> Ids:
+        """Returns the label that each row's logits would give in place of its answer."""
+        unrecognised = np.zeros((len(logits), EVIDENCE_FIELDS), np.float32)
+        return self.next_best(logits, unrecognised, 1, values, swayed=True)[0][:, 0]
 
     def with_repeats(self, logits: Floats, evidence: Floats) -> Floats:
         """Moves the logits of recognised texts, in place, to what their own labels say."""
         if (repeats := self.repeats) is not None:
             rows, entries = recognised(evidence)
             answers = repeats.answers[entries], repeats.confidence[entries]
-            logits[rows] = self.task.with_answers(logits[rows], *answers)
+            logits[rows] = with_answers(self.task, logits[rows], *answers)
         return logits
 
 

@@ -24,6 +24,7 @@ from sortal.model.promises import Promise
 from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer, lists_words
 from sortal.model.sketch import TextSketch
+from sortal.model.taxonomy import first_levels
 from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
@@ -130,9 +131,7 @@ class FittedModel:
             return None
         if self.cascade is not None and len(self.scorer.routed(*scored)):
             return None
-        if self.rule.taxonomy is not None:
-            return self.first_answer(self.rule.decide(*scored))
-        return self.rule.decide_one(scored[0], scored[1], self.labels)
+        return self.rule.decide_one(scored[0], scored[1], self.labels, self.schema.level_separator)
 
     def answers(self, chosen: Predictions) -> tuple[list[Any], Doubles]:
         """Returns `predicted` and `confidence` as users see them, with paths cut where need be."""
@@ -141,7 +140,7 @@ class FittedModel:
             return names, chosen.confidence
         rows = self.rule.cut_short(chosen)
         for row, depth in zip(rows.tolist(), chosen.depths[rows].tolist(), strict=True):
-            names[row] = mark.join(str(names[row]).split(mark)[:depth])
+            names[row] = first_levels(names[row], mark, depth)
         return names, chosen.path_confidence
 
     def first_answer(self, chosen: Predictions) -> tuple[Any, float, bool]:

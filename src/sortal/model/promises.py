@@ -150,17 +150,18 @@ class Promise:
 
     def admits(self, confidence: Any, novelty: Any) -> Any:
         """Says which new texts are accepted, labels apart. It takes arrays or single numbers."""
-        return (confidence >= self._least(self.threshold)) & (novelty <= self.max_novelty)
+        return (confidence >= self.least(self.threshold)) & (novelty <= self.max_novelty)
 
     def admits_repeats(self, confidence: Any) -> Any:
-        return confidence >= self._least(self.repeat_threshold)
+        return confidence >= self.least(self.repeat_threshold)
 
     def admits_labels(
         self, task: Task, values: Array, confidence: Doubles, repeats: bool = False
     ) -> Any:
         return self.labels is None or self.labels.admit(task, values, confidence, repeats)
 
-    def _least(self, threshold: float | None) -> float:
+    def least(self, threshold: float | None) -> float:
+        """Returns the confidence that one of its thresholds asks for, even if that is None."""
         if threshold is not None:
             return threshold
         return 0.0 if self.precision is None else math.inf

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from sortal.errors import SortalError
 from sortal.model.fitted import FittedModel
 from sortal.runtime.arrays import Array, Doubles, Floats, Ids
@@ -40,19 +38,4 @@ def best_labels(model: FittedModel, logits: Array, evidence: Floats, k: int) -> 
 
     Of exclusive labels the chosen one comes first, though a shift may have made it win.
     """
-    if not model.task.exclusive:
-        return next_best(model, logits, evidence, k)
-    chosen = model.rule.decide(logits, evidence)
-    labels, chances = next_best(model, logits, evidence, k - 1, chosen.values)
-    return np.column_stack([chosen.values, labels]), np.column_stack([chosen.confidence, chances])
-
-
-def next_best(
-    model: FittedModel, logits: Array, evidence: Floats, k: int, without: Array | None = None
-) -> tuple[Ids, Doubles]:
-    """Returns the likeliest labels but for each row's answer in `without`. -1 is no label."""
-    if not k:
-        return np.empty((len(logits), 0), np.int32), np.empty((len(logits), 0))
-    moved = model.rule.with_repeats(logits.copy(), evidence) if model.rule.repeats else logits
-    ranking = model.scorer.rank(model.task, moved, k, without)
-    return ranking.labels, ranking.probabilities()
+    return model.rule.best_labels(logits, evidence, k)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,11 +15,9 @@ from sortal.model.linear_kernel import EVIDENCE_FIELDS, KNOWN, KNOWN_WORD
 from sortal.model.recipe import Member
 from sortal.model.repeats import Repeats, salts_of
 from sortal.model.tree_weights import TreeWeights, is_searchable
-from sortal.runtime.arrays import Array, Doubles, Floats, Ids, Offsets
-from sortal.runtime.kernels import kernel
+from sortal.runtime.arrays import Floats, Offsets
 from sortal.tables.dataset import Inputs
-from sortal.task import Task
-from sortal.task.shortlists import marked, weighted_sum
+from sortal.task.shortlists import weighted_sum
 
 
 class Scorer:
@@ -85,40 +82,6 @@ class Scorer:
                     evidence[known & (evidence[:, KNOWN_WORD] == 0), KNOWN_WORD] = 1
         return self.weights.as_logits(logits), evidence
 
-    def rank(
-        self,
-        task: Task,
-        logits: Array,
-        k: int,
-        without: Array | None = None,
-        shifts: Floats | None = None,
-    ) -> Ranking:
-        """Returns each row's best `k` labels, apart from its answer in `without`.
-
-        `shifts` sways the order, but not the probabilities. Of equal labels the first wins.
-        """
-        scores, labels = (
-            np.array(task.label_logits(logits), np.float32, order="C"),
-            task.column_labels(logits),
-        )
-        if shifts is not None:
-            scores += shifts[labels] if task.shortlisted else shifts
-        if task.shortlisted:
-            scores[labels < 0] = -np.inf
-        if without is not None:
-            given = task.pairs(without)
-            scores[marked(logits, *given) if task.shortlisted else given] = -np.inf
-        columns = np.full((len(logits), k), -1, np.int32)
-        _top_k(scores, columns)
-        if task.shortlisted:
-            return Ranking(
-                np.where(columns < 0, -1, np.take_along_axis(labels, columns, 1)),
-                columns,
-                task,
-                logits,
-            )
-        return Ranking(columns, columns, task, logits)
-
 
 def is_foldable(member: Member) -> bool:
     return member.featurizer.foldable and member.linear() is not None
@@ -134,35 +97,3 @@ def lists_words(members: Sequence[Member]) -> bool:
         if not block.ngrams.preparation.column
     )
     return any(block.ngrams.unit == "words" and block.ngrams.shortest == 1 for block in blocks)
-
-
-@dataclass(frozen=True, eq=False)
-class Ranking:
-    """Holds each row's best labels. Their probabilities are worked out only on request."""
-
-    labels: Ids  # rows by ranks; -1, with a probability of 0, where no label is left
-    columns: Ids  # where each is in the logits
-    _task: Task
-    _logits: Floats
-
-    def probabilities(self) -> Doubles:
-        every = self._task.probabilities(self._logits)
-        starts = np.arange(0, every.size, every.shape[1])[:, None]
-        picked: Doubles = every.take(starts + self.columns) * (self.labels >= 0)
-        return picked
-
-
-@kernel
-def _top_k(scores: Floats, best: Ids) -> None:
-    last = best.shape[1] - 1
-    for row in range(len(best)):
-        held, least = 0, np.float32(-np.inf)
-        for label in range(scores.shape[1]):
-            if scores[row, label] > least:
-                place = min(held, last)
-                while place and scores[row, best[row, place - 1]] < scores[row, label]:
-                    best[row, place] = best[row, place - 1]
-                    place -= 1
-                best[row, place], held = label, held + 1
-                if held > last:
-                    least = scores[row, best[row, last]]

@@ -68,7 +68,7 @@ class Taxonomy:
 
     def past_the_trunk(self, masses: Doubles) -> Doubles:
         """A parent of every label says nothing, so it is made as hard to reach as its children."""
-        masses[:, : self.trunk] = masses[:, self.trunk, None]
+        level_trunk(masses, self.trunk)
         return masses
 
     @cached_property
@@ -76,6 +76,10 @@ class Taxonomy:
         """Returns how many levels are above every label."""
         shared = (self.paths == self.paths[0]).all(axis=0)
         return int(min(shared.sum(), self.lengths.min() - 1))
+
+
+def first_levels(label: Label, separator: str, depth: int) -> str:
+    return separator.join(str(label).split(separator)[:depth])
 
 
 def depths_of(masses: Doubles, thresholds: Sequence[float]) -> Ids:
@@ -103,6 +107,13 @@ def add_up(chances: Doubles, labels: Ids, chosen: Ids, paths: Ids, masses: Doubl
                 if label >= 0 and paths[label, level] == node:
                     mass += chances[row, column]
             masses[row, level] = min(mass, 1.0) if node >= 0 else -1.0
+
+
+@kernel
+def level_trunk(masses: Doubles, trunk: int) -> None:
+    for row in range(len(masses)):
+        for level in range(trunk):
+            masses[row, level] = masses[row, trunk]
 
 
 @kernel

@@ -6,7 +6,6 @@ right. An array of answers is called `values`, and has an entry for each row.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
@@ -18,11 +17,10 @@ from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.task.kernels import (
     SIGNS,
     choose_best,
-    choose_best_once,
     choose_each,
-    choose_each_once,
     confidences,
 )
+from sortal.task.rows import as_floats, move_rows, new_row
 
 
 class Task(Protocol):
@@ -44,12 +42,6 @@ class Task(Protocol):
 
     def choose(self, logits: Floats, shifts: Floats) -> tuple[Array, Doubles]:
         """Returns answers and confidences. `shifts` sways the choice, but not the confidence."""
-
-    def choose_one(self, logits: Floats, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
-        """Does what `choose` and `names` do for a single row, without their overhead."""
-
-    def with_answers(self, logits: Floats, values: Array, chances: Array) -> Floats:
-        """Returns logits that give these answers these chances, and share the rest as before."""
 
     def correct(self, truth: Array, predicted: Array) -> Bools:
         """Returns which rows have the right answer."""
@@ -118,22 +110,6 @@ class SingleLabel:
         predicted, confidence = np.empty(len(logits), np.int32), np.empty(len(logits))
         choose_best(logits, shifts, predicted, confidence)
         return predicted, confidence
-
-    def choose_one(self, logits: Floats, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
-        label, confidence = choose_best_once(logits, shifts)
-        return names[label], confidence
-
-    def with_answers(self, logits: Floats, values: Array, chances: Array) -> Floats:
-        wide, own = self.label_logits(logits).copy(), (np.arange(len(values)), values)
-        wide[own], odds, even = -np.inf, chances / (1 - chances), 1 / (wide.shape[1] - 1)
-        # The other labels are evened out as far as it takes for a doubtful answer to stay first.
-        rest = self.probabilities(wide[doubtful := odds < 1])
-        top = rest.max(axis=1, keepdims=True)
-        mix = np.clip((top - 0.99 * odds[doubtful, None]) / (top - even + 1e-9), 1e-30, 1)
-        wide[doubtful] = np.log((1 - mix) * rest + mix * even)
-        wide[own] = -np.inf
-        wide[own] = np.logaddexp.reduce(wide, axis=1) + np.log(odds)
-        return np.diff(wide) if logits.shape[1] == 1 else wide
 
     def correct(self, truth: Array, predicted: Array) -> Bools:
         same: Bools = truth == predicted
@@ -225,19 +201,6 @@ class MultiLabel:
         confidences(signs, self._weights, confidence)
         return chosen, confidence
 
-    def choose_one(self, logits: Floats, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
-        numbers = np.empty(len(shifts), np.int32)
-        count, confidence = choose_each_once(
-            logits, shifts, self.at_least_one, self._weights, numbers
-        )
-        return [names[label] for label in numbers[:count].tolist()], confidence
-
-    def with_answers(self, logits: Floats, values: Array, chances: Array) -> Floats:
-        against = (1 - chances[:, None]) * self.probabilities(np.where(values, -logits, logits))
-        against = np.maximum(against, 1e-30)
-        moved: Floats = (np.log(against / (1 - against)) * (1 - 2 * values)).astype(np.float32)
-        return moved
-
     def correct(self, truth: Array, predicted: Array) -> Bools:
         same: Bools = np.all(truth == predicted, axis=1)
         return same
@@ -287,6 +250,22 @@ class MultiLabel:
 
     def check_answers(self, values: Array, labels: int) -> None:
         require(values.shape[1:] == (labels,) and values.dtype == np.bool_)
+
+
+def end_to_end(task: Task, values: Array) -> tuple[Ids, Ids]:
+    """Returns the labels of all the answers, and where each answer starts and the last ends."""
+    rows, labels = task.pairs(values)
+    starts = np.zeros(len(values) + 1, np.int32)
+    np.cumsum(np.bincount(rows, minlength=len(values)), out=starts[1:])
+    return labels.astype(np.int32), starts
+
+
+def with_answers(task: Task, logits: Array, values: Array, chances: Array) -> Array:
+    """Returns logits that give these answers these chances, and share the rest as before."""
+    kind, moved = (task.exclusive, task.shortlisted), as_floats(logits).copy()
+    row = new_row(kind, moved.shape[1])
+    move_rows(kind, *end_to_end(task, values), chances.astype(np.float64), row, moved)
+    return moved.view(logits.dtype) if task.shortlisted else moved
 
 
 def _every_label(rows: int, labels: int) -> Ids:

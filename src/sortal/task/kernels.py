@@ -1,4 +1,4 @@
-"""Kernels that choose answers from logits, for a batch and for a single row."""
+"""Kernels that choose answers from logits, one for each kind of task."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids
-from sortal.runtime.kernels import allocating_kernel, kernel
+from sortal.runtime.kernels import kernel
 from sortal.runtime.lanes import WIDE, exp, load, spread, total, zeros
+from sortal.task.shortlists import LISTED
 
 SIGNS = 4  # that tell whether a multi-label answer is right
 
@@ -17,10 +18,10 @@ SIGNS = 4  # that tell whether a multi-label answer is right
 def choose_best(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) -> None:
     outputs = logits.shape[1]
     for row in range(len(logits)):
-        if outputs == 1:
-            second = logits[row, 0] + shifts[1] > shifts[0]
-            predicted[row] = second
-            confidence[row] = 1 / (1 + np.exp(logits[row, 0] * (-1.0 if second else 1.0)))
+        if outputs <= 2:
+            ahead = logits[row, 0] if outputs == 1 else logits[row, 1] - logits[row, 0]
+            predicted[row] = second = ahead + shifts[1] > shifts[0]
+            confidence[row] = 1 / (1 + np.exp(ahead * (-1.0 if second else 1.0)))
             continue
         best, lead = 0, logits[row, 0] + shifts[0]
         for label in range(1, outputs):
@@ -38,11 +39,41 @@ def choose_best(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doub
         confidence[row] = 1 / whole
 
 
-@allocating_kernel
-def choose_best_once(logits: Floats, shifts: Floats) -> tuple[int, float]:
-    predicted, confidence = np.empty(1, np.int32), np.empty(1)
-    choose_best(logits, shifts, predicted, confidence)
-    return predicted[0], confidence[0]
+@kernel
+def choose_listed(
+    scores: Floats,
+    labels: Ids,
+    shifts: Floats,
+    chances: Doubles,
+    predicted: Ids,
+    confidence: Doubles,
+) -> None:
+    for row in range(len(scores)):
+        best, lead = 0, -math.inf
+        for place in range(LISTED):
+            own = scores[row, place] + shifts[labels[row, place]]
+            if own > lead:
+                best, lead = place, own
+        predicted[row], confidence[row] = labels[row, best], chances[row, best]
+
+
+@kernel
+def choose_cheapest(
+    chances: Doubles, costs: Doubles, sums: Doubles, predicted: Ids, confidence: Doubles
+) -> None:
+    """`costs` is true by predicted labels, and `sums` has one row to work in."""
+    labels = len(costs)
+    for row in range(len(chances)):
+        for label in range(labels):
+            sums[0, label] = 0
+        for true in range(labels):
+            chance = chances[row, true]
+            for label in range(labels):
+                sums[0, label] += chance * costs[true, label]
+        best = 0
+        for label in range(labels):
+            best = label if sums[0, label] < sums[0, best] else best
+        predicted[row], confidence[row] = best, chances[row, best]
 
 
 @kernel
@@ -75,18 +106,3 @@ def confidences(signs: Doubles, weights: Doubles, confidence: Doubles) -> None:
         for sign in range(len(weights)):
             odds += signs[row, sign] * weights[sign]
         confidence[row] = 1 / (1 + math.exp(-odds))
-
-
-@allocating_kernel
-def choose_each_once(
-    logits: Floats, shifts: Floats, at_least_one: bool, weights: Doubles, numbers: Ids
-) -> tuple[int, float]:
-    """Lists the chosen labels in `numbers`, and returns their count and the confidence."""
-    chosen, signs, confidence = np.empty(logits.shape, np.bool_), np.empty((1, SIGNS)), np.empty(1)
-    choose_each(logits, shifts, at_least_one, chosen, signs)
-    confidences(signs, weights, confidence)
-    count = 0
-    for label in range(len(shifts)):
-        numbers[count] = label
-        count += chosen[0, label]
-    return count, confidence[0]

@@ -5,7 +5,6 @@ Their logits are shortlists, and their probabilities have a column for each plac
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, ClassVar
@@ -15,7 +14,8 @@ import numpy as np
 from sortal.errors import require
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.task import MULTI_LABEL, SINGLE_LABEL, MultiLabel, SingleLabel, Task
-from sortal.task.shortlists import LISTED, shortlist
+from sortal.task.kernels import choose_listed
+from sortal.task.shortlists import LISTED
 
 MANY_LABELS = 500  # past this, training uses these tasks and a label tree
 _NO_SHIFTS = np.zeros(LISTED, np.float32)
@@ -44,18 +44,11 @@ class OneOfMany(_Shortlisted, SingleLabel):
         return SINGLE_LABEL.probabilities(_with_rest(logits))[:, :-1]
 
     def choose(self, logits: Array, shifts: Floats) -> tuple[Array, Doubles]:
-        labels, rows = logits["label"], np.arange(len(logits))
-        best = (logits["score"] + shifts[labels]).argmax(axis=1)
-        return labels[rows, best], self.probabilities(logits)[rows, best]
-
-    def choose_one(self, logits: Floats, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
-        label, confidence = self.choose(logits, shifts)
-        return names[label.item()], confidence.item()
-
-    def with_answers(self, logits: Array, values: Array, chances: Array) -> Floats:
-        logits, places = listing(logits, np.arange(len(values)), values)
-        moved = SINGLE_LABEL.with_answers(_with_rest(logits), places, chances)
-        return shortlist(logits["label"], moved[:, :-1] - moved[:, -1:])
+        predicted, confidence = np.empty(len(logits), np.int32), np.empty(len(logits))
+        scores, labels = _with_rest(logits), logits["label"].copy()
+        chances = SINGLE_LABEL.probabilities(scores)
+        choose_listed(scores, labels, shifts, chances, predicted, confidence)
+        return predicted, confidence
 
 
 @dataclass(frozen=True)
@@ -75,18 +68,6 @@ class SomeOfMany(_Shortlisted, MultiLabel):
         chosen, signs = self._by_place.signs_of_success(scores, even)
         rows, places = np.nonzero(chosen)
         return self.values_of(rows, logits["label"][rows, places], len(logits), len(shifts)), signs
-
-    def choose_one(self, logits: Array, shifts: Floats, names: Sequence[Any]) -> tuple[Any, float]:
-        scores, listed = np.ascontiguousarray(logits["score"]), logits["label"][0].tolist()
-        labels, confidence = self._by_place.choose_one(scores, _NO_SHIFTS + shifts[0], listed)
-        return [names[label] for label in sorted(labels)], confidence
-
-    def with_answers(self, logits: Array, values: Array, chances: Array) -> Floats:
-        rows, labels = self.pairs(values)
-        logits, places = listing(logits, rows, labels)
-        given = np.zeros(logits.shape, np.bool_)
-        given[rows, places] = True
-        return shortlist(logits["label"], MULTI_LABEL.with_answers(logits["score"], given, chances))
 
     def values_of(self, rows: Array, labels: Array, count: int, known: int) -> Array:
         owners, ordered = np.divmod(np.unique(rows.astype(np.int64) * known + labels), known)

@@ -15,6 +15,7 @@ from sortal.metrics import AREAS, Tally, baseline, correct
 from sortal.model.card import SplitKind
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
+from sortal.task import with_answers
 from sortal.task.shortlists import LISTED, shortlist
 
 
@@ -119,7 +120,7 @@ class HeldOutPredictions(HeldOut):
             even = np.zeros((len(self), task.outputs(len(self.targets.labels))), np.float32)
             if task.shortlisted:
                 even = shortlist(np.full((len(self), LISTED), -1, np.int32), even)
-            logits = task.with_answers(even, self.predicted, self.confidence.clip(1e-6, 1 - 1e-6))
+            logits = with_answers(task, even, self.predicted, self.confidence.clip(1e-6, 1 - 1e-6))
         return Areas(self.targets, logits, self.weights)
 
     def baseline(self, metric: str) -> float:

@@ -78,7 +78,7 @@ def strongest_words(
 
 def runners_up(model: FittedModel, logits: Floats, predicted: Array) -> Ids:
     """Returns the label that each row would get in place of its prediction."""
-    return model.scorer.rank(model.task, logits, 1, predicted, model.rule.shifts).labels[:, 0]
+    return model.rule.runners_up(logits, predicted)
 
 
 def _label_pairs(model: FittedModel, logits: Floats, predicted: Array) -> tuple[Offsets, Ids]:
