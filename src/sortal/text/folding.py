@@ -76,12 +76,13 @@ def repair_utf8(data: Bytes, out: Bytes) -> Scalar:
         # The second byte's range rules out overlong forms, surrogates and what is past Unicode.
         low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
         high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
-        end, limit = at + 1, min(at + length, len(data)) if 0xC2 <= lead <= 0xF4 else at
-        while end < limit and low <= data[end] <= high:
+        end, is_lead = at + 1, 0xC2 <= lead <= 0xF4
+        while is_lead and end < at + length and end < len(data) and low <= data[end] <= high:
             end, low, high = end + 1, 0x80, 0xBF
-        size = (
-            keep(data, at, end, out, size) if end == at + length else put(_REPLACEMENT, out, size)
-        )
+        if end == at + length:
+            size = keep(data, at, end, out, size)
+        else:
+            size = put(_REPLACEMENT, out, size)
         at = end
     return size
 
@@ -124,6 +125,9 @@ def fold_codes(data: Bytes, start: Scalar, end: Scalar, folding: Folding, room: 
     composed, count = _compose(codes, count, folding[1]), np.int64(0)
     for place in range(composed):
         code = np.int64(_PLAIN_I if codes[place] == _DOTTED_I else codes[place])
+        if code < 0x80:  # spares most letters the search
+            spare[count], count = code + 32 * (65 <= code <= 90), count + 1
+            continue
         entry = _search(cases, code, 0)
         if cases[entry] >> 2 * _BITS != code:
             count = _decompose(code, folding, spare, count)
