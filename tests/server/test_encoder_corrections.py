@@ -6,7 +6,7 @@ import sortal
 
 def test_a_cascade_learns_corrections(serve, tmp_path):
     write_encoder(tmp_path / "encoder")
-    texts, labels = topical(120, signal=0.3)
+    texts, labels = topical(200, signal=0.1, seed=1)
     model = sortal.train(texts, labels, effort="best", encoder=str(tmp_path / "encoder"))
     assert model.fitted.cascade is not None
     call, wrong = serve(model, token="t"), min(set(labels) - {labels[0]})

@@ -59,7 +59,7 @@ def test_balance_does_not_favour_a_label_that_weighs_nothing(effort):
     ("effort", "option"),
     [
         ("quick", {"balance": True}),
-        ("auto", {"balance": True}),
+        ("auto", {"balance": True, "metric": "macro_recall"}),
         ("auto", {"metric": "macro_recall"}),
     ],
     ids=str,

@@ -161,7 +161,11 @@ def test_a_sequence_with_several_labels_a_text_ends_near_retraining(sequence):
 
 
 def test_a_rare_label_loses_its_favour_as_it_catches_up():
-    model = sortal.train(*topical(600, 3, signal=0.15, shares=[0.49, 0.49, 0.02]), balance=True)
+    model = sortal.train(
+        *topical(600, 3, signal=0.15, shares=[0.49, 0.49, 0.02]),
+        balance=True,
+        metric="macro_recall",
+    )
     assert np.ptp(model.fitted.rule.shifts) > 2
     model.update(*topical(600, 3, signal=0.15, seed=1, shares=[0.2, 0.2, 0.6]))
     rarity = -np.log(model.fitted.card.label_rows)

@@ -7,7 +7,6 @@ from typing import Any
 
 from sortal.model.fitted import FittedModel
 from sortal.model.promises import NEVER, LabelPromises, Promise
-from sortal.training.bound import rows_needed
 
 
 def description(model: FittedModel) -> dict[str, Any]:
@@ -36,6 +35,8 @@ def _promise(model: FittedModel, promise: Promise) -> dict[str, Any]:
 
 
 def _label_promises(model: FittedModel, own: LabelPromises) -> list[dict[str, Any]]:
+    from sortal.training.bound import rows_needed  # which predicting must not import
+
     def threshold(value: float) -> float | None:
         return value if value < NEVER else None
 

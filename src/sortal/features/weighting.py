@@ -25,12 +25,19 @@ def curves() -> Floats:
     `additive` is for subwords. It takes the words of a text to be orthogonal, so that both
     a score and the squared norm are sums over words.
     """
-    count = np.arange(MOST_REPEATS + 1, dtype=np.float32)
-    table = np.empty((len(CURVES), len(count), 2), np.float32)
-    table[:, :, 0] = np.sign(count), count, 1 + np.log(np.maximum(count, 1)), count
-    table[:, :, 1] = table[:, :, 0] ** 2
-    table[CURVES.index("additive"), :, 1] = count
+    table = np.empty((len(CURVES), MOST_REPEATS + 1, 2), np.float32)
+    fill_curves(table)
     return table
+
+
+@kernel
+def fill_curves(table: Floats) -> None:
+    for count in range(table.shape[1]):
+        damped = np.float32(1) + np.float32(np.log(max(count, 1)))
+        table[0, count, 0] = table[0, count, 1] = min(count, 1)
+        table[1, count, 0], table[1, count, 1] = count, count * count
+        table[2, count, 0], table[2, count, 1] = damped, damped * damped
+        table[3, count, 0] = table[3, count, 1] = count
 
 
 @dataclass(frozen=True)

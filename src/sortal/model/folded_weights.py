@@ -6,7 +6,7 @@ Only this module and the scoring kernel know how the weights are stored.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -113,6 +113,8 @@ class TermWeights:
     block: TermBlock
     index: Index  # numbers the terms; only those below `len(self)` have weights
     storage: Floats  # kernels read it through `weight_of` and `squared_scale_of` alone
+    numbers: Ids | None = None  # of the block's terms; with the next, what it was folded from
+    summands: Summands = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.storage)
@@ -167,13 +169,14 @@ class LinearTable:
         # Words whose spelling is known have their character n-grams added up beforehand.
         none = Texts.from_strings([])
         subwords = self.sums_words and any(block.ngrams.unit == "subwords" for block in of_grams)
-        self._words = max((one.units for one in vocabularies if subwords), key=len, default=none)
-        self._index, numbers = _number_terms(vocabularies, self._words)
+        self.words = max((one.units for one in vocabularies if subwords), key=len, default=none)
+        self._index, numbers = _number_terms(vocabularies, self.words)
         grams = list(dict.fromkeys(block.vocabulary for block in of_grams))
         self._gram_index, gram_numbers = _number_terms(grams, none)
         numbers |= gram_numbers
 
         self._plan = self._lay_out([*of_words, *of_grams], numbers)
+        self.word_sums: list[tuple[Floats, TermWeights]] = []
         self.channels = [
             self._fill(row, block, channels[block], numbers[block.vocabulary])
             for row, block in zip(self._plan[1:], [*of_words, *of_grams], strict=True)
@@ -183,11 +186,10 @@ class LinearTable:
         if lexicon is not None:
             novelty = np.ones(numbers[lexicon].max(initial=-1) + 2, np.float32)
             novelty[numbers[lexicon]] = _word_novelty(lexicon)
-        unwanted = preparation.unwanted
-        dropped = NO_HASHES if unwanted is None else unwanted.slots
-        slots = self._index.slots, self._gram_index.slots, dropped
-        recognised = Index.of(repeats).slots if len(repeats) else NO_HASHES
-        tables = self._table, novelty, recognised
+        recognised = Index.of(repeats) if len(repeats) else None
+        self.indexes = self._index, self._gram_index, preparation.unwanted, recognised
+        *slots, keys = (NO_HASHES if own is None else own.slots for own in self.indexes)
+        tables = self._table, novelty, keys
         self.arguments: Any = character_table(), curves(), self._plan, *slots, *tables, None
 
     def add_scores(self, texts: Texts, salts: Hashes, scores: Floats, evidence: Floats) -> None:
@@ -209,11 +211,11 @@ class LinearTable:
             if block.ngrams.unit != "words":
                 row[layout.LONGEST], row[layout.CURVE] = 1, CURVES.index("binary")
                 row[layout.GRAM_BASE], row[layout.GRAMS] = used, terms
-                used, terms = used + (terms + 1) * stride, len(self._words)
+                used, terms = used + (terms + 1) * stride, len(self.words)
             row[layout.BASE], row[layout.TERMS], row[layout.L2] = used, terms, block.weighting.l2
             used += (terms + 1) * stride
         grams = [block.ngrams for block in blocks if block.ngrams.unit == "subwords"]
-        plan[0, layout.OUTPUTS], plan[0, layout.WORDS_SPELLED] = self._outputs, len(self._words)
+        plan[0, layout.OUTPUTS], plan[0, layout.WORDS_SPELLED] = self._outputs, len(self.words)
         plan[0, layout.LONGEST_OF_ALL] = plan[1:, layout.LONGEST].max(initial=1)
         plan[0, layout.SHORTEST_GRAM] = min((gram.shortest for gram in grams), default=0)
         plan[0, layout.LONGEST_GRAM] = max((gram.longest for gram in grams), default=0)
@@ -235,12 +237,15 @@ class LinearTable:
             piece = slice(start, start + step)
             for weights, factors in summands:
                 floats = weights[piece].astype(np.float32)
-                _add_weights(own, numbers[piece], scales[piece], floats, factors)
+                add_weights(own, numbers[piece], scales[piece], floats, factors)
 
         parallel_map(add, range(0, len(numbers), step))
-        folded = TermWeights(block, self._gram_index if of_grams else self._index, own)
+        folded = TermWeights(
+            block, self._gram_index if of_grams else self._index, own, numbers, summands
+        )
         if block.ngrams.unit == "subwords" and len(terms) and len(own):
-            terms[:] = folded.of_words(self._words)
+            terms[:] = folded.of_words(self.words)
+            self.word_sums.append((terms, folded))
         return folded
 
 
@@ -268,7 +273,7 @@ def _number_terms(
 
 
 @kernel
-def _add_weights(
+def add_weights(
     rows: Floats, numbers: Ids, scales: Floats, weights: Floats, factors: Floats
 ) -> None:
     for term in range(len(numbers)):

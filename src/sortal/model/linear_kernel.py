@@ -63,7 +63,7 @@ def _add_entries(
 
 
 @subroutine
-def _number_grams(
+def number_grams(
     codes: Ids,
     size: Scalar,
     shortest: Scalar,
@@ -244,7 +244,7 @@ def score_texts(
                     continue
                 token = firsts[entry]
                 end = spell_token(data, starts[token], ends[token], characters, codes, none + 1)
-                grams = _number_grams(
+                grams = number_grams(
                     codes, end, plan[0, SHORTEST_GRAM], longest_gram,
                     gram_slots, units, ngrams, gram_numbers,
                 )  # fmt: skip

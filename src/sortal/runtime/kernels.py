@@ -62,7 +62,7 @@ def jit_with_cache(function: Callable[..., Any], **options: Any) -> Any:
             kernel = numba.njit(**options)(function)
             _kept[kernel] = fast_cache.attach(kernel)
             return kernel
-    function.__qualname__ = function.__name__ = f"{name}_{_package_checksum():08x}"
+    function.__qualname__ = function.__name__ = f"{name}_{package_checksum():08x}"
     with suppress(Exception):  # no folder can be written
         _kept[kernel := numba.njit(cache=True, **options)(function)] = True
         _unchecked.append(kernel)
@@ -116,7 +116,7 @@ def _module_checksum(name: str) -> int:
 
 
 @functools.cache
-def _package_checksum() -> int:
+def package_checksum() -> int:
     """Returns a checksum of all of sortal's source, which needs no knowledge of numba's objects."""
     sources = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
     return zlib.crc32(b"".join(map(Path.read_bytes, sources)))

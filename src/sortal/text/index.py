@@ -43,7 +43,7 @@ class Index:
         while done < len(hashes):
             if self._size >= len(self._hashes) - 1:
                 self._grow()
-            done, self._size = _add(
+            done, self._size = add_keys(
                 self.slots, self._hashes, self._size, hashes, done, numbers, firsts, before
             )
         return numbers, firsts[: self._size - before]
@@ -94,7 +94,7 @@ def _find(slots: Hashes, keys: Hashes, numbers: Ids) -> None:
 
 
 @kernel
-def _add(
+def add_keys(
     slots: Hashes,
     held: Hashes,
     size: int,

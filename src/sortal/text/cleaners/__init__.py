@@ -12,11 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from sortal.runtime.arrays import Bytes, Offsets, chunks
+from sortal.runtime.kernels import subroutine
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.texts import Texts
+from sortal.text.characters import CharacterTable
 from sortal.text.cleaners.mail import drop_headers, drop_quotes, drop_signatures
 from sortal.text.cleaners.markup import strip_html
-from sortal.text.cleaners.negation import mark_negation
+from sortal.text.cleaners.negation import mark_negation, mark_with_table
 
 _CHUNK_BYTES = 1 << 20
 MOST_GROWTH = 3  # bytes out for each byte in
@@ -57,6 +59,23 @@ CLEANERS = {
     "signatures": Cleaner(drop_signatures, b"\n", "signatures"),
     "negation": Cleaner(mark_negation, b" "),
 }
+
+
+@subroutine
+def rewrite_numbered(
+    number: int, data: Bytes, rows: Offsets, table: CharacterTable, out: Bytes, ends: Offsets
+) -> None:
+    """Runs one of `CLEANERS` by its place, for a kernel."""
+    if number == 0:
+        strip_html(data, rows, out, ends)
+    elif number == 1:
+        drop_headers(data, rows, out, ends)
+    elif number == 2:
+        drop_quotes(data, rows, out, ends)
+    elif number == 3:
+        drop_signatures(data, rows, out, ends)
+    else:
+        mark_with_table(data, rows, table, out, ends)
 
 
 def common_cleaners(texts: Texts, names: Iterable[str] = CLEANERS) -> tuple[str, ...]:

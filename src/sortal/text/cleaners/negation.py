@@ -34,11 +34,13 @@ _ENDS_SCOPE = np.isin(np.arange(256), list(b".,;:!?()\n"))
 
 
 def mark_negation(data: Bytes, rows: Offsets, out: Bytes, ends: Offsets) -> None:
-    _mark(data, rows, character_table(), out, ends)
+    mark_with_table(data, rows, character_table(), out, ends)
 
 
 @kernel
-def _mark(data: Bytes, rows: Offsets, table: CharacterTable, out: Bytes, ends: Offsets) -> None:
+def mark_with_table(
+    data: Bytes, rows: Offsets, table: CharacterTable, out: Bytes, ends: Offsets
+) -> None:
     size = np.int64(0)
     for row in range(len(ends)):
         done, end = rows[row], rows[row + 1]
