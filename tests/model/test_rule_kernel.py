@@ -11,7 +11,7 @@ from sortal.model.decisions import DecisionRule, RepeatCuts
 from sortal.model.linear_kernel import KNOWN, KNOWN_WORD, NOVELTY, REPEAT
 from sortal.model.promises import LabelPromises, LevelPromise, Promise
 from sortal.model.repeats import Repeats, recognised
-from sortal.model.rule_kernel import rank_row
+from sortal.model.rule_kernel import decide_row, rank_row
 from sortal.model.taxonomy import Taxonomy, depths_of, mass_at
 from sortal.runtime.kernels import allocating_kernel
 from sortal.task import MULTI_LABEL, SINGLE_LABEL, MultiLabel
@@ -195,6 +195,10 @@ def test_a_batch_and_one_row_are_decided_as_the_twin_decides(case):
     for row in range(ROWS):
         one = rule.decide_one(logits[row : row + 1], evidence[row : row + 1], names, ">")
         assert one[::2] == (answers[row], accepted[row]) and abs(one[1] - sure[row]) < 1e-5
+        numbers = np.empty(max(LISTED, len(names)), np.int32)
+        count, *rest, _ = decide_one(rule.arguments, as_floats(logits)[row], evidence[row], numbers)
+        assert numbers[:count].tolist() == rule.task.pairs(values[row : row + 1])[1].tolist()
+        assert tuple(rest) == one[1:]
     assert np.array_equal(logits, before)
     chosen, slow = rule.choose(logits), slow_choose(rule, logits)
     assert chosen[0].tolist() == slow[0].tolist() and np.allclose(chosen[1], slow[1], atol=1e-5)
@@ -203,6 +207,11 @@ def test_a_batch_and_one_row_are_decided_as_the_twin_decides(case):
 @allocating_kernel
 def rank_one(rule, logits, evidence, labels, chances):
     return rank_row(rule, logits, evidence, labels, chances)
+
+
+@allocating_kernel
+def decide_one(rule, logits, evidence, labels):
+    return decide_row(rule, logits, evidence, labels)
 
 
 @pytest.mark.parametrize(("task", "count"), TASKS, ids=str)

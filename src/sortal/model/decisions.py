@@ -15,13 +15,13 @@ from sortal.model.costs import Costs, FalseAlarmCap
 from sortal.model.linear_kernel import EVIDENCE_FIELDS
 from sortal.model.promises import Promise
 from sortal.model.repeats import Repeats, recognised
-from sortal.model.rule_kernel import Rule, Spare
+from sortal.model.rule_kernel import Rule, Work
 from sortal.model.taxonomy import Taxonomy, first_levels
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Label
 from sortal.task import SINGLE_LABEL, MultiLabel, Task, end_to_end, with_answers
 from sortal.task.kernels import SIGNS, choose_cheapest
-from sortal.task.rows import Row, as_floats, new_row
+from sortal.task.rows import as_floats, new_row
 from sortal.task.shortlists import LISTED
 
 _NO_TABLE = np.empty((0, 0))
@@ -126,7 +126,7 @@ class DecisionRule:
         answers, starts = end_to_end(self.task, repeats.answers)
         if not self.task.exclusive:
             answers = np.concatenate([starts + len(starts), answers])
-        cuts = [own.confidence, own.depths] if (own := self.repeat_cuts) else []
+        cuts: list[Array] = [own.confidence, own.depths] if (own := self.repeat_cuts) else []
         table = np.array(np.column_stack([repeats.confidence, *cuts]), np.float64, order="C")
         return answers, table, np.array(repeats.corrected, np.bool_)
 
@@ -139,13 +139,16 @@ class DecisionRule:
             return len(self.shifts)
         return max([LISTED, *map(len, self.repeats.answers if self.repeats else ())])
 
-    def _for_kernels(
-        self, logits: Array, evidence: Floats
-    ) -> tuple[Rule, Floats, Floats, Row, Spare]:
-        rule, flat = self.arguments, as_floats(logits)
-        row = new_row(rule[0], flat.shape[1])
-        spare = kernels.new_spare(row[0].shape[1], self.taxonomy.levels if self.taxonomy else 0)
-        return rule, flat, as_floats(evidence), row, spare
+    def _new_work(self, logits: Floats) -> Work | None:
+        if self.task == SINGLE_LABEL and self.stakes is None and self.taxonomy is None:
+            return None
+        levels = self.taxonomy.levels if self.taxonomy else 0
+        return kernels.new_work(self.arguments[0], logits.shape[1], levels)
+
+    @cached_property
+    def _idle(self) -> list[tuple[Work | None, Ids]]:
+        """Holds the arrays that `decide_one` works in, while no thread is using them."""
+        return []
 
     def decide(self, logits: Floats, evidence: Floats) -> Predictions:
         """`evidence` is what the scorer learned of each text beside its logits."""
@@ -154,7 +157,8 @@ class DecisionRule:
         confidence, accepted = np.empty(rows), np.empty(rows, np.bool_)
         depths, sure = np.empty(rows, np.int32), np.empty(rows)
         found = values, counts, confidence, accepted, depths, sure
-        end = kernels.decide_rows(*self._for_kernels(logits, evidence), found)
+        flat, evidence = as_floats(logits), as_floats(evidence)
+        end = kernels.decide_rows(self.arguments, flat, evidence, self._new_work(flat), found)
         if not task.exclusive:
             owners = np.repeat(np.arange(rows), counts)
             values = task.values_of(owners, values[:end], rows, len(self.shifts))
@@ -171,16 +175,23 @@ class DecisionRule:
         self, logits: Floats, evidence: Floats, labels: tuple[Label, ...], separator: str | None
     ) -> tuple[Any, float, bool]:
         """Decides a single row, and returns plain values as users see them."""
-        rule, numbers = self.arguments, np.empty(self._longest, np.int32)
+        rule, idle = self.arguments, self._idle
         exclusive, shortlisted = rule[0]
-        flat = logits[0].view(np.float32) if shortlisted else logits[0]
-        count, confidence, accepted, depth = kernels.decide_row(rule, flat, evidence[0], numbers)
-        if not exclusive:
-            return [labels[at] for at in numbers[:count].tolist()], confidence, accepted
-        label = labels[numbers.item()]
+        flat = logits.view(np.float32) if shortlisted else logits
+        try:
+            work, numbers = own = idle.pop()
+        except IndexError:
+            work, numbers = own = self._new_work(flat), np.empty(self._longest, np.int32)
+        count, confidence, accepted, depth = kernels.decide_first(
+            rule, flat, evidence, work, numbers
+        )
+        answer: Any = (
+            labels[numbers.item()] if exclusive else [labels[at] for at in numbers[:count].tolist()]
+        )
+        idle.append(own)
         if depth and separator:
-            label = first_levels(label, separator, depth)
-        return label, confidence, accepted
+            answer = first_levels(answer, separator, depth)
+        return answer, confidence, accepted
 
     def best_labels(self, logits: Array, evidence: Floats, k: int) -> tuple[Ids, Doubles]:
         """Returns label numbers and probabilities, rows by `k`. -1 is no label.
@@ -188,7 +199,9 @@ class DecisionRule:
         Of exclusive labels the chosen one comes first, though a shift may have made it win.
         """
         best, chances = np.empty((len(logits), k), np.int32), np.empty((len(logits), k))
-        kernels.best_rows(*self._for_kernels(logits, evidence), best, chances)
+        rule, flat = self.arguments, as_floats(logits)
+        work, row = self._new_work(flat), new_row(rule[0], flat.shape[1])
+        kernels.best_rows(rule, flat, as_floats(evidence), work, row, best, chances)
         return best, chances
 
     def next_best(
@@ -200,9 +213,9 @@ class DecisionRule:
         """
         best, chances = np.empty((len(logits), k), np.int32), np.empty((len(logits), k))
         if k:
-            rule, flat, evidence, row, _ = self._for_kernels(logits, evidence)
+            rule, flat, evidence = self.arguments, as_floats(logits), as_floats(evidence)
             sway = np.array(self.shifts if swayed else (), np.float32)
-            given = end_to_end(self.task, without)
+            given, row = end_to_end(self.task, without), new_row(rule[0], flat.shape[1])
             kernels.rank_rows(rule, flat, evidence, given, sway, row, best, chances)
         return best, chances
 

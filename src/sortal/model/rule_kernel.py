@@ -2,6 +2,9 @@
 
 `rule` is `DecisionRule.arguments`: the task's kind, the shifts, the settings, the table of costs,
 the labels' thresholds, the taxonomy's paths, and three arrays with an entry for each repeat.
+
+A plain rule picks one of all the labels, with no stakes or taxonomy, and its `work` can be None.
+numba then leaves out the other branches, and so compiles in a fraction of the time.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from sortal.runtime.arrays import Bools, Doubles, Floats, Ids
 from sortal.runtime.kernels import allocating_kernel, allocating_subroutine, kernel, subroutine
 from sortal.task.kernels import (
     SIGNS,
-    choose_best,
+    best_of,
     choose_cheapest,
     choose_each,
     choose_listed,
@@ -29,13 +32,14 @@ AT_LEAST_ONE, NEEDS_WORD, STAKES, TRUNK, MAX_NOVELTY, LEAST, LEAST_AGAIN, LEVELS
 CONFIDENCE, CUT_CONFIDENCE, CUT_DEPTH = range(3)  # of a repeat; the last two only with cuts
 
 Rule = tuple[Kind, Floats, Doubles, Doubles, Doubles, Ids, Ids, Doubles, Bools]
-Spare = tuple[Doubles, Doubles, Ids]  # a row for sums, and room for one number of each type
+Work = tuple[Row, Doubles, Doubles, Ids]  # then a row for sums, and room for two single numbers
 
 
 @allocating_kernel
-def new_spare(places: int, levels: int) -> Spare:
-    sums = np.empty((1, places + levels + SIGNS), np.float64)
-    return sums, np.empty(1, np.float64), np.empty(1, np.int32)
+def new_work(kind: Kind, outputs: int, levels: int) -> Work:
+    row = new_row(kind, outputs)
+    sums = np.empty((1, row[0].shape[1] + levels + SIGNS), np.float64)
+    return row, sums, np.empty(1, np.float64), np.empty(1, np.int32)
 
 
 @subroutine
@@ -52,10 +56,11 @@ def _repeat(rule: Rule, evidence: Floats) -> tuple[int, Ids]:
 
 
 @subroutine
-def _choose(rule: Rule, row: Row, spare: Spare, answer: Ids) -> tuple[int, float]:
+def _choose(rule: Rule, work: Work, answer: Ids) -> tuple[int, float]:
     """Writes the answer's labels, and returns their count and the confidence."""
     kind, shifts, settings, costs, _, paths, _, _, _ = rule
-    (scores, labels, marks, chances), (sums, confidence, _) = row, spare
+    row, sums, confidence, _ = work
+    scores, labels, marks, chances = row
     if kind[0]:
         if kind[1] or len(costs) or len(paths):
             find_chances(kind, row)
@@ -64,7 +69,7 @@ def _choose(rule: Rule, row: Row, spare: Spare, answer: Ids) -> tuple[int, float
         elif len(costs):
             choose_cheapest(chances, costs, sums, answer, confidence)
         else:
-            choose_best(scores, shifts, answer, confidence)
+            answer[0], confidence[0] = best_of(scores[0], shifts)
         return 1, confidence[0]
     choose_each(scores, shifts, settings[AT_LEAST_ONE] > 0, marks, sums)
     confidences(sums, settings[:SIGNS], confidence)
@@ -89,10 +94,10 @@ def _path_length(paths: Ids, label: int) -> int:
 
 @subroutine
 def _decide(
-    rule: Rule, logits: Floats, evidence: Floats, row: Row, spare: Spare, answer: Ids
+    rule: Rule, logits: Floats, evidence: Floats, work: Work | None, answer: Ids
 ) -> tuple[int, float, bool, int, float]:
     """Returns the count of labels, their confidence, `accepted`, the depth and its confidence."""
-    kind, _, settings, _, thresholds, paths, _, repeats, corrections = rule
+    kind, shifts, settings, _, thresholds, paths, _, repeats, corrections = rule
     entry, remembered = _repeat(rule, evidence)
     again = entry >= 0
     corrected = again and corrections[entry]
@@ -101,18 +106,21 @@ def _decide(
         count, confidence = len(remembered), repeats[entry, CONFIDENCE]
         for at in range(count):
             answer[at] = remembered[at]
+    elif work is None:
+        count, (answer[0], confidence) = 1, best_of(logits, shifts)
     else:
-        read_row(kind, logits, row)
+        read_row(kind, logits, work[0])
         if again:
-            move_row(kind, remembered, repeats[entry, CONFIDENCE], row)
-        count, confidence = _choose(rule, row, spare, answer)
+            move_row(kind, remembered, repeats[entry, CONFIDENCE], work[0])
+        count, confidence = _choose(rule, work, answer)
 
-    masses, top, depth, sure = spare[0], confidence, 0, confidence
-    if len(paths) and not again:
-        add_up(row[3], row[1], answer, paths, masses)
+    top, depth, sure = confidence, 0, confidence
+    if work is not None and len(paths) and not again:
+        (_, labels, _, chances), masses, _, depths = work
+        add_up(chances, labels, answer, paths, masses)
         level_trunk(masses, int(settings[TRUNK]))
-        choose_depths(masses, settings[LEVELS:], spare[2])
-        top, depth = masses[0, 0], spare[2][0]
+        choose_depths(masses, settings[LEVELS:], depths)
+        top, depth = masses[0, 0], depths[0]
     passes = not top < settings[LEAST_AGAIN if again else LEAST]
     passes &= again | (evidence[NOVELTY] <= settings[MAX_NOVELTY])
     for at in range(count if len(thresholds) else 0):
@@ -120,10 +128,10 @@ def _decide(
     known = (evidence[KNOWN] > 0) & ((evidence[KNOWN_WORD] > 0) | (settings[NEEDS_WORD] == 0))
     accepted = known & (corrected | passes)
 
-    if len(paths):
+    if work is not None and len(paths):
         if not again:
             depth *= accepted
-            sure = masses[0, depth - 1] if depth else confidence
+            sure = work[1][0, depth - 1] if depth else confidence
         elif accepted:
             depth = _path_length(paths, answer[0])
         elif known and repeats.shape[1] > CUT_DEPTH and repeats[entry, CUT_DEPTH] > 0:
@@ -137,20 +145,29 @@ def decide_rows(
     rule: Rule,
     logits: Floats,
     evidence: Floats,
-    row: Row,
-    spare: Spare,
+    work: Work | None,
     found: tuple[Ids, Ids, Doubles, Bools, Ids, Doubles],
 ) -> int:
     """Fills the answers' labels, end to end, and what `_decide` gives. Returns how many labels."""
     (answers, counts, confidence, accepted, depths, sure), end = found, 0
     for at in range(len(logits)):
-        own = _decide(rule, logits[at], evidence[at], row, spare, answers[end:])
+        own = _decide(rule, logits[at], evidence[at], work, answers[end:])
         counts[at], confidence[at], accepted[at], depths[at], sure[at] = own
         end += counts[at]
     return end
 
 
-@allocating_kernel
+@subroutine
+def _answer(
+    rule: Rule, logits: Floats, evidence: Floats, work: Work | None, labels: Ids
+) -> tuple[int, float, bool, int]:
+    count, _, accepted, depth, sure = _decide(rule, logits, evidence, work, labels)
+    if depth and depth >= _path_length(rule[5], labels[0]):
+        depth = 0
+    return count, sure, accepted, depth
+
+
+@allocating_subroutine
 def decide_row(
     rule: Rule, logits: Floats, evidence: Floats, labels: Ids
 ) -> tuple[int, float, bool, int]:
@@ -158,12 +175,16 @@ def decide_row(
 
     The depth is how many levels to keep of a path that is cut short, or 0 for a whole label.
     """
-    row, paths = new_row(rule[0], len(logits)), rule[5]
-    spare = new_spare(row[0].shape[1], paths.shape[1])
-    count, _, accepted, depth, sure = _decide(rule, logits, evidence, row, spare, labels)
-    if depth and depth >= _path_length(paths, labels[0]):
-        depth = 0
-    return count, sure, accepted, depth
+    work = new_work(rule[0], len(logits), rule[5].shape[1])
+    return _answer(rule, logits, evidence, work, labels)
+
+
+@kernel
+def decide_first(
+    rule: Rule, logits: Floats, evidence: Floats, work: Work | None, labels: Ids
+) -> tuple[int, float, bool, int]:
+    """Does what `decide_row` does for a table's first row. Python calls it sooner that way."""
+    return _answer(rule, logits[0], evidence[0], work, labels)
 
 
 @subroutine
@@ -217,15 +238,15 @@ def _rank(
     rule: Rule,
     logits: Floats,
     evidence: Floats,
+    work: Work | None,
     row: Row,
-    spare: Spare,
     best: Ids,
     chances: Doubles,
 ) -> int:
     """Of exclusive labels the chosen one comes first, though a shift may have made it win."""
     first = int(rule[0][0] and len(best) > 0)
     if first:
-        chances[0] = _decide(rule, logits, evidence, row, spare, best)[1]
+        chances[0] = _decide(rule, logits, evidence, work, best)[1]
     if first == len(best):
         return first
     rest = best[first:], chances[first:]
@@ -237,18 +258,17 @@ def best_rows(
     rule: Rule,
     logits: Floats,
     evidence: Floats,
+    work: Work | None,
     row: Row,
-    spare: Spare,
     best: Ids,
     chances: Doubles,
 ) -> None:
     for at in range(len(logits)):
-        _rank(rule, logits[at], evidence[at], row, spare, best[at], chances[at])
+        _rank(rule, logits[at], evidence[at], work, row, best[at], chances[at])
 
 
 @allocating_subroutine
 def rank_row(rule: Rule, logits: Floats, evidence: Floats, labels: Ids, chances: Doubles) -> int:
     """Fills `labels` and `chances` for one row as `best_rows` does, and counts the labels."""
-    row = new_row(rule[0], len(logits))
-    spare = new_spare(row[0].shape[1], rule[5].shape[1])
-    return _rank(rule, logits, evidence, row, spare, labels, chances)
+    work = new_work(rule[0], len(logits), rule[5].shape[1])
+    return _rank(rule, logits, evidence, work, work[0], labels, chances)

@@ -7,36 +7,38 @@ import math
 import numpy as np
 
 from sortal.runtime.arrays import Bools, Doubles, Floats, Ids
-from sortal.runtime.kernels import kernel
+from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import WIDE, exp, load, spread, total, zeros
 from sortal.task.shortlists import LISTED
 
 SIGNS = 4  # that tell whether a multi-label answer is right
 
 
+@subroutine
+def best_of(logits: Floats, shifts: Floats) -> tuple[int, float]:
+    """Returns one row's label, and its probability."""
+    outputs = len(logits)
+    if outputs <= 2:
+        ahead = logits[0] if outputs == 1 else logits[1] - logits[0]
+        second = ahead + shifts[1] > shifts[0]
+        return int(second), 1 / (1 + np.exp(ahead * (-1.0 if second else 1.0)))
+    best, lead = 0, logits[0] + shifts[0]
+    for label in range(1, outputs):
+        if logits[label] + shifts[label] > lead:
+            best, lead = label, logits[label] + shifts[label]
+    sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
+    for label in range(0, in_lanes, WIDE):
+        sums = sums + exp(load(logits, label, sums) - spread(logits[best], sums))
+    whole = np.float64(total(sums))
+    for label in range(in_lanes, outputs):
+        whole += np.exp(logits[label] - logits[best])
+    return best, float(1 / whole)
+
+
 @kernel
 def choose_best(logits: Floats, shifts: Floats, predicted: Ids, confidence: Doubles) -> None:
-    outputs = logits.shape[1]
     for row in range(len(logits)):
-        if outputs <= 2:
-            ahead = logits[row, 0] if outputs == 1 else logits[row, 1] - logits[row, 0]
-            predicted[row] = second = ahead + shifts[1] > shifts[0]
-            confidence[row] = 1 / (1 + np.exp(ahead * (-1.0 if second else 1.0)))
-            continue
-        best, lead = 0, logits[row, 0] + shifts[0]
-        for label in range(1, outputs):
-            if logits[row, label] + shifts[label] > lead:
-                best, lead = label, logits[row, label] + shifts[label]
-        sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
-        for label in range(0, in_lanes, WIDE):
-            sums = sums + exp(
-                load(logits, row * outputs + label, sums) - spread(logits[row, best], sums)
-            )
-        whole = np.float64(total(sums))
-        for label in range(in_lanes, outputs):
-            whole += np.exp(logits[row, label] - logits[row, best])
-        predicted[row] = best
-        confidence[row] = 1 / whole
+        predicted[row], confidence[row] = best_of(logits[row], shifts)
 
 
 @kernel
