@@ -46,11 +46,13 @@ def _exercise(folder: Path) -> None:
     table.write_text("text,label\n" + "".join(lines), encoding="utf-8")
 
     texts, labels = _made_up_rows(_ROWS)
-    train(texts * 2, labels * 2, recipe="tfidf:svm")  # to count the labels of repeats
+    ratings = [len(label) for label in labels] * 2  # repeats, to count their labels
+    train(texts * 2, ratings, recipe="tfidf:svm", ordered=True).predict_proba(texts)
     train(texts, labels, accept_precision=0.5, report=folder / "report.html").save(folder / "model")
     model = load(folder / "model")
     model.predict_columns(texts, explain=True)
     model.classify(texts[0])
+    model.rank(texts, 2)
     model.explain()
     model.update(texts, labels, drop_promise=True)
     model.update(texts[:1], labels[1:2])
