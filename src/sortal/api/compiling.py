@@ -18,6 +18,7 @@ from sortal.learners import LEARNERS
 from sortal.model.linear_kernel import score_texts
 from sortal.runtime.kernels import NOT_KEPT, is_kept, mending_cache
 from sortal.runtime.progress import listening, report
+from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
 from sortal.task.many import MANY_LABELS
 from sortal.text.cleaners import CLEANERS
@@ -72,6 +73,8 @@ def _exercise(folder: Path) -> None:
     for own in many, [[label] for label in many]:
         forest = train([f"word{label}" for label in many], own, effort="quick")
         forest.rank(texts, 2)
+        logits, _ = forest.fitted.scorer.score(Inputs(Texts.from_strings(texts)))
+        forest.fitted.rule.choose(logits)  # as in measuring a tree, which needs more rows
         forest.classify(texts[0])
         forest.explain(texts[0])
         forest.update(texts, own[: len(texts)])
