@@ -1,5 +1,6 @@
 import copy
 import datetime
+import io
 import json
 import pickle
 import random
@@ -65,6 +66,18 @@ def test_a_loaded_or_unpickled_model_is_the_same_model(request, fixture, tickets
         assert list(map(twin.classify, PROBES)) == list(map(model.classify, PROBES))
         assert twin.to_dict() == model.to_dict()
         assert twin.run is None
+
+
+def test_it_loads_from_bytes_or_an_open_file(model_file):
+    saved, expected = model_file.read_bytes(), sortal.load(model_file).predict_proba(PROBES)
+    with model_file.open("rb") as binary:
+        for source in saved, bytearray(saved), memoryview(saved), io.BytesIO(saved), binary:
+            assert np.array_equal(sortal.load(source).predict_proba(PROBES), expected)
+    with model_file.open() as text:
+        slips = [(text, '"rb"'), (binary, "closed file"), (saved[:-9], "damaged"), (3, "a path")]
+        for source, message in [*slips, (b"", "The data is not a sortal model")]:
+            with pytest.raises(SortalError, match=message):
+                sortal.load(source)
 
 
 def test_every_kind_of_part_survives(content):

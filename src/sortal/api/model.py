@@ -222,6 +222,15 @@ class Model:
         file.save(fitted, path)
         refresh_backup(path, fitted.card)
 
+    def export(self, folder: FileName) -> None:
+        """Writes it as WebAssembly with a JavaScript loader, to run without Python.
+
+        If that fails, an older export stays as it was. Other files in the folder are left alone.
+        """
+        from sortal.export.package import export
+
+        export(self.fitted, folder)
+
     def save_report(self, path: FileName) -> None:
         """Writes one HTML page on the training run. It holds samples of the texts."""
         self._training_run().save_report(path, self.test, self.cautions)
@@ -286,8 +295,11 @@ class Model:
         return load_inputs(data, self.fitted.schema, reading_from(options))
 
 
-def load(path: FileName) -> Model:
-    """Opens a saved model. The file holds no code, and is checked before anything uses it."""
+def load(path: file.ModelSource) -> Model:
+    """Opens a saved model from its path, its bytes or an open binary file.
+
+    The file holds no code, and is checked before anything uses it.
+    """
     return Model(file.load(path))
 
 

@@ -19,6 +19,7 @@ from sortal.cli import (
     drift,
     evaluate,
     explain,
+    export,
     label,
     predict,
     serve,
@@ -44,7 +45,7 @@ class _InOrder(click.Group):
     cls=_InOrder,
     commands=[
         *(train.train, predict.predict, evaluate.evaluate, compare.compare, explain.explain),
-        *(label.label, audit.audit, drift.drift, update.update, serve.serve),
+        *(label.label, audit.audit, drift.drift, update.update, serve.serve, export.export),
         *(utilities.info, utilities.recipes, utilities.compile_),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import safetensors.numpy
@@ -17,6 +19,8 @@ from sortal.model.fitted import FittedModel
 from sortal.model.saved_types import FORMAT, MIGRATIONS
 from sortal.runtime.arrays import Array
 from sortal.tables.atomic import PathLike, atomic_path, check_output
+
+ModelSource = PathLike | bytes | bytearray | memoryview | IO[bytes]
 
 
 def save(model: FittedModel, path: PathLike) -> None:
@@ -43,8 +47,25 @@ def _starts_a_model(start: bytes) -> bool:
     return start[4:9] == b"\0\0\0\0{"
 
 
-def load(path: PathLike) -> FittedModel:
-    return from_bytes(read(path), str(path))
+def load(source: ModelSource) -> FittedModel:
+    if isinstance(source, str | os.PathLike):
+        return from_bytes(read(source), str(source))
+    content = _read_open(source) if hasattr(source, "read") else source
+    if not isinstance(content, bytes | bytearray | memoryview):
+        raise SortalError(
+            f"A model is loaded from a path, bytes or an open file, not a {type(source).__name__}."
+        )
+    name = getattr(source, "name", None)
+    return from_bytes(bytes(content), name if isinstance(name, str) else "The data")
+
+
+def _read_open(file: Any) -> Any:
+    if isinstance(file, io.TextIOBase):
+        raise SortalError('The model\'s file is open as text. Open it with the mode "rb".')
+    try:
+        return file.read()
+    except (OSError, ValueError) as error:  # the latter if it is closed
+        raise SortalError(f"Cannot read the model: {str(error).rstrip('.')}.") from None
 
 
 def read(path: PathLike) -> bytes:
