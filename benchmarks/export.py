@@ -31,16 +31,6 @@ import sortal
 FASTTEXT_WASM = "node_modules/fasttext.wasm.js/dist/main/node.mjs"
 
 
-class SavedFastText(FastText):
-    """It leaves a copy of its model for the WebAssembly build to load."""
-
-    copy: Path
-
-    def save(self, model, path):
-        super().save(model, path)
-        super().save(model, self.copy)
-
-
 def in_node(scratch, **job):
     (scratch / "job.json").write_text(json.dumps(job))
     script = Path(__file__).with_suffix(".mjs")
@@ -49,7 +39,7 @@ def in_node(scratch, **job):
 
 def fasttext_speeds(folder, npm_folder, scratch):
     """Texts a second, by the name of the build."""
-    data, peer = load_set(folder), SavedFastText(folder.name)
+    data, peer = load_set(folder), FastText(folder.name)
     peer.copy = scratch / "fasttext.bin"
     speeds = {"fastText": measure(peer, data).texts_a_second}
     if npm_folder:

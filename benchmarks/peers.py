@@ -71,6 +71,7 @@ class FastText(Tool):
 
     TOKEN = re.compile(rf"[^\W{CHINESE}]+|\S")
     LABEL_PREFIX = "__label__"
+    copy: Path | None = None  # where to save the model a second time, for another build to load
 
     def __init__(self, set_name: str = "default") -> None:
         settings = tomllib.loads(Path(__file__).with_name("fasttext_settings.toml").read_text())
@@ -98,7 +99,8 @@ class FastText(Tool):
         return [self.labels[int(best[0].removeprefix(self.LABEL_PREFIX))] for best in best_labels]
 
     def save(self, model: Any, path: Path) -> None:
-        model.save_model(str(path))
+        for place in filter(None, [path, self.copy]):
+            model.save_model(str(place))
 
 
 class FastTextAutotune(FastText):
