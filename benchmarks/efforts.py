@@ -1,6 +1,6 @@
 """Accuracy, training time, prediction speed and size for each level of effort.
 
-    python benchmarks/efforts.py DATA --vectors glove.txt --chart docs/efforts.svg \\
+    python benchmarks/efforts.py DATA --vectors glove.txt --chart efforts.svg \\
         --sample agnews=10000,20news=3000
 
 Everything runs on one thread, and times are processor time. Training includes reading the vectors
