@@ -107,7 +107,7 @@ def _score(
         text = _cleaned(strings[start : end - 1], cleaners, characters)
         text = normalise_row(text, characters, folding)
         rows[1] = len(text)
-        score_texts(text, rows, *arguments, salts, logits, evidence)
+        score_texts(text, rows, *arguments, salts, logits, evidence)  # type: ignore[call-arg]
 
 
 @allocating_subroutine

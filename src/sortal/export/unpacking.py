@@ -10,7 +10,7 @@ from sortal.export.layout import item
 from sortal.features.weighting import fill_curves
 from sortal.model.folded_weights import add_weights
 from sortal.model.linear_kernel import number_grams
-from sortal.runtime.arrays import Bytes, Floats, Hashes
+from sortal.runtime.arrays import Bytes, Floats, Hashes, Scalar
 from sortal.runtime.kernels import allocating_subroutine
 from sortal.text.characters import CharacterTable
 from sortal.text.index import add_keys
@@ -38,7 +38,7 @@ def unpack(steps: Any) -> None:
     for step in range(indexes[3]):
         slots, keys = item(indexes, step)
         held, firsts = np.empty(len(keys) + 2, np.uint64), np.empty(len(keys) + 1, np.int64)
-        none = np.int64(0)
+        none: Scalar = np.int64(0)
         add_keys(slots, held, none, keys, none, np.empty(len(keys), np.int32), firsts, none)
     _add_all(weights[0])
     _add_all(weights[1])
@@ -73,7 +73,8 @@ def _sum_words(
     room = len(spellings) + 2
     codes, numbers = np.empty(room, np.int32), np.empty(room * LONGEST_NGRAM, np.int32)
     units, hashes = np.empty(room, np.uint64), np.empty(room, np.uint64)
-    start = word = np.int64(0)
+    start: Scalar = np.int64(0)
+    word = 0
     for end in range(len(spellings)):
         if spellings[end] == 0:
             size = spell_token(spellings, start, end, characters, codes, np.int64(1))

@@ -99,7 +99,7 @@ def read_character(data: Bytes, at: int, table: CharacterTable) -> tuple[Scalar,
 
 
 @subroutine
-def _is_ascii(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
+def is_ascii(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
     high_bits = np.uint8(0)
     for byte in range(np.uint64(start), np.uint64(end)):
         high_bits = np.uint8(high_bits | data[byte])
@@ -123,7 +123,7 @@ def next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> Sc
 def _has_hard_word(data: Bytes, rows: Offsets, table: CharacterTable) -> bool:
     for row in range(len(rows) - 1):
         start, end = rows[row], rows[row + 1]
-        if not _is_ascii(data, start, end) and next_hard(data, start, end, table) < end:
+        if not is_ascii(data, start, end) and next_hard(data, start, end, table) < end:
             return True
     return False
 
@@ -136,7 +136,7 @@ def _find_hard_words(
     count = 0
     for row in range(len(rows) - 1):
         at, end = rows[row], rows[row + 1]
-        at = end if _is_ascii(data, at, end) else next_hard(data, at, end, table)
+        at = end if is_ascii(data, at, end) else next_hard(data, at, end, table)
         while at < end:
             while at > rows[row] and data[at - 1] > BLANK:
                 at -= 1

@@ -13,7 +13,7 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Bytes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import allocating_subroutine, subroutine
-from sortal.text.characters import LAST, CharacterTable, next_hard, read_code
+from sortal.text.characters import LAST, CharacterTable, is_ascii, next_hard, read_code
 from sortal.text.rewriting import BLANK, keep, put
 
 # Each table is sorted, and each entry packs three numbers:
@@ -66,6 +66,8 @@ def _table(entries: Iterable[tuple[Scalar, Scalar, Scalar]]) -> Offsets:
 def repair_utf8(data: Bytes, out: Bytes) -> Scalar:
     """Writes what `decode(errors="replace")` gives, at most three bytes for each, and its size."""
     at, size = np.int64(0), np.int64(0)
+    if is_ascii(data, at, len(data)):
+        return keep(data, at, len(data), out, size)
     while at < len(data):
         lead = np.int64(data[at])
         if lead < 0x80:
@@ -91,6 +93,8 @@ def repair_utf8(data: Bytes, out: Bytes) -> Scalar:
 def normalise_row(data: Bytes, characters: CharacterTable, folding: Folding) -> Bytes:
     """Does what `normalise_unicode` does to one valid text. Returns `data` if nothing changes."""
     longest, none = np.int64(0), np.int64(0)
+    if is_ascii(data, none, len(data)):
+        return data
     start, end = _next_hard_word(data, none, characters)
     while start < end:
         longest = max(longest, end - start)
