@@ -200,3 +200,10 @@ def test_only_the_start_of_a_file_names_its_encoding(rows, save, monkeypatch):
 
 def test_control_codes_do_not_make_a_file_binary(save):
     assert load_rows(save("text,label\n\x1b[2Ja\x07,x\n")).rows() == [("\x1b[2Ja\x07", "x")]
+
+
+def test_one_piped_column_under_a_header_is_csv(stdin):
+    stdin(b'text\n"two\nlines, ""quoted"""\nplain\n')
+    assert load_rows("-")["text"].to_list() == ['two\nlines, "quoted"', "plain"]
+    stdin(b'text\n"Great" film\nplain\n')
+    assert load_rows("-")["text"].to_list() == ['"Great" film', "plain"]

@@ -49,6 +49,10 @@ def find_layout(stream: IO[bytes], suffix: str, source: Source) -> Layout:
     heads = {mark: head_of(Dialect(mark, quote), _SNIFFED_ROWS) for mark in _SEPARATORS}
     separator = _choose_separator(heads, _BY_SUFFIX.get(suffix), source)
     is_table = separator != NO_SEPARATOR or suffix in _BY_SUFFIX
+    if not (is_table or suffix):  # a pipe has no name to say that its one column is CSV
+        lone = head_of(Dialect(separator, quote), _SNIFFED_ROWS)
+        is_table = bool(lone and names_in(lone[0].cells, source))
+        is_table = is_table and not any(record.stray_quote for record in lone)
     dialect = Dialect(separator, quote if is_table or source.reading.quote else None)
     if separator != NO_SEPARATOR:
         source.details += [] if separator == "," else [_SEPARATORS[separator]]
