@@ -156,7 +156,7 @@ def _emitted(module: Any) -> bytes:
         if not value.is_declaration and value.name not in ("version", *CALLS):
             value.linkage = "internal"
     machine = _machine()
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
     passes.getModulePassManager().run(module, passes)
     assert "numba.dynamic" not in str(module), "A kernel reads an address in this process."
     return bytes(machine.emit_object(module))
