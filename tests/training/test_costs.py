@@ -68,12 +68,20 @@ def test_the_answer_has_the_least_expected_cost(plain, options, table, tmp_path)
     [
         ",L00,L01,L02\nL00,0,1,2\nL01,6,0,1\nL02,20,3,0\n",
         "\ufefftrue;L02;L00\r\nL02;;20,0\r\nL00;2,0;0\r\nL01;1;6\r\n",
+        "L00,L02,true,\n0,2,L00,\n,,,\n6,1,L01,\n,,,\n20,0,L02,\n",
     ],
 )
 def test_a_table_is_read_as_people_save_it(tmp_path, content):
     (path := tmp_path / "costs.csv").write_text(content, "utf-8")
     found = train(*topical(60), costs=path).fitted.rule.stakes.values
     assert np.array_equal(found[:, [0, 2]], TABLE[:, [0, 2]])
+
+
+@pytest.mark.parametrize("rows", ["", "L00,0,\n", "L00,0,#REF!\n", "L00,0,inf\n"])
+def test_a_gap_in_a_table_is_not_taken_for_a_cost(tmp_path, rows):
+    (path := tmp_path / "costs.csv").write_text(f"true,L00,L01\n{rows}")
+    with pytest.raises(SortalError):
+        train(*topical(60), costs=path)
 
 
 def test_ratings_get_the_median_and_are_scored_by_distance():

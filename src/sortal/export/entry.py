@@ -34,9 +34,11 @@ def answer(root: Any, heap: Offsets, call: int, first: int, second: int, third: 
     if call == 0:
         return np.int64(description.ctypes.data)
     if not free[0]:
-        start = heap[0]
+        start, free[0] = heap[0], -1  # stays so if memory runs out, as half-built tables would lie
         unpack(steps)
         free[0] = start
+    if free[0] < 0:
+        return 0
     heap[0] = free[0]
     data = np.empty(first if call == 1 else second, np.uint8)  # always at the same address
     return np.int64(data.ctypes.data) if call == 1 else _predict(model, heap, data, first, third)

@@ -54,12 +54,12 @@ def _missing(given: Any, labels: tuple[Label, ...]) -> Costs:
 
 
 def _table(given: Any, labels: tuple[Label, ...]) -> Costs:
-    """A cell that is left out is 0 for a right answer, and 1 for a wrong one."""
+    """A pair of labels that is left out is 0 for a right answer, and 1 for a wrong one."""
     values = 1 - np.eye(len(labels))
-    for truth, row in _rows(given).items():
+    for truth, row in _rows(given, labels).items():
         for predicted, cost in row.items():
-            if cost is not None and cost == cost:  # a blank cell is None, or NaN
-                cell = label_number(truth, labels), label_number(predicted, labels)
+            cell = label_number(truth, labels), label_number(predicted, labels)
+            if cell[0] != cell[1] or cost == cost:  # only a right answer's cell may be blank
                 values[cell] = _amount(cost, f"taking {quoted(truth)} for {quoted(predicted)}")
     for label, own, every in zip(labels, values.diagonal(), values, strict=True):
         if own > every.min() or own == every.max():
@@ -70,7 +70,7 @@ def _table(given: Any, labels: tuple[Label, ...]) -> Costs:
     return Costs("table", values)
 
 
-def _rows(given: Any) -> Mapping[Any, Mapping[Any, Any]]:
+def _rows(given: Any, labels: tuple[Label, ...]) -> Mapping[Any, Mapping[Any, Any]]:
     if isinstance(given, Mapping) and all(isinstance(row, Mapping) for row in given.values()):
         return given
     if hasattr(given, "iloc") and set(given.index) & set(given.columns):  # pandas, by its index
@@ -84,12 +84,19 @@ def _rows(given: Any) -> Mapping[Any, Mapping[Any, Any]]:
     from sortal.tables.loading import load_table
 
     table = load_table(given, reading := Reading(header=True), None)
-    first, *others = table.frame.columns
-    if table.frame[first].is_duplicated().any():
-        raise SortalError("The table of costs names a true label twice in its first column.")
-    columns = {name: quantities(table, name, reading) for name in others}
-    truths = enumerate(table.frame[first])
-    return {truth: {name: own[at] for name, own in columns.items()} for at, truth in truths}
+    cells = {n: [str(own or "").strip() for own in table.frame[n]] for n in table.frame.columns}
+    used = [name for name in cells if name in map(str, labels) or any(cells[name])]
+    first = next((name for name in used if name not in map(str, labels)), None)
+    if first is None or not (
+        rows := [at for at, own in enumerate(table.frame[first]) if own not in (None, "")]
+    ):
+        raise SortalError(
+            "The table of costs needs a row for each true label, with its name first."
+        )
+    if table.frame[first].gather(rows).is_duplicated().any():
+        raise SortalError("The table of costs names a true label twice.")
+    columns = {name: quantities(table, name, reading) for name in used if name != first}
+    return {table.frame[first][at]: {n: own[at] for n, own in columns.items()} for at in rows}
 
 
 def _amount(given: Any, what: str) -> float:
@@ -98,5 +105,6 @@ def _amount(given: Any, what: str) -> float:
     except (TypeError, ValueError):
         amount = math.nan
     if not 0 <= amount < 1e15:
-        raise SortalError(f"The cost of {what} should be a number from 0 up, not {quoted(given)}.")
+        found = quoted(given) if given == given else "a blank or an error"
+        raise SortalError(f"The cost of {what} should be a number from 0 up, not {found}.")
     return amount
