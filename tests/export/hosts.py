@@ -20,7 +20,6 @@ FIXTURES = {
 # By kind of fixture, a word of the reason. Every other kind must be exported.
 REFUSED = {
     "cascade": "encoder",
-    "chars-and-cleaners": "chars",
     "encoder": "encoder",
     "finetune": "encoder|fine-tun",
     "lemmas": "lemma",
@@ -31,12 +30,6 @@ REFUSED = {
 TOP = 3
 
 
-def _with_cleaners():
-    texts, labels = (column[:80] for column in read_tickets())
-    recipe = "html+quotes+negation+stop+words+subwords:logistic"
-    return sortal.train(texts, labels, recipe=recipe), texts[::8]
-
-
 def _repeats_with_columns():
     texts, labels = (column[:60] for column in read_tickets())
     rows = [{"body": text, "sender": "ab"[n % 2], "size": n} for n, text in enumerate(texts)]
@@ -45,8 +38,34 @@ def _repeats_with_columns():
     return model, [*rows[:9], *(row | {"sender": " A "} for row in rows[:9])]
 
 
+def _tree_with_columns():
+    rows = [
+        {
+            "title": f"a{n % 30} b{n % 17}",
+            "body": f"more c{n % 7} b{n % 5} words",
+            "shop": "abc"[n % 3],
+            "size": n,
+        }
+        for n in range(510)
+    ]
+    table = {name: [row[name] for row in rows] * 2 for name in rows[0]}
+    columns = {"text": ["title", "body"], "extra": ["shop", "size"]}
+    return sortal.train(table, list(range(510)) * 2, effort="quick", **columns), rows[::50]
+
+
+def _recipe(recipe):
+    texts, labels = (column[:80] for column in read_tickets())
+    return lambda: (sortal.train(texts, labels, recipe=recipe), texts[::8])
+
+
 # Kinds that no fixture has. Each gives a model and some rows for it.
-TRAINED = {"cleaners": _with_cleaners, "repeats-with-columns": _repeats_with_columns}
+TRAINED = {
+    "cleaners": _recipe("html+quotes+negation+stop+words+subwords:logistic"),
+    "repeats-with-columns": _repeats_with_columns,
+    "tree-with-columns": _tree_with_columns,
+    "svd": _recipe("svd20:logistic"),
+    "words-and-chars": _recipe("sublinear+words+chars:svm"),
+}
 SAVED = [name for name, path in FIXTURES.items() if path.stem not in REFUSED]
 EXPORTED = [*SAVED, *TRAINED]
 

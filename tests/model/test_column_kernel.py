@@ -11,7 +11,6 @@ from sortal.model.column_kernel import add_columns, column_arguments
 from sortal.model.repeats import salts_of
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
-from sortal.text.characters import character_table
 from sortal.text.folding import folding_tables
 
 KINDS = ["straße", "café", "it's", "", "a b", "İz"]
@@ -29,9 +28,13 @@ ASKED = [
 SIZES = [np.nan, np.inf, -np.inf, -0.0, 0.0, 1e308, -3, 1, 2.5, 7, 11.25, 19, 30, 41.5]
 
 
+def arguments_of(fitted):
+    return column_arguments(fitted.schema, fitted.scorer.weights.columns, len(fitted.bias))
+
+
 @numba.njit
-def _add(columns, characters, folding, data, bounds, numbers, logits):
-    return add_columns(columns, characters, folding, data, bounds, numbers, logits)
+def _add(columns, folding, data, bounds, numbers, logits):
+    return add_columns(columns, folding, data, bounds, numbers, logits)
 
 
 def one_row(fitted, columns, inputs, row):
@@ -40,7 +43,7 @@ def one_row(fitted, columns, inputs, row):
     numbers = np.array([inputs.numbers[name][row] for name in fitted.schema.numbers], float)
     logits = np.zeros_like(fitted.scorer.weights.bias)
     bounds = np.cumsum([0, *map(len, values)])
-    return logits, _add(columns, character_table(), folding_tables(), data, bounds, numbers, logits)
+    return logits, _add(columns, folding_tables(), data, bounds, numbers, logits)
 
 
 def trained(rows, kinds, extra):
@@ -73,15 +76,15 @@ def test_a_blend_adds_what_its_members_features_give():
         wanted += weight * (features @ (member.linear().weights * member.linear().steps))
     batch = sum(logits for _, logits in fitted.scorer.weights.column_logits(inputs))
     assert batch == pytest.approx(wanted, abs=1e-5)
-    columns = column_arguments(fitted)
+    columns = arguments_of(fitted)
     for row, salt in enumerate(salts_of(inputs).tolist()):
         logits, found = one_row(fitted, columns, inputs, row)
         assert logits == pytest.approx(wanted[row], abs=1e-5)
         assert found == salt
 
     plain = trained(90, KINDS, [])
-    assert numba.typeof(column_arguments(plain)) == numba.typeof(columns)
-    logits, salt = one_row(plain, column_arguments(plain), inputs, 0)
+    assert numba.typeof(arguments_of(plain)) == numba.typeof(columns)
+    logits, salt = one_row(plain, arguments_of(plain), inputs, 0)
     assert (logits.any(), salt) == (False, 0)
 
 

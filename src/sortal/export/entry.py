@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from sortal.export.layout import item
+from sortal.export.others import add_chars, search_listed
 from sortal.export.unpacking import unpack
 from sortal.model.column_kernel import add_columns
-from sortal.model.linear_kernel import EVIDENCE_FIELDS, score_texts
+from sortal.model.linear_kernel import EVIDENCE_FIELDS, KNOWN_WORD, score_texts
 from sortal.model.rule_kernel import decide_row, rank_row
 from sortal.runtime.arrays import Bytes, Doubles, Floats, Offsets, Scalar
 from sortal.runtime.kernels import allocating_subroutine, subroutine
@@ -24,6 +25,7 @@ from sortal.text.folding import normalise_row, repair_utf8
 from sortal.text.rewriting import NEWLINE, keep
 
 CALLS = {"describe": 0, "reserve": 1, "predict": 3}  # and how many arguments each takes
+_LISTED_A_BYTE, _MOST_LISTED = 256, 1 << 24  # numbers, of which a tree's feature takes two
 _HEAD = 5  # numbers with which each answer starts
 
 
@@ -94,22 +96,43 @@ def _find_fields(data: Bytes, at: Scalar, starts: Offsets, ends: Offsets, string
 def _score(
     model: Any, data: Bytes, starts: Offsets, ends: Offsets, logits: Floats, evidence: Floats
 ) -> None:
-    (texts, categories, _, _, _), bias, readings, characters, folding, columns, _ = model
+    (texts, categories, _, _, _), bias, readings, late, folding, columns, _ = model
     for output in range(len(bias)):
         logits[0, output] = bias[output]
     for field in range(EVIDENCE_FIELDS):
         evidence[0, field] = 0
     strings, bounds = _strings(data, starts, ends, texts, categories)
     values, salts = _numbers(data, starts, ends, texts + categories), np.empty(1, np.uint64)
-    salts[0] = add_columns(columns, characters, folding, strings, bounds[texts:], values, logits[0])
-    rows = np.zeros(2, np.int64)
+    salts[0] = add_columns(columns, folding, strings, bounds[texts:], values, logits[0])
+    row = strings, bounds[: texts + 1], folding, salts
+    _read(readings, row, logits, evidence)
+    _read_for_tree(late, row, bounds[texts:], values, logits, evidence)
+
+
+@allocating_subroutine
+def _read(readings: Any, row: Any, logits: Floats, evidence: Floats) -> None:
+    (strings, bounds, folding, salts), rows = row, np.zeros(2, np.int64)
     for number in range(readings[3]):
-        column, cleaners, arguments = item(readings, number)
-        start, end = (bounds[column - 1], bounds[column]) if column else (0, bounds[texts])
-        text = _cleaned(strings[start : end - 1], cleaners, characters)
-        text = normalise_row(text, characters, folding)
-        rows[1] = len(text)
+        column, cleaners, is_other, arguments, chars = item(readings, number)
+        start, end = (bounds[column - 1], bounds[column]) if column else (0, bounds[-1])
+        text = _cleaned(strings[start : end - 1], cleaners, arguments[0])
+        text = normalise_row(text, arguments[0], folding)
+        rows[1], known_word = len(text), evidence[0, KNOWN_WORD]
         score_texts(text, rows, *arguments, salts, logits, evidence)  # type: ignore[call-arg]
+        if is_other:  # in Python too, such a member has no say in whether a word is known
+            evidence[0, KNOWN_WORD] = known_word
+            add_chars(text, arguments, chars, logits[0], evidence[0])
+
+
+@allocating_subroutine
+def _read_for_tree(
+    late: Any, row: Any, bounds: Offsets, numbers: Doubles, logits: Floats, evidence: Floats
+) -> None:
+    if late is not None:  # numba compiles this only for a tree that needs several readings
+        listed = np.empty((1, min(_LISTED_A_BYTE * row[1][-1], _MOST_LISTED)), np.float32)
+        listed[0, 0] = listed[0, 1] = 0
+        _read(late[0], row, listed, evidence)
+        search_listed(late, row[2], row[0], bounds, numbers, listed[0], logits[0])
 
 
 @allocating_subroutine

@@ -23,15 +23,18 @@ from sortal.export.linking import linked
 from sortal.export.packing import Packer
 from sortal.learners.tree.head import TreeHead
 from sortal.model.codec import check_labels
-from sortal.model.column_kernel import column_arguments
+from sortal.model.column_kernel import column_arguments, fold_columns
 from sortal.model.fitted import FittedModel
+from sortal.model.folded_weights import NO_HASHES, FoldedWeights
 from sortal.model.linear_kernel import score_texts
 from sortal.model.recipe import Member
+from sortal.model.tree_weights import TreeTable
 from sortal.runtime.kernels import package_checksum
 from sortal.runtime.progress import report
 from sortal.task.shortlists import LISTED
 from sortal.text.folding import folding_tables
 
+_MOST_TREE_EXTRAS = 2_000  # their table has the square of this
 _PLAIN_NUMBA = {"NUMBA_OPT": "0", "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 
 
@@ -39,37 +42,68 @@ def wasm_of(model: FittedModel) -> bytes:
     check_exportable(model)
     layout, schema, weights = Layout(), model.schema, model.scorer.weights
     most = min(len(model.labels), LISTED) if model.task.shortlisted else len(model.labels)
-    packer = Packer(layout)
-    readings = list(map(packer.reading, weights.tables))
+    packer, late, bias = Packer(layout), None, weights.bias
+    linear = [(own.on_terms(), weight) for own, weight in model.scorer.others if own.linear()]
+    others = FoldedWeights(linear, 0 * bias, None)
+    readings = [packer.reading(own) for own in weights.tables]
+    readings += [packer.reading(own, is_other=True) for own in others.tables]
+    columns = column_arguments(schema, fold_columns(weights.extras + others.extras), len(bias))
+    if model.task.shortlisted and model.scorer.others:
+        late, bias = _late_tree(model, packer), np.zeros(2 * LISTED, np.float32)
+    else:
+        bias = bias + others.bias
     fields = max(len(schema.text), 1), len(schema.categories), len(schema.numbers)
     sizes = *fields, 1 if model.task.exclusive else max(most, _most_repeated(model)), most
-    text = Many(readings[0], readings), packer.characters, folding_tables()
-    values = sizes, weights.bias, *text, column_arguments(model), model.rule.arguments
+    text = Many(readings[0], readings), late, folding_tables()
+    values = sizes, bias, *text, columns, model.rule.arguments
     root = _description(model, most), layout.blank((1,), np.int64), packer.steps(), values
     return linked(_code(type_of(root)), *layout.finished(root))
 
 
+def _late_tree(model: FittedModel, packer: Packer) -> tuple[Any, ...]:
+    """Returns a tree that is searched once each of its readings has listed its features."""
+    (member,), readings = model.members, []
+    featurizer, head = member.featurizer, member.head
+    assert isinstance(head, TreeHead)
+    empty = tuple(own[:0] if isinstance(own, np.ndarray) else own for own in head.arguments)
+    for preparation in dict.fromkeys(block.ngrams.preparation for block in featurizer.blocks):
+        blocks = [block for block in featurizer.blocks if block.ngrams.preparation == preparation]
+        listing = empty, np.float32(blocks[0].weighting.factor), model.bias[0]
+        readings.append(packer.reading(TreeTable(member, blocks, None, NO_HASHES, listing), True))
+    # With these for weights, the extra columns' logits are their features.
+    sizes = list(map(len, featurizer.extras))
+    each = np.split(np.eye(width := sum(sizes), dtype=np.float32), np.cumsum(sizes, dtype=int))
+    columns = column_arguments(
+        model.schema, fold_columns(zip(featurizer.extras, each, strict=False)), width
+    )
+    tree = packer.tree((head.arguments, np.float32(model.blend[0]), model.bias[0]))
+    return Many(readings[0], readings), tree, columns, featurizer.width - width, width
+
+
 def check_exportable(model: FittedModel) -> None:
     check_labels(model.labels)
-    for member, _ in *model.scorer.slow, *model.scorer.others:
+    for reason in filter(None, map(_obstacle, model.members)):
         raise SortalError(
-            f"This model cannot be exported, since {_obstacle(member)}. Train one with the default "
+            f"This model cannot be exported, since {reason}. Train one with the default "
             "effort and no recipe. To keep what this one knows, let it label many more texts with "
             "`sortal predict`, and train that student on those rows too."
         )
 
 
-def _obstacle(member: Member) -> str:
-    features = member.recipe.features
+def _obstacle(member: Member) -> str | None:
+    features, head = member.recipe.features, member.head
     if features.raw or features.embedding:
         return f"it reads texts with {'an encoder' if member.runs_transformer else 'word vectors'}"
     if features.preparation.lemmas:
         return "its lemmas come from a Python library"
-    if features.chars:
-        return "it counts chars, for which subwords would do"
-    if isinstance(member.head, TreeHead):
-        return "its label tree has a cleaner, extra columns or several text columns, or few labels"
-    return "it reads SVD components" if member.linear() else f"{member.recipe} is not linear"
+    if features.chars and features.subwords:
+        return "it counts both chars and subwords"
+    if not isinstance(head, TreeHead) or head.outputs:
+        return None if member.linear() else f"{member.recipe} is not linear"
+    if not member.featurizer.foldable or member.featurizer.width >= 1 << 24:
+        return "its label tree reads chars, SVD components or too many terms"
+    is_wide = sum(map(len, member.featurizer.extras)) > _MOST_TREE_EXTRAS
+    return f"its label tree has over {_MOST_TREE_EXTRAS:,} extra values" if is_wide else None
 
 
 def _most_repeated(model: FittedModel) -> int:

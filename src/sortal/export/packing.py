@@ -12,6 +12,7 @@ import numpy as np
 from sortal.export.layout import Blank, Layout, Many
 from sortal.features.weighting import curves
 from sortal.model.folded_weights import LinearTable, TermWeights
+from sortal.model.linear_kernel import GRAM_BASE, GRAMS
 from sortal.runtime.arrays import Array
 from sortal.text.characters import character_table
 from sortal.text.cleaners import CLEANERS
@@ -49,10 +50,17 @@ class Packer:
         weights = tuple(self._weights.values())
         return tables, self._codes, self._sums, self._indexes, weights, self._words
 
-    def reading(self, table: LinearTable) -> tuple[Any, ...]:
-        """Returns a table's column, its cleaners as bits, and its arguments for `score_texts`."""
+    def reading(self, table: LinearTable, is_other: bool = False) -> tuple[Any, ...]:
+        """Returns a table's column, its cleaners as bits, and its kernels' values."""
         _, _, plan, *_, weights, novelty, _, tree = table.arguments
         slots, gram_slots, unwanted, repeats = map(self._index, table.indexes)
+        chars = Many((0, 0, 0, False, 0, 0), [])
+        for row, channel in zip(plan[1:].tolist(), table.channels, strict=True):
+            if (block := channel.block).ngrams.unit == "chars":
+                span = block.ngrams.shortest, block.ngrams.longest
+                chars.items.append(
+                    (row[GRAM_BASE], row[GRAMS], block.curve, block.weighting.l2, *span)
+                )
         if tree is None:
             whole, weights = weights, self._layout.blank(weights.shape, np.float32)
             for channel in table.channels:
@@ -63,14 +71,18 @@ class Packer:
                 span = channel.block.ngrams.shortest, channel.block.ngrams.longest
                 self._words.items.append((*parts, gram_slots, words, *span))
         else:
-            tree = tuple(map(self._smaller, tree[0])), *tree[1:]
+            tree = self.tree(tree)
         cleaners = sum(
             1 << at for at, own in enumerate(CLEANERS) if own in table.preparation.cleaners
         )
         indexes = slots, gram_slots, unwanted
         rest = weights, self._by_codes(novelty), repeats, tree
         own = self.characters, self._curves, plan, *indexes, *rest
-        return table.preparation.column, cleaners, own
+        return table.preparation.column, cleaners, is_other, own, chars
+
+    def tree(self, tree: Any) -> tuple[Any, ...]:
+        """Takes a forest with the scale and the bias of its scores."""
+        return tuple(map(self._smaller, tree[0])), *tree[1:]
 
     def _index(self, index: Index | None) -> Blank:
         slots = self._layout.blank((0,) if index is None else index.slots.shape, np.uint64)

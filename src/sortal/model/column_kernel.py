@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sortal.features.extras import VALUE, Categories, Numbers
 from sortal.runtime.arrays import Array, Bytes, Doubles, Floats, Hashes, Offsets, Scalar
 from sortal.runtime.kernels import allocating_subroutine, kernel, subroutine
-from sortal.text.characters import CharacterTable, read_code
+from sortal.tables.dataset import Schema
+from sortal.text.characters import read_code
 from sortal.text.folding import Folding, first_not_below, fold_codes, room_to_fold
 from sortal.text.hashing import absorb, finish
-
-if TYPE_CHECKING:
-    from sortal.model.fitted import FittedModel
 
 # A column's rising keys, which are hashes or knots, and the logits that each adds. Numbers have
 # one more row of logits, for a missing value.
@@ -44,14 +42,14 @@ def fold_columns(extras: Iterable[tuple[Categories | Numbers, Floats]]) -> dict[
     return columns
 
 
-def column_arguments(fitted: FittedModel) -> Any:
+def column_arguments(schema: Schema, columns: dict[str, Column], outputs: int) -> Any:
     """Returns the `columns` of `add_columns`: all the tables end to end, in the schema's order."""
-    categories, numbers = fitted.schema.categories, fitted.schema.numbers
-    weights, names = fitted.scorer.weights, (*categories, *numbers)
-    none = np.zeros((0, len(weights.bias)), np.float32)
+    categories, numbers = schema.categories, schema.numbers
+    names = *categories, *numbers
+    none = np.zeros((0, outputs), np.float32)
     unused: dict[str, Column] = dict.fromkeys(categories, (np.empty(0, np.uint64), none))
     unused |= dict.fromkeys(numbers, (np.zeros(1), np.zeros((2, none.shape[1]), np.float32)))
-    tables = [weights.columns.get(name, unused[name]) for name in names]
+    tables = [columns.get(name, unused[name]) for name in names]
     # A NaN after each column's knots stands for the missing value, so keys and effects line up.
     hashes = [np.empty(0, np.uint64), *(keys for keys, _ in tables[: len(categories)])]
     knots = [np.empty(0), *(np.append(keys, np.nan) for keys, _ in tables[len(categories) :])]
@@ -65,7 +63,6 @@ def column_arguments(fitted: FittedModel) -> Any:
 @allocating_subroutine
 def add_columns(
     columns: Any,
-    characters: CharacterTable,
     folding: Folding,
     data: Bytes,
     bounds: Offsets,

@@ -54,7 +54,7 @@ class FoldedWeights:
         repeats: Hashes = NO_HASHES,
     ) -> None:
         self.bias = bias.copy()
-        self._extras: list[tuple[Categories | Numbers, Floats]] = []
+        self.extras: list[tuple[Categories | Numbers, Floats]] = []
         plain, outputs = Preparation(), len(bias)
         channels: dict[Preparation, dict[TermBlock, Summands]] = (
             {} if lexicon is None else {plain: {}}
@@ -70,7 +70,7 @@ class FoldedWeights:
                     own = channels.setdefault(part.ngrams.preparation, {})
                     own.setdefault(part, []).append((weights, factors * part.weighting.factor))
                 else:
-                    self._extras.append((part, weights * factors))
+                    self.extras.append((part, weights * factors))
         # Repeats are recognised by the first table that reads a text as it came.
         uncleaned = next((own for own in channels if not own.cleaners and not own.column), plain)
         if len(repeats):
@@ -92,7 +92,7 @@ class FoldedWeights:
 
     @cached_property
     def columns(self) -> dict[str, Column]:
-        return fold_columns(self._extras)
+        return fold_columns(self.extras)
 
     def column_logits(self, inputs: Inputs) -> Iterator[tuple[str, Floats]]:
         """Yields the logits that each extra column in `inputs` adds."""

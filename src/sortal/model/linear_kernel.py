@@ -33,7 +33,7 @@ _MOST_FEATURES = 1 << 22  # of one text, that a label tree reads
 
 
 @subroutine
-def _add_entries(
+def add_entries(
     table: Floats,
     base: Scalar,
     terms: Scalar,
@@ -87,7 +87,9 @@ def number_grams(
 
 
 @subroutine
-def _drop(slots: Hashes, tokens: Scalar, hashes: Hashes, starts: Offsets, ends: Offsets) -> Scalar:
+def drop_tokens(
+    slots: Hashes, tokens: Scalar, hashes: Hashes, starts: Offsets, ends: Offsets
+) -> Scalar:
     """Removes the tokens that an index holds; returns how many are left."""
     kept = np.int64(0)
     for token in range(tokens):
@@ -128,8 +130,15 @@ def _note_features(
 
 
 @allocating_subroutine
-def _write_shortlist(tree: Any, columns: Ids, values: Floats, out: Floats) -> None:
+def write_shortlist(tree: Any, columns: Ids, values: Floats, out: Floats) -> None:
+    """Searches the forest. If it is empty, appends the scaled features to a list in `out`."""
     forest, scale, bias = tree
+    if not len(forest[0]):
+        numbers = out.view(np.int32)  # the count, then a column and a value by turns
+        for entry in range(min(len(columns), len(out) // 2 - 1 - numbers[1])):
+            numbers[1] += 1
+            numbers[2 * numbers[1]], out[2 * numbers[1] + 1] = columns[entry], scale * values[entry]
+        return
     labels, scores = np.empty(len(out) // 2, np.int32), np.empty(len(out) // 2, np.float32)
     search(forest, columns, values, labels, scores)
     for place in range(len(labels)):
@@ -198,7 +207,7 @@ def score_texts(
                 repeat = number_of(repeats, exact + salts[row] if len(salts) else exact)
                 evidence[row, REPEAT] = 1 + (repeat if repeat >= 0 else number_of(repeats, form))
             if len(unwanted):
-                tokens = _drop(unwanted, tokens, hashes, starts, ends)
+                tokens = drop_tokens(unwanted, tokens, hashes, starts, ends)
             needed = tokens
             for token in range(tokens if longest_gram else 0):
                 needed = max(needed, ends[token] - starts[token] + 2)
@@ -228,7 +237,7 @@ def score_texts(
                 sums[at] = 0
             found = none
             for channel in range(1, channels):
-                squares[channel] = _add_entries(
+                squares[channel] = add_entries(
                     table, plan[channel, BASE], plan[channel, TERMS], outputs,
                     numbers, counts, entries_upto[plan[channel, LONGEST]],
                     curves[plan[channel, CURVE]], columns, values, sums, channel * room,
@@ -252,7 +261,7 @@ def score_texts(
                     once[at] = 1
                 for channel in range(1, channels):
                     if plan[channel, GRAMS]:
-                        squares[channel] += _add_entries(
+                        squares[channel] += add_entries(
                             table, plan[channel, GRAM_BASE], plan[channel, GRAMS], outputs,
                             gram_numbers, once, grams,
                             curves[plan[channel, CURVE]], columns, values, sums, channel * room,
@@ -273,7 +282,7 @@ def score_texts(
             if tree is not None:
                 for at in range(found):
                     features[1][at] *= squares[features[2][at]]
-                _write_shortlist(tree, features[0][:found], features[1][:found], scores[row])
+                write_shortlist(tree, features[0][:found], features[1][:found], scores[row])
 
             if len(novelty):  # a text's novelty is the mean over its distinct words
                 words, novelties = 0, 0.0

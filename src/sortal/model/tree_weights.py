@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -40,13 +41,19 @@ class TreeWeights(FoldedWeights):
         repeats: Hashes,
     ) -> None:
         super().__init__([], np.zeros(2 * LISTED, np.float32), None)
-        self.tables = [_TreeTable(member, weight, bias, lexicon, repeats)]
+        blocks, head = member.featurizer.blocks, member.head
+        assert isinstance(head, TreeHead)
+        self.tables = [
+            TreeTable(
+                member, blocks, lexicon, repeats, (head.arguments, np.float32(weight), bias[0])
+            )
+        ]
 
     def as_logits(self, scores: Floats) -> Array:
         return scores.view(ENTRY)
 
 
-class _TreeTable(LinearTable):
+class TreeTable(LinearTable):
     """In place of a weight, each term has its column among the member's features, plus 1."""
 
     sums_words: ClassVar[bool] = False
@@ -54,18 +61,17 @@ class _TreeTable(LinearTable):
     def __init__(
         self,
         member: Member,
-        weight: float,
-        bias: Floats,
+        blocks: Sequence[TermBlock],
         lexicon: Vocabulary | None,
         repeats: Hashes,
+        tree: Any,
     ) -> None:
-        blocks, head = member.featurizer.blocks, member.head
-        assert isinstance(head, TreeHead)
-        self._starts = dict(zip(blocks, np.cumsum([0, *map(len, blocks)]).tolist(), strict=False))
-        super().__init__(
-            blocks[0].ngrams.preparation, {block: [] for block in blocks}, lexicon, repeats, 1
-        )
-        self.arguments = *self.arguments[:-1], (head.arguments, np.float32(weight), bias[0])
+        """`blocks` are those of the member that share one preparation."""
+        every = member.featurizer.blocks
+        self._starts = dict(zip(every, np.cumsum([0, *map(len, every)]).tolist(), strict=False))
+        channels: dict[TermBlock, Summands] = {block: [] for block in blocks}
+        super().__init__(blocks[0].ngrams.preparation, channels, lexicon, repeats, 1)
+        self.arguments = *self.arguments[:-1], tree
 
     def _fill(self, row: Array, block: TermBlock, summands: Summands, numbers: Ids) -> TermWeights:
         of_words = block.ngrams.unit == "words"
