@@ -160,11 +160,8 @@ def _sampling(recipe: Recipe, share: float) -> Recipe:
 
 def _losses(found: Calibration) -> Doubles:
     """Returns each held-out row's log-loss under the blend, and 0 where no fit knew its label."""
-    held, task = found.held, found.held.targets.task
-    chances = task.probabilities(found.blend.logits(held.scores))
-    truth = task.indicators(held.targets.values, np.arange(len(held.targets.labels)))
-    right = np.where(truth, chances, 1 if task.exclusive else 1 - chances)
-    return np.asarray(-np.log(right + 1e-4).sum(axis=1) * held.learnable)
+    held = found.held
+    return held.log_losses(found.blend.logits(held.scores)) * held.learnable
 
 
 def _shallowest_as_good(recipes: Sequence[Recipe], each: Sequence[Calibration]) -> int:

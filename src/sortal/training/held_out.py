@@ -68,6 +68,13 @@ class HeldOut:
         values = np.concatenate([self.targets.values, other.targets.values])
         return replace(self, **arrays, targets=self.targets.with_values(values))  # type: ignore[arg-type]
 
+    def log_losses(self, logits: Floats) -> Doubles:
+        """Returns each row's log-loss, capped so that no one row outweighs the rest."""
+        task, chances = self.targets.task, self.targets.task.probabilities(logits)
+        truth = task.indicators(self.targets.values, np.arange(len(self.targets.labels)))
+        right = np.where(truth, chances, 1 if task.exclusive else 1 - chances)
+        return np.asarray(-np.log(right + 1e-4).sum(axis=1))
+
     def bare(self) -> HeldOut:
         """Returns the rows alone, without whatever was made of them."""
         return HeldOut(*(getattr(self, field.name) for field in fields(HeldOut)))

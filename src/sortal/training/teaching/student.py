@@ -314,13 +314,9 @@ def _beats(answers: Array, held: HeldOutPredictions, metric: str, level: float) 
 
 def _best_scale(held: HeldOutPredictions, usual: float) -> np.float32:
     """Returns the factor for the logits that gives the least log-loss. It changes no answer."""
-    task = held.targets.task
-    truth = task.indicators(held.targets.values, np.arange(len(held.targets.labels)))
 
     def loss(scale: np.float32) -> float:
-        chances = task.probabilities(held.logits * scale)
-        right = np.where(truth, chances, 1 if task.exclusive else 1 - chances)
-        misfit = -held.weights @ np.log(right + 1e-4).sum(axis=1)
+        misfit = held.weights @ held.log_losses(held.logits * scale)
         return float(misfit + _PRIOR_ROWS * np.log(scale / usual) ** 2)
 
     return np.float32(min(_SCALES, key=loss))
