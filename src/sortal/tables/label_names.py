@@ -11,7 +11,7 @@ from typing import Any
 
 from sortal.errors import SortalError
 from sortal.tables.dataset import Label
-from sortal.tables.names import LABEL_NAMES, folded
+from sortal.tables.names import LABEL_NAMES, Spellings, folded
 from sortal.tables.reading import Reading
 from sortal.tables.texts import is_missing
 from sortal.tables.values import as_column, is_path
@@ -40,12 +40,9 @@ def read_names(names: Any) -> dict[Label, str]:
 
 def label_number(name: Any, labels: tuple[Label, ...]) -> int:
     """Finds the label that an option names. A flag gives every label as a string."""
+    if (found := name if name in labels else Spellings(labels).find(name)) is not None:
+        return labels.index(found)
     spellings = list(map(str, labels))
-    if name in labels:
-        return labels.index(name)
-    for form in str.strip, str.casefold:  # the data's reader merges such spellings too
-        if form(str(name).strip()) in (known := list(map(form, spellings))):
-            return known.index(form(str(name).strip()))
     near = difflib.get_close_matches(str(name)[:200], spellings, 1)
     hint = f"Did you mean {quoted(near[0])}?" if near else f"They are {some_of(spellings)}."
     raise SortalError(f"{quoted(name)} is not among the labels. {hint}")
