@@ -15,6 +15,7 @@ from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.progress import report
 from sortal.task import Task
 from sortal.training.blending.calibration import Calibration
+from sortal.training.estimate import variance_of_mean
 from sortal.training.held_out import HeldOut, HeldOutScores
 from sortal.training.search import Search
 from sortal.training.splitting.folds import Fold
@@ -173,10 +174,9 @@ def _shallowest_as_good(recipes: Sequence[Recipe], each: Sequence[Calibration]) 
 
 
 def _is_chance(gaps: Doubles, held: HeldOut) -> bool:
-    """Returns whether the gaps' sum is within its standard error. Copies count as one row."""
-    weights = held.weights / (held.weights.sum() or 1)
-    mean = weights @ gaps
-    return bool(mean <= np.linalg.norm(np.bincount(held.units, weights * (gaps - mean))))
+    """Returns whether the gaps' mean is within its standard error. Copies count as one row."""
+    mean = held.weights @ gaps / (held.weights.sum() or 1)
+    return bool(mean <= variance_of_mean(gaps - mean, held.weights, held.units) ** 0.5)
 
 
 def _regrets(task: Task, quick: Floats, slow: Floats, shifts: Floats) -> tuple[Array, Array]:

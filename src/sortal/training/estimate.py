@@ -61,11 +61,16 @@ def wilson(share: float, trials: float, z: float) -> float:
     return min(max((share + z * z / (2 * trials) + reach) / (1 + z * z / trials), 0), 1)
 
 
+def variance_of_mean(deviations: Array, weights: Array, units: Array) -> float:
+    """Takes each row's distance from the weighted mean. Rows of one unit are not independent."""
+    return float((np.bincount(units, weights * deviations) ** 2).sum() / (weights.sum() or 1) ** 2)
+
+
 def effective_rows(right: Bools, weights: Doubles, units: Ids) -> float:
     """Returns the effective sample size: how many independent, equal rows would say as much."""
     share, sizes = np.average(right, weights=weights), np.bincount(units, weights)
     fewest, most = (weights.sum() ** 2 / (part**2).sum() for part in (sizes, weights))
-    variance = (np.bincount(units, weights * (right - share)) ** 2).sum() / weights.sum() ** 2
+    variance = variance_of_mean(right - share, weights, units)
     # With a handful of errors, or of units, how they cluster cannot be told.
     if min(right.sum(), (~right).sum()) < 5 or fewest < _FEW_UNITS or variance == 0:
         return float(fewest)

@@ -14,6 +14,7 @@ from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
 from sortal.text.index import Index
 from sortal.text.tokens import is_punctuation
+from sortal.training.estimate import variance_of_mean
 from sortal.training.held_out import HeldOut, HeldOutPredictions
 
 _UNSURE = 0.1  # of the held-out rows
@@ -79,7 +80,7 @@ def places_of(labels: Array, known: int) -> Array:
 def rate_of(values: Array, units: Array) -> Rate:
     """Returns the mean of values from 0 to 1. Those of one unit are not independent."""
     mean, sizes = float(values.mean()), np.bincount(units)
-    variance = np.square(np.bincount(units, values - mean)).sum() / len(values) ** 2
+    variance = variance_of_mean(values - mean, np.ones(len(values)), units)
     independent = len(values) ** 2 / np.square(sizes).sum()
     if variance == 0 or independent < _FEWEST_ROWS:
         return Rate(mean, float(independent))

@@ -8,7 +8,7 @@ from sortal.metrics import Tally
 from sortal.model.card import CostEstimate, LabelEstimate
 from sortal.model.costs import Costs, FalseAlarmCap, Stakes
 from sortal.model.stakes_scores import rare_label
-from sortal.training.estimate import effective_rows, wilson
+from sortal.training.estimate import effective_rows, variance_of_mean, wilson
 from sortal.training.held_out import HeldOutPredictions
 
 _Z = 2.2  # wider than 1.96, since folds share their training rows
@@ -21,7 +21,7 @@ def cost_estimate(stakes: Stakes | None, held: HeldOutPredictions) -> CostEstima
     costs = stakes.for_scoring(truth.labels)
     each = costs.of_rows(truth, held.predicted)
     mean = float(shares @ each)
-    error = float(np.linalg.norm(np.bincount(held.units, shares * (each - mean))))
+    error = variance_of_mean(each - mean, held.weights, held.units) ** 0.5
     # A costly mistake that these rows happened not to show may still come.
     unseen = float(costs.dearest * (shares**2).sum())
     low, high = max(mean - _Z * error, 0.0), mean + _Z * float(np.hypot(error, unseen)) + unseen
