@@ -130,3 +130,15 @@ class FakeHub:
         self.downloads.append(file)
         (self.cache / file).parent.mkdir(parents=True, exist_ok=True)
         return shutil.copy(self.served / file, self.cache / file)
+
+
+def many_labels(rows, seed, labels=520):
+    """Two labels share each code. Under every other code only case parts them, for the encoder."""
+    codes, halves = np.divmod(np.arange(rows) % labels, 2)
+    marks = np.array([WORDS[300], WORDS[320], WORDS[300], WORDS[300].upper()])[
+        codes % 2 * 2 + halves
+    ]
+    noise = np.random.default_rng(seed).integers(270, 300, size=(rows, 2))
+    words = np.array(WORDS)[np.column_stack([codes, codes, noise])]
+    texts = [" ".join(row) for row in np.column_stack([words, marks])]
+    return texts, [f"L{n % labels}" for n in range(rows)]

@@ -1,6 +1,7 @@
 """A learner fits a head to a matrix. A new learner is one file and one line here."""
 
 from sortal.learners.base import Head, Learner, LinearHead
+from sortal.learners.centroids import CentroidHead
 from sortal.learners.finetune.settings import Finetune
 from sortal.learners.gaussian import Gaussian, GaussianHead
 from sortal.learners.logistic import Logistic
@@ -34,4 +35,5 @@ HEADS: tuple[type[Head], ...] = (
     GaussianHead,
     MlpHead,
     TreeHead,
+    CentroidHead,
 )

@@ -8,6 +8,7 @@ import numpy as np
 
 from sortal.errors import require
 from sortal.runtime.arrays import Bools, Floats
+from sortal.task.shortlists import shifted, weighted_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +27,11 @@ class Cascade:
 
     def margins(self, logits: Floats) -> Floats:
         """Returns how far each row's logits are from giving another answer."""
-        if logits.shape[1] < len(self.shifts):
+        if logits.shape[1] == 1 and self.exclusive:
             return np.asarray(np.abs(logits[:, 0] + self.shifts[1] - self.shifts[0]))
         if not self.exclusive:
-            return np.asarray(np.abs(logits + self.shifts).min(axis=1))
-        best = np.partition(logits + self.shifts, -2, axis=1)
+            return np.asarray(np.abs(shifted(logits, self.shifts)).min(axis=1))
+        best = np.partition(shifted(logits, self.shifts), -2, axis=1)
         return np.asarray(best[:, -1] - best[:, -2])
 
     def routed(self, logits: Floats, known: Bools) -> Bools:
@@ -38,7 +39,7 @@ class Cascade:
 
     def start(self, logits: Floats) -> Floats:
         """Returns the logits of routed rows, to which the encoder's scores are added."""
-        return np.float32(self.scale) * logits + self.bias
+        return weighted_sum([self.scale], [logits], self.bias)
 
     def scaled(self, factor: float) -> Cascade:
         """Returns the same routes, for a model whose logits are all multiplied by `factor`."""

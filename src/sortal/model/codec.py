@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sortal.errors import SortalError, require
 from sortal.learners import HEADS, LEARNERS
 from sortal.learners.base import Head, Learner
+from sortal.learners.centroids import Centroids
 from sortal.model.finetuning import FinetunedMember
 from sortal.model.recipe import Member
 from sortal.model.saved_types import FIELDS, TYPES
@@ -26,7 +27,7 @@ from sortal.task.many import OneOfMany, SomeOfMany, label_sets
 
 _CHOICES: dict[Any, tuple[type, ...]] = {
     Head: HEADS,
-    Learner: tuple(LEARNERS.values()),
+    Learner: (*LEARNERS.values(), Centroids),
     Member: (Member, FinetunedMember),
     Task: (SingleLabel, MultiLabel, OneOfMany, SomeOfMany),
 }

@@ -12,6 +12,8 @@ import numpy as np
 from sortal.errors import SortalError, require
 from sortal.features.pretrained.block import Pretrained
 from sortal.features.vocabulary import Vocabulary
+from sortal.learners.base import Head
+from sortal.learners.centroids import CentroidHead
 from sortal.learners.tree.head import TreeHead
 from sortal.model.card import Card
 from sortal.model.cascade import Cascade
@@ -181,15 +183,22 @@ class FittedModel:
         for member in self.members:
             member.featurizer.check_columns(self.schema)
             member.check_shape(outputs)
-            tree = member.head if isinstance(member.head, TreeHead) else None
-            require(tree is None or tree.labels == len(self.labels))
-            require(self.task.shortlisted == (tree is not None and not tree.outputs))
+            self._check_listing(member.head)
         if self.card.estimate and (found := self.card.estimate.found):
             require(found.label < len(self.labels))
         if cascade := self.cascade:
             require(cascade.bias.shape == (outputs,) and cascade.exclusive == self.task.exclusive)
-            require(cascade.shifts.shape == (len(self.labels),) and not self.task.shortlisted)
-        require(len(self.members) == 1 or not self.task.shortlisted)
+            require(cascade.shifts.shape == (len(self.labels),))
+        if self.task.shortlisted:  # a tree and, in a cascade, the centroids
+            heads = [type(member.head) for member in self.members]
+            require(heads == [TreeHead, CentroidHead][: 1 + bool(self.cascade)])
+            require(self.members[-1].runs_transformer or not self.cascade)
+
+    def _check_listing(self, head: Head) -> None:
+        if isinstance(head, TreeHead):
+            require(head.labels == len(self.labels) and self.task.shortlisted == (not head.outputs))
+        if isinstance(head, CentroidHead):
+            require(len(head.counts) == len(self.labels) + 1 and self.task.shortlisted)
 
     @cached_property
     def _label_array(self) -> Any:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sortal.errors import require
+from sortal.learners.centroids import CentroidHead, grouped
 from sortal.runtime.arrays import Array, Floats, Offsets
 from sortal.runtime.threads import blas_threads
 from sortal.tables.dataset import Targets
 
-_FEWEST = 5  # different texts in a centroid, or it would be too like one of them
 _MOST_AXES, _ROWS_AN_AXIS = 64, 20
 _MOST_ROWS = 4_000  # that the axes are found from
 
@@ -36,23 +36,12 @@ class LabelClouds:
 
     def plus(self, vectors: Floats, targets: Targets) -> LabelClouds:
         """Returns the summary with these rows in it. `targets` lists the old labels first."""
-        prints = np.einsum("ij,j->i", vectors, np.cos(np.arange(vectors.shape[1])))
-        distinct = np.sort(np.unique(prints, return_index=True)[1])
-        distinct = distinct[prints[distinct] != 0]  # a text that the source cannot read has zeros
-        rows, labels = targets.task.pairs(targets.values[distinct])
-        bare = np.setdiff1d(np.arange(len(distinct)), rows)
-        rows, groups = distinct[np.append(rows, bare)], np.append(labels + 1, bare * 0)
-
-        before = np.pad(self.counts, (0, len(targets.labels) + 1 - len(self.counts)))
-        counts = before + np.bincount(groups, minlength=len(before))
-        counts[counts < _FEWEST] = 0
+        rows, groups = grouped(vectors, targets)
+        means = CentroidHead(self.counts, self.centroids)
+        means = means.moved(vectors[rows], groups, len(targets.labels))
+        counts, centroids = means.counts, means.centroids
         rows, groups = rows[counts[groups] > 0], groups[counts[groups] > 0]
-        centroids = np.zeros((len(counts), vectors.shape[1]), np.float32)
-        centroids[: len(self.counts)] = self.centroids
-        for group in np.unique(groups):
-            gaps = vectors[rows[groups == group]] - centroids[group]
-            centroids[group] += gaps.sum(axis=0) / counts[group]
-        moved = replace(self, counts=counts, centroids=centroids.astype(np.float16))
+        moved = replace(self, counts=counts, centroids=centroids)
         if len(np.unique(rows)) < _ROWS_AN_AXIS:
             return moved
         random = np.random.default_rng(0)

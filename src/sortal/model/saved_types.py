@@ -13,6 +13,7 @@ from sortal import task
 from sortal.features import corpus, extras, featurizer, projection, vocabulary, weighting
 from sortal.features.pretrained import block, embedder, encoder, quantisation, transformer, vectors
 from sortal.learners import base, gaussian, logistic, naive_bayes, perceptron, sgd, svm
+from sortal.learners.centroids import CentroidHead, Centroids
 from sortal.learners.finetune.head import TransformerHead
 from sortal.learners.finetune.settings import Finetune
 from sortal.learners.mlp.learner import Mlp
@@ -98,12 +99,14 @@ TYPES: dict[str, type] = {
     "Perceptron": perceptron.Perceptron,
     "Mlp": Mlp,
     "LabelTree": LabelTree,
+    "Centroids": Centroids,
     "Finetune": Finetune,
     # Heads
     "LinearHead": base.LinearHead,
     "CountsHead": naive_bayes.CountsHead,
     "GaussianHead": gaussian.GaussianHead,
     "TreeHead": TreeHead,
+    "CentroidHead": CentroidHead,
     "MlpHead": MlpHead,
     "TransformerHead": TransformerHead,
 }

@@ -36,12 +36,13 @@ class Scorer:
         self.others: list[tuple[Member, float]] = []
         self.slow: list[tuple[Member, float]] = []  # score only the rows that the cascade routes
         keys = repeats.keys if repeats else NO_HASHES
+        for member, weight in zip(members, blend, strict=True):
+            rest = self.slow if cascade and member.runs_transformer else self.others
+            in_tables = is_foldable(member) or is_searchable(member)
+            (folded if in_tables else rest).append((member, weight))
         if any(map(is_searchable, members)):
-            self.weights: FoldedWeights = TreeWeights(members[0], blend[0], bias, lexicon, keys)
+            self.weights: FoldedWeights = TreeWeights(*folded[0], bias, lexicon, keys)
         else:
-            for member, weight in zip(members, blend, strict=True):
-                rest = self.slow if cascade and member.runs_transformer else self.others
-                (folded if is_foldable(member) else rest).append((member, weight))
             self.weights = FoldedWeights(folded, bias, lexicon, keys)
         self.all_in_tables = not (self.others or self.slow)
         self.recognises, self.cascade = bool(repeats), cascade
@@ -53,7 +54,7 @@ class Scorer:
             rows = Corpus(inputs.take(routed)).rows()
             logits[routed] = self.cascade.start(logits[routed])
             for member, weight in self.slow:
-                logits[routed] += weight * member.scores(rows)
+                logits[routed] = weighted_sum([weight], [member.scores(rows)], logits[routed])
                 evidence[routed[member.knows(rows)], KNOWN] = 1
         return logits, evidence
 

@@ -13,6 +13,7 @@ from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids
 
 LISTED = 32
 UNLISTED = np.float32(-1e4)  # the score in an empty place, whose label is -1
+_OFFERED = 8  # places that a second shortlist may fill in a blend
 ENTRY = np.dtype([("label", np.int32), ("score", np.float32)])
 
 
@@ -26,14 +27,40 @@ def is_shortlist(scores: Array) -> bool:
     return scores.dtype == ENTRY
 
 
-def weighted_sum(weights: Iterable[float], tables: Iterable[Array], bias: Floats) -> Array:
-    """Returns a blend's logits. A shortlist cannot be added to another, so it comes alone."""
-    total: Array = bias
+def best_of(labels: Ids, scores: Array) -> Array:
+    """Returns shortlists of each row's highest scores, the best first."""
+    some = np.argpartition(-scores, min(LISTED, scores.shape[1]) - 1, axis=1)[:, :LISTED]
+    listed = shortlist(np.take_along_axis(labels, some, 1), np.take_along_axis(scores, some, 1))
+    return np.take_along_axis(listed, np.lexsort((listed["label"], -listed["score"])), 1)
+
+
+def weighted_sum(weights: Iterable[float], tables: Iterable[Array], bias: Array) -> Array:
+    """Returns a blend's logits. Shortlists are added up on their `joint_labels`."""
+    total = bias
     for weight, table in zip(weights, tables, strict=True):
-        if is_shortlist(table):
-            return shortlist(table["label"], weight * table["score"] + bias)
-        total = total + weight * table
+        if not is_shortlist(table):
+            total = total + weight * table
+        elif not is_shortlist(total):
+            total = shortlist(table["label"], weight * table["score"] + total)
+        else:
+            labels = joint_labels(total, table)
+            total = best_of(labels, scores_of(total, labels) + weight * scores_of(table, labels))
     return total
+
+
+def joint_labels(first: Array, second: Array) -> Ids:
+    """Returns the first lists' labels, with the second lists' best few in place of the worst."""
+    own, offered = first["label"], second["label"][:, :_OFFERED]
+    is_new = (offered >= 0) & ~(offered[:, :, None] == own[:, None, :-_OFFERED]).any(axis=2)
+    is_offered = (own[:, -_OFFERED:, None] == offered[:, None]).any(axis=2)
+    last = np.where(is_new, offered, np.where(is_offered, -1, own[:, -_OFFERED:]))
+    return np.hstack([own[:, :-_OFFERED], last])
+
+
+def shifted(logits: Array, shifts: Floats) -> Floats:
+    """Returns each column's logit plus its label's shift, for shortlists or for whole tables."""
+    is_listed = is_shortlist(logits)
+    return np.asarray(logits["score"] + shifts[logits["label"]] if is_listed else logits + shifts)
 
 
 def spread_out(labels: Ids, values: Array, count: int, rest: Array | float) -> Array:
@@ -56,7 +83,8 @@ def scores_of(listed: Array, labels: Array) -> Floats:
     """Returns the scores of each row's `labels`. One that is not listed gets the row's lowest."""
     scores = listed["score"]
     lowest = scores.min(axis=1, where=listed["label"] >= 0, initial=np.inf)
-    same = listed["label"][:, None] == labels[:, :, None]
+    lowest[np.isinf(lowest)] = 0  # an empty list favours no label
+    same = (listed["label"][:, None] == labels[:, :, None]) & (labels >= 0)[:, :, None]
     found: Floats = np.where(same, scores[:, None], lowest[:, None, None]).max(axis=2)
     return found
 

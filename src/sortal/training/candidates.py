@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import cast
 
 from sortal.cautions import warn
 from sortal.features.featurizer import Features
-from sortal.features.pretrained.block import Embedding
 from sortal.features.pretrained.encoder import SentenceEncoder
+from sortal.learners.centroids import Centroids
 from sortal.learners.logistic import Logistic
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import NbSvm, Svm
@@ -58,9 +57,9 @@ def tree_recipes(examples: Examples, embeddings: Collection[str] = ()) -> list[R
     # Few rows to a label call for a looser fit, and for terms that words of one stem share.
     forest, rich = LabelTree(0.4, trees=3, least=0.05, rarity=0.3), replace(pairs, subwords=(3, 5))
     recipes = [Recipe(rich, forest, "word pairs and character n-grams (3 label trees)")]
-    for embedding in sorted(set(embeddings) - {"idf-vectors"}):
-        features = replace(rich, embedding=cast(Embedding, embedding))
-        recipes.append(Recipe(features, forest, f"n-grams and {embedding} (3 label trees)"))
+    if "vectors" in embeddings:
+        features = replace(rich, embedding="vectors")
+        recipes.append(Recipe(features, forest, "n-grams and vectors (3 label trees)"))
     return [*recipes, quick]
 
 
@@ -72,13 +71,18 @@ def work(examples: Examples) -> int:
     )
 
 
+def is_too_large_to_embed(examples: Examples) -> bool:
+    """With many labels each has few rows, so no sample of them will do."""
+    return examples.targets.task.shortlisted and work(examples) > _RICH_TREES_UP_TO
+
+
 def auto_recipes(
     examples: Examples, embeddings: Collection[str] = (), *, best: bool = False
 ) -> list[Recipe]:
     """Returns the recipes to try, most dependable first, since a time limit cuts from the end."""
     if examples.targets.task.shortlisted:
         recipes = tree_recipes(examples, embeddings)
-        if work(examples) <= _RICH_TREES_UP_TO:
+        if not is_too_large_to_embed(examples):
             return recipes
         if embeddings:
             warn("encoder_left_out", "Embeddings are left out: the labels and texts are too many")
@@ -109,14 +113,15 @@ def encoder_recipes(encoder: SentenceEncoder, examples: Examples, sample: float)
     choices = [*(usual[:count] for count in range(1, len(usual))), usual[-1:], usual]
     if len(examples) < _ROWS_FOR_LAYERS:  # the last layer then does best, and a choice is noise
         choices = [usual[-1:]]
-    return [
-        Recipe(
-            replace(features, layers=layers),
-            svm,
-            f"encoder layer{'s' * (len(layers) > 1)} {'+'.join(map(str, layers))} (SVM)",
-        )
-        for layers in dict.fromkeys(choices)
-    ]
+
+    def recipe(layers: tuple[int, ...]) -> Recipe:
+        name = f"encoder layer{'s' * (len(layers) > 1)} {'+'.join(map(str, layers))}"
+        own = replace(features, layers=layers)
+        if examples.targets.task.shortlisted:
+            return Recipe(own, Centroids(encoder.width * len(layers)), f"{name} (centroids)")
+        return Recipe(own, svm, f"{name} (SVM)")
+
+    return list(map(recipe, dict.fromkeys(choices)))
 
 
 def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:

@@ -14,6 +14,7 @@ from sortal.model.recipe import Examples, Member, Recipe
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats
 from sortal.runtime.progress import report
 from sortal.task import Task
+from sortal.task.shortlists import scores_of, shifted, shortlist
 from sortal.training.blending.calibration import Calibration
 from sortal.training.estimate import variance_of_mean
 from sortal.training.held_out import HeldOut, HeldOutScores
@@ -87,7 +88,7 @@ class Router:
         folds = self._sampled_folds(share)
         each = self._blended(tried, folds)
         depth = _shallowest_as_good(tried, each)
-        if len(self._model.labels) >= _MANY_LABELS:
+        if len(self._model.labels) >= _MANY_LABELS and not self._model.task.shortlisted:
             name = tried[depth].name.replace("SVM", "logistic regression")
             tried.append(replace(tried[depth], learner=Logistic(20), name=name))
             each += self._blended(tried[-1:], folds)
@@ -179,10 +180,15 @@ def _is_chance(gaps: Doubles, held: HeldOut) -> bool:
     return bool(mean <= variance_of_mean(gaps - mean, held.weights, held.units) ** 0.5)
 
 
-def _regrets(task: Task, quick: Floats, slow: Floats, shifts: Floats) -> tuple[Array, Array]:
+def _regrets(task: Task, quick: Array, slow: Array, shifts: Floats) -> tuple[Array, Array]:
     """Returns the mistakes that `slow` expects the quick answers to add, and those of its own."""
-    first, second = (task.label_logits(logits) + shifts for logits in (quick, slow))
-    chances = task.probabilities(second)
+    if task.shortlisted:
+        quick = shortlist(slow["label"], scores_of(quick, slow["label"]))
+        first, second = shifted(quick, shifts), shifted(slow, shifts)
+        chances = task.probabilities(shortlist(slow["label"], second))
+    else:
+        first, second = (task.label_logits(logits) + shifts for logits in (quick, slow))
+        chances = task.probabilities(second)
     if not task.exclusive:
         gaps = np.abs(2 * chances - 1)
         return (gaps * ((first > 0) != (second > 0))).sum(axis=1), (1 - gaps).sum(axis=1) / 2

@@ -16,7 +16,9 @@ from sortal.model.card import SplitKind
 from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Targets
 from sortal.task import with_answers
-from sortal.task.shortlists import LISTED, shortlist
+from sortal.task.shortlists import LISTED, marked, shortlist
+
+_LEAST_CHANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +73,17 @@ class HeldOut:
     def log_losses(self, logits: Floats) -> Doubles:
         """Returns each row's log-loss, capped so that no one row outweighs the rest."""
         task, chances = self.targets.task, self.targets.task.probabilities(logits)
-        truth = task.indicators(self.targets.values, np.arange(len(self.targets.labels)))
+        if task.shortlisted:
+            truth = marked(logits, *task.pairs(self.targets.values))
+            unlisted = np.bincount(task.pairs(self.targets.values)[0], minlength=len(self))
+            unlisted -= truth.sum(axis=1)
+        else:
+            truth = task.indicators(self.targets.values, np.arange(len(self.targets.labels)))
+            unlisted = np.zeros(len(self), np.int64)
         right = np.where(truth, chances, 1 if task.exclusive else 1 - chances)
-        return np.asarray(-np.log(right + 1e-4).sum(axis=1))
+        return np.asarray(
+            -np.log(right + _LEAST_CHANCE).sum(axis=1) - np.log(_LEAST_CHANCE) * unlisted
+        )
 
     def bare(self) -> HeldOut:
         """Returns the rows alone, without whatever was made of them."""

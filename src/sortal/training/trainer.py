@@ -19,7 +19,12 @@ from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Dataset
 from sortal.text.preparation import Preparation
-from sortal.training.candidates import auto_recipes, encoder_recipes, first_recipe
+from sortal.training.candidates import (
+    auto_recipes,
+    encoder_recipes,
+    first_recipe,
+    is_too_large_to_embed,
+)
 from sortal.training.cascading import Router, first_sample
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.repeats import copies_of
@@ -88,12 +93,10 @@ class _Trainer:
     def _candidates(self) -> list[Recipe]:
         """Returns the recipes to blend, and lists in `depths` those that a cascade may add."""
         settings, sources, examples = self.settings, self.sources, self.examples
-        embeddings, many = settings.embeddings, self.targets.task.shortlisted
-        if "encoder" in embeddings:
-            share = 1.0 if many else first_sample(examples)
-            if (encoder := sources.encoder_in_time(share, self.search.deadline)) is None:
-                embeddings -= {"encoder"}
-            elif not many:
+        embeddings = settings.embeddings
+        if "encoder" in embeddings and not is_too_large_to_embed(examples):
+            share = first_sample(examples)
+            if (encoder := sources.encoder_in_time(share, self.search.deadline)) is not None:
                 self.depths = encoder_recipes(encoder, examples, share)
                 self.depths[-1].embed(examples)  # first, so that a time limit cuts the n-grams
         recipes = auto_recipes(examples, embeddings, best=settings.effort == "best")

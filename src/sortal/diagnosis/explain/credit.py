@@ -64,6 +64,30 @@ class Credits:
         return number if np.isfinite(number) else None
 
 
+@dataclass(frozen=True, eq=False)
+class _Route:
+    """What a cascade does to each row's score, so that a text is explained as it was answered."""
+
+    scales: Array
+    biases: Array
+    occlusions: list[tuple[Preparation, Occlusion, Array]]  # with each row's weight in the blend
+
+    @classmethod
+    def of(cls, scorer: Scorer, inputs: Inputs, pairs: Ids, budget: int) -> _Route:
+        ones, routed = np.ones(len(inputs), np.float32), np.zeros(len(inputs), np.bool_)
+        if (cascade := scorer.cascade) is None:
+            return cls(ones, np.zeros(1, np.float32), [])
+        routed[scorer.routed(*scorer.score_quickly(inputs))] = True
+        occlusions = [
+            (m.recipe.features.preparation, Occlusion(m, inputs, pairs, budget, routed), w * ones)
+            for m, w in scorer.slow
+            if routed.any()
+        ]
+        return cls(
+            np.where(routed, cascade.scale, ones), routed[:, None] * cascade.bias, occlusions
+        )
+
+
 class Explainer:
     """Members linear in their terms share a score out exactly. The rest go without each word."""
 
@@ -93,17 +117,18 @@ class Explainer:
     def credit(self, inputs: Inputs, labels: Ids, budget: int = BATCH_BUDGET) -> Credits:
         """Explains the margin of `labels[row, 0]` over `labels[row, 1]`. Label -1 scores 0."""
         pairs = np.maximum(labels - self._one_output, -1).astype(np.int32)
-        every, routed = np.ones(len(inputs), np.bool_), np.zeros(len(inputs), np.bool_)
-        scales, biases = every.astype(np.float32), np.tile(self._bias, (len(inputs), 1))
-        if cascade := self._scorer.cascade:  # each text is explained as it was answered
-            routed[self._scorer.routed(*self._scorer.score_quickly(inputs))] = True
-            scales[routed], biases[routed] = cascade.scale, cascade.start(self._bias)
-        parts = [(m, weight * scales, every) for m, weight in self._others]
-        parts += [(m, weight * every, routed) for m, weight in self._scorer.slow if routed.any()]
+        return self._shared_out(
+            inputs, pairs, budget, _Route.of(self._scorer, inputs, pairs, budget)
+        )
+
+    def _shared_out(self, inputs: Inputs, pairs: Ids, budget: int, route: _Route) -> Credits:
+        every, scales = np.ones(len(inputs), np.bool_), route.scales
+        biases = scales[:, None] * self._bias + route.biases
         occlusions = [
-            (m.recipe.features.preparation, Occlusion(m, inputs, pairs, budget, scored), weight)
-            for m, weight, scored in parts
+            (m.recipe.features.preparation, Occlusion(m, inputs, pairs, budget, every), w * scales)
+            for m, w in self._others
         ]
+        occlusions += route.occlusions
         needed = {t.block.ngrams.preparation for t in self._terms} | {o[0] for o in occlusions}
         readings = []
         for preparation in sorted(needed, key=lambda one: (one != Preparation(), repr(one))):
@@ -149,9 +174,12 @@ class _TreeExplainer(Explainer):
     _chunk_bytes, _row_cost, exact = 1 << 17, 1 << 9, False
 
     def __init__(self, model: FittedModel) -> None:
-        self._paths, self._blend = TreePaths(model.members[0]), model.blend
+        self._paths, self._blend = TreePaths(model.members[0]), model.blend[:1]
+        self._scorer = model.scorer
 
     def credit(self, inputs: Inputs, labels: Ids, budget: int = BATCH_BUDGET) -> Credits:
         member, rows = self._paths.linear(inputs, labels), np.arange(len(inputs))
         scorer = Scorer([member], self._blend, np.zeros(len(rows), np.float32), None)
-        return Explainer(scorer).credit(inputs, np.column_stack([rows, np.full(len(rows), -1)]))
+        pairs = np.column_stack([rows, np.full(len(rows), -1)]).astype(np.int32)
+        route = _Route.of(self._scorer, inputs, labels, budget)
+        return Explainer(scorer)._shared_out(inputs, pairs, budget, route)

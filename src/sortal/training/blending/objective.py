@@ -12,13 +12,14 @@ from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import WIDE, Lanes, load, spread, store, total, zeros
 from sortal.tables.dataset import Targets
-from sortal.task.shortlists import LISTED, marked
+from sortal.task.shortlists import LISTED, joint_labels, marked, scores_of, shortlist
 from sortal.training.held_out import HeldOutScores
 
 BIAS_TERMS = 2  # the last parameters; the members' weights are the first
 _CLOSEST_RIVALS, _SAMPLED_RIVALS = 8, 6
 _MOST_CELLS = 160_000
 _MOST_LISTS = 5_000
+_COSINES = 0.2  # about their spread, which a second shortlist holds
 _BIAS_UNIT = 4.0  # a shortlist needs a large bias, which the prior must not hold back
 
 # Each case's row and weight, each rival's mass, and how to read the gaps off a table of scores.
@@ -66,18 +67,18 @@ class BlendObjective:
 
     @classmethod
     def _of_shortlist(cls, held: HeldOutScores) -> BlendObjective:
-        """Takes one member. The bias sets its labels against none of them, which scores 0."""
-        (listed,), task = (
-            held.take(some := np.arange(0, len(held), len(held) // _MOST_LISTS + 1)).scores,
-            held.targets.task,
-        )
-        rows, real = some, listed["label"] >= 0
-        given = marked(listed, *task.pairs(held.targets.values[some]))
+        """The bias sets the listed labels against none of them, which scores 0."""
+        rows = np.arange(0, len(held), len(held) // _MOST_LISTS + 1)
+        (listed, *others), task = held.take(rows).scores, held.targets.task
+        columns, spreads = [listed["score"]], np.ones(len(held.scores))
+        if others:
+            labels = joint_labels(listed, *others)
+            columns, spreads[1:] = [scores_of(own, labels) for own in (listed, *others)], _COSINES
+            listed = shortlist(labels, columns[0])
+        real, given = listed["label"] >= 0, marked(listed, *task.pairs(held.targets.values[rows]))
         table = np.zeros((len(rows), LISTED + task.exclusive, WIDE), np.float32)
-        table[:, :LISTED, 0], table[:, :LISTED, -BIAS_TERMS] = (
-            np.where(real, listed["score"], -30),
-            _BIAS_UNIT,
-        )
+        table[:, :LISTED, : len(columns)] = np.stack(columns, axis=2) / spreads
+        table[:, :LISTED, 0][~real], table[:, :LISTED, -BIAS_TERMS] = -30, _BIAS_UNIT
         if task.exclusive:
             truth = np.column_stack([given, ~given.any(axis=1)])
             gaps = (table - table[truth][:, None])[~truth].reshape(len(rows), LISTED, WIDE)
@@ -86,7 +87,7 @@ class BlendObjective:
             rows = rows[np.nonzero(real)[0]]
         terms = np.array([[_BIAS_UNIT], [0]], np.float32)
         return cls(
-            gaps, np.ones(gaps.shape[1], np.float32), held.weights[rows], rows, np.ones(1), terms
+            gaps, np.ones(gaps.shape[1], np.float32), held.weights[rows], rows, spreads, terms
         )
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
 from sortal.learners.base import LinearHead, balancing_weights
+from sortal.learners.centroids import CentroidHead
 from sortal.learners.naive_bayes import CountsHead
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
@@ -87,6 +88,8 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
             return member
         growth = grow(member, some.rows, added / len(model.labels))
         problem = replace(some.problem(growth.after), label_weights=label_weights)
+        if isinstance(head, CentroidHead):
+            return replace(member, featurizer=growth.after, head=head.plus(problem))
         assert isinstance(head, LinearHead) and member.featurizer.dense is not None
         before = member.clouds or LabelClouds.empty(len(old_rows), len(member.featurizer.dense))
         new = replace(member, featurizer=growth.after).remembering(some)
@@ -107,17 +110,18 @@ def updated(model: FittedModel, dataset: Dataset, *, corrections: bool, seed: in
         kept = np.pad(model.rule.shifts, (0, added))
         shifts = stakes.shifts() if isinstance(stakes, Costs) else kept
     lexicon, cascade = model.lexicon, model.cascade
+
+    def next_bias(bias: Floats) -> Floats:  # in a shortlist, one bias serves all labels
+        return bias if model.task.shortlisted else _next_bias(bias, old_rows, label_rows)
+
     if cascade is not None:  # its cut is a gap between two labels, which a split leaves as it was
-        bias = _next_bias(cascade.bias, old_rows, label_rows)
-        cascade = replace(cascade, shifts=shifts, bias=bias)
-    # In a shortlist, one bias serves all labels.
-    bias = model.bias if model.task.shortlisted else _next_bias(model.bias, old_rows, label_rows)
+        cascade = replace(cascade, shifts=shifts, bias=next_bias(cascade.bias))
     return replace(
         model,
         labels=targets.labels,
         members=tuple(members),
         blend=blend,
-        bias=bias,
+        bias=next_bias(model.bias),
         cascade=cascade,
         profile=None,
         rule=_next_rule(replace(model.rule, stakes=stakes), examples, shifts, corrections),
@@ -161,11 +165,11 @@ def _next_bias(bias: Floats, old_rows: Doubles, label_rows: Doubles) -> Floats:
 
 def _obstacle(member: Member) -> str | None:
     featurizer = member.featurizer
-    if not isinstance(member.head, LinearHead | CountsHead | TreeHead):
+    if not isinstance(member.head, LinearHead | CountsHead | TreeHead | CentroidHead):
         return f"{member.recipe} is not linear"
     if featurizer.projection is not None:
         return f"the SVD of {member.recipe} was fitted to the old rows"
-    if featurizer.dense is not None and not isinstance(member.head, LinearHead):
+    if featurizer.dense is not None and isinstance(member.head, TreeHead):
         return f"{member.recipe} is a label tree on embeddings"
     return None
 
