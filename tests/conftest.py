@@ -55,6 +55,33 @@ def browser():
         yield driver.chromium.launch(executable_path=chromium, args=flags)
 
 
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    """A stock Firefox, which Playwright cannot drive. Finding an element waits for it.
+
+    `firefox._send_message("WebDriver:Print", {}, key="value")` gives the page as a PDF, in base64.
+    """
+    marionette = pytest.importorskip("marionette_driver.marionette")
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("needs Firefox")
+    folder = tmp_path_factory.mktemp("firefox")
+    driver = marionette.Marionette(
+        bin=program,
+        port=0,
+        headless=True,
+        workspace=str(folder),
+        gecko_log=str(folder / "gecko.log"),
+        # With no names resolved, it reaches only files and 127.0.0.1.
+        prefs={"network.dns.disabled": True, "network.proxy.type": 0},
+    )
+    try:
+        driver.start_session()
+        driver.timeout.implicit = 60
+        yield driver
+    finally:
+        driver.cleanup()
+
+
 class Outcome(NamedTuple):
     status: int
     out: str
