@@ -93,7 +93,7 @@ def test_only_best_downloads_and_info_does_not(monkeypatch, tmp_path, cli):
         sortal.train(TEXTS, LABELS, effort="best", bundle=bundle).save(name)
     shutil.rmtree(hub.cache)
     hub.online = False
-    assert "encoder layer" in cli("info", "named").out
+    assert "encoder:svm" in cli("info", "named").out
     assert ",L01," in cli("predict", "bundled", stdin=" ".join(WORDS[320:326])).out
     failed = cli("predict", "named", stdin=WORDS[320])
     assert (failed.status, "Cannot download maker/tiny" in failed.err) == (2, True)

@@ -51,7 +51,7 @@ class ShardedModel(Model):
         run, recipe = self.sharded_run, shown(self.fitted.members[0].recipe, 80)
         where = f" on {counted(run.machines, 'worker')}" if run.machines else ""
         lines = [
-            f"Fitted {recipe} in {run.seconds:.1f} s, in {counted(run.rounds, 'round')}"
+            f"Fitted the recipe {recipe} in {run.seconds:.1f} s, in {counted(run.rounds, 'round')}"
             f"{where}. In shards there is no search."
         ]
         if run.held_rows:

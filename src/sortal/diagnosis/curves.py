@@ -216,11 +216,11 @@ def recipe_scores(model: FittedModel, run: Run) -> RecipeScores | None:
     """Scores each recipe that was tried by itself. Returns None if there was no choice to make."""
     if run.held_out is None or (choice := run.choice) is None:
         return None
-    kept = {member.recipe.name for member in model.members}  # by name, which pruning keeps
+    kept = {str(member.recipe) for member in model.members}  # by name, which pruning keeps
     with listening(None):
         alone = [replace(choice, held=choice.held.of_member(at)) for at in range(len(run.tried))]
         scores = [
-            RecipeScore(str(recipe), own.predictions().score(choice.metric), recipe.name in kept)
+            RecipeScore(str(recipe), own.predictions().score(choice.metric), str(recipe) in kept)
             for recipe, own in zip(run.tried, alone, strict=True)
         ]
     whole = run.held_out.take(np.isin(run.held_out.rows, choice.held.rows)).score(choice.metric)

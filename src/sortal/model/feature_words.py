@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sortal.errors import SortalError
 from sortal.features.featurizer import Features
-from sortal.model.recipe_settings import check_tf_applies, features_with, unknown
+from sortal.model.recipe_settings import check_tf_applies, feature_values, features_with, unknown
 from sortal.tables.wording import quoted
 
 _SVD_COMPONENTS = 300
+# Unless a count is damped, the dashes and quote marks of a long text outweigh its words.
+_BARE = feature_values(Features(tf="counts", idf=False, l2=False)) | {"drop_punctuation": True}
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,14 @@ class Word:
     meaning: str
     sets: dict[str, Any] = field(default_factory=dict)
     number: str = ""  # the setting that a number after the word gives
+    defaults: dict[str, Any] = field(default_factory=dict)  # which another word may overrule
 
 
 WORDS = {
+    "standard": Word(
+        "train's own defaults: sublinear, punctuation, n-grams seen twice",
+        defaults={"tf": "sublinear", "drop_punctuation": False, "min_df": 2},
+    ),
     "binary": Word("1 where a term is present", {"tf": "binary"}),
     "counts": Word("how often a term occurs, unnormalised", {"tf": "counts"}),
     "l2": Word("counts, each text scaled to length 1", {"l2": True}),
@@ -29,6 +37,7 @@ WORDS = {
     "sublinear": Word("1 + log(count) in place of the count", {"tf": "sublinear"}),
     "words": Word("single words, to keep them beside other features", {"words": (1, 1)}),
     "ngrams": Word("single words and word pairs", {"words": (1, 2)}),
+    "trigrams": Word("single words, word pairs and word triples", {"words": (1, 3)}),
     "chars": Word("2 to 5 characters inside words", {"chars": (2, 5)}),
     "subwords": Word("as chars, but quicker to predict with", {"subwords": (2, 5)}),
     "vectors": Word("the mean of the word vectors in --vectors", {"embedding": "vectors"}),
@@ -62,29 +71,33 @@ def features_named(text: str) -> Features:
         raise SortalError(
             f"A word is missing in the features {quoted(text)}. Write them like lemmas+tfidf."
         )
-    if not any(word in _WEIGHTINGS for word in words):
-        words.append("tfidf")
-    values: dict[str, Any] = {}
     said_by: dict[str, str] = {}
     for word in words:
         for name, value in _settings_of(word).items():
-            if values.setdefault(name, value) != value and name != "cleaners":
+            if name != "cleaners" and _settings_of(said_by.setdefault(name, word))[name] != value:
                 raise SortalError(
                     f"{said_by[name]} and {word} contradict each other in {quoted(text)}: "
                     f"both set {name}. Keep one."
                 )
-            said_by[name] = word
-    values["cleaners"] = [
-        word for word in WORDS if word in words and "cleaners" in WORDS[word].sets
-    ]
-    if values.keys() & {"chars", "subwords", "embedding"}:
-        values.setdefault("words", ())
-    # Unless a count is damped, the dashes and quote marks of a long text outweigh its words.
-    values.setdefault("drop_punctuation", True)
-    features = features_with(Features(tf="counts", idf=False, l2=False), values)
+    features = features_with(Features(), values_of(words))
     if "tf" in said_by:
         check_tf_applies(features, said_by["tf"])
     return features
+
+
+def values_of(words: Sequence[str]) -> dict[str, Any]:
+    """Returns every setting of the features, for words that do not contradict each other."""
+    said: dict[str, Any] = {}
+    values = dict(_BARE)
+    for word in words if any(word in _WEIGHTINGS for word in words) else [*words, "tfidf"]:
+        said |= _settings_of(word)
+        values |= WORDS[word].defaults if word in WORDS else {}
+    if said.keys() & {"chars", "subwords", "embedding"}:
+        values["words"] = ()
+    if said.get("embedding") == "encoder" and not said.keys() & {"words", "chars", "subwords"}:
+        values["drop_punctuation"] = False  # an encoder reads the text as it is
+    cleaners = tuple(word for word in WORDS if word in words and "cleaners" in WORDS[word].sets)
+    return values | said | {"cleaners": cleaners}
 
 
 def _settings_of(word: str) -> dict[str, Any]:

@@ -104,7 +104,7 @@ def label_names(labels: tuple[Label, ...], featurizer: Featurizer) -> Matrix | N
 class Recipe:
     features: Features
     learner: Learner
-    name: str = field(default="", compare=False)
+    name: str = field(default="", compare=False)  # as the user wrote it; otherwise it is derived
     keep: int = 0  # prune to this many terms and to 8-bit weights; 0 keeps all
     # Too costly to cross-validate: training fits it once, and saves the member of that one fold.
     costly: ClassVar[bool] = False
@@ -134,7 +134,9 @@ class Recipe:
             raise SortalError(f"Only a linear model on terms can be pruned, and {self} is not.")
 
     def __str__(self) -> str:
-        return self.name or self.learner.name
+        from sortal.model.recipe_spec import spec_of  # which imports this module
+
+        return self.name or spec_of(self.features, self.learner)
 
     def terms(self, rows: Rows) -> int:
         """Returns the number of feature columns before any SVD."""

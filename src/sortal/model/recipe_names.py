@@ -13,10 +13,11 @@ from pathlib import Path
 from sortal.errors import SortalError
 from sortal.learners import EVERY_LEARNER, LEARNERS
 from sortal.learners.base import Learner
+from sortal.learners.centroids import Centroids
 from sortal.learners.finetune.settings import Finetune
 from sortal.model.feature_words import WORDS, features_named
 from sortal.model.finetuning import recipe_of
-from sortal.model.recipe import Recipe
+from sortal.model.recipe import Recipe, UnworkableError
 from sortal.model.recipe_settings import unknown, with_settings
 from sortal.model.recipe_toml import read_toml
 from sortal.tables.wording import quoted
@@ -112,6 +113,11 @@ def learner_named(word: str) -> Learner | Finetune:
         return EVERY_LEARNER[word]()
     if word in NAMED:
         return recipe_named(word).learner
+    if word == Centroids.name:
+        raise UnworkableError(
+            "centroids cannot be fitted alone: it only helps a label tree with its unsure texts. "
+            "On data with many labels, train with --effort best to get both."
+        )
     raise unknown("learner", word, [*LEARNERS, *NAMED])
 
 

@@ -12,7 +12,7 @@ from sortal.tables.wording import counted
 from sortal.training.comparing.standings import Curve, Spread, Standings
 from sortal.training.estimate import area_estimate, estimate
 
-_NAME_WIDTH = 100
+_NAME_WIDTH = 160
 _KEPT_APART = {
     "random": "{folds}, with duplicates kept together",
     "groups": "{folds}, with each group kept together",

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sortal.cautions import caution_line
+from sortal.features.featurizer import Features
 from sortal.metrics import LabelScores, Tally, confusions, label_scores
 from sortal.model.card import Card
 from sortal.model.evaluation import Scores
@@ -21,6 +22,7 @@ from sortal.training.held_out import HeldOutPredictions
 from sortal.training.run import Run
 
 _ROWS_TO_JUDGE = 5  # a label
+_LONGEST_RECIPE = 300  # a name that is cut short cannot be given to --recipe
 _RARE = 5  # times fewer rows than the commonest label
 
 
@@ -30,7 +32,7 @@ def describe_model(model: FittedModel) -> str:
     several = "" if model.task.exclusive else ", any number a text"
     tuned = [member for member in model.members if isinstance(member, FinetunedMember)]
     weights = [
-        f"{weight:.2f} × {shown(member.recipe, 80)}"
+        f"{weight:.2f} × {shown(member.recipe, _LONGEST_RECIPE)}"
         for member, weight in zip(model.members, model.blend, strict=True)
     ]
     facts = [
@@ -96,12 +98,13 @@ def _search(model: FittedModel, run: Run) -> list[str]:
             stay = "stays" if repeats == 1 else "stay"
             repeated = counted(repeats, "repeated or nearly repeated text")
             lines.append(f"  {repeated} {stay} on one side of every split")
-    names = [shown(member.recipe, 80) for member in model.members]
+    names = [shown(member.recipe, _LONGEST_RECIPE) for member in model.members]
     if len(run.tried) == 1:
-        lines.append(f"Fitted {names[0]} in {run.seconds:.1f} s.")
+        lines.append(f"Fitted the recipe {names[0]} in {run.seconds:.1f} s.")
     else:
-        kinds = list(dict.fromkeys(name.partition(" (")[0] for name in names))
-        kept = f"a blend of {len(names)}, on {in_words(kinds)}" if len(names) > 1 else names[0]
+        read = dict.fromkeys(kind for own in model.members for kind in _read(own.recipe.features))
+        kept = f"an ensemble of {len(names)}" if len(names) > 1 else "the best"
+        kept += f", which uses {in_words(list(read))}"
         lines.append(f"Tried {len(run.tried)} recipes in {run.seconds:.1f} s. Kept {kept}.")
     if routed := _routed(model):
         lines.append(f"  {routed}")
@@ -110,6 +113,20 @@ def _search(model: FittedModel, run: Run) -> list[str]:
     if keep := model.members[0].recipe.keep:
         lines.append(f"  Pruned to {keep:,} terms with 8-bit weights, to fit the size limit.")
     return lines
+
+
+def _read(features: Features) -> list[str]:
+    """Says in plain words what the features are made of."""
+    longest = features.words[-1] if features.words else 0
+    kinds = {
+        "words": longest,
+        "word pairs": longest > 1,
+        "word triples": longest > 2,
+        "character n-grams": features.chars or features.subwords,
+        "word vectors": features.embedding.endswith("vectors"),
+        "a sentence encoder": features.embedding == "encoder",
+    }
+    return [kind for kind, used in kinds.items() if used]
 
 
 def weakest_label(scores: Iterable[LabelScores]) -> LabelScores | None:

@@ -1,4 +1,7 @@
-"""Lists the recipes that each effort uses. What is tried depends on the size of the data alone."""
+"""Lists the recipes that each effort uses. What is tried depends on the size of the data alone.
+
+They are given no names: `str(recipe)` derives the text that `--recipe` reads.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,9 @@ from sortal.learners.logistic import Logistic
 from sortal.learners.naive_bayes import Multinomial
 from sortal.learners.svm import NbSvm, Svm
 from sortal.learners.tree.learner import LabelTree
+from sortal.model.feature_words import features_named
 from sortal.model.recipe import Examples, Recipe
-from sortal.text.cleaners import CLEANERS, common_cleaners
+from sortal.text.cleaners import common_cleaners
 from sortal.text.preparation import Preparation
 from sortal.training.text_columns import each_alone, each_leading, with_short_columns
 
@@ -33,7 +37,7 @@ _BEST_WORK = 20  # times as much is allowed at effort best
 
 def quick_recipe(labels: int) -> Recipe:
     pairs = Features(words=(1, 2), min_df=2, top_k=_MOST_WEIGHTS // max(labels, 16))
-    return Recipe(pairs, Svm(0.7, 0.03), "word pairs (SVM)")
+    return Recipe(pairs, Svm(0.7, 0.03))
 
 
 def first_recipe(examples: Examples) -> Recipe:
@@ -49,17 +53,17 @@ def tree_recipes(examples: Examples, embeddings: Collection[str] = ()) -> list[R
     corpus, size = examples.rows.corpus, work(examples)
     pairs = with_short_columns(Features(words=(1, 2), min_df=2, phrases=0.5), corpus)
     least = 0.1 if size <= _RICH_TREES_UP_TO else 0.15  # large data has far more small weights
-    quick = Recipe(pairs, LabelTree(least=least), "word pairs (label tree)")
+    quick = Recipe(pairs, LabelTree(least=least))
     if size > _RICH_TREES_UP_TO:
         pairs = replace(pairs, preparation=Preparation(drop_punctuation=True))
         two = LabelTree(trees=2, least=0.17, tolerance=0.3)  # each covers the other's gaps
-        return [Recipe(pairs, two, "word pairs (2 label trees)"), quick]
+        return [Recipe(pairs, two), quick]
     # Few rows to a label call for a looser fit, and for terms that words of one stem share.
     forest, rich = LabelTree(0.4, trees=3, least=0.05, rarity=0.3), replace(pairs, subwords=(3, 5))
-    recipes = [Recipe(rich, forest, "word pairs and character n-grams (3 label trees)")]
+    recipes = [Recipe(rich, forest)]
     if "vectors" in embeddings:
         features = replace(rich, embedding="vectors")
-        recipes.append(Recipe(features, forest, "n-grams and vectors (3 label trees)"))
+        recipes.append(Recipe(features, forest))
     return [*recipes, quick]
 
 
@@ -94,19 +98,19 @@ def auto_recipes(
 
 def dense_recipes(embeddings: Collection[str]) -> list[Recipe]:
     """Returns linear recipes on embeddings. An MLP, or an SVM with terms too, added nothing."""
-    encoder = Features(words=(), embedding="encoder")
+    encoder, vectors = features_named("encoder"), features_named("vectors+punctuation")
     recipes = [
-        Recipe(encoder, Svm(1), "sentence embeddings (SVM)"),
-        Recipe(encoder, Logistic(20), "sentence embeddings (logistic regression)"),
-        Recipe(replace(encoder, embedding="vectors"), Svm(0.7), "word vectors (SVM)"),
-        Recipe(replace(encoder, embedding="idf-vectors"), Svm(0.7), "word vectors (SVM with idf)"),
+        Recipe(encoder, Svm(1)),
+        Recipe(encoder, Logistic(20)),
+        Recipe(vectors, Svm(0.7)),
+        Recipe(replace(vectors, embedding="idf-vectors"), Svm(0.7)),
     ]
     return [recipe for recipe in recipes if recipe.features.embedding in embeddings]
 
 
 def encoder_recipes(encoder: SentenceEncoder, examples: Examples, sample: float) -> list[Recipe]:
     """Returns a recipe for each depth at which the encoder might stop, the shallowest first."""
-    features = Features(words=(), embedding="encoder", source=encoder, sample=sample)
+    features = replace(features_named("encoder"), source=encoder, sample=sample)
     labels = len(examples.targets.labels)
     svm = Svm(round(min(0.4 * labels**0.4, 2.5), 1), _TOLERANCE)  # more labels need a closer fit
     usual = encoder.usual_layers
@@ -115,11 +119,10 @@ def encoder_recipes(encoder: SentenceEncoder, examples: Examples, sample: float)
         choices = [usual[-1:]]
 
     def recipe(layers: tuple[int, ...]) -> Recipe:
-        name = f"encoder layer{'s' * (len(layers) > 1)} {'+'.join(map(str, layers))}"
         own = replace(features, layers=layers)
         if examples.targets.task.shortlisted:
-            return Recipe(own, Centroids(encoder.width * len(layers)), f"{name} (centroids)")
-        return Recipe(own, svm, f"{name} (SVM)")
+            return Recipe(own, Centroids(encoder.width * len(layers)))
+        return Recipe(own, svm)
 
     return list(map(recipe, dict.fromkeys(choices)))
 
@@ -134,45 +137,39 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
     triples = replace(presence, words=(1, 3), l2=True)
     subwords = replace(pairs, words=(), subwords=(2, 5))
     plain_subwords = replace(subwords, idf=False)
-    recipes = [base, Recipe(pairs, nbsvm, "word pairs (NB-SVM)")]
+    recipes = [base, Recipe(pairs, nbsvm)]
     corpus = examples.rows.corpus
     joined = replace(words, column_weights=())
     if words.column_weights:
-        recipes.append(Recipe(joined, svm, "words of the joined columns (SVM)"))
-    for column, own in each_leading(words).items():
-        recipes.append(Recipe(own, svm, f"words with column {column} leading (SVM)"))
+        recipes.append(Recipe(joined, svm))
+    recipes += [Recipe(own, svm) for own in each_leading(words)]
     if size > _ALL_RECIPES_UP_TO:  # too much text for character n-grams, but a column may be short
-        for column, own in each_alone(plain_subwords, corpus, _ALL_RECIPES_UP_TO / size).items():
-            recipes.append(Recipe(own, nbsvm, f"character n-grams of column {column} (NB-SVM)"))
+        alone = each_alone(plain_subwords, corpus, _ALL_RECIPES_UP_TO / size)
+        recipes += [Recipe(own, nbsvm) for own in alone]
     if size > _MANY_RECIPES_UP_TO:
         return recipes
     # With many labels each has few words, which more smoothing would drown.
     smoothing = 0.1 if len(examples.targets.labels) <= _FEW_LABELS else 0.01
     recipes += [
-        Recipe(pairs, Svm(3, 3 * _TOLERANCE), "word pairs (close-fitting SVM)"),
-        Recipe(words, svm, "words (SVM)"),
-        Recipe(words, Multinomial(smoothing), "words (Naive Bayes)"),
-        Recipe(replace(words, tf="binary", idf=False), nbsvm, "words (NB-SVM on presence)"),
+        Recipe(pairs, Svm(3, 0.3)),
+        Recipe(words, svm),
+        Recipe(words, Multinomial(smoothing)),
+        Recipe(replace(words, tf="binary", idf=False), nbsvm),
     ]
     if size <= _ALL_RECIPES_UP_TO:
         recipes += [
-            Recipe(presence, replace(nbsvm, c=0.03), "word pairs (NB-SVM on presence)"),
-            Recipe(subwords, nbsvm, "character n-grams (NB-SVM)"),
-            Recipe(plain_subwords, replace(svm, c=1), "character n-grams (SVM)"),
-            Recipe(plain_subwords, nbsvm, "character n-grams (NB-SVM without idf)"),
-            Recipe(triples, nbsvm, "word triples (NB-SVM)"),
-            Recipe(triples, Multinomial(0.1), "word triples (Naive Bayes)"),
+            Recipe(presence, replace(nbsvm, c=0.03)),
+            Recipe(subwords, nbsvm),
+            Recipe(plain_subwords, replace(svm, c=1)),
+            Recipe(plain_subwords, nbsvm),
+            Recipe(triples, nbsvm),
+            Recipe(triples, Multinomial(0.1)),
         ]
     cleaned = [
-        Recipe(replace(joined, preparation=Preparation((name,))), svm, _cleaned_name(name))
+        Recipe(replace(joined, preparation=Preparation((name,))), svm)
         for name in common_cleaners(corpus.inputs.texts)
     ]
     return recipes + cleaned
-
-
-def _cleaned_name(cleaner: str) -> str:
-    removes = CLEANERS[cleaner].removes
-    return f"words without {removes} (SVM)" if removes else f"words with {cleaner} marked (SVM)"
 
 
 def price(recipes: Sequence[Recipe], member: int, beside: list[int]) -> float:

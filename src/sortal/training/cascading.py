@@ -89,8 +89,7 @@ class Router:
         each = self._blended(tried, folds)
         depth = _shallowest_as_good(tried, each)
         if len(self._model.labels) >= _MANY_LABELS and not self._model.task.shortlisted:
-            name = tried[depth].name.replace("SVM", "logistic regression")
-            tried.append(replace(tried[depth], learner=Logistic(20), name=name))
+            tried.append(replace(tried[depth], learner=Logistic(20)))
             each += self._blended(tried[-1:], folds)
             depth = min(depth, -1, key=lambda at: each[at].held.weights @ _losses(each[at]))
         found = each[depth]

@@ -35,19 +35,17 @@ def with_short_columns(features: Features, corpus: Corpus) -> Features:
     return replace(features, column_weights=tuple((short * weight).tolist()))
 
 
-def each_leading(features: Features) -> dict[int, Features]:
-    """Varies `with_short_columns` so that each of those leads in turn, by column number."""
+def each_leading(features: Features) -> list[Features]:
+    """Varies `with_short_columns` so that each of those leads in turn."""
     weights = features.column_weights
     own = [number for number, weight in enumerate(weights, 1) if weight][:_MOST_COLUMNS]
-    return {
-        n: replace(features, column_weights=(*weights[: n - 1], 1.0, *weights[n:])) for n in own
-    }
+    return [replace(features, column_weights=(*weights[: n - 1], 1.0, *weights[n:])) for n in own]
 
 
-def each_alone(features: Features, corpus: Corpus, share: float) -> dict[int, Features]:
-    """Returns the features of each column that has at most this share of the bytes, by number."""
+def each_alone(features: Features, corpus: Corpus, share: float) -> list[Features]:
+    """Returns the features of each column that has at most this share of the bytes."""
     sizes = _shares(corpus)
-    return {
-        at + 1: replace(features, column_weights=(*np.eye(len(sizes))[at].tolist(),), joined=False)
+    return [
+        replace(features, column_weights=(*np.eye(len(sizes))[at].tolist(),), joined=False)
         for at in np.flatnonzero((sizes > 0) & (sizes <= share))[:_MOST_COLUMNS].tolist()
-    }
+    ]

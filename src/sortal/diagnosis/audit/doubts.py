@@ -72,13 +72,13 @@ def _recipes(examples: Examples) -> list[Recipe]:
     base = replace(quick_recipe(labels), learner=Svm(0.7, _TOLERANCE))
     if len(examples) * labels > _ONE_RECIPE_FROM_CELLS:
         return [base]
-    recipes = [base, Recipe(base.features, Multinomial(0.05), "word pairs (Naive Bayes)")]
+    recipes = [base, Recipe(base.features, Multinomial(0.05))]
     if work(examples) > _SUBWORDS_UP_TO:
         return recipes
     subwords = replace(base.features, words=(), subwords=(3, 4))
     return [
-        Recipe(replace(subwords, idf=False), Svm(1, _TOLERANCE), "character n-grams (SVM)"),
-        Recipe(subwords, Multinomial(0.02), "character n-grams (Naive Bayes)"),
+        Recipe(replace(subwords, idf=False), Svm(1, _TOLERANCE)),
+        Recipe(subwords, Multinomial(0.02)),
         *recipes,
     ]
 
