@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-# docs/reference.md says what each kind means, and tests/api/test_cautions.py provokes each.
+# docs/reference/results.md says what each kind means, and tests/api/test_cautions.py provokes each.
 KINDS = (
     *("rows_left_out", "rows_without_labels", "titles_skipped", "sheets_not_read"),
     *("unclosed_quote", "stray_quotes", "text_runs_on", "folder_as_label"),
