@@ -1,4 +1,4 @@
-"""Measures the claims that docs/what-matters.md discusses, one by one.
+"""Measures the claims that published walk-throughs make about text classifiers, one by one.
 
 Scores are cross-validated accuracies on samples of the training files, unless a table says "test".
 A star marks a table's best, and those not significantly worse.

@@ -26,7 +26,7 @@ KINDS = (
 
 @dataclass(frozen=True)
 class Caution:
-    """A caution has a `kind` for programs, which is one of `KINDS`, and a `message` for people."""
+    """A warning, with a `kind` for programs and a `message` for people."""
 
     kind: str
     message: str

@@ -49,9 +49,9 @@ class _TakesTexts(BaseEstimator):  # type: ignore[misc]
 
 
 class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
-    """`sortal.train` as a classifier; the parameters are that function's keywords.
+    """Wraps `sortal.train` as a scikit-learn classifier.
 
-    `X` is texts or a frame. `y` is a label a row, or a matrix of 0 and 1 with a column a label.
+    `X` is texts or a frame. `y` is labels, or a matrix of 0 and 1 with a column for each label.
     After `fit`, `model_` is the `sortal.Model`.
 
     >>> texts = ["great film", "great cast", "awful film", "awful cast"]
@@ -108,7 +108,7 @@ class TextClassifier(ClassifierMixin, _TakesTexts):  # type: ignore[misc]
 
 
 class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
-    """Texts to a float32 `csr_matrix` or, with `svd`, a dense array.
+    """Turns texts into a float32 `csr_matrix` or, with `svd`, a dense array.
 
     The parameters are a recipe's features. The columns of a frame are joined by line breaks.
 
@@ -156,7 +156,7 @@ class TextVectorizer(TransformerMixin, _TakesTexts):  # type: ignore[misc]
         featurizer = features.fit(rows)
         if not featurizer.width:
             raise SortalError(
-                f"No term is left from these {len(rows):,} texts. "
+                f"No term is left from {counted(len(rows), 'text')}. "
                 "Check that they hold words, and that min_df is not too high."
             )
         self.schema_, self.featurizer_ = schema, featurizer

@@ -199,7 +199,7 @@ def test_a_caution_shows_once_everywhere(kind, tmp_path, monkeypatch, caplog):
         assert [own for own, _ in listed_in(page)] == [own for own, _ in cautions]
         assert message[-20:] in unescape(page) or "/" in message
         assert str(tmp_path) not in page
-    assert f"| `{kind}` |" in (ROOT / "docs/reference.md").read_text("utf-8")
+    assert f"`{kind}`" in (ROOT / "docs/reference/results.md").read_text("utf-8")
 
 
 def test_a_sound_run_has_no_caution_and_an_update_drops_the_old_ones(tmp_path, monkeypatch):

@@ -169,7 +169,7 @@ def field(content):
 
 
 class Wasmtime:
-    """A host that knows only the interface in docs/export.md."""
+    """A host that knows only the interface in docs/guides/export.md."""
 
     def __init__(self, folder):
         wasmtime = pytest.importorskip("wasmtime")

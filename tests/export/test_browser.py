@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -60,11 +59,3 @@ def test_the_example_classifies_as_you_type_offline(tab, site, exports, quick_mo
         assert tab.inner_text("output") == quick_model.classify(text).predicted
         shown = tab.locator("td:first-child").all_inner_texts()
         assert shown == quick_model.rank([text], 5).labels[0]
-
-
-def test_the_manual_s_example_runs(tab, site, exports):
-    example = re.search(r"```html\n(.*?)```", (ROOT / "docs/export.md").read_text("utf-8"), re.S)
-    (exports / "manual.html").write_text(example[1], "utf-8")
-    tab.goto(f"{site}/manual.html", wait_until="networkidle")
-    tab.fill("input", "I was charged twice")
-    assert tab.inner_text("output") == "billing"

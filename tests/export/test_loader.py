@@ -118,7 +118,9 @@ def test_memory_stays_flat(name, calls, exported):
 def test_the_manual_s_example_runs_and_the_package_imports_by_name(quick_model, tmp_path):
     if not (node := shutil.which("node")):
         pytest.skip("needs Node")
-    example = re.search(r"```js\n(.*?)```", (ROOT / "docs/export.md").read_text("utf-8"), re.S)[1]
+    page = (ROOT / "docs/guides/export.md").read_text("utf-8")
+    example = re.search(r"```js\n(.*?)```", page, re.S)[1]
+    example += 'console.log(model.classify("I was charged twice").predicted);'
     quick_model.export(tmp_path / "router")
     shutil.copytree(tmp_path / "router", tmp_path / "node_modules/router")
     for code in example, example.replace("./router/index.mjs", "router"):

@@ -1,7 +1,7 @@
 """The kernel behind a module's functions. It only reads rows, calls kernels and writes answers.
 
-docs/export.md describes the bytes. Memory is handed out from one pointer, which is set back for
-each call and each row, so it grows only with the largest of them.
+docs/guides/export.md describes the bytes. Memory is handed out from one pointer, which is set back
+for each call and each row, so it grows only with the largest of them.
 """
 
 from __future__ import annotations
