@@ -35,26 +35,26 @@ _LISTS = ("doubtful", "duplicates", "conflicts", "rare_labels", "shortcuts")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Findings):
-    """`doubtful` holds the worst tenth of the rows or more, worst first; `flagged` the surest."""
+    """`doubtful` ranks the rows whose labels may be wrong, and `flagged` holds the likeliest."""
 
     _rows: Callable[[], pl.DataFrame]
     cautions: tuple[Caution, ...]
 
     def sheet(self) -> pl.DataFrame:
-        """Returns every original row and column, worst first, and beside them what was found."""
+        """Returns the original rows as a frame, worst first, with the findings beside them."""
         from sortal.diagnosis.audit.sheet import marked_sheet
 
         return marked_sheet(self, self._rows())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the sheet, in the format that the name gives. An edited sheet is not replaced."""
+        """Writes that table. A file that has been edited is not replaced."""
         from sortal.tables.output.writing import write_table
 
         check_output(path, self.dataset.origins.files)
         write_table(self.sheet(), Path(path), to_fill_in=True)
 
     def save_report(self, path: FileName) -> None:
-        """Writes one HTML page. It holds samples of the texts."""
+        """Writes an HTML report, with samples of the texts."""
         from sortal.report import html
 
         Outputs(report=path).checked(self.dataset.origins.files)
@@ -85,8 +85,7 @@ class Audit(Findings):
 def audit(data: Any, labels: Any = None, **options: Any) -> Audit:
     """Finds doubtful labels, duplicates, conflicts, rare labels and shortcuts.
 
-    The data is given as to `sortal.train`, and the keywords are the flags of `sortal audit`.
-    `test` is checked for repeats of the data's texts, and needs no labels.
+    The data is given as to `sortal.train`. `test` needs no labels.
     """
     settings = Settings(**{name: options[name] for name in ("seed", "vectors", "encoder")})
     reading, test = reading_from(options), options["test"]

@@ -30,7 +30,7 @@ _RESULT_KEYS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Standings):
-    """A comparison's `results` hold a row for each recipe, best first."""
+    """`results` has the scores of each recipe, and `best` is the first of them."""
 
     raised: tuple[Caution, ...] = ()  # during the work
 
@@ -40,13 +40,13 @@ class Comparison(Standings):
 
     @takes("refit")
     def refit(self, **options: Any) -> Model:
-        """Returns the best recipe, calibrated and fitted on all rows, as `sortal.train` would."""
+        """Trains the best recipe on all rows, and returns the `Model`."""
         with limit_threads(options["threads"]), collecting() as raised:
             raised += self.dataset.cautions  # already shown
             return Model(*trainer.train(self.dataset, self.settings), raised=raised)
 
     def save_report(self, path: FileName) -> None:
-        """Writes one HTML page."""
+        """Writes an HTML report."""
         from sortal.report import html
 
         Outputs(report=path).checked(self.dataset.origins.files)

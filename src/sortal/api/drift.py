@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Drift(Findings):
-    """Says whether new traffic differs from what a model was measured on, and names new topics."""
+    """The result of `Model.drift`, with `drifted`, `reasons` and `new_topics`."""
 
     cautions: tuple[Caution, ...]
     _model: FittedModel
@@ -35,20 +35,20 @@ class Drift(Findings):
     _files: tuple[str, ...]
 
     def sheet(self) -> pl.DataFrame:
-        """Returns the distinct texts of the new topics, with the model's label column empty."""
+        """Returns the texts of the new topics as a frame, with an empty label column."""
         from sortal.diagnosis.drift.sheet import sheet_to_label
 
         return sheet_to_label(self._model, self._inputs, self.new_topics)
 
     def save(self, path: FileName) -> None:
-        """Writes the sheet, in the format that the name gives. An edited sheet is not replaced."""
+        """Writes that table. A file that has been edited is not replaced."""
         from sortal.tables.output.writing import write_table
 
         check_output(path, self._files)
         write_table(self.sheet(), Path(path), to_fill_in=True)
 
     def save_report(self, path: FileName) -> None:
-        """Writes one HTML page. It holds samples of the texts."""
+        """Writes an HTML report, with samples of the texts."""
         from sortal.report.html import write_page
         from sortal.report.html.drift import drift_page
 

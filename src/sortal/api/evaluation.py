@@ -31,6 +31,8 @@ _TREE_RANKS = 5  # among many labels, a short list to pick from is the usual use
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Scores):
+    """The result of `Model.evaluate`, with scores such as `accuracy` and `per_label`."""
+
     # It holds the model and the texts, so it is neither in `to_dict` nor pickled.
     outcomes: Outcomes | None = field(default=None, compare=False)
     threads: int | None = field(default=None, compare=False)  # for what is worked out later
@@ -65,7 +67,7 @@ class Evaluation(Scores):
 
     @cached_property
     def errors(self) -> Errors:
-        """Returns the mistakes, surest first, with the words that misled."""
+        """The mistakes, with the words behind them."""
         from sortal.api.explanation import Errors
 
         with limit_threads(self.threads):
@@ -73,14 +75,14 @@ class Evaluation(Scores):
 
     @cached_property
     def patterns(self) -> Patterns:
-        """Returns what the mistakes have in common."""
+        """What the mistakes have in common."""
         from sortal.api.explanation import Patterns
 
         with limit_threads(self.threads):
             return Patterns.of(self._rows())
 
     def save_report(self, path: FileName) -> None:
-        """Writes one HTML page. It holds samples of the texts."""
+        """Writes an HTML report, with samples of the texts."""
         from sortal.report import html
 
         Outputs(report=path).checked(self._rows().dataset.origins.files)
@@ -106,7 +108,7 @@ class Evaluation(Scores):
         min_recall: Mapping[Any, float] | None = None,
         max_drop: float | None = None,
     ) -> list[str]:
-        """Returns a sentence for each gate that fails. Training rows pass none.
+        """Returns a sentence for each minimum that is not met. On training rows, all fail.
 
         With `against`, being significantly worse is a failure, and so is a drop over `max_drop`.
         """

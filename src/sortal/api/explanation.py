@@ -27,6 +27,8 @@ _ALL_LABELS_UP_TO, _COMMONEST = 100, 30
 
 
 class Explanation(TextReasons):
+    """Explains one prediction. Each of its `reasons` has a `label` and the weighted `words`."""
+
     @classmethod
     def of(cls, model: FittedModel, row: Inputs) -> Self:
         return cls(**vars(explain_text(model, row)))
@@ -44,7 +46,7 @@ class Explanation(TextReasons):
 
 
 class LabelExplanation(tuple[LabelTerms, ...]):
-    """This holds each label's terms, in the order of the model's labels."""
+    """A tuple with each `label` and its strongest `terms`."""
 
     _shown: list[LabelTerms]
 
@@ -71,7 +73,7 @@ class LabelExplanation(tuple[LabelTerms, ...]):
 
 
 class Errors(tuple[Mistake, ...]):
-    """Surest first."""
+    """A tuple of mistakes, the most confident first."""
 
     _sources: tuple[str, ...] = ()
     _extras: Mapping[str, list[Any]] = {}
@@ -115,7 +117,7 @@ class Errors(tuple[Mistake, ...]):
 
 
 class Patterns(tuple[Pattern, ...]):
-    """Those that cost the most errors first."""
+    """A tuple of groups of similar mistakes, each with a `title` and `advice`, costliest first."""
 
     _rows: list[list[int]]
 
@@ -127,7 +129,7 @@ class Patterns(tuple[Pattern, ...]):
         return found
 
     def to_dict(self) -> dict[str, Any]:
-        """Here `examples` are data rows of the input, from 0, as an error's `row` is."""
+        # Here `examples` are data rows of the input, from 0, as an error's `row` is.
         pairs = zip(self, self._rows, strict=True)
         return {"patterns": [plain(pattern) | {"examples": rows} for pattern, rows in pairs]}
 

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 
 
 class Prediction(NamedTuple):
+    """The answer for one text, with the fields `predicted`, `confidence` and `accepted`."""
+
     predicted: Any
     confidence: float
     accepted: bool
@@ -45,16 +47,17 @@ class Prediction(NamedTuple):
 
 
 class Ranked(NamedTuple):
-    """Each has a row for each text, best first. Where a tree finds too few, None and 0 fill it."""
+    """Each text's best `labels` and their `probabilities`. None and 0 pad a short row."""
 
     labels: list[list[Any]]
     probabilities: Doubles
 
 
 class Model:
-    """A model is a classifier from `sortal.train` or `sortal.load`. Several threads may share one.
+    """A classifier from `sortal.train` or `sortal.load`. It can be pickled, and shared by threads.
 
     `data` is a list, array or series of texts, or a frame or `Path` with the model's columns.
+    `errors`, `patterns` and `save_report` need the training rows, which a loaded model lacks.
     """
 
     def __init__(
@@ -74,30 +77,33 @@ class Model:
 
     @property
     def labels(self) -> list[Any]:
+        """The labels, sorted."""
         return list(self.fitted.labels)
 
     @property
     def estimate(self) -> Estimate | None:
+        """The held-out score, with `metric`, `value`, `low` and `high`, or None."""
         return self.fitted.card.estimate
 
     @property
     def threshold(self) -> float | None:
+        """The confidence threshold that `accept_precision` set, or None."""
         promise = self.fitted.promise
         return promise.threshold if promise else None
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
-        """Returns the warnings about it. Saving keeps only those that need no training rows."""
+        """The warnings about the model."""
         return self._raised + cautions_in([*self._training_lines(), *self._tested_lines()])
 
     @property
     def errors(self) -> Errors:
-        """Returns the rows that went wrong when held out. It takes about one more training."""
+        """The mistakes on held-out rows. Finding them takes about as long as training."""
         return self._training_run().evaluation.errors
 
     @property
     def patterns(self) -> Patterns:
-        """Returns what the mistakes on held-out training rows have in common."""
+        """What the mistakes on held-out rows have in common."""
         return self._training_run().evaluation.patterns
 
     @takes("predict")
@@ -129,9 +135,8 @@ class Model:
     def predict_columns(self, data: Any, **options: Any) -> dict[str, Any]:
         """Returns the columns of `sortal predict`, ready for a frame.
 
-        They are `predicted`, `confidence` and `accepted`; then `predicted_2`, `confidence_2` and
-        so on up to `top`; then, with `probabilities`, `p_LABEL` for each label; then, with
-        `explain`, `explanation`.
+        They are `predicted`, `confidence` and `accepted`. `top` adds `predicted_2`, `confidence_2`
+        and so on, `probabilities` adds `p_LABEL` for each label, and `explain` adds `explanation`.
         """
         fitted = self.fitted
         wanted = ranks_to_give(fitted, options["top"]), options["probabilities"], options["explain"]
@@ -156,7 +161,7 @@ class Model:
 
     @takes("explain")
     def explain(self, text: Any = None, **options: Any) -> Explanation | LabelExplanation:
-        """Returns the words for and against one prediction or, without a text, each label's."""
+        """Returns the words for and against one prediction or, without a text, each label."""
         from sortal.api.explanation import Explanation, LabelExplanation
 
         if text is None:
@@ -194,7 +199,7 @@ class Model:
 
     @takes("update")
     def update(self, data: Any, labels: Any = None, **options: Any) -> Update:
-        """Learns from new rows, in place and without the old ones. Predictions go on meanwhile.
+        """Learns from new rows in place, without the old ones. Other threads can still predict.
 
         `holdout` is a table, or a pair of texts and labels, to measure the model again on. With
         `corrections`, the default for one row, each row is made to get its label.
@@ -213,9 +218,9 @@ class Model:
         return result
 
     def save(self, path: FileName) -> None:
-        """Either the whole file is written, or an older one stays as it was.
+        """Saves the model. If that fails, an older file stays as it was.
 
-        The first updated model to replace its trained self leaves that as `NAME.as-trained.sortal`.
+        When an updated model first replaces the original, that is kept as `NAME.as-trained.sortal`.
         """
         fitted = self.fitted
         back_up(path, fitted.card)
@@ -223,7 +228,7 @@ class Model:
         refresh_backup(path, fitted.card)
 
     def export(self, folder: FileName) -> None:
-        """Writes it as WebAssembly with a JavaScript loader, to run without Python.
+        """Writes the model as WebAssembly with a JavaScript loader, to run without Python.
 
         If that fails, an older export stays as it was. Other files in the folder are left alone.
         """
@@ -232,11 +237,11 @@ class Model:
         export(self.fitted, folder)
 
     def save_report(self, path: FileName) -> None:
-        """Writes one HTML page on the training run. It holds samples of the texts."""
+        """Writes an HTML report on the training run, with samples of the texts."""
         self._training_run().save_report(path, self.test, self.cautions)
 
     def summary(self) -> str:
-        """Returns what `sortal train` prints: what was tried, what to expect and what is weak."""
+        """Returns what `sortal train` prints."""
         tested = ["Test: " + "\n  ".join(self._tested_lines())] if self.test else []
         return "\n".join([*self._training_lines(), *tested])
 

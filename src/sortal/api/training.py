@@ -38,8 +38,8 @@ _FOLDS = 5
 def train(data: Any, labels: Any = None, **options: Any) -> Model:
     """Chooses, fits and measures a classifier.
 
-    `data` is texts beside their `labels`, or a frame, a path or a list of paths. `test` is one of
-    the latter, or a pair of texts and labels. The keywords are the flags of `sortal train`.
+    Pass texts and their `labels`, or pass a frame, a path or a list of paths as `data`. `test` is
+    a frame, a path or a pair of texts and labels.
     """
     recipe, test = options["recipe"], options["test"]
     if hasattr(data, "for_training"):  # what `sortal.label` returns
@@ -87,7 +87,7 @@ def compare(data: Any, labels: Any = None, **options: Any) -> Comparison:
     """Cross-validates recipes, and a grid of `features` by `learner`, on the same folds.
 
     With none of those it runs a quick grid. `vary` is "c=0.1,1,10" or `{"c": [0.1, 1, 10]}`.
-    The data is given as to `sortal.train`, and the keywords are the flags of `sortal compare`.
+    The data is given as to `sortal.train`.
     """
     from sortal.api.comparison import Comparison
     from sortal.training.comparing import comparer

@@ -31,7 +31,7 @@ _ROWS_FOR_THREADS = 50  # with fewer, threads would only wait for each other
 
 @dataclass(frozen=True, repr=False)
 class Update:
-    """An update says what one call of `Model.update` did."""
+    """The result of `Model.update`, with `rows`, `new_labels` and `estimate`."""
 
     rows: int
     total_rows: int

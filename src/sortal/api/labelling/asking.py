@@ -30,9 +30,9 @@ def label(
     by_person: bool = False,
     **options: Any,
 ) -> Labelled:
-    """Puts the texts that teach most to `ask`, until `budget` texts have been put in all.
+    """Asks `ask` to label the most informative texts, up to `budget` texts in all.
 
-    `data` is texts, a frame, a path, or an earlier result to go on from. `ask` takes a list of
+    `data` is texts, a frame, a path, or an earlier result to continue. `ask` takes a list of
     texts and gives, for each, a label, a list of labels, or None to skip it. Its answers count as
     model-labelled unless `by_person` is true. Without `names`, any answer is a label.
 

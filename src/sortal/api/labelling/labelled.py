@@ -43,7 +43,7 @@ class Labelled:
 
     @property
     def random(self) -> list[bool]:
-        """Which rows were drawn at random. Only these give the estimate."""
+        """Whether each row was drawn at random. Only those rows give the estimate."""
         return [] if self._dataset.random is None else list(self._dataset.random.tolist())
 
     @property
@@ -73,7 +73,7 @@ class Labelled:
             pass
 
     def training_options(self, labels: Any, options: Options) -> dict[str, Any]:
-        """Returns the options of `train`, with the encoder that the labelling used."""
+        # `train` gets the encoder that the labelling used.
         if any(given is not None for given in (labels, options["names"], options["unlabelled"])):
             raise SortalError(
                 "The result of sortal.label has its own labels, names and unlabelled rows. To "
