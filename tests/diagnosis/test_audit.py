@@ -160,13 +160,22 @@ def test_a_sheet_from_standard_input_runs_nothing_and_trains_as_it_is(cli, tmp_p
     read = zip(dataset.inputs.texts, [f"L0{code}" for code in dataset.targets.values], strict=True)
     assert sorted(read) == sorted(zip(texts, labels, strict=True))
     again = sortal.audit(tmp_path / name).sheet()
-    assert again.columns == ["id", "text", "label", *again.columns[-5:]]
+    assert again.columns == ["id", "text", "label", *again.columns[-6:-1], "line"]
 
 
 def test_the_users_own_columns_keep_their_names():
     texts, labels = noisy()
     sheet = sortal.audit({"text": texts, "label": labels, "Row": labels}).sheet()
     assert sheet.columns[2:5] == ["Row", "audit_predicted", "audit_confidence"]
+
+
+def test_a_column_of_the_users_called_line_survives_two_audits(tmp_path):
+    texts, labels = noisy()
+    sheet = sortal.audit(write_csv(tmp_path / "in.csv", text=texts, line=labels)).sheet()
+    assert sheet.columns[:3] == ["text", "line", "predicted"]
+    assert (sheet["audit_line"] == sheet["row"] + 2).all()
+    sheet.write_csv(tmp_path / "sheet.csv")
+    assert sortal.audit(tmp_path / "sheet.csv").sheet().columns == sheet.columns
 
 
 def test_the_command(cli, tmp_path):

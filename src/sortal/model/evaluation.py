@@ -92,8 +92,12 @@ class Scores(Metrics):
         return all_seen or any(own.kind == "training_rows" for own in self.raised)
 
     def weakest(self, most: int) -> list[LabelScores]:
-        """Returns the labels of lowest F1. Many may have 0, and then those with most rows lead."""
-        return sorted(self.per_label, key=lambda own: (own.f1, -own.support))[:most]
+        """Returns the labels of lowest F1. Many may have 0, and then those with most rows lead.
+
+        A label with no rows cannot be found, so its F1 says nothing, and it comes last.
+        """
+        ranked = sorted(self.per_label, key=lambda own: (not own.support, own.f1, -own.support))
+        return ranked[:most]
 
     @classmethod
     def of(

@@ -78,4 +78,12 @@ def added_columns(header: Sequence[str]) -> set[str]:
     marks = {name for name in header if name.strip().lower() in MARKS}
     if "predicted" not in found or verdicts.isdisjoint(found):
         return marks
-    return marks | {n for n in header if endings[n] in {*verdicts, "predicted", "finding", "row"}}
+    added = {n for n in header if endings[n] in {*verdicts, "predicted", "finding", "row"}}
+    return marks | added | added_lines(header)
+
+
+def added_lines(header: Sequence[str]) -> set[str]:
+    """Returns an audit sheet's `line` column, known by its place, since users have lines too."""
+    endings = [name.rpartition("_")[2] for name in header]
+    ours = ["finding", "row", "line"]
+    return {header[at] for at in range(2, len(header)) if endings[at - 2 : at + 1] == ours}

@@ -7,7 +7,7 @@ import polars as pl
 
 from sortal.diagnosis.audit.findings import Findings
 from sortal.diagnosis.outcomes import Answer
-from sortal.tables.names import folded
+from sortal.tables.names import added_lines, folded
 
 # With `predicted` and `flagged` in its header, a reader takes a file for sortal's own, and undoes
 # the escaping of formulas.
@@ -18,7 +18,7 @@ _ADDED = pl.Schema(
 
 def marked_sheet(findings: Findings, rows: pl.DataFrame) -> pl.DataFrame:
     """Returns all `rows`: the doubtful, worst first, then others with a finding, then the rest."""
-    prefix = ""
+    prefix, rows = "", rows.drop(added_lines(rows.columns))
     while any(prefix + name in map(folded, rows.columns) for name in _ADDED):
         if all(prefix + name in rows.columns for name in _ADDED):  # an earlier audit's
             rows = rows.drop(prefix + name for name in _ADDED)
@@ -37,7 +37,15 @@ def marked_sheet(findings: Findings, rows: pl.DataFrame) -> pl.DataFrame:
         order,
     )
     added = pl.DataFrame(dict(zip(_ADDED, columns, strict=True)), _ADDED)
-    return rows[order].hstack(added.rename(prefix.__add__))
+    sheet = rows[order].hstack(added.rename(prefix.__add__))
+    if (origins := findings.dataset.origins).lines is None:
+        return sheet
+    # The report and the terminal name a row by its line, so the sheet must have that number too.
+    lines, name = np.zeros(rows.height, np.int64), f"{prefix}line"
+    lines[origins.rows] = origins.lines
+    while name in map(folded, sheet.columns):
+        name = f"audit_{name}"
+    return sheet.with_columns(pl.Series(name, lines[order]).replace(0, None))
 
 
 def _notes(findings: Findings, height: int) -> dict[int, list[str]]:
