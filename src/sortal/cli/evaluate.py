@@ -17,8 +17,8 @@ _GATES = "Exit with status 1 if a score is lower"
     Flag("--min-accuracy P", "Such as 0.9.", _GATES, type=float),
     Flag("--min-macro-f1 P", "The mean of the labels' F1 scores.", _GATES, type=float),
     Flag("--min-micro-f1 P", "For texts with several labels.", _GATES, type=float),
-    Flag("--min-accept-precision P", "How often accepted answers are right.", _GATES, type=float),
-    Flag("--min-recall LABEL=R", "The share of a label found. Repeatable.", _GATES, multiple=True),
+    Flag("--min-accept-precision P", "The precision of accepted answers.", _GATES, type=float),
+    Flag("--min-recall LABEL=R", "The recall of one label. Repeatable.", _GATES, multiple=True),
     Flag(
         "--max-drop D",
         "With --against, a significant drop fails. So does any over D, such as 0.01.",
@@ -59,13 +59,10 @@ def evaluate(
 
 
 def _by_label(minimums: Sequence[str]) -> dict[str, float]:
+    from sortal.tables.label_values import label_and_number
+
     found: dict[str, float] = {}
     for minimum in minimums:
-        label, _, least = minimum.rpartition("=")  # a label may hold one too
-        try:
-            share = float(least if label else "")
-        except ValueError:
-            problem = f"Write --min-recall as LABEL=R, such as fraud=0.9, not {minimum!r}."
-            raise sortal.SortalError(problem) from None
+        label, share = label_and_number(minimum, "--min-recall as LABEL=R, such as fraud=0.9")
         found[label] = max(share, found.get(label, share))
     return found

@@ -13,7 +13,7 @@ from sortal.errors import SortalError
 from sortal.model.promises import LabelPromises, Promise
 from sortal.tables.dataset import Label, Schema
 from sortal.tables.label_names import label_number
-from sortal.tables.wording import quoted
+from sortal.tables.label_values import label_and_number
 
 _EACH = "each"
 _POOLED = object()
@@ -58,17 +58,17 @@ def _pairs(given: Any) -> Iterator[tuple[Any, float]]:
         if isinstance(part, Mapping):
             yield from ((name, _precision(value)) for name, value in part.items())
         elif isinstance(part, str):
-            name, equals, value = part.rpartition("=")  # a label may hold one too
-            try:
-                number = float(value)
-            except ValueError:
-                raise SortalError(
-                    f"Cannot read --accept-precision {quoted(part)}. "
-                    "Write it like 0.95, fraud=0.99 or each=0.95."
-                ) from None
-            yield (name if equals else _POOLED), _precision(number)
+            name, number = _written(part)
+            yield name, _precision(number)
         else:
             yield _POOLED, _precision(part)
+
+
+def _written(text: str) -> tuple[Any, float]:
+    try:
+        return _POOLED, float(text)
+    except ValueError:
+        return label_and_number(text, "--accept-precision like 0.95, fraud=0.99 or each=0.95")
 
 
 def _precision(value: Any) -> float:

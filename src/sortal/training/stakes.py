@@ -12,6 +12,7 @@ from sortal.errors import SortalError
 from sortal.model.costs import Costs, FalseAlarmCap, Stakes
 from sortal.tables.dataset import Label
 from sortal.tables.label_names import label_number
+from sortal.tables.label_values import label_and_number
 from sortal.tables.reading import Reading
 from sortal.tables.values import is_frame, is_path
 from sortal.tables.wording import quoted
@@ -34,7 +35,7 @@ def stakes_of(settings: Settings, labels: tuple[Label, ...], task: Task) -> Stak
     if not task.exclusive:
         raise SortalError(
             "--costs and --ordered are for texts with one label each. With several, "
-            "--cost LABEL=N says what missing a label costs beside a false alarm."
+            "--cost LABEL=N says what missing a label costs compared with a false positive."
         )
     return Costs.of_ratings(labels) if settings.ordered else _table(settings.costs, labels)
 
@@ -42,9 +43,8 @@ def stakes_of(settings: Settings, labels: tuple[Label, ...], task: Task) -> Stak
 def _missing(given: Any, labels: tuple[Label, ...]) -> Costs:
     if not isinstance(given, Mapping):
         entries = given if isinstance(given, list | tuple) else [given]
-        if odd := [own for own in entries if "=" not in str(own)]:
-            raise SortalError(f"Write a cost as LABEL=N, such as fraud=10, not {quoted(odd[0])}.")
-        given = dict(str(own).rsplit("=", 1) for own in entries)
+        form = "a cost as LABEL=N, such as fraud=10"
+        given = dict(label_and_number(str(own), form) for own in entries)
     values = np.ones(len(labels))
     for name, cost in given.items():
         values[at := label_number(name, labels)] = _amount(cost, f"missing {quoted(name)}")
