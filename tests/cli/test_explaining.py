@@ -9,6 +9,7 @@ import pytest
 from support import TICKETS, topical, write_csv
 
 import sortal
+from sortal.diagnosis.explain.label_terms import telling_terms
 
 
 @pytest.fixture
@@ -136,3 +137,12 @@ def test_keywords_write_files_and_results_draw_themselves(tmp_path):
     for result in results:
         assert "<div" in result._repr_html_()
         assert "<i>L" not in result._repr_html_()
+
+
+def test_a_label_s_telling_words_hold_no_punctuation():
+    texts, labels = topical(300)
+    marks = {"L00": "? ;", "L01": "£ 🙂"}
+    texts = [f"{text} {marks.get(label, '')}" for text, label in zip(texts, labels, strict=True)]
+    model = sortal.train(texts, labels, recipe="standard:svm")
+    listed = {term.text for own in telling_terms(model.fitted, 30) for term in own.terms}
+    assert listed & set("?;£🙂") == set("£🙂")

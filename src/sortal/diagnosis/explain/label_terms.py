@@ -25,6 +25,7 @@ _SHORTLIST = 100  # times the terms asked for
 _LEAST_LISTED_LIFT = 1.0  # a label's neighbours in the tree rise a little with it
 _LONGEST_WORD = 30
 _OPEN_END = "…"
+_MARKS = "<>|=+~^`"  # symbols to Unicode, and punctuation to a reader
 
 
 def telling_terms(model: FittedModel, count: int = 10) -> tuple[LabelTerms, ...]:
@@ -114,10 +115,15 @@ def _candidates(model: FittedModel, most: int) -> dict[str, int]:
 
 
 def _is_ragged(term: str) -> bool:
-    """Returns whether it is a phrase that starts or ends with a punctuation mark."""
-    return (term[1:2] == " " and unicodedata.category(term[0])[0] in "PS") or (
-        term[-2:-1] == " " and unicodedata.category(term[-1])[0] in "PS"
-    )
+    """Returns whether it is punctuation, or a phrase that starts or ends with a mark or symbol.
+
+    An emoji or a currency sign by itself means something, as a word does.
+    """
+    words = term.replace(NEGATED, "").split(" ")
+    if len(words) == 1:
+        return all(unicodedata.category(c)[0] == "P" or c in _MARKS for c in words[0])
+    ends = words[0], words[-1]
+    return any(len(end) == 1 and unicodedata.category(end)[0] in "PS" for end in ends)
 
 
 def _spelled(vocabulary: Vocabulary, joiner: str, most: int | None) -> dict[str, int]:
