@@ -102,3 +102,15 @@ def test_a_copy_that_cannot_be_refreshed_does_not_fail_the_run(cli, model, monke
     monkeypatch.setattr("shutil.copymode", no_room)
     done = cli(*TRAIN)
     assert (done.status, "of an earlier model" in done.err) == (0, True)
+
+
+def test_a_refusal_shows_the_end_of_a_long_path_of_labels(cli, model):
+    path = "Sports Equipment > Racquet Sports Equipment > Table Tennis > Paddles"
+    write_csv(Path("rows.csv"), text=TEXTS, label=[path, *LABELS[1:]])
+    assert "Table Tennis > Paddles')" in cli(*TRAIN).err
+
+
+def test_a_long_file_name_is_shown_whole(cli, model):
+    folder = Path(*["a-long-name-for-a-folder"] * 20)
+    folder.mkdir(parents=True)
+    assert f"Saved {folder / 'mine.sortal'} (" in cli(*TRAIN, "-o", folder / "mine.sortal").out

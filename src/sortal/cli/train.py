@@ -92,9 +92,10 @@ def checked_outputs(
 
 
 def shell_name(path: Path) -> str:
-    from sortal.report.layout import shown
+    """Returns the whole path, since one that is cut short names no file."""
+    from sortal.tables.wording import printable
 
-    return shown(shlex.quote(str(path)), 400)
+    return printable(shlex.quote(str(path)))
 
 
 def saved_line(output: Path) -> str:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # `sortal --help` imports this file, and must not wait for nu
 
 # Control codes, line separators, direction overrides and, since they cannot be encoded, surrogates.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PATH = re.compile(r"^[\w.~:-]*[/\\]|\S > \S")  # of a file or a label: its end tells it from others
 
 
 def printable(text: str, keep: str = "", as_json: bool = False) -> str:
@@ -28,7 +29,9 @@ def counted(number: int, noun: str) -> str:
 
 def quoted(value: object) -> str:
     """Returns a value as a message shows it: short, and with control codes spelled out."""
-    return repr(value[:57] + "..." if isinstance(value, str) and len(value) > 60 else value)
+    if not isinstance(value, str) or len(value) <= 60:
+        return repr(value)
+    return repr("..." + value[-57:] if _PATH.search(value[:200]) else value[:57] + "...")
 
 
 def listed(items: Sequence[object], most: int = 12) -> str:
