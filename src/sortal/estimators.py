@@ -22,6 +22,7 @@ from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Schema
 from sortal.tables.loading import load_inputs
 from sortal.tables.values import as_column, is_frame
+from sortal.tables.wording import counted
 from sortal.text.preparation import Preparation
 
 _WEIGHT = "sample_weight"

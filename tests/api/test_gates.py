@@ -106,7 +106,7 @@ def test_an_empty_promise_fails_and_spares_one_that_works(cli):
     working = path.read_bytes()
     done = cli(*train, "--accept-precision=0.9999", "-o", path)
     assert (done.status, path.read_bytes()) == (1, working)
-    assert "It can keep" in done.out and "Saved" not in done.out and "with -o" in done.err
+    assert "It can reach" in done.out and "Saved" not in done.out and "with -o" in done.err
 
 
 def test_a_labels_recall_is_a_gate(cli):

@@ -56,7 +56,7 @@ def test_train_json(cli, tickets, hard_rows):
 
 def test_evaluate_and_info(cli, model_file, auto_model, hard_rows):
     assert_is_an_evaluation(json.loads(cli("evaluate", model_file, hard_rows, "--json").out))
-    assert "right on 100 rows" in cli("evaluate", model_file, hard_rows).out
+    assert "% on 100 rows" in cli("evaluate", model_file, hard_rows).out
     assert json.loads(cli("info", model_file, "--json").out) == auto_model.to_dict()
     described = cli("info", model_file).out
     assert all(part in described for part in ("billing", "Recipe", "Built", "sortal ", "Expect"))

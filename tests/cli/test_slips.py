@@ -140,8 +140,8 @@ def test_train_says_when_later_rows_or_the_test_rows_do_clearly_worse():
     texts, labels = topical(1000)
     columns = {"text": texts, "label": labels, "day": list(range(1000))}
     steady = sortal.train(columns, date="day", test=topical(200, seed=1)).summary()
-    assert "rows alone score" not in steady and "clearly below" not in steady
+    assert "rows it scores" not in steady and "clearly below" not in steady
     columns["label"] = labels[:900] + labels[:100]
     test = topical(200, seed=1)[0], labels[:200]
     drifting = sortal.train(columns, date="day", test=test).summary()
-    assert "newest 100 rows alone score" in drifting and "clearly below" in drifting
+    assert "newest 100 rows it scores" in drifting and "clearly below" in drifting

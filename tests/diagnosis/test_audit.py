@@ -52,7 +52,7 @@ def test_a_small_file_without_signal_gets_no_flag_but_a_warning_and_rows_to_read
         found = sortal.audit(*topical(200, 2, signal=0.03, seed=seed))
         assert found.flagged == ()
     verdict, warning, _, _, *rows = str(found).split("\n\n")[0].splitlines()
-    assert verdict.startswith("None of the 200 rows") and "wrong labels can hide" in warning
+    assert verdict.startswith("None of the 200 rows") and "may miss wrong labels" in warning
     assert [int(row.split()[1]) for row in rows] == [doubt.row for doubt in found.disputed[:10]]
 
 

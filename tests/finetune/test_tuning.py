@@ -225,7 +225,9 @@ def test_the_commands(cli, encoder, tmp_path):
     data = write_csv(tmp_path / "rows.csv", text=texts, label=labels)
     recipe = "finetune,rate=0.003,epochs=2"
     done = cli("train", data, "--recipe", recipe, "--encoder", encoder)
-    assert done.status == 0 and "on 160 rows; 40 held out" in done.err and "Epoch 1" in done.err
+    assert (
+        done.status == 0 and "on 160 rows, with 40 held out" in done.err and "Epoch 1" in done.err
+    )
     assert "L01" in cli("predict", "rows.sortal", stdin=" ".join(PIECES[325:335])).out
     assert cli("update", "rows.sortal", data).status == 2
 

@@ -45,8 +45,8 @@ def test_the_budget_counts_every_question_and_measuring_waits_until_it_is_read(c
     assert coach.measured == 0
     assert repr(labelled).splitlines()[:3] == [
         "7 texts labelled, 2 drawn at random; 3 skipped.",
-        "Expect 75% right (50-90), judging by 2 random rows.",
-        "More labels still pay.",
+        "Expect 75% accuracy (95% confidence interval 50-90%), judging by 2 random rows.",
+        "The score is still rising, so more labels will help.",
     ]
     assert repr(labelled).count("agreement with that model") == 1
     assert labelled._repr_html_().count("agreement with that model") == 1

@@ -161,7 +161,7 @@ def test_a_small_memory_keeps_the_commonest_terms(sorted_file, monkeypatch, capl
 def test_a_file_too_large_is_sharded_unasked(sorted_file, monkeypatch, cli):
     monkeypatch.setattr(paths, "usable_bytes", lambda: 1_000_000)
     done = cli("train", sorted_file)
-    assert "so it is read in shards" in done.err and "In shards there is no search" in done.out
+    assert "so it is read in shards" in done.err and "tries only one recipe" in done.out
     refused = cli("train", sorted_file, "--max-size", "1MB")
     assert refused.status == 2
     assert "in shards. But --max-size needs" in refused.err and "--memory all" in refused.err

@@ -60,7 +60,7 @@ def test_the_answer_has_the_least_expected_cost(plain, options, table, tmp_path)
     assert cost < table[numbers(FRESH[1]), numbers(plain.predict(FRESH[0]))].mean()
     assert model.evaluate(*FRESH).stakes.cost == pytest.approx(cost)
     assert expected.low < cost < expected.high < expected.guessing
-    assert "Expect a cost of" in repr(model)
+    assert "Expect a cost per text of" in repr(model)
 
 
 @pytest.mark.parametrize(
@@ -169,11 +169,11 @@ def test_an_update_keeps_costs_and_says_that_a_cap_is_stale():
 
 def test_a_rare_label_leads_the_output(plain, tmp_path):
     plain.save_report(tmp_path / "page.html")
-    assert re.search("<h1[^>]*>Expect it to find", (tmp_path / "page.html").read_text())
+    assert re.search(r"<h1[^>]*>Expect \d+% recall", (tmp_path / "page.html").read_text())
     lines = plain.summary().splitlines()
     first = next(line for line in lines if line.startswith("Expect"))
-    assert first.startswith("Expect it to find") and "of L02" in first
-    assert repr(plain.evaluate(*FRESH)).startswith("It finds")
+    assert re.match(r"Expect \d+% recall .* precision for L02", first)
+    assert repr(plain.evaluate(*FRESH)).startswith("For L02 (")
     assert train(*topical(300)).estimate.found is None
 
 
@@ -190,6 +190,8 @@ def test_balance_leans_only_as_far_as_macro_f1_gains():
     [
         ({"cost": ["L2=3"]}, "Did you mean .L02"),
         ({"cost": ["L02"]}, "LABEL=N"),
+        ({"cost": ["L02=much"]}, "LABEL=N"),
+        ({"cost": ["=3"]}, "LABEL=N"),
         ({"cost": {"L02": -1}}, "number from 0 up"),
         ({"cost": {"L02": 2}, "balance": True}, "Keep one"),
         ({"costs": {"L00": {"L00": 5}}}, "not cheaper"),

@@ -65,7 +65,7 @@ def test_a_saved_model_gives_the_same_answers_one_by_one_and_by_its_thresholds(e
     assert [model.classify(text).accepted for text in texts] == found["accepted"].tolist()
     passes = found["confidence"] >= [promised[own]["threshold"] or 2 for own in found["predicted"]]
     assert not (found["accepted"] & ~passes).any() and (found["accepted"] == passes).mean() > 0.97
-    assert model.summary().count("precision from confidence") == 3
+    assert model.summary().count("recall, at a threshold of") == 3
 
 
 def test_labels_without_a_promise_are_accepted_unless_a_pooled_one_covers_them(new):
@@ -106,7 +106,7 @@ def test_training_fails_if_no_promised_label_can_be_shown(cli, tmp_path):
     data = write_csv(tmp_path / "d.csv", text=texts, label=labels)
     assert cli("train", data, "--recipe", RECIPE, "--accept-precision", "L01=0.8")[0] == 0
     status, said, complaint = cli("train", data, "--accept-precision", "L01=0.99")
-    assert status == 1 and "needs at least 299; can keep 9" in said and "Not saved" in complaint
+    assert status == 1 and "needs at least 299; can reach 9" in said and "Not saved" in complaint
 
 
 @pytest.mark.parametrize("asked", [{0: 0.8}, {np.int64(0): np.float32(0.8)}, ["0=0.8"]])

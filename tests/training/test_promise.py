@@ -53,8 +53,8 @@ def test_a_label_for_which_the_promise_is_empty_is_named():
     model = sortal.train(*rows, recipe="tfidf:svm", accept_precision=0.95, metric="macro_f1")
     assert model.fitted.promise.share > 0.9
     assert [own["label"] for own in model.to_dict()["promise"]["shortfalls"]] == ["L01"]
-    assert "falls short for L01" in model.summary()
-    assert "falls short" not in sortal.train(*topical(600), accept_precision=0.9).summary()
+    assert "is lower for L01" in model.summary()
+    assert "is lower for" not in sortal.train(*topical(600), accept_precision=0.9).summary()
 
 
 @pytest.mark.parametrize("familiar", [0, 1], ids=["one unknown word", "mostly unknown words"])

@@ -250,4 +250,6 @@ def test_near_copies_that_shards_cannot_measure_are_pointed_out(copies, tmp_path
     edited = [f"{text} {word}" for word in MERCHANTS[:copies] for text in texts]
     path = write_csv(tmp_path / "rows.csv", text=edited, label=labels * copies)
     summary = sortal.train(path, memory="1GB").summary()
-    assert ("on new texts like these" in summary) == ("are near copies" in summary) == (copies > 1)
+    assert (
+        ("on new texts like these" in summary) == ("are near duplicates" in summary) == (copies > 1)
+    )

@@ -207,7 +207,7 @@ def test_levels_in_columns_on_the_command_line(cli, tmp_path):
     levels = "--levels", "top", "--levels", "middle", "--levels", "leaf"
     options = "--recipe", "tfidf:svm", "--accept-precision", "0.95", "-o", "shop.sortal"
     trained = cli("train", str(rows), *levels, *options, "--test", str(rows), "--report", "a.html")
-    assert "% right at top (weighted F1 " in trained.out
+    assert "% at top (weighted F1 " in trained.out
     assert sortal.load("shop.sortal").labels == sorted(PATHS)
     apart = write_csv(tmp_path / "apart.csv", **in_columns(*NEW))
     joined = write_csv(tmp_path / "joined.csv", text=NEW[0], label=NEW[1])

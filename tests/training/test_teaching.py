@@ -106,7 +106,7 @@ def test_only_the_random_rows_give_the_estimate_and_the_promise(tmp_path):
     assert answers["accepted"].mean() > 0.3 and right[answers["accepted"]].mean() >= 0.9
     assert abs(answers["confidence"].mean() - right.mean()) < 0.05
     assert sortal.train(*TEST, effort="quick").evaluate(table).rows == 400
-    assert "400 rows that were drawn at random" in model.summary()
+    assert "400 rows drawn at random" in model.summary()
 
 
 def test_the_report_and_the_errors_show_only_labelled_rows(tmp_path):

@@ -269,7 +269,7 @@ def test_threads_may_predict_and_update_at_once():
 def test_the_estimate_is_withdrawn_or_measured_again():
     model = sortal.train(*topical(200, signal=0.2))
     result = model.update(*topical(50, seed=1))
-    assert model.estimate is None and model.run is None and "withdrawn" in str(result)
+    assert model.estimate is None and model.run is None and "does not apply" in str(result)
     new, (texts, labels) = topical(50, seed=2), topical(300, signal=0.2, seed=3)
     result = model.update(*new, holdout=(texts + new[0], labels + new[1]))
     assert result.estimate == model.estimate and model.estimate.rows == 300

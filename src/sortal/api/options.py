@@ -115,7 +115,9 @@ def warn_if_learned(model: FittedModel, test: Dataset) -> tuple[Caution, ...]:
     """Raises and returns a caution if many of the rows seem to be training rows."""
     if not look_learned(model, test.inputs.texts):
         return ()
-    message = "Many of these seem to be rows that the model learned from, so the scores flatter it"
+    message = (
+        "Many of these seem to be rows that the model learned from, so the scores are too high"
+    )
     warn("training_rows", message)
     return (Caution("training_rows", message),)
 

@@ -22,7 +22,7 @@ from sortal.model.recipe import Recipe
 from sortal.options import FileName, takes
 from sortal.report.comparison_text import describe_comparison
 from sortal.report.expectation_text import verdict
-from sortal.report.layout import shown
+from sortal.report.layout import LONGEST_RECIPE, shown
 from sortal.runtime.threads import limit_threads
 from sortal.tables.dataset import Inputs
 from sortal.tables.reading import Reading
@@ -48,11 +48,11 @@ class ShardedModel(Model):
     def _training_lines(self) -> list[str]:
         if self.fitted.card.updates:
             return super()._training_lines()
-        run, recipe = self.sharded_run, shown(self.fitted.members[0].recipe, 80)
+        run, recipe = self.sharded_run, shown(self.fitted.members[0].recipe, LONGEST_RECIPE)
         where = f" on {counted(run.machines, 'worker')}" if run.machines else ""
         lines = [
             f"Fitted the recipe {recipe} in {run.seconds:.1f} s, in {counted(run.rounds, 'round')}"
-            f"{where}. In shards there is no search."
+            f"{where}. Training in shards tries only one recipe."
         ]
         if run.held_rows:
             held = counted(run.held_rows, "row")

@@ -30,7 +30,7 @@ def compare(
     from sortal.api.saving import save_trained
     from sortal.report.commands import command_line
     from sortal.report.comparison_text import beats_guessing
-    from sortal.report.layout import shown
+    from sortal.report.layout import LONGEST_RECIPE, shown
 
     if vary and len(vary) > 1:
         raise sortal.SortalError(
@@ -46,11 +46,13 @@ def compare(
     if output:
         with working("Fitting the best"):
             save_trained(found.refit(threads=options.get("threads")), output)
-        line = f"Fitted {shown(found.best.recipe, 100)} on all rows. {saved_line(output)}"
+        line = (
+            f"Fitted {shown(found.best.recipe, LONGEST_RECIPE)} on all rows. {saved_line(output)}"
+        )
         if found.folds and beats_guessing(found):  # in shards there are no folds, and no blend
             blend = output.with_stem(f"{output.stem}-blend")
             train = shown(command_line("train:search", [*data, "-o", blend], options), 100_000)
-            line += f"\nFor a blend, which is often better than any one recipe, run: {train}"
+            line += f"\nFor an ensemble, which often beats any one recipe, run: {train}"
         if as_json:
             complain(line)
         else:

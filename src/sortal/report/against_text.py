@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sortal.diagnosis.against.findings import Against, ChangedText
 from sortal.diagnosis.outcomes import Answer
-from sortal.report.layout import figure, metric_words, one_line, shown, table
+from sortal.report.layout import INTERVAL, figure, metric_words, one_line, shown, table
 from sortal.tables.wording import counted, some_of
 
 _LABELS, _BROKEN, _FIXED = 15, 5, 3
@@ -63,7 +63,7 @@ def difference_sentence(against: Against) -> str:
     return (
         f"{name[0].upper()}{name[1:]} went from {figure(against.old_value, metric)} to "
         f"{figure(against.value, metric)} on {counted(against.rows, 'row')}: "
-        f"{change}{unit} (95% interval {low} to {high})."
+        f"{change}{unit} ({INTERVAL} {low} to {high})."
     )
 
 

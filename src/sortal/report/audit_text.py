@@ -7,7 +7,7 @@ import numpy as np
 from sortal.cautions import caution_line
 from sortal.diagnosis.audit.findings import Findings, Repeat
 from sortal.diagnosis.outcomes import Answer
-from sortal.report.layout import one_line, percent, shown, table
+from sortal.report.layout import in_words, one_line, percent, shown, table
 from sortal.tables import limits
 from sortal.tables.dataset import Origins
 from sortal.tables.wording import counted, listed, places, printable, some_of
@@ -30,12 +30,13 @@ def describe_audit(findings: Findings) -> str:
 def _doubts(findings: Findings) -> list[str]:
     rows, flagged = counted(len(findings.dataset), "row"), len(findings.flagged)
     if findings.agreement is None:
-        return [f"The {rows} are too few, or too alike, to judge their labels."]
+        return [f"The labels of {rows} cannot be judged: the rows are too few, or too alike."]
     if flagged:
         verdict = f"{flagged:,} of {rows} {'has' if flagged == 1 else 'have'} a likely wrong label."
     else:
         verdict = f"None of the {rows} can be shown to have a wrong label."
-    lines = [f"{verdict} Models that never saw them agree with {percent(findings.agreement)}."]
+    agreeing = percent(findings.agreement)
+    lines = [f"{verdict} Cross-validated predictions agree with {agreeing} of the labels."]
     lines += filter(None, [weakness(findings)])
     origins = findings.dataset.origins
     cells = [
@@ -63,7 +64,7 @@ def weakness(findings: Findings) -> str:
     """A warning where the models err too often for their silence to mean much."""
     if findings.agreement is None or findings.agreement >= _WEAK_BELOW:
         return ""
-    line = "With so little agreement, wrong labels can hide and right ones be doubted."
+    line = "With so little agreement, the audit may miss wrong labels and flag right ones."
     return caution_line("low_agreement", line)
 
 
@@ -89,7 +90,7 @@ def _shortcuts(findings: Findings) -> list[str]:
         return []
     lines = [
         f"Shortcuts that give a label away: {len(findings.shortcuts):,}. "
-        "Remove any that new texts will lack, or the estimate will flatter."
+        "Remove any that new texts will lack, or the estimate will be too high."
     ]
     for found in findings.shortcuts[: 2 * _OTHERS]:
         lines.append(
@@ -114,7 +115,7 @@ def _duplicates(findings: Findings) -> list[str]:
 def _rare_labels(findings: Findings) -> list[str]:
     rare = [f"{_named(own.label)} ({counted(own.texts, 'text')})" for own in findings.rare_labels]
     return (
-        [f"Rare labels: {some_of(rare, 8)}. Label more of each, or merge it with its like."]
+        [f"Rare labels: {some_of(rare, 8)}. Label more of each, or merge it with a similar label."]
         if rare
         else []
     )
@@ -125,7 +126,7 @@ def _overlap(findings: Findings) -> list[str]:
         return []
     return [
         f"Test rows that repeat, or nearly repeat, a training text: {len(overlap.rows):,} of "
-        f"{overlap.test_rows:,}. A score on those measures memory, not skill on new texts."
+        f"{overlap.test_rows:,}. A score on those is no guide to new texts."
     ]
 
 
@@ -138,7 +139,7 @@ def _clean(findings: Findings) -> list[str]:
         "overlap with the test rows": findings.overlap is None or findings.overlap.rows,
     }
     absent = [f"no {name}" for name, found in checks.items() if not found]
-    return [f"Found {', '.join(absent)}."] if absent else []
+    return [f"Found {in_words(absent)}."] if absent else []
 
 
 def _named(answer: Answer) -> str:

@@ -7,16 +7,15 @@ import numpy as np
 from sortal.cautions import caution_line
 from sortal.metrics import AREAS, baseline, positive_label
 from sortal.report.expectation_text import may_be_guessing
-from sortal.report.layout import metric_words, percent, shown, table
+from sortal.report.layout import LONGEST_RECIPE, metric_words, percent, shown, table
 from sortal.tables.wording import counted
 from sortal.training.comparing.standings import Curve, Spread, Standings
 from sortal.training.estimate import area_estimate, estimate
 
-_NAME_WIDTH = 160
 _KEPT_APART = {
-    "random": "{folds}, with duplicates kept together",
-    "groups": "{folds}, with each group kept together",
-    "newest": "the newest {held:,} of them, learning from those before",
+    "random": "{scheme}, with duplicates kept together",
+    "groups": "{scheme}, with each group kept together",
+    "newest": "scored on the newest {held:,}, and trained on earlier ones",
 }
 
 
@@ -27,9 +26,9 @@ def describe_comparison(standings: Standings, heading: str = "") -> str:
 
 
 def _heading(standings: Standings) -> str:
-    way = _KEPT_APART[standings.held.split].format(
-        folds=counted(len(standings.folds), "fold"), held=len(standings.held)
-    )
+    folds = len(standings.folds)
+    scheme = f"{folds}-fold cross-validation" if folds > 1 else "one held-out set"
+    way = _KEPT_APART[standings.held.split].format(scheme=scheme, held=len(standings.held))
     return (
         f"Tried {counted(len(standings.results), 'recipe')} in {standings.seconds:.1f} s "
         f"on {counted(len(standings.dataset), 'row')}: {way}."
@@ -55,7 +54,7 @@ def _results(standings: Standings) -> str:
     columns["Train accuracy"] = "train_accuracy"
     rows = [
         (
-            ("* " if result.tied_with_best else "  ") + shown(result.recipe, _NAME_WIDTH),
+            ("* " if result.tied_with_best else "  ") + shown(result.recipe, LONGEST_RECIPE),
             *(f"{result.score(key):.3f}" for key in columns.values()),
             f"{result.seconds:.2f}",
         )
@@ -71,7 +70,7 @@ def _verdict(standings: Standings) -> list[str]:
         f"Precision, recall and F1 are {_average(standings)} averages.",
     ]
     if not standings.dataset.targets.task.exclusive:
-        lines[-1] += " Accuracy asks for every label of a row."
+        lines[-1] += " For accuracy, every label of a row must be right."
     if standings.metric in AREAS:
         targets = standings.dataset.targets
         positive = positive_label(targets.task, targets.support())
@@ -116,7 +115,7 @@ def caution_lines(standings: Standings) -> list[str]:
     """Returns the cautions of a comparison: recipes that were skipped, and a best without skill."""
     names: dict[str, list[str]] = {}
     for skip in standings.skipped:
-        names.setdefault(skip.reason, []).append(shown(skip.recipe, _NAME_WIDTH))
+        names.setdefault(skip.reason, []).append(shown(skip.recipe, LONGEST_RECIPE))
     lines = (f"Skipped {', '.join(own)}: {shown(reason, 600)}" for reason, own in names.items())
     found: list[str] = [caution_line("recipe_skipped", line) for line in lines]
     if not beats_guessing(standings):
@@ -139,9 +138,9 @@ def _curve(curve: Curve, metric: str) -> str:
     setting = shown(curve.setting)
     return "\n".join(
         [
-            f"{shown(curve.recipe, _NAME_WIDTH)} by {setting}",
+            f"{shown(curve.recipe, LONGEST_RECIPE)} by {setting}",
             table([(setting, "Train error", "Held-out error", "Gap"), *rows]),
             f"Best {metric_words(metric)} at {setting}={shown(best.value)}. "
-            "A high training error is bias; a wide gap is variance.",
+            "A high training error means underfitting; a wide gap, overfitting.",
         ]
     )

@@ -27,12 +27,17 @@ MIX_WITH_TOPICS = "The texts of new topics count under the labels that they rese
 def describe_drift(found: Findings) -> str:
     lines = [f"{headline(found)}. {lead(found)}", *limits(found), ""]
     rows = [[name, before(own), *now(own)] for name, own in signals(found)]
-    lines += [table([["", "Before", "Now", "Likely range", ""], *rows]), "", _mix(found)]
+    lines += [table([["", "Before", "Now", "95% interval", ""], *rows]), "", _mix(found)]
     if topics := found.new_topics:
-        lines += ["", f"{counted(len(topics), 'possible new topic')}, the largest first:"]
+        lines += [
+            "",
+            counted(len(topics), "possible new topic")
+            + ", the largest first" * (len(topics) > 1)
+            + ":",
+        ]
         for number, topic in enumerate(topics[:_MOST_TOPICS], 1):
             lines.append(f"{number:>3}. {shown(', '.join(topic.terms), 90)}")
-            taken = "" if topic.taken_for is None else f", taken for {shown(topic.taken_for)}"
+            taken = "" if topic.taken_for is None else f", predicted as {shown(topic.taken_for)}"
             lines.append(f"     {size(found, topic)}{taken}")
             lines += [f'     "{one_line(text, 90)}"' for text in topic.examples[:_EXAMPLES]]
     else:
@@ -42,7 +47,7 @@ def describe_drift(found: Findings) -> str:
 
 def headline(found: Findings) -> str:
     if found.drifted is None:
-        return "Whether the traffic has changed cannot be told"
+        return "It is unclear whether the traffic has changed"
     return "The traffic has changed" if found.drifted else "No change in the traffic was found"
 
 
@@ -50,7 +55,7 @@ def lead(found: Findings) -> str:
     some = f"a sample of {found.sampled:,} of " if found.sampled < found.rows else ""
     rows = f"{some}{counted(found.rows, 'row')}"
     reasons = in_words([_REASONS[name] for name in found.reasons])
-    return f"In {rows}, {reasons}." if reasons else f"This is from {rows}."
+    return f"In {rows}, {reasons}." if reasons else f"This is based on {rows}."
 
 
 def limits(found: Findings) -> Iterator[str]:
@@ -106,7 +111,7 @@ def next_step(found: Findings, model: Path, sheet: Path | None) -> str:
 def _mix(found: Findings) -> str:
     mix = found.mix[:_MOST_LABELS]
     if found.compared:
-        rows = [["Label", "Before", "Now", "Likely range", ""]]
+        rows = [["Label", "Before", "Now", "95% interval", ""]]
         rows += [[shown(own.label), before(own), *now(own)] for own in mix]
     else:
         rows = [["Label", "Predicted"], *([shown(o.label), percent(o.predicted)] for o in mix)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sortal.cautions import caution_line
 from sortal.model.card import Card, Estimate, SliceScore
 from sortal.model.fitted import FittedModel
-from sortal.report.layout import a_metric, figure, percent, rounded
+from sortal.report.layout import INTERVAL, a_metric, figure, percent, rounded
 from sortal.report.levels_text import estimate_lines, reach_lines
 from sortal.report.promise_text import describe_promise, shortfall_lines
 from sortal.report.stakes_text import expected_lines
@@ -18,7 +18,7 @@ from sortal.training.run import Run
 _SCOPES = {
     "random": "on texts like these",
     "groups": "on texts from new groups",
-    "newest": "on the newest rows, learning from those before",
+    "newest": "on the newest rows, when trained on earlier ones",
 }
 _NEAR_SHARE_TO_TELL = 0.2
 _SHARE_TO_TELL, _GAP_TO_TELL = 0.02, 0.01  # of repeats, and between their score and new texts'
@@ -30,9 +30,9 @@ def verdict(model: FittedModel, tried_to: bool = False, run: Run | None = None) 
     fall = late_fall(card)
     lines = [_expectation(card, tried_to, fall), *_teaching_lines(card), *repeats_lines(card)]
     if fall:
-        newest = f"newest {counted(fall.rows, 'row')} alone score {figure(fall.score, card.metric)}"
+        newest = f"newest {counted(fall.rows, 'row')} it scores {figure(fall.score, card.metric)}"
         rest = f"{newest}: the texts or their labels have changed, so expect nearer that."
-        lines.insert(1, caution_line("late_fall", f"  The {rest}"))
+        lines.insert(1, caution_line("late_fall", f"  On the {rest}"))
     elif run and run.split and run.split.kind == "random" and run.held_out and not card.teaching:
         lines.append("  Rows were held out at random; texts from a later time often score lower.")
     lines[:0] = expected_lines(model)
@@ -86,13 +86,15 @@ def repeats_lines(card: Card) -> list[str]:
     """Returns a sentence on the repeats, and one on unscored near copies, if they matter."""
     share, near = card.estimate.near_copies if card.estimate else 0, []
     if share >= _NEAR_SHARE_TO_TELL:
-        near.append(f"  {percent(share, 0)} of the rows are near copies, and may score otherwise.")
+        near.append(
+            f"  {percent(share, 0)} of the rows are near duplicates, and may score otherwise."
+        )
     if (own := repeats_estimate(card)) is None or own.repeats is None:
         return near
     return [
         *near,
-        f"  But {percent(own.repeats.share, 0)} of the rows repeat another, ids or small edits "
-        f"apart. On such repeats, expect {with_interval(own)}.",
+        f"  But {percent(own.repeats.share, 0)} of the rows repeat another text, exactly or "
+        f"nearly. On such repeats, expect {with_interval(own, named=False)}.",
     ]
 
 
@@ -101,27 +103,29 @@ def _teaching_lines(card: Card) -> list[str]:
         return []
     lines = []
     if own.random < own.labelled:
-        drawn = f"{counted(card.estimate.rows, 'row')} that were drawn at random"
-        lines.append(f"  That is measured on the {drawn}. The chosen ones are harder.")
+        drawn = f"{counted(card.estimate.rows, 'row')} drawn at random"
+        lines.append(f"  That is measured on the {drawn}. The others were chosen to be hard.")
     if own.model_labelled:
         line = "  The rows are model-labelled, so it measures agreement with that model, not truth."
         lines.append(caution_line("model_labelled", line))
     return lines
 
 
-def with_interval(estimate: Estimate) -> str:
+def with_interval(estimate: Estimate, *, named: bool = True) -> str:
+    """Returns the score and its interval. `named` says what the interval is."""
     digits, low, high = rounded(estimate)
     value, mark = figure(estimate.value, estimate.metric, digits), " by weight" * estimate.weighted
+    name = f"{INTERVAL} " * named
     if estimate.metric == "accuracy":
-        return f"{value} right{mark} ({low * 100:.{digits}f}-{high * 100:.{digits}f})"
+        return f"{value} accuracy{mark} ({name}{low * 100:.{digits}f}-{high:.{digits}%})"
     bounds = "-".join(figure(end, estimate.metric, digits) for end in (low, high))
-    return f"{a_metric(estimate.metric)} of {value}{mark} ({bounds})"
+    return f"{a_metric(estimate.metric)} of {value}{mark} ({name}{bounds})"
 
 
 def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
     estimate = card.estimate
     if estimate is None and card.updates:
-        line = "An update withdrew the estimate. To measure it again, update with --holdout DATA."
+        line = "The model has no estimate since its update. To get one, update with --holdout DATA."
         return caution_line("no_estimate", line)
     if estimate is None and card.teaching and card.teaching.random < FEWEST_TO_MEASURE:
         line = (
@@ -133,7 +137,7 @@ def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
         way = (
             "The rows are too few, or too alike, to hold any out."
             if tried_to
-            else "For both, train with the default effort, auto."
+            else "To get both, train with the default effort, auto."
         )
         line = f"No estimate of accuracy was made, and confidences are uncalibrated. {way}"
         return caution_line("no_estimate", line)
@@ -144,9 +148,10 @@ def _expectation(card: Card, tried_to: bool, fall: SliceScore | None) -> str:
     line = f"Expect {with_interval(estimate)} {scope}."
     if fall:
         line = (
-            f"Expect nearer {figure(fall.score, card.metric, 0)} than what it scored over a longer "
-            f"time: {with_interval(estimate)}."
+            f"Expect nearer {figure(fall.score, card.metric, 0)}, although over a longer time it "
+            f"had {with_interval(estimate)}."
         )
-    line += f" Always guessing the commonest label: {figure(card.baseline, card.metric, digits)}."
+    guessing = figure(card.baseline, card.metric, digits)
+    line += f" Always guessing the commonest label scores {guessing}."
     doubt = f"{line} The model may be no better than that{' on them' * repeats}."
     return caution_line("no_skill", doubt) if may_be_guessing(estimate, card.baseline) else line

@@ -27,14 +27,15 @@ _COLOUR_MARKS = ("\x1b[1;32m", "\x1b[0m"), ("\x1b[4;31m", "\x1b[0m")
 
 
 RECOGNISED = (
-    "The model has met this text before, and answers from the labels that it had. "
+    "The model was trained on this text, and answers with the label that it had. "
     "Its words alone would say the following."
 )
 
 
 def describe_reasons(found: TextReasons, colour: bool = False) -> str:
     doubt = "" if found.accepted else " Not accepted."
-    verdict = f"Predicted {_answer(found.predicted)}, {percent(found.confidence, 0)} sure.{doubt}"
+    confidence = percent(found.confidence, 0)
+    verdict = f"Predicted {_answer(found.predicted)}, with {confidence} confidence.{doubt}"
     verdict += f"\n{RECOGNISED}" * found.recognised
     marks = _COLOUR_MARKS if colour else _PLAIN_MARKS
     return "\n\n".join([verdict, *(_account(found.text, one, marks) for one in found.reasons)])
@@ -54,12 +55,12 @@ def describe_terms(labels: Sequence[LabelTerms], among: int) -> str:
 def describe_mistakes(mistakes: Sequence[Mistake]) -> str:
     if not mistakes:
         return "No mistakes."
-    lines = [f"{counted(len(mistakes), 'mistake')}, surest first"]
+    lines = [f"{counted(len(mistakes), 'mistake')}, by confidence"]
     for mistake in mistakes[:_MISTAKES_SHOWN]:
         place = f"Line {mistake.line}" if mistake.line else f"Row {mistake.row}"
         lines += [
-            f"{place}: {_answer(mistake.label)} taken for {_answer(mistake.predicted)}, "
-            f"{percent(mistake.confidence, 0)} sure",
+            f"{place}: {_answer(mistake.label)} predicted as {_answer(mistake.predicted)}, "
+            f"with {percent(mistake.confidence, 0)} confidence",
             f"  {one_line(mistake.text, 96)}",
         ]
         lines += [f"  Misled by: {shown(causes, 200)}"] if (causes := misled_by(mistake)) else []
@@ -138,7 +139,7 @@ _SHOWN = 6
 def describe_patterns(patterns: Sequence[Pattern]) -> str:
     """Two lines for each of the first few; empty if there are none."""
     found = [pattern for pattern in patterns if pattern.kind != "cleaner"]
-    lines = ["Where it errs"] if found else []
+    lines = ["Where it makes mistakes"] if found else []
     for pattern in found[:_SHOWN]:
         lines += [f"  {shown(pattern.title, 200)}: {error_rates(pattern)}"]
         lines += [f"    {shown(pattern.advice, 400)}"]

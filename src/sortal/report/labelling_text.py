@@ -11,7 +11,7 @@ from sortal.tables.dataset import Dataset
 from sortal.tables.wording import counted, listed
 
 _ADVICE = {
-    True: ["More labels still pay."],
+    True: ["The score is still rising, so more labels will help."],
     False: ["The score has levelled off, so more labels will gain little."],
     None: [],
 }

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from sortal.model.card import Estimate
 from sortal.tables.wording import printable
 
+INTERVAL = "95% confidence interval"
+LONGEST_RECIPE = 300  # a name that is cut short cannot be given to --recipe
+
 
 def shown(value: object, width: int = 60) -> str:
     text = printable(str(value))

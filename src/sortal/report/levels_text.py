@@ -12,10 +12,10 @@ from sortal.report.layout import percent, shown, table
 
 def estimate_lines(levels: Sequence[LevelScore]) -> list[str]:
     each = (
-        f"{percent(own.accuracy)} right at {shown(own.name)} (weighted F1 {own.weighted_f1:.3f})"
+        f"{percent(own.accuracy)} at {shown(own.name)} (weighted F1 {own.weighted_f1:.3f})"
         for own in levels
     )
-    return [f"  By level: {', '.join(each)}."] if levels else []
+    return [f"  Accuracy by level: {', '.join(each)}."] if levels else []
 
 
 def reach_lines(
@@ -27,7 +27,7 @@ def reach_lines(
         reach = min(sum(deeper.share for deeper in ends[at:]), 1)
         line = f"  {percent(reach, 0)} of texts reach {shown(level.name)}"
         if own.precision is not None:
-            line += f"; {percent(own.share, 0)} end there, {percent(own.precision)} of them right"
+            line += f"; {percent(own.share, 0)} stop there, with {percent(own.precision)} precision"
         lines.append(f"{line}.")
     return lines
 
@@ -37,4 +37,4 @@ def level_table(levels: Sequence[LevelScore]) -> list[str]:
         (shown(own.name), percent(own.accuracy), f"{own.macro_f1:.3f}", f"{own.weighted_f1:.3f}")
         for own in levels
     ]
-    return [table([("Level", "Right", "Macro F1", "Weighted F1"), *rows])] if rows else []
+    return [table([("Level", "Accuracy", "Macro F1", "Weighted F1"), *rows])] if rows else []

@@ -14,7 +14,7 @@ from sortal.model.evaluation import Scores
 from sortal.model.finetuning import FinetunedMember
 from sortal.model.fitted import FittedModel
 from sortal.report.expectation_text import falls_short, verdict
-from sortal.report.layout import in_words, percent, shown, table
+from sortal.report.layout import LONGEST_RECIPE, in_words, percent, shown, table
 from sortal.report.promise_text import promised
 from sortal.report.scores_text import headlines
 from sortal.tables.wording import counted, listed, some_of
@@ -22,7 +22,6 @@ from sortal.training.held_out import HeldOutPredictions
 from sortal.training.run import Run
 
 _ROWS_TO_JUDGE = 5  # a label
-_LONGEST_RECIPE = 300  # a name that is cut short cannot be given to --recipe
 _RARE = 5  # times fewer rows than the commonest label
 
 
@@ -32,7 +31,7 @@ def describe_model(model: FittedModel) -> str:
     several = "" if model.task.exclusive else ", any number a text"
     tuned = [member for member in model.members if isinstance(member, FinetunedMember)]
     weights = [
-        f"{weight:.2f} × {shown(member.recipe, _LONGEST_RECIPE)}"
+        f"{weight:.2f} × {shown(member.recipe, LONGEST_RECIPE)}"
         for member, weight in zip(model.members, model.blend, strict=True)
     ]
     facts = [
@@ -41,7 +40,7 @@ def describe_model(model: FittedModel) -> str:
             f"{len(model.labels):,}{several}: {labels}",
         ),
         ("Trained on", counted(card.labelled_rows, "labelled row" if card.teaching else "row")),
-        ("Taught", _taught(card)),
+        ("Inferred labels", _taught(card)),
         ("Updates", f"{card.updates:,}" if card.updates else ""),
         ("Text columns", listed([shown(name) for name in schema.text])),
         ("Extra columns", listed([shown(name) for name in schema.categories + schema.numbers])),
@@ -67,9 +66,9 @@ def _routed(model: FittedModel) -> str:
 def _taught(card: Card) -> str:
     if not (own := card.teaching) or not own.unlabelled:
         return ""
-    sources = counted(own.labelled, "labelled row") if own.labelled else "the names"
-    teacher = shown(" with ".join(own.encoders), 200) or "n-grams"
-    return f"{counted(own.unlabelled, 'unlabelled row')}, from {sources}, by {teacher}"
+    sources = counted(own.labelled, "labelled row") if own.labelled else "the label names"
+    teacher = shown(" and ".join(own.encoders), 200) or "n-grams"
+    return f"{counted(own.unlabelled, 'unlabelled row')} from {sources}, using {teacher}"
 
 
 def run_lines(model: FittedModel, run: Run) -> list[str]:
@@ -91,40 +90,41 @@ def tested_lines(card: Card, test: Scores) -> list[str]:
 
 
 def _search(model: FittedModel, run: Run) -> list[str]:
-    lines = [f"Taught {taught}."] if (taught := _taught(model.card)) else []
+    lines = [f"Inferred labels for {taught}."] if (taught := _taught(model.card)) else []
     if run.split is not None and not run.split.taught:
         sizes = np.bincount(run.split.duplicates)
         if repeats := int((sizes - 1).sum()):
-            stay = "stays" if repeats == 1 else "stay"
-            repeated = counted(repeats, "repeated or nearly repeated text")
-            lines.append(f"  {repeated} {stay} on one side of every split")
-    names = [shown(member.recipe, _LONGEST_RECIPE) for member in model.members]
+            repeated = counted(repeats, "duplicate or near-duplicate text")
+            lines.append(f"  Found {repeated}. Validation keeps copies together.")
+    names = [shown(member.recipe, LONGEST_RECIPE) for member in model.members]
     if len(run.tried) == 1:
         lines.append(f"Fitted the recipe {names[0]} in {run.seconds:.1f} s.")
     else:
-        read = dict.fromkeys(kind for own in model.members for kind in _read(own.recipe.features))
-        kept = f"an ensemble of {len(names)}" if len(names) > 1 else "the best"
-        kept += f", which uses {in_words(list(read))}"
+        read = _read([member.recipe.features for member in model.members])
+        kept = f"an ensemble of {len(names)}" if len(names) > 1 else "the best one"
+        kept += f", which uses {in_words(read)}"
         lines.append(f"Tried {len(run.tried)} recipes in {run.seconds:.1f} s. Kept {kept}.")
     if routed := _routed(model):
         lines.append(f"  {routed}")
     if run.out_of_time:
         lines.append(caution_line("time_limit", "  The time limit cut the search short."))
     if keep := model.members[0].recipe.keep:
-        lines.append(f"  Pruned to {keep:,} terms with 8-bit weights, to fit the size limit.")
+        lines.append(
+            f"  Pruned to {counted(keep, 'term')} with 8-bit weights, to fit the size limit."
+        )
     return lines
 
 
-def _read(features: Features) -> list[str]:
+def _read(features: Sequence[Features]) -> list[str]:
     """Says in plain words what the features are made of."""
-    longest = features.words[-1] if features.words else 0
+    longest = max((length for own in features for length in own.words), default=0)
     kinds = {
         "words": longest,
         "word pairs": longest > 1,
         "word triples": longest > 2,
-        "character n-grams": features.chars or features.subwords,
-        "word vectors": features.embedding.endswith("vectors"),
-        "a sentence encoder": features.embedding == "encoder",
+        "character n-grams": any(own.chars or own.subwords for own in features),
+        "word vectors": any(own.embedding.endswith("vectors") for own in features),
+        "a sentence encoder": any(own.embedding == "encoder" for own in features),
     }
     return [kind for kind, used in kinds.items() if used]
 
@@ -165,10 +165,10 @@ def _weak_spots(run: Run, model: FittedModel) -> list[str]:
     if (weakest := weakest_label(scores)) and not (
         found and weakest.label == model.labels[found.label]
     ):
-        parts.append(f"Weakest label: {shown(weakest.label)} ({percent(weakest.recall, 0)} found).")
+        parts.append(f"Lowest recall: {shown(weakest.label)} ({percent(weakest.recall, 0)}).")
     if len(truth.labels) > 2 and (cells := confusions(truth, predicted)) and cells[0].rows > 1:
         parts.append(
-            f"Most confused: {shown(cells[0].label)} taken for {shown(cells[0].predicted)}."
+            f"Commonest mistake: {shown(cells[0].label)} predicted as {shown(cells[0].predicted)}."
         )
     lines = [" ".join(parts)] if parts else []
     if model.rule.stakes is None and (rare := neglected_label(scores, model.card.metric)):
@@ -201,7 +201,11 @@ def update_lines(old: FittedModel, new: FittedModel, missed: int | None, held: i
             lines.append(caution_line("rows_left_out", line))
         lines += [f"Measured again, on {counted(estimate.rows, 'held-out row')}.", *verdict(new)]
     else:
-        state = "The old estimate is withdrawn" if old.card.estimate else "There is no estimate"
+        state = (
+            "The old estimate does not apply any more"
+            if old.card.estimate
+            else "There is no estimate"
+        )
         line = f"{state}. To measure the model, pass --holdout DATA."
         lines.append(caution_line("no_estimate", line))
     if old.promise and not new.promise:

@@ -19,13 +19,13 @@ _MOST_LINES = 6  # with more labels that have a threshold, one line sums them up
 
 
 def thresholds(promise: Promise) -> str:
-    """Returns what a text needs in order to be accepted."""
+    """Returns the confidence that a text needs in order to be accepted."""
     new, again = promise.threshold, promise.repeat_threshold
-    kinds = [] if new is None else [f"confidence {new:.3f} or more, and on topic"]
+    kinds = [] if new is None else [f"confidence threshold {new:.3f}"]
     if each := ", ".join(f"{own:.3f}" for own in promise.thresholds):
-        kinds = [f"confidence by level, from the top, of at least {each}, and on topic"]
+        kinds = [f"confidence thresholds {each}, from the top level down"]
     if again is not None:
-        kinds.append(f"for repeats, confidence {again:.3f} or more")
+        kinds.append(f"threshold {again:.3f} for repeated texts")
     return "; ".join([*kinds, "a threshold for each promised label"] if promise.labels else kinds)
 
 
@@ -58,7 +58,7 @@ def describe_promise(promise: Promise, card: Card, fell: bool = False) -> str:
     precision = exactly(promise.precision)
     if promise.accepts_some and fell:
         return (
-            f"Its threshold ({thresholds(promise)}) was set on texts that scored higher, "
+            f"Its rule for accepting ({thresholds(promise)}) was set on texts that scored higher, "
             f"so do not count on {precision} precision."
         )
     if promise.accepts_some:
@@ -72,7 +72,7 @@ def describe_promise(promise: Promise, card: Card, fell: bool = False) -> str:
     cause = f" Showing it takes at least {needed:,} distinct rows." if too_few else ""
     way = "Label more rows."
     if best := promise.reachable:
-        way = f"It can keep {best:.0%}: pass --accept-precision {best:g}, or label more rows."
+        way = f"It can reach {best:.0%}: pass --accept-precision {best:g}, or label more rows."
     line = f"No threshold can be shown to keep {precision} precision, so it accepts nothing."
     return caution_line("accepts_nothing", f"{line}{cause} {way}")
 
@@ -83,7 +83,7 @@ def shortfall_lines(model: FittedModel, promise: Promise) -> list[str]:
         + (f"({own.right:,} right of {own.accepted:,})" if own.accepted else "(none accepted)")
         for own in promise.shortfalls
     ]
-    line = f"The promise is for all accepted texts together. It falls short for {some_of(each)}."
+    line = f"That precision is over all labels together. It is lower for {some_of(each)}."
     lines: list[str] = [caution_line("labels_below_promise", f"  {line}")] if each else []
     return lines + label_lines(model, promise)
 
@@ -95,14 +95,14 @@ def label_lines(model: FittedModel, promise: Promise) -> list[str]:
     kept = np.flatnonzero(own.shown & promise.accepts_new)
     least = np.maximum(own.thresholds, promise.threshold or 0)
     lines = [
-        f"  {shown(model.labels[at])}: {exactly(own.precisions[at])} precision from confidence "
-        f"{least[at]:.3f}, which finds {percent(own.recalls[at], 0)} of its texts."
+        f"  {shown(model.labels[at])}: {exactly(own.precisions[at])} precision and "
+        f"{percent(own.recalls[at], 0)} recall, at a threshold of {least[at]:.3f}."
         for at in kept[: _MOST_LINES + 1]
     ]
     if len(kept) > _MOST_LINES:
         lines = [
-            f"  {len(kept):,} labels have a threshold that keeps their promise. On average, it "
-            f"finds {percent(own.recalls[kept].mean(), 0)} of the label's texts."
+            f"  {len(kept):,} labels have a threshold that keeps their promised precision. "
+            f"Their mean recall is {percent(own.recalls[kept].mean(), 0)}."
         ]
     lines += _unshown_lines(model, own)
     if promise.precision is None and not own.precisions.all():
@@ -119,7 +119,7 @@ def _unshown_lines(model: FittedModel, own: LabelPromises) -> list[str]:
     for at in unshown[np.argsort(-own.rows[unshown], kind="stable")].tolist():
         name, needed = shown(model.labels[at]), rows_needed(own.precisions[at])
         name += " in new texts" * bool(own.repeat_thresholds[at] < NEVER)
-        best = f"can keep {own.reachable[at]:.0%}" if own.reachable[at] else ""
+        best = f"can reach {own.reachable[at]:.0%}" if own.reachable[at] else ""
         if own.rows[at] < needed:
             has = f"has {counted(int(own.rows[at]), 'row')}, needs at least {needed:,}"
             few.append(f"{name} ({'; '.join(filter(None, [has, best]))})")
@@ -142,13 +142,13 @@ def outcome_lines(outcomes: Sequence[LabelOutcome]) -> list[str]:
     lines = [
         f"  {shown(own.label)}: {own.right:,} right of {own.accepted:,} accepted, against a "
         f"promised {exactly(own.promised)}."
-        + ("" if own.recall is None else f" That finds {percent(own.recall, 0)} of its texts.")
+        + ("" if own.recall is None else f" Recall is {percent(own.recall, 0)}.")
         for own in given[:_MOST_LINES]
     ]
     short = sorted((own for own in given if own.falls_short), key=lambda own: own.precision or 0)
     if len(given) > _MOST_LINES:
-        kept = len(given) - len(short)
-        lines = [f"  Of {len(given):,} promised labels with accepted texts, {kept:,} keep it here."]
+        kept = f"{len(given) - len(short):,} of the {len(given):,} labels with accepted texts"
+        lines = [f"  The promised precision holds for {kept}."]
     if empty := [shown(own.label) for own in outcomes if not own.accepted]:
         lines.append(f"  No text was accepted as {some_of(empty)}.")
     if short:

@@ -76,17 +76,17 @@ def headlines(scores: Scores) -> list[str]:
             f"{percent(scores.accuracy)} have every label right."
         )
     else:
-        verdict = f"{percent(scores.accuracy)} right on {rows}. Macro F1 {scores.macro_f1:.3f}."
+        verdict = f"Accuracy {percent(scores.accuracy)} on {rows}. Macro F1 {scores.macro_f1:.3f}."
     lines = [*scored_lines(scores), f"{verdict} Calibration error {scores.calibration_error:.3f}."]
     if scores.on_learned_rows:
         lines[0] = f"These scores are no guide to new texts: {lines[0]}"
     if scores.accepted.precision is None:
-        message = f"The model accepts none of the {rows}."
+        message = f"The model accepts no answer in {rows}."
         lines.append(caution_line("accepts_nothing", "It accepts none of them.", message))
     elif scores.accepted.share < 1 or scores.promised_precision or scores.label_promises:
         lines.append(
             f"It accepts {percent(scores.accepted.share)} of them, "
-            f"of which {percent(scores.accepted.precision)} are right."
+            f"with {percent(scores.accepted.precision)} precision."
         )
     promised, precision = scores.promised_precision, scores.accepted.precision
     if promised and precision is not None and precision < promised:
@@ -110,7 +110,8 @@ def _overlap(overlap: Overlap) -> str:
         return "None of them repeats a training text."
     start = f"Repeats or near repeats of a training text: {counted(overlap.rows, 'row')}"
     if (rest := overlap.accuracy_on_the_rest) is None:
-        line = f"{start}, which is all of them. This score measures memory."
+        line = f"{start}, which is all of them. So the score is no guide to new texts."
     else:
-        line = f"{start}, {percent(overlap.accuracy)} right. On the rest: {percent(rest)}."
+        both = f"{percent(overlap.accuracy)} on those and {percent(rest)} on the rest"
+        line = f"{start}. Accuracy is {both}."
     return caution_line("test_repeats", line)

@@ -1,4 +1,4 @@
-"""Says what the mistakes cost, and how much is found of a label that is rare or under a cap."""
+"""Says what the mistakes cost, and the recall of a label that is rare or under a cap."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from sortal.model.card import LabelEstimate
 from sortal.model.costs import Costs, FalseAlarmCap
 from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
-from sortal.report.layout import percent, shown
+from sortal.report.layout import INTERVAL, percent, shown
 from sortal.tables.wording import counted
 
 
@@ -21,24 +21,28 @@ def expected_lines(model: FittedModel) -> list[str]:
     if isinstance(stakes, FalseAlarmCap):
         label, rate = shown(model.labels[stakes.label]), f"{stakes.rate * 100:g}%"
         if estimate:
-            lines.append(f"It takes at most {rate} of the other texts for {label}.")
+            lines.append(f"Its false positive rate for {label} is at most {rate}.")
         else:
-            line = f"An update may have broken the cap of {rate} on false alarms of {label}."
-            lines.append(caution_line("above_cap", f"{line} One with --holdout sets it anew."))
+            line = f"An update may have raised the false positive rate for {label} above {rate}."
+            line += " Update with --holdout to set the threshold again."
+            lines.append(caution_line("above_cap", line))
     if isinstance(stakes, Costs) and estimate and (cost := estimate.cost):
-        value = f"{_amount(cost.value)} ({_amount(cost.low)}-{_amount(cost.high)})"
-        what = f"a cost of {value} a text"
+        value = f"{_amount(cost.value)} ({INTERVAL} {_amount(cost.low)}-{_amount(cost.high)})"
+        what = f"a cost per text of {value}"
         if cost.kappa is not None:
             what = f"a mean absolute error of {value}, and a weighted kappa of {cost.kappa:.2f}"
-        lines.append(f"Expect {what}. Always giving one answer: {_amount(cost.guessing)} at best.")
+        lines.append(f"Expect {what}. The best constant answer scores {_amount(cost.guessing)}.")
     return lines
 
 
 def _found(model: FittedModel, own: LabelEstimate) -> str:
     interval = f"{math.floor(100 * own.low)}-{math.ceil(100 * own.high)}"
-    found = f"{percent(own.recall, 0)} ({interval}) of {shown(model.labels[own.label])}"
-    precision = f", with a precision of {percent(own.precision, 0)}" * (own.recall > 0)
-    return f"Expect it to find {found}{precision}. That label is {percent(own.share)} of the rows."
+    recall = f"{percent(own.recall, 0)} recall ({INTERVAL} {interval}%)"
+    precision = f" and {percent(own.precision, 0)} precision" * (own.recall > 0)
+    return (
+        f"Expect {recall}{precision} for {shown(model.labels[own.label])}. "
+        f"That label is {percent(own.share)} of the rows."
+    )
 
 
 def scored_lines(scores: Scores) -> list[str]:
@@ -46,11 +50,11 @@ def scored_lines(scores: Scores) -> list[str]:
     own, lines = scores.stakes, []
     row = next((row for row in scores.per_label if row.label == own.label), None)
     if row and row.support:
-        found = f"{percent(row.recall)} of the {counted(row.support, 'row')} of {shown(row.label)}"
-        lines.append(f"It finds {found}, with a precision of {percent(row.precision)}.")
+        both = f"recall is {percent(row.recall)} and precision is {percent(row.precision)}"
+        lines.append(f"For {shown(row.label)} ({counted(row.support, 'row')}), {both}.")
     if own.max_fpr and (rate := own.false_positive_rate) is not None:
-        line = f"It takes {percent(rate, 2)} of the other rows for {shown(own.label)}"
-        cap = f"the cap of {own.max_fpr * 100:g}%"
+        line = f"The false positive rate for {shown(own.label)} is {percent(rate, 2)}"
+        cap = f"the limit of {own.max_fpr * 100:g}%"
         cause = "by chance if the rows are few, or because they differ from the training rows"
         above = caution_line("above_cap", f"{line}. That is above {cap}: {cause}.")
         lines.append(above if rate > own.max_fpr else f"{line}, within {cap}.")
@@ -58,7 +62,7 @@ def scored_lines(scores: Scores) -> list[str]:
         lines.append(f"Mean absolute error {_amount(own.cost)}. Weighted kappa {own.kappa:.3f}.")
     elif own.cost is not None:
         total = _amount(own.cost * scores.rows)
-        lines.append(f"The answers cost {_amount(own.cost)} a text, {total} in all.")
+        lines.append(f"The answers cost {_amount(own.cost)} per text, {total} in all.")
     return lines
 
 

@@ -96,8 +96,9 @@ def check_filled_in(blank: int, rows: int, aside: str = "") -> None:
     """A sheet that is only partly filled in would teach that labels hardly ever apply."""
     if 2 * blank > rows:
         raise SortalError(
-            f"{blank:,} of {counted(rows, 'row')} have an empty label cell{aside}. Delete the rows "
-            "that nobody checked, and write [] where no label applies."
+            f"{blank:,} of {counted(rows, 'row')} {'has' if blank == 1 else 'have'} an empty label "
+            f"cell{aside}. Delete the rows that nobody checked, "
+            "and write [] where no label applies."
         )
 
 

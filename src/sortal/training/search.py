@@ -195,7 +195,11 @@ class Search:
 
 def _announce_one_fit(train: Examples, held: Examples) -> None:
     log, learnt = logging.getLogger("sortal"), counted(len(train), "row")
-    log.info("  Fitting once, on %s; %s held out stop and measure it", learnt, f"{len(held):,}")
+    log.info(
+        "  Fitting once, on %s, with %s held out for early stopping and the estimate",
+        learnt,
+        f"{len(held):,}",
+    )
     unseen = [str(train.targets.labels[at]) for at in np.flatnonzero(train.targets.support() == 0)]
     if unseen:
         held_out = f"Every row of {printable(listed(unseen))} is among those held out"

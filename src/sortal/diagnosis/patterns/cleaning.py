@@ -102,11 +102,11 @@ def _with_change(sample: Sample, pattern: Pattern, change: CleanerEffect) -> Pat
     elif change.after < change.before:
         verdict = ". Keep them, if new texts will have them too." if name in _REMOVED else "."
     elif any(name in recipe.features.preparation.cleaners for recipe in recipes):
-        verdict = ". The model already blends that in."
+        verdict = ". The model already includes a recipe that does so."
     else:
         verdict = (
             ". To test it, give sortal compare the training data, its column flags and "
             f"--features ngrams --features ngrams+{name}"
         )
-    measured = f"{action} takes {whose} from {change.before:.1%} to {change.after:.1%} right"
+    measured = f"{action} takes {whose} from {change.before:.1%} to {change.after:.1%} accuracy"
     return replace(pattern, advice=f"{pattern.advice} {measured}{verdict}".strip(), change=change)

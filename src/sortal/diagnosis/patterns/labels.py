@@ -84,10 +84,9 @@ def _cluster(sample: Sample, numbers: Array, p_value: float) -> Pattern | None:
     wrong, rest = sample.wrong[members], sample.wrong[~members]
     way = "Check that a clear rule tells them apart. Merge them only if they mean the same."
     if len(rest) and wrong.mean() <= rest.mean():
-        way = "They err no more than the other labels, so they need no change."
-    advice = (
-        f"{inside.sum():,} of their {counted(int(wrong.sum()), 'mistake')} go to one another. {way}"
-    )
+        way = "They are wrong no more often than other labels, so they need no change."
+    share = f"{inside.sum():,} of their {counted(int(wrong.sum()), 'mistake')}"
+    advice = f"In {share}, one of them is predicted as another. {way}"
     found = Slice("label_cluster", f"Labels that get mixed up ({listed(labels)})", advice, members)
     return sample.pattern(found, p_value, labels, inside)
 

@@ -18,6 +18,7 @@ from sortal.diagnosis.patterns.slices import LEAST_PHRASE_ODDS, Phrases, named_s
 from sortal.metrics import confusions
 from sortal.runtime.arrays import Offsets
 from sortal.runtime.progress import report
+from sortal.tables.wording import counted
 
 _FEWEST_ERRORS = 4  # fewer could pass no test
 _LEAST_ODDS = 1.3  # of an error, over the rest's
@@ -86,6 +87,6 @@ def _with_confusion(sample: Sample, found: Slice) -> Slice:
     usual_from = 0.7 if len(outcomes.truth.labels) < 4 else 0.4  # of its mistakes
     if not cells or (usual := cells[0]).rows < usual_from * len(rows):
         return found
-    mistake = f"{usual.label} is taken for {usual.predicted}"
-    advice = f"In {usual.rows:,} of {len(rows):,} mistakes {mistake}. {found.advice}"
+    mistake = f"{usual.label} is predicted as {usual.predicted}"
+    advice = f"In {usual.rows:,} of {counted(len(rows), 'mistake')}, {mistake}. {found.advice}"
     return replace(found, advice=advice)

@@ -26,6 +26,7 @@ from sortal.runtime.arrays import Floats, Hashes
 from sortal.runtime.forks import check_polars_usable
 from sortal.runtime.progress import report
 from sortal.tables.texts import Texts
+from sortal.tables.wording import counted
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
 from sortal.text.tokens import tokenise
@@ -139,7 +140,8 @@ def _is_whole(line: bytes, width: int, number: int) -> bool:
     """Returns False for a word with spaces in it, of which GloVe has a few."""
     if (found := line.count(b" ")) < width:
         raise SortalError(
-            f"line {number:,} has {found} numbers, and the first has {width}. Is it cut short?"
+            f"line {number:,} has {counted(found, 'number')}, and the first has {width}. "
+            "Is it cut short?"
         )
     return found == width
 

@@ -212,7 +212,8 @@ class _Tuning:
     def _warn_of_unread_text(self) -> None:
         published, rows = self.published, self.learnt.rows
         if cut := int(self.learnt.pieces.cut[rows].sum()):
-            start = f"{cut:,} of the {len(rows):,} texts to learn from are cut short"
+            start = f"{cut:,} of the {len(rows):,} texts to learn from "
+            start += "is cut short" if cut == 1 else "are cut short"
             warn("texts_cut", f"{start}, at {published.length} word pieces (the setting length).")
         texts = [self.problem.texts[row] for row in rows.tolist()]
         published.tokenizer.warn_of_unknown(self.settings.encoder, texts)

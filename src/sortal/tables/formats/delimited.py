@@ -26,7 +26,7 @@ from sortal.tables.formats.records import NO_SEPARATOR, Dialect, Records
 from sortal.tables.formats.source import BATCH_BYTES, Source, peek
 from sortal.tables.names import added_columns, column_names
 from sortal.tables.table import Table
-from sortal.tables.wording import numbered
+from sortal.tables.wording import counted, numbered
 
 _RETURN, _LINE_FEED = ord("\r"), ord("\n")
 _CACHED_BYTES = 1 << 18
@@ -97,7 +97,8 @@ class _Blocks:
         for record in records:
             if any(map(str.strip, record.cells[width:])):
                 raise source.error(
-                    f"the row has {len(record.cells)} cells, but the table has {width} columns. "
+                    f"the row has {counted(len(record.cells), 'cell')}, but the table has "
+                    f"{counted(width, 'column')}. "
                     f"Put a text that holds {self.dialect.separator!r} in quote marks, and "
                     "double any quote mark inside it. If cells are enclosed in another mark, name "
                     'it, as in --quote "\'".',

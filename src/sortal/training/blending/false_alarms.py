@@ -23,8 +23,8 @@ def check_cap(cap: Stakes | None, held: HeldOut | None) -> None:
     if rows < needed:
         label = "the positive one" if held is None else quoted(held.targets.labels[cap.label])
         raise SortalError(
-            f"To show false alarms of at most {cap.rate * 100:g}% takes {needed:,} distinct "
-            f"held-out texts of labels other than {label}, and there are {rows:,}. "
+            f"To show a false positive rate of at most {cap.rate * 100:g}% takes {needed:,} "
+            f"distinct held-out texts of labels other than {label}, and there are {rows:,}. "
             "Raise --max-fpr, or label more rows."
         )
 

@@ -73,7 +73,7 @@ def encoders_for(corpus: Corpus, asked: FileName | None) -> tuple[str, ...]:
         )
         return ()
     names = _ENGLISH_PAIR if is_english(corpus) else (MULTILINGUAL,)
-    logging.getLogger("sortal").info("Teacher: %s.", " with ".join(names))
+    logging.getLogger("sortal").info("Comparing texts with %s.", " and ".join(names))
     return names
 
 

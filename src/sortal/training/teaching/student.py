@@ -65,7 +65,7 @@ def train(labelled: Dataset, pool: Pool | None, settings: Settings) -> tuple[Fit
         settings = replace(settings, encoder=None)
     if pool and len(labelled) > _MOST_LABELLED:
         if len(pool.inputs):
-            many = f"{len(labelled):,} labelled rows teach more than a pool could"
+            many = f"{len(labelled):,} labelled rows are enough by themselves"
             warn("rows_left_out", f"Left out {len(pool.inputs):,} without a label: {many}")
         pool = None
     if pool is None and labelled.random is None and labelled.targets.support().all():
@@ -289,8 +289,9 @@ class Course:
             gain = replace(held, predicted=answers).score(metric) - held.score(metric)
             self._warn(
                 "encoder_would_gain",
-                f"The teacher scored {100 * gain:.0f} points more than this model. --effort best "
-                "keeps an encoder in the model, which then predicts far more slowly",
+                f"The encoders that inferred the labels scored {100 * gain:.0f} points more "
+                "than this model. --effort best keeps an encoder in the model, which then "
+                "predicts far more slowly",
             )
 
     def _warn_of_idle_labels(self, lesson: Lesson | None) -> None:
