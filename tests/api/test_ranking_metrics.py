@@ -132,4 +132,4 @@ def test_a_notebook_draws_the_charts_and_a_copy_its_matrix():
     view, copied = found._repr_html_(), pickle.loads(pickle.dumps(found))._repr_html_()
     assert view.count('<figure class="chart">') == 4 and "<script" not in view
     assert '<figure class="chart">' not in copied
-    assert all("Labels against predictions" in own for own in (view, copied))
+    assert all("Confusion matrix" in own for own in (view, copied))

@@ -91,7 +91,7 @@ def test_weighted_figures_are_marked_and_counts_agree(tickets):
     page, right = page_of(model), model.run.held_out.right
     for shown in headline(page), headline(model._repr_html_()), model.summary(), repr(compared):
         assert "by weight" in shown
-    assert f"{(~right).sum()} mistakes, among 297 checked: {right.mean():.0%}" in words_of(page)
+    assert f"{(~right).sum()} mistakes among 297 checked: {right.mean():.0%}" in words_of(page)
     assert "by weight" in page_of(compared) and "by weight" not in page_of(sortal.train(*tickets))
 
 
@@ -129,7 +129,7 @@ def test_a_page_has_one_threshold_and_one_share_for_a_promise():
 
 def test_a_precision_that_the_curve_reaches_by_chance_is_listed_as_such():
     words = words_of(page_of(sortal.train(*topical(150, signal=0.4), recipe=RECIPE)))
-    assert "99% or more Cannot be shown: the curve gets there, but" in words
+    assert "99% or more Cannot be promised: the curve gets there, but" in words
 
 
 def test_a_comparison_without_skill_keeps_nothing():

@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from markupsafe import Markup
 from support import TICKETS, made_up_words, topical, write_csv
@@ -12,6 +13,7 @@ from sortal.diagnosis.curves import recipe_scores
 from sortal.diagnosis.outcomes import Outcomes
 from sortal.model.decisions import Predictions
 from sortal.report import html
+from sortal.report.html.drift import drift_fragment
 from sortal.report.html.review import Review
 
 MOST_BYTES = 3_000_000
@@ -39,8 +41,8 @@ def test_a_training_page_leads_with_the_models_own_figures(auto_model):
     words, promise = words_of(page), auto_model.fitted.promise
     wrong = (~Outcomes.out_of_fold(auto_model.fitted, auto_model.run).right).sum()
     assert f"<h1>Expect {auto_model.estimate.value:.0%} of new texts" in page
-    assert f"{wrong} mistakes, among 297" in words and f"All {wrong}, surest first" in words
-    assert f"{promise.share:.0%} need no person, at 80% right" in words
+    assert f"{wrong} mistakes among 297" in words and f"All {wrong}, most confident first" in words
+    assert f"{promise.share:.0%} need no person, at a precision of 80%" in words
     assert words.index("What to do next") < words.index("This page holds samples of your texts")
     assert sections_of(page) == [
         *("automation", "patterns", "labels", "curves", "confusion", "learning", "mistakes"),
@@ -155,7 +157,9 @@ def test_a_comparison_page_ranks_recipes_and_draws_a_setting(tickets):
     result = sortal.compare(*tickets, recipe="tfidf:svm", vary="c=0.001,1", folds=3)
     page = html.comparison_page(result)
     assert sections_of(page) == ["recipes", "setting"]
-    assert re.findall(r"<td><bdi>(.*?)</bdi>", page) == [own.recipe for own in result.results]
+    assert re.findall(r"<td><bdi class=.recipe.>(.*?)</bdi>", page) == [
+        own.recipe for own in result.results
+    ]
     assert f"right label to {result.best.accuracy:.1%} of 297 texts" in page
 
 
@@ -167,7 +171,7 @@ def test_an_audit_page_points_to_the_lines(tmp_path):
     planted = next(doubt for doubt in findings.doubtful if doubt.row == 5)
     words = words_of(html.audit_page(findings))
     assert "1 of 202 labels looks wrong" in words and f"{texts[5]}Flagged" in words
-    suggestion = f"suggested {planted.predicted} {planted.confidence:.0%} sure"
+    suggestion = f"suggested {planted.predicted} {planted.confidence:.0%} confidence"
     assert f"Labelled {labels[5]}, {suggestion} · line 7" in words
     assert f"2 copies, labelled {labels[9]} or lone line 11, line 202" in words
     assert "Fill or merge 2 rare labels" in words
@@ -178,10 +182,11 @@ def test_an_audit_page_points_to_the_lines(tmp_path):
 def test_fragments_have_no_script_and_style_only_themselves(quick_model, tickets):
     fragments = {
         "297 texts": html.model_fragment(quick_model.fitted, quick_model.run),
-        "right on 297 rows": html.evaluation_fragment(quick_model.evaluate(*tickets)),
+        "on 297 rows": html.evaluation_fragment(quick_model.evaluate(*tickets)),
         "only recipe": html.comparison_fragment(sortal.compare(*tickets, recipe="tfidf:svm")),
         "297 labels": html.audit_fragment(audit(*tickets)),
         "<script>my parcel": html.explanation_fragment(quick_model.explain("<script>my parcel")),
+        "Share Before Now": drift_fragment(quick_model.drift(tickets[0]), ()).replace("<t", " <t"),
         "most telling words": html.terms_fragment(quick_model.explain(), 6),
     }
     for expected, fragment in fragments.items():
@@ -189,3 +194,49 @@ def test_fragments_have_no_script_and_style_only_themselves(quick_model, tickets
         style = re.sub(r"/\*.*?\*/", "", re.search("<style>(.*)</style>", fragment, re.DOTALL)[1])
         selectors = ",".join(re.findall(r"([^{}]+)\{", style)).split(",")
         assert all(selector.strip().startswith(".sortal") for selector in selectors)
+
+
+def test_one_of_a_thing_is_in_the_singular(quick_model, tickets):
+    texts, labels = topical(200, signal=0.8)
+    result = quick_model.evaluate(tickets[0][:1], ["other"])
+    pages = {
+        "1 mistake among 1 checked": html.evaluation_page(result.outcomes, result),
+        "1 text under conflicting": html.audit_page(audit([*texts, texts[9]], [*labels, "lone"])),
+    }
+    for expected, page in pages.items():
+        words = words_of(page.replace("<t", " <t"))
+        assert expected in words
+        assert not re.search(r"(?<![\d.,])1 (mistake|text|label|duplicate|time)s\b", words)
+
+
+def test_a_label_without_rows_is_not_among_the_weakest():
+    texts, labels = topical(300, 20, signal=0.9)
+    result = sortal.train(texts, labels, effort="quick").evaluate(texts, ["L00", "L01"] * 150)
+    assert {own.label for own in result.weakest(2)} == {"L00", "L01"}
+    for page in html.evaluation_page(result.outcomes, result), result._repr_html_():
+        table = re.search(r'<table class="labels">.*?</table>', page, re.DOTALL)[0]
+        assert sorted(re.findall(r"<tr><td><bdi[^>]*>(\w+)", table)) == ["L00", "L01"]
+        assert "leaves out 18 labels that the model predicted" in page and "weakest 12" not in page
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_row_has_the_same_number_in_the_page_and_the_sheet(tmp_path, suffix):
+    texts, labels = topical(200, signal=0.3)
+    rows, paths = pl.DataFrame({"text": texts, "label": labels}), []
+    for name, half in ("a", rows[:100]), ("b", rows[100:]):
+        paths.append(tmp_path / f"{name}.{suffix}")
+        getattr(half, f"write_{suffix}")(paths[-1])
+    model, findings = sortal.train(paths, recipe="tfidf:svm"), audit(paths)
+    sheets = pl.DataFrame(model.errors.to_columns()), findings.sheet()
+    for page, sheet in zip((page_of(model), html.audit_page(findings)), sheets, strict=True):
+        listed = re.split('id="(?:mistakes|doubts)"', page)[1]
+        items = re.findall(r'<p dir="auto">(.*?)</p>.*?<bdi>[ab]\.\w+ (line|row) (\d+)<', listed)
+        assert items
+        for text, column, number in items:
+            assert int(number) in sheet.filter(text=words_of(text))[column]
+
+
+def test_compare_accepts_the_names_of_recipes_on_a_page(auto_model, tickets):
+    names = sorted(set(re.findall(r'<bdi class="recipe">(.*?)</bdi>', page_of(auto_model))))
+    compared = sortal.compare(*tickets, recipe=names, folds=2)
+    assert len(names) > 5 and sorted(own.recipe for own in compared.results) == names

@@ -1,3 +1,4 @@
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from sortal.report.html.charts import Axis
 from sortal.report.html.excerpts import excerpt, how_many_fit
 from sortal.report.html.heat_map import HeatMap
 from sortal.report.html.rendering import advice, named
+from sortal.report.html.short_names import short_names
 from sortal.tables.dataset import Schema, Targets
 from sortal.task import SINGLE_LABEL
 
@@ -77,3 +79,25 @@ def test_of_many_labels_the_map_keeps_the_most_confused():
     found = map_of(range(200), [(n, (n + 1) % 200) for n in range(200)] + [(150, 7)] * 9)
     assert len(found.labels) == 50 and {150, 7} <= set(found.labels)
     assert found.covered == sum(cell.rows for cell in found.cells) / 209
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["short", 7, ""], ["short", "7", ""]),
+        (["Customer Service Billing", "Customer Service Returns"], ["…Billing", "…Returns"]),
+        (["Billing of every kind", "Returns of every kind"], ["Billing of …", "Returns of …"]),
+        (
+            [f"{a} department for {b}" for a in ("EU", "US") for b in ("tax", "law")],
+            ["EU …for tax", "EU …for law", "US …for tax", "US …for law"],
+        ),
+        (["客户服务部门的退款", "客户服务部门的配送"], ["…部门的退款", "…部门的配送"]),
+    ],
+)
+def test_a_short_name_keeps_what_tells_a_label_from_the_others(labels, expected):
+    assert short_names(labels, 14 if "客" not in str(labels) else 12) == expected
+
+
+def test_short_names_differ_even_where_there_is_no_room():
+    labels = [" ".join(words) for words in itertools.product(["left", "right"], repeat=5)]
+    assert len(set(short_names(labels, 10))) == 32

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from sortal.cautions import Caution
 from sortal.diagnosis.audit.findings import Findings
 from sortal.report.audit_text import sheet_suffix, weakness
-from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, source_of
+from sortal.report.html.excerpts import WIDTH, excerpt, how_many_fit, numbering, source_of
 from sortal.report.html.rendering import named, render_page
 from sortal.report.html.verdict import Step, Tile, Verdict
 from sortal.report.layout import percent
@@ -36,6 +36,7 @@ def audit_page(findings: Findings, cautions: Sequence[Caution] = ()) -> str:
         steps=list(_steps(findings)),
         room=how_many_fit(sizes, _DOUBT_BYTES),
         width=WIDTH,
+        numbering=numbering(findings.dataset.origins),
         **values,
     )
 
@@ -50,13 +51,13 @@ def audit_values(findings: Findings) -> dict[str, Any]:
 
 
 def audit_verdict(findings: Findings) -> Verdict:
-    flagged, rows = len(findings.flagged), len(findings.dataset)
+    flagged, rows = len(findings.flagged), counted(len(findings.dataset), "label")
     if findings.agreement is None:
         headline = "The labels could not be checked"
         lead = "The rows are too few, or too alike, to hold any out. The other checks were made."
     else:
-        headline = f"{flagged:,} of {rows:,} labels {'looks' if flagged == 1 else 'look'} wrong"
-        headline = headline if flagged else f"None of {rows:,} labels can be shown to be wrong"
+        headline = f"{flagged:,} of {rows} {'looks' if flagged == 1 else 'look'} wrong"
+        headline = headline if flagged else f"None of {rows} can be shown to be wrong"
         lead = (
             "Each text was judged by a model that had seen neither it nor its copies. That model "
             f"agrees with {percent(findings.agreement, 0)} of the labels. "
@@ -64,10 +65,10 @@ def audit_verdict(findings: Findings) -> Verdict:
         )
     copies = sum(len(repeat.rows) - 1 for repeat in findings.duplicates)
     tiles = [
-        Tile(f"{len(findings.conflicts):,}", "texts under conflicting labels"),
-        Tile(f"{copies:,}", "repeats of another text"),
-        Tile(f"{len(findings.shortcuts):,}", "shortcuts that give a label away"),
-        Tile(f"{len(findings.rare_labels):,}", "labels with too few texts"),
+        Tile.of(len(findings.conflicts), "text", "under conflicting labels"),
+        Tile.of(copies, "duplicate", "of another text"),
+        Tile.of(len(findings.shortcuts), "shortcut", "that can give a label away"),
+        Tile.of(len(findings.rare_labels), "label", "with too few texts"),
     ]
     return Verdict(headline, lead, [], tiles)
 
@@ -75,9 +76,9 @@ def audit_verdict(findings: Findings) -> Verdict:
 def _steps(findings: Findings) -> Iterator[Step]:
     if (overlap := findings.overlap) and overlap.rows:
         body = (
-            f"{len(overlap.rows):,} of {counted(overlap.test_rows, 'test text')} repeat, or nearly "
-            "repeat, a training text. Unless texts will recur like this in use, they flatter a "
-            "test score: take them out of the test."
+            "A training text is repeated, or nearly repeated, in "
+            f"{len(overlap.rows):,} of {counted(overlap.test_rows, 'test text')}. Unless texts "
+            "will recur like this in use, repeats inflate a test score: take them out of the test."
         )
         yield Step("Check the repeats in the test data", body)
     if findings.disputed:

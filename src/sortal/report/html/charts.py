@@ -14,6 +14,7 @@ from sortal.diagnosis.curves import Bin, Cut, LearningCurve, Tradeoffs
 from sortal.model.recipe import Losses
 from sortal.report.html.rendering import metric_title
 from sortal.report.html.review import Review
+from sortal.report.html.short_names import short_names
 from sortal.report.layout import figure, percent, shown
 from sortal.tables.wording import counted
 from sortal.training.comparing.standings import Curve
@@ -88,18 +89,18 @@ def calibration_chart(bins: Sequence[Bin]) -> Chart:
 
     bins = [own for own in bins if own.rows >= _FEWEST_ROWS] or bins
     dots = [Dot(own.confidence, own.right, tip(own), (own.low, own.high)) for own in bins]
-    x, y = (Axis.around(title, [0, 1]) for title in ("Confidence", "Right"))
+    x, y = (Axis.around(title, [0, 1]) for title in ("Confidence", "Accuracy"))
     return Chart(x, y, {"": dots}, diagonal=True)
 
 
 def acceptance_chart(cuts: Sequence[Cut], marked: Sequence[Cut], texts: str) -> Chart:
     def tip(cut: Cut) -> str:
-        return f"The surest {percent(cut.share, 0)} are {percent(cut.precision)} right"
+        return f"The most confident {percent(cut.share, 0)} are {percent(cut.precision)} right"
 
     corners = (Dot(cut.share, cut.precision) for cut in cuts)
     dots = sorted([*corners, *(Dot(cut.share, cut.precision, tip(cut)) for cut in marked)])
-    y = Axis.around("Right, of those accepted", [1, *(dot.y for dot in dots)])
-    return Chart(Axis.around(f"{texts} accepted, surest first", [0, 1]), y, {"": dots})
+    y = Axis.around("Precision of those accepted", [1, *(dot.y for dot in dots)])
+    return Chart(Axis.around(f"{texts} accepted, most confident first", [0, 1]), y, {"": dots})
 
 
 def precision_recall_chart(found: Tradeoffs) -> Chart:
@@ -109,8 +110,10 @@ def precision_recall_chart(found: Tradeoffs) -> Chart:
         return list(map(Dot, ends.tolist(), curve.precision.repeat(2).tolist()))
 
     lines = {"mean of the labels": steps(found.mean)} if found.mean else {}
-    lines |= {shown(label, 40): steps(curve) for label, curve in found.labels.items()}
-    x, y = (Axis.around(title, [0, 1]) for title in ("Found (recall)", "Right (precision)"))
+    lines |= dict(
+        zip(short_names(found.labels, 40), map(steps, found.labels.values()), strict=True)
+    )
+    x, y = (Axis.around(title, [0, 1]) for title in ("Recall", "Precision"))
     return Chart(x, y, lines)
 
 
@@ -118,10 +121,10 @@ def threshold_chart(curve: LabelCurve) -> Chart:
     """Draws a label's precision and recall by the probability from which it is given."""
     cuts = [*curve.thresholds.tolist(), 0]
     lines = {
-        "right (precision)": list(map(Dot, cuts, curve.precision.tolist())),
-        "found (recall)": [Dot(cuts[0], 0), *map(Dot, cuts, [*curve.recall.tolist(), 1])],
+        "precision": list(map(Dot, cuts, curve.precision.tolist())),
+        "recall": [Dot(cuts[0], 0), *map(Dot, cuts, [*curve.recall.tolist(), 1])],
     }
-    x, y = (Axis.around(title, [0, 1]) for title in ("Given from a probability of", "Share"))
+    x, y = (Axis.around(title, [0, 1]) for title in ("Threshold on the probability", "Share"))
     return Chart(x, y, lines)
 
 
@@ -149,7 +152,7 @@ def setting_chart(curve: Curve) -> Chart:
         "held out": [1 - point.accuracy for point in curve.points],
     }
     x = Axis.of_steps(shown(curve.setting), [shown(point.value, 10) for point in curve.points])
-    y = Axis.around("Wrong", [0, *errors["training"], *errors["held out"]])
+    y = Axis.around("Error rate", [0, *errors["training"], *errors["held out"]])
     return _stepped(x, y, errors, percent)
 
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from sortal.cautions import Caution
 from sortal.report.comparison_text import beats_guessing, describe_spread
 from sortal.report.html import charts
-from sortal.report.html.rendering import named, render_page
+from sortal.report.html.rendering import recipe_name, render_page
 from sortal.report.html.verdict import GUESSING, Bar, Step, Tile, Verdict
 from sortal.report.layout import figure, metric_words, percent
 from sortal.tables.wording import counted
@@ -58,11 +58,11 @@ def comparison_verdict(standings: Standings) -> Verdict:
     bars = [Bar(title, value, figure(value, metric)) for title, value in rows[: len(results)]]
     bars.append(Bar(GUESSING, standings.baseline, figure(standings.baseline, metric), muted=True))
     tiles = [
-        Tile(f"{len(results):,}", "recipes compared" if len(results) > 1 else "recipe"),
-        Tile(f"{len(standings.dataset):,}", "labelled texts"),
+        Tile.of(len(results), "recipe", "compared" if len(results) > 1 else ""),
+        Tile.of(len(standings.dataset), "labelled text"),
         Tile(f"{standings.seconds:,.1f} s", "in all"),
     ]
-    return Verdict(Markup("{} {}").format(named(best.recipe), standing), lead, bars, tiles)
+    return Verdict(Markup("{} {}").format(recipe_name(best.recipe), standing), lead, bars, tiles)
 
 
 def _steps(standings: Standings) -> list[Step]:
@@ -72,20 +72,20 @@ def _steps(standings: Standings) -> list[Step]:
         return [Step("Do not rely on any of these yet", body)]
     keep = Markup(
         "Add <code>-o MODEL</code> to the same command to save it. The best of many scores "
-        "flatters a little, so check it on new texts."
+        "is a little optimistic, so check it on new texts."
     )
-    steps.append(Step(Markup("Keep {}").format(named(best.recipe)), keep, "recipes"))
+    steps.append(Step(Markup("Keep {}").format(recipe_name(best.recipe)), keep, "recipes"))
     fastest = min((r for r in standings.results if r.tied_with_best), key=lambda r: r.seconds)
     if best.seconds > _MUCH_FASTER * fastest.seconds > 0:
         body = f"It is about as good, and {best.seconds / fastest.seconds:.0f} times as fast."
-        title = Markup("If speed matters, take {}").format(named(fastest.recipe))
+        title = Markup("If speed matters, take {}").format(recipe_name(fastest.recipe))
         steps.append(Step(title, body, "recipes"))
     if spread := standings.spread:
         more = "features" if spread.features >= spread.learner else "learner"
         body = f"{describe_spread(spread, standings.metric)} Features are what a model is shown."
         steps.append(Step(f"Spend further effort on the {more}", body))
     blend = Markup(
-        "<code>sortal train</code> tries several recipes and blends those that help. "
+        "<code>sortal train</code> tries several recipes and combines those that help. "
         "Give it the same data, and the same flags for its columns."
     )
-    return [*steps, Step("Try a blend", blend)]
+    return [*steps, Step("Try an ensemble", blend)]

@@ -24,16 +24,14 @@ def drift_page(found: Findings, files: Sequence[str], cautions: Sequence[Caution
         )
         for name, own in drift_text.signals(found)
     ]
-    tiles.append(Tile(f"{len(found.new_topics)}", "possible new topics"))
+    tiles.append(Tile.of(len(found.new_topics), "possible new topic"))
     verdict = Verdict(drift_text.headline(found), drift_text.lead(found), [], tiles)
     values = {"found": found, "words": drift_text, "excerpt": excerpt, "steps": list(_steps(found))}
     return render_page("drift.html", "New traffic", files, cautions, verdict=verdict, **values)
 
 
 def drift_fragment(found: Findings, cautions: Sequence[Caution]) -> str:
-    lines = drift_text.describe_drift(found).split("\n")
-    told = {caution.message for caution in cautions}
-    return render_fragment("summary", cautions, lines=[own for own in lines if own not in told])
+    return render_fragment("drift", cautions, found=found, words=drift_text, excerpt=excerpt)
 
 
 def _steps(found: Findings) -> Iterator[Step]:

@@ -39,9 +39,15 @@ def source_of(origins: Origins, place: int) -> str:
     parts = []
     if origins.file_of_row is not None and len(origins.files) > 1:
         parts.append(shown(PurePath(origins.files[origins.file_of_row[place]]).name))
-    if origins.lines is not None and origins.lines[place]:
-        parts.append(f"line {origins.lines[place]}")
-    return " ".join(parts) or f"row {origins.rows[place]}"
+    line = 0 if origins.lines is None else origins.lines[place]
+    return " ".join([*parts, f"line {line}" if line else f"row {origins.rows[place]}"])
+
+
+def numbering(origins: Origins) -> Markup:
+    """Returns a sentence that says how `source_of` counts, and where a sheet has that number."""
+    if origins.lines is None:
+        return Markup("Rows count from 0, as in the <code>row</code> column of the sheet.")
+    return Markup("Lines are those of your file, as in the <code>line</code> column of the sheet.")
 
 
 def how_many_fit(pieces: Iterable[str], budget: int) -> int:

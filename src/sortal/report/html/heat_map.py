@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sortal.model.evaluation import Scores
+from sortal.report.html.short_names import short_names
 from sortal.tables.dataset import Label
 
-_ALL_UP_TO = 80  # labels, which still fit a desktop's width
+_ALL_UP_TO = 80  # labels
 _OTHERWISE = 50
+_NAME_WIDTH = 36
 _SHADES = 5
 _DARKEST_FROM = 15  # rows, or a handful of mistakes would look alarming
 
@@ -29,7 +31,7 @@ class HeatMap:
     labels: list[Label]
     cells: list[Cell]
     largest: int  # count of one kind of mistake
-    covered: float  # the share of all mix-ups that is between these labels
+    covered: float  # the share of all confusions that is between these labels
 
     @classmethod
     def of(cls, scores: Scores, most: int = _ALL_UP_TO) -> HeatMap:
@@ -49,6 +51,16 @@ class HeatMap:
         everywhere = sum(cell.rows for cell in scores.confusion)
         covered = sum(cell.rows for cell in mistakes) / everywhere if everywhere else 1
         return cls(labels, mistakes + hits, largest, covered)
+
+    @property
+    def names(self) -> list[str]:
+        return short_names(self.labels, _NAME_WIDTH)
+
+    @property
+    def grid(self) -> list[list[Cell | None]]:
+        """Returns the cells row by row, with None for an empty one."""
+        cells, places = {cell[:2]: cell for cell in self.cells}, range(len(self.labels))
+        return [[cells.get((row, column)) for column in places] for row in places]
 
 
 def _shade(rows: int, largest: int) -> int:

@@ -15,7 +15,7 @@ from sortal.model.evaluation import Scores
 from sortal.model.fitted import FittedModel
 from sortal.report.against_text import against_lines
 from sortal.report.html import charts
-from sortal.report.html.excerpts import WIDTH
+from sortal.report.html.excerpts import WIDTH, numbering, source_of
 from sortal.report.html.heat_map import HeatMap
 from sortal.report.html.rendering import render_page, without_folders
 from sortal.report.html.review import Review
@@ -66,11 +66,11 @@ def evaluation_page(
     cautions: Sequence[Caution] = (),
     against: Against | None = None,
 ) -> str:
-    review = _review(outcomes, patterns, scores)
+    review, origins = _review(outcomes, patterns, scores), outcomes.dataset.origins
     return render_page(
         "model.html",
         "Evaluation report",
-        outcomes.dataset.origins.files,
+        origins.files,
         cautions,
         verdict=evaluation_verdict(review),
         steps=next_steps(review),
@@ -81,6 +81,7 @@ def evaluation_page(
         tried=None,
         against=against,
         against_lines=against and against_lines(against),
+        where=lambda row: source_of(origins, int(origins.rows.searchsorted(row))),
         **_evidence(review),
     )
 
@@ -103,6 +104,7 @@ def _evidence(review: Review) -> dict[str, Any]:
         "mistakes": list(mistakes.values()),
         "right": sampler.right(),
         "width": WIDTH,
+        "numbering": numbering(review.outcomes.dataset.origins),
         "patterns": [(own, [mistakes[at] for at in ats if at in mistakes]) for own, ats in drawn],
         "cleaners": [pattern for pattern in review.patterns if pattern.kind == "cleaner"],
         "more_patterns": len(patterns[_MOST_PATTERNS:]),

@@ -8,6 +8,7 @@ import functools
 import hashlib
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
@@ -21,7 +22,7 @@ from sortal.tables.atomic import PathLike, atomic_path
 from sortal.tables.wording import counted, listed, printable
 from sortal.version import __version__
 
-_LABEL_WIDTH = 80
+_LABEL_WIDTH = 160
 _ADVICE_WIDTH = 800
 _MOST_LABELS = 8  # of one row
 _JOINT, _MOST_JOINTS = re.compile(r"[_./]"), 6  # where a long name may break
@@ -31,7 +32,8 @@ _FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]*")
 def render_page(
     template: str, kind: str, paths: Sequence[str], cautions: Sequence[Caution], **values: Any
 ) -> str:
-    style, script = _asset("shared.css") + _asset("page.css"), _asset("page.js")
+    style = _asset("shared.css") + _asset("page.css")
+    script = _asset("page.js") + _asset("map.js")
     policy = (
         f"default-src 'none'; style-src {source_digest(style)}; "
         f"script-src {source_digest(script)}; "
@@ -66,10 +68,21 @@ def write_page(path: PathLike, page: str) -> None:
         temporary.write_bytes(page.encode())
 
 
+def whole(label: object) -> str:
+    """Returns a label in full. A very long one loses its middle, since either end may count."""
+    text, half = printable(str(label)), _LABEL_WIDTH // 2
+    return text if len(text) <= _LABEL_WIDTH else f"{text[:half]}…{text[-half:]}"
+
+
+def recipe_name(recipe: object) -> Markup:
+    """Returns a recipe's name uncut, so that it can be copied into a command."""
+    return Markup('<bdi class="recipe">{}</bdi>').format(printable(str(recipe)))
+
+
 def named(label: Any) -> Markup:
     """A label, or a row's labels, each isolated so that its direction cannot reorder the line."""
     if not isinstance(label, list):
-        name = _JOINT.sub(r"\g<0><wbr>", str(escape(shown(label, _LABEL_WIDTH))), _MOST_JOINTS)
+        name = _JOINT.sub(r"\g<0><wbr>", str(escape(whole(label))), _MOST_JOINTS)
         return Markup(f'<bdi class="name">{name}</bdi>')
     names = Markup(" ").join(map(named, label[:_MOST_LABELS]))
     return names + " …" * (len(label) > _MOST_LABELS) or Markup("<i>no label</i>")
@@ -97,8 +110,9 @@ def _environment() -> Environment:
     )
     environment.finalize = _visible
     environment.trim_blocks = environment.lstrip_blocks = True
-    filters = (advice, counted, figure, metric_title, named, percent, shown)
+    filters = (advice, counted, figure, metric_title, named, percent, recipe_name, shown, whole)
     environment.filters.update({function.__name__: function for function in filters})
+    environment.tests["upright"] = lambda name: "W" in map(unicodedata.east_asian_width, name)
     environment.filters["commas"] = "{:,}".format
     environment.filters["along"] = lambda share: f"{share * 100:.4g}%"
     return environment

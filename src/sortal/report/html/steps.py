@@ -28,7 +28,7 @@ from sortal.report.promise_text import (
 from sortal.tables.wording import counted
 from sortal.training.comparing.paired import LEVEL
 
-_AUTOMATE = "Automate the sure cases, and review the rest"
+_AUTOMATE = "Automate the confident cases, and review the rest"
 _WEAKER_BY = 0.05  # than the average label, in the share that is found
 _MOST_STEPS = 5
 _MOST_PATTERNS = 2
@@ -59,7 +59,7 @@ def next_steps(review: Review) -> list[Step]:
             body = (
                 "Where the model is sure and the data disagrees, the data is often what is wrong."
             )
-            yield Step("Read the surest mistakes", body, "mistakes")
+            yield Step("Read the most confident mistakes", body, "mistakes")
 
     return list(islice(steps(), _MOST_STEPS))
 
@@ -152,7 +152,8 @@ def _test_warnings(review: Review) -> Iterator[Step]:
         yield Step("Find out how the test texts differ", body)
     if test.overlap and test.overlap.rows > 0.05 * test.rows:
         rest = test.overlap.accuracy_on_the_rest
-        body = f"{test.overlap.rows:,} of {test.rows:,} repeat, or nearly repeat, a training text. "
+        body = "A training text is repeated, or nearly repeated, in "
+        body += f"{test.overlap.rows:,} of {counted(test.rows, 'test text')}. "
         body += "" if rest is None else f"{percent(rest)} of the rest are right. "
         body += "Unless texts will recur like this in use, take those out of the test."
         yield Step("Check the repeats among the test texts", body)
@@ -174,9 +175,8 @@ def _automation(review: Review) -> Iterator[Step]:
         yield _make_promise(best, review)
     elif not review.may_be_guessing:
         goal = next(own for own in review.goals if not own.promise.accepts_some)
-        body = (
-            f"{goal.promise.precision:.0%} right cannot be shown at any threshold: {goal.obstacle}."
-        )
+        precision = f"{goal.promise.precision:.0%}"
+        body = f"No threshold can promise a precision of {precision}: {goal.obstacle}."
         yield Step("Let it suggest, and a person decide", body, "automation")
 
 
@@ -244,10 +244,10 @@ def _weakest_label(review: Review) -> Iterator[Step]:
     weakest = weakest_label(own for own in review.scores.per_label if own.label in known)
     if weakest is None or weakest.recall > review.scores.weighted_recall - _WEAKER_BY:
         return  # more texts of a label that is no weaker would only tilt the model towards it
-    body = Markup("It finds {} of these {}.").format(
+    body = Markup("Its recall is {}, on {}.").format(
         percent(weakest.recall, 0), counted(weakest.support, "text")
     )
     if (cell := review.taken_for.get(weakest.label)) and cell.rows > 1:
-        body += Markup(" It takes {:,} of them for {}.").format(cell.rows, named(cell.predicted))
+        body += Markup(" It predicts {:,} of them as {}.").format(cell.rows, named(cell.predicted))
     title = Markup("Add examples of {}, which it misses most").format(named(weakest.label))
     yield Step(title, body, "labels")

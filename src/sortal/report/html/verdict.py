@@ -37,6 +37,11 @@ class Tile(NamedTuple):
     figure: str
     words: str
 
+    @classmethod
+    def of(cls, number: int, noun: str, rest: str = "") -> Tile:
+        """Returns the tile for a number of things, with the noun in the singular for one."""
+        return cls(*f"{counted(number, noun)} {rest}".rstrip().split(" ", 1))
+
 
 class Step(NamedTuple):
     """`title` and `body` may be `Markup`. `section` is where the evidence is."""
@@ -56,8 +61,8 @@ class Verdict:
 
 def training_verdict(model: FittedModel, review: Review | None, test: Scores | None) -> Verdict:
     card, expected = model.card, model.card.estimate
-    texts, labels = "labelled " * bool(card.teaching) + "texts", counted(len(model.labels), "label")
-    learned = Tile(f"{card.labelled_rows:,}", f"{texts} to learn from, under {labels}")
+    noun, labels = "labelled " * bool(card.teaching) + "text", counted(len(model.labels), "label")
+    learned = Tile.of(card.labelled_rows, noun, f"to learn from, under {labels}")
     if review is None:
         lead = "No rows were held out, so there is no estimate and confidences are uncalibrated."
         return Verdict("The model is trained, but not yet measured", lead, [], [learned])
@@ -129,22 +134,23 @@ def evaluation_verdict(review: Review, noun: str = "text") -> Verdict:
     if review.learned:
         headline = f"A score of {value} proves little: the model had learned many of these texts"
         lead = "That measures its memory, and is no guide to new texts."
-        bars = [bars[0]._replace(title="This model, flattered", bounds=None)]
-    tested = Tile(
-        f"{scores.rows:,}", f"texts checked, under {counted(len(scores.per_label), 'label')}"
-    )
+        bars = [bars[0]._replace(title="This model, on its training texts", bounds=None)]
+    labels = sum(own.support > 0 for own in scores.per_label)
+    tested = Tile.of(scores.rows, "text", f"checked, under {counted(labels, 'label')}")
     return Verdict(headline, lead, bars, [tested, *_tiles(review)])
 
 
 def _tiles(review: Review) -> list[Tile]:
     scores = review.scores
-    unit = "texts with any label missed or added" if scores.multi_label else "mistakes"
-    words = f"{unit}, among {scores.rows:,} checked"
+    noun, rest = (
+        ("text", "with any label missed or added ") if scores.multi_label else ("mistake", "")
+    )
+    words = f"{rest}among {scores.rows:,} checked"
     if review.repeats:
         words += " as if each were new"
     if review.weighted or review.repeats:
         words += f": {percent(scores.accuracy, 0)} right if every row counts the same"
-    return [Tile(f"{review.wrong:,}", words), *filter(None, [_automation_tile(review)])]
+    return [Tile.of(review.wrong, noun, words), *filter(None, [_automation_tile(review)])]
 
 
 def _automation_tile(review: Review) -> Tile | None:
@@ -164,16 +170,16 @@ def _automation_tile(review: Review) -> Tile | None:
     if short:
         return Tile(f"{len(short):,}", "of the labels' promises fell short on the test texts")
     if one.precision is None:
-        verb = "it promises" if one.accepts_some else "it cannot show"
+        verb = "it promises" if one.accepts_some else "it cannot promise"
         return Tile(percent(one.share, 0), f"accepted; {verb} {promised(review.outcomes.model)}")
     goal = f"{one.precision * 100:g}%"
     if not one.accepts_some:
-        return Tile("0%", f"accepted, since {goal} right cannot be shown")
+        return Tile("0%", f"accepted, since a precision of {goal} cannot be promised")
     tested = review.test.accepted.precision if promise and review.test else None
     if tested is not None and tested < one.precision:
         return Tile(percent(tested), f"of accepted test texts are right, against a promised {goal}")
     words = "need no person" if promise else "could go without a person"
-    words += f", at {goal} right or better"
+    words += f", at a precision of {goal} or more"
     words += ", all of them repeats" * (one.threshold is None)
     return Tile(percent(one.share, 0), words + ", but not for every label" * bool(one.shortfalls))
 

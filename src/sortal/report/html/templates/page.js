@@ -2,15 +2,14 @@
 // Users' text is only ever copied as nodes or read as text, never parsed as HTML.
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const commas = (number) => number.toLocaleString("en");
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 function linkSections(nav, sections) {
-  for (const section of sections) {
-    const link = { href: `#${section.id}`, textContent: section.dataset.name };
-    nav.append(Object.assign(document.createElement("a"), link));
-  }
+  nav.append(...sections.map(({ id, dataset }) => make("a", { href: `#${id}`, textContent: dataset.name })));
   nav.hidden = sections.length < 3;
 }
 
+// Items past the limit are folded on a screen only, so that they are all printed.
 function foldList(list) {
   const items = all(".items > *", list);
   const [search, input, count, more] = [".search", "input", "output", ".more"].map((selector) =>
@@ -22,61 +21,53 @@ function foldList(list) {
   let limit = step;
 
   function draw() {
-    const words = input ? plain(input.value).split(/\s+/) : [];
+    const query = input?.value.trim() ?? "";
+    const words = plain(query).split(/\s+/);
     let found = 0;
     items.forEach((item, at) => {
-      item.hidden = !words.every((word) => texts[at].includes(word)) || ++found > limit;
+      item.hidden = !words.every((word) => texts[at].includes(word));
+      item.classList.toggle("folded", !item.hidden && ++found > limit);
     });
     more.hidden = found <= limit;
     more.textContent = `Show more (${commas(found - limit)} left)`;
-    if (count) count.textContent = input.value ? `${commas(found)} of ${commas(items.length)}` : "";
+    if (count) count.textContent = query && `Showing the matches for “${query}”: ${commas(found)} of ${commas(items.length)}`;
   }
 
-  more.addEventListener("click", () => ((limit += 100), draw()));
+  more.addEventListener("click", () => {
+    const next = list.querySelector(".folded");
+    limit += 100;
+    draw();
+    next.tabIndex = -1; // The button may be gone, and reading goes on from here.
+    next.focus();
+  });
   input?.addEventListener("input", () => ((limit = step), draw()));
   if (search) search.hidden = false;
   draw();
 }
 
-function wireHeatMap(section) {
-  const [down, across] = [all(".down span", section), all(".across span", section)];
-  const [rowBand, columnBand] = all(".band", section);
-  const dialog = section.querySelector("dialog");
-  const placeOf = (cell) => cell.dataset.cell.split("-").map(Number);
-  const name = (at) => Object.assign(down[at].firstChild.cloneNode(true), { className: "name" });
-
-  function show(cell) {
-    const [row, column] = placeOf(cell);
-    const holds = `[data-cells~="${cell.dataset.cell}"]`;
-    const texts = all(`${row === column ? "#right" : "#mistakes"} ${holds}`).map((item) =>
-      Object.assign(item.cloneNode(true), { hidden: false }),
-    );
-    const rows = Number(cell.dataset.rows);
-    const title = row === column ? [", rightly predicted"] : [" taken for ", name(column)];
-    const sample = texts.length < rows ? `, of which this page holds ${commas(texts.length)}` : "";
-    dialog.querySelector("h3").replaceChildren(name(row), ...title);
-    dialog.querySelector(".note").textContent = `${commas(rows)} text${rows > 1 ? "s" : ""}${sample}`;
-    dialog.querySelector("ul").replaceChildren(...texts);
-    dialog.showModal();
-    dialog.scrollTop = 0;
+// A phone draws no scroll bar, so a table that scrolls says so.
+function markOverflow(box) {
+  const hint = make("p", { className: "note hint" });
+  function update() {
+    const ways = [];
+    if (box.scrollWidth > box.clientWidth + 1) ways.push("sideways for more columns");
+    if (box.scrollHeight > box.clientHeight + 1) ways.push("down for more rows");
+    Object.assign(hint, { hidden: !ways.length, textContent: `Scroll ${ways.join(", and ")}.` });
+    if (ways.length && !box.querySelector(".map")) box.tabIndex = 0;
   }
+  box.before(hint);
+  update();
+  const watcher = new ResizeObserver(() => requestAnimationFrame(update));
+  for (const part of [box, box.firstElementChild]) watcher.observe(part);
+}
 
-  function point(cell) {
-    const [row, column] = cell ? placeOf(cell) : [0, 0];
-    for (const span of all(".pointed", section)) span.className = "";
-    if (cell) down[row].className = across[column].className = "pointed";
-    rowBand.y.baseVal.value = row;
-    columnBand.x.baseVal.value = column;
-    rowBand.height.baseVal.value = columnBand.width.baseVal.value = cell ? 1 : 0;
-  }
-
-  section.addEventListener("pointerover", ({ target }) => point(target.closest("[data-cell]")));
-  section.addEventListener("click", ({ target }) => {
-    if (target.closest("[data-cell]")) show(target.closest("[data-cell]"));
-    else if (target.matches("dialog, dialog button")) dialog.close();
-  });
+function openForPrint(details) {
+  let open;
+  addEventListener("beforeprint", () => ((open = details.open), (details.open = true)));
+  addEventListener("afterprint", () => (details.open = open));
 }
 
 linkSections(document.querySelector("nav"), all("section"));
 all("[data-step]").forEach(foldList);
-all("#confusion").forEach(wireHeatMap);
+all(".scroll").forEach(markOverflow);
+all("details").forEach(openForPrint);
