@@ -83,6 +83,21 @@ def columns_model():
     return sortal.train(data, effort="quick", **roles)
 
 
+@pytest.fixture(scope="session")
+def dated_model():
+    """It has a column of each kind, of which `plan` decides."""
+    plans = ["Free", "Gold"] * 20
+    data = {
+        "message": [f"help with order {n}" for n in range(40)],
+        "plan": plans,
+        "amount": [f"${n % 7}" for n in range(40)],
+        "opened": [f"2026-03-{n // 2 + 1:02}" for n in range(40)],
+        "queue": [f"{plan.lower()} desk" for plan in plans],
+    }
+    roles = {"text": "message", "extra": ["plan", "amount", "opened"], "label": "queue"}
+    return sortal.train(data, effort="quick", **roles)
+
+
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
     """Serves a model, or a model's file, from a thread of this process."""

@@ -107,6 +107,55 @@ def test_rows_with_several_columns(serve, columns_model):
     assert wrong.status == 409 and "amount" in wrong.text and PRIVATE not in wrong.text
 
 
+def test_columns_that_were_of_no_use_are_pointed_out(serve, dated_model):
+    call, row = serve(dated_model), {"message": "help", "amount": None, "opened": None}
+    for route in "/predict", "/explain":
+        [caution] = call(route, {"texts": ["help"]}).json["cautions"]
+        assert caution["kind"] == "missing_columns"
+        assert caution["columns"] == ["plan", "amount", "opened"]
+        assert "`plan`, `amount`, `opened` as missing" in caution["message"]
+        assert "cautions" not in call(route, {"rows": [row | {"plan": "gold"}]}).json
+    reply = call("/explain", {"rows": [row | {"plan": p} for p in (" GOLD", None, PRIVATE)]})
+    [caution] = reply.json["cautions"]
+    assert (caution["kind"], caution["columns"], caution["row"]) == (
+        "unknown_category",
+        ["plan"],
+        2,
+    )
+    assert PRIVATE not in caution["message"]
+
+
+def test_errors_name_the_field_and_row(serve, dated_model):
+    call = serve(dated_model, token="t")
+    row = {"message": "help", "plan": "gold", "amount": "$3", "opened": "2026-03-02"}
+    bad = row | {"opened": PRIVATE}
+    for route, body, start in [
+        (
+            "/predict",
+            {"rows": [row] * 5 + [bad, row | {"amount": "?!"}]},
+            "`rows[5].opened` cannot",
+        ),
+        ("/explain", {"rows": [row, row | {"amount": "3 kg"}]}, "`rows[1].amount` cannot"),
+        ("/feedback", {"row": bad, "label": "gold desk"}, "`row.opened` cannot"),
+        ("/feedback", {"row": row}, "The body lacks `label`."),
+        (
+            "/predict",
+            {"rows": [row | {"message": 1}]},
+            "`rows[0].message` must be a string or null,",
+        ),
+        ("/predict", {"texts": ["a", None]}, "`texts[1]` must be a string, not null."),
+        ("/predict", {"texts": [""] * 10_001}, "`texts` must have at most 10,000 items."),
+        ("/predict", {"texts": [], "top": 0}, "`top` must be at least 1."),
+        ("/predict", "[]", "The body must be an object, not a list."),
+    ]:
+        assert call(route, body).json["detail"].startswith(start)
+
+
+def test_a_whole_number_finds_a_label_with_a_decimal_point(serve):
+    model = sortal.train(["red apple", "blue sky"] * 3, [1.0, 1.5] * 3, effort="quick")
+    assert serve(model, token="t")("/feedback", {"text": "red", "label": 1}).json["predicted"] == 1
+
+
 def test_labels_keep_their_type_and_may_be_lists(serve):
     texts, labels = topical(200)
     call = serve(model := sortal.train(texts, [[int(n[1:]), 7] for n in labels], effort="quick"))
@@ -158,7 +207,9 @@ def test_another_sites_page_can_neither_read_nor_drive_it(serve, path):
 
 def test_a_token_guards_everything_but_health(serve, path):
     call = serve(path, token="s3cret")
-    routes = dict.fromkeys(["/", "/info", "/metrics", "/openapi.json", "/nowhere", "/health/"])
+    routes = dict.fromkeys(
+        ["/", "/info", "/status", "/metrics", "/openapi.json", "/nowhere", "/health/"]
+    )
     routes |= dict.fromkeys(["/predict", "/explain", "/feedback"], "{}")
     for wrong in None, "Bearer s3cre", "Bearer s3cret2", "Bearer", "s3cret", "Basic é", "Basic a":
         assert {call(*route, authorization=wrong).status for route in routes.items()} == {401}

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 
+from sortal.api.serving.fields import missing_columns, unknown_categories
 from sortal.api.serving.served import Served
 from sortal.api.serving.service import Service
 from sortal.server import shapes
@@ -44,7 +45,14 @@ def create_app(
     @app.get("/info", **operation(None))
     async def info() -> Response:
         """Returns the model's recipe, labels, columns and estimate, and how it is served."""
-        return _json(service.info())
+        found = service.info()
+        found["serving"]["needs_token"] = bool(token)
+        return _json(found)
+
+    @app.get("/status", **operation("Status"))
+    async def status() -> Response:
+        """Says which model is served, and any problem with its file. It is cheap to poll."""
+        return _json(service.status(service.live.current))
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health", **operation("Health"))
@@ -95,7 +103,12 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
             each = [shapes.Prediction(*own, **more) for own, more in pairs]
         else:
             each = list(map(shapes.Prediction, *service.predict(served, items)))
-        return encoded(shapes.Predictions(each, served.id))
+        return encoded(shapes.Predictions(each, served.id, missing_columns(served, items)))
+
+    def explanations(served: Served, items: Any) -> bytes:
+        found = {"explanations": served.explain(items), "model": served.id}
+        cautions = missing_columns(served, items) + unknown_categories(served, items)
+        return encoded(found | {"cautions": cautions} if cautions else found)
 
     @post(max_body, "Predictions")
     async def predict(body: bytes) -> bytes:
@@ -115,9 +128,7 @@ def _add_posts(app: FastAPI, service: Service, max_body: int) -> dict[str, Post]
         """Returns each prediction, with the words for and against it."""
         served = service.live.current
         items = either(decoded(requests_for(served.columns).explain, body), "texts", "rows")
-        return await explaining.run(
-            lambda: encoded({"explanations": served.explain(items), "model": served.id})
-        )
+        return await explaining.run(lambda: explanations(served, items))
 
     @post(SMALL_BODY_BYTES, "Receipt")
     async def feedback(body: bytes) -> bytes:

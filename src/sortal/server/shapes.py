@@ -12,8 +12,9 @@ from fastapi.openapi.utils import get_openapi
 from msgspec import UNSET, Meta, Struct, UnsetType, defstruct
 from msgspec.json import schema_components
 
+from sortal.api.serving.fields import InputCaution
 from sortal.api.serving.served import Columns
-from sortal.api.serving.service import Receipt
+from sortal.api.serving.service import Receipt, Status
 from sortal.errors import SortalError
 from sortal.version import __version__
 
@@ -24,6 +25,7 @@ Label = str | int | float | bool
 _GivenLabel = Annotated[str, Meta(max_length=1_000)] | Whole | float | bool
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _ModelId = Annotated[str, Meta(description="The start of the SHA-256 of the model's file.")]
+_Cautions = Annotated[list[InputCaution], Meta(description="Left out if there are none.")]
 _SCHEMA_REF = "#/components/schemas/{name}"
 _PROBLEMS = {
     400: "The body is not JSON, or the address has a query.",
@@ -36,6 +38,10 @@ _PROBLEMS = {
     503: "Too many requests are waiting, or the correction could not be stored.",
 }
 _BODY_STATUSES = 409, 413, 415, 422, 503
+_TYPES = {
+    **{"str": "a string", "int": "a whole number", "float": "a number", "bool": "a boolean"},
+    **{"array": "a list", "object": "an object"},
+}
 
 
 class MalformedError(SortalError):
@@ -58,9 +64,10 @@ class Prediction(_Answer, gc=False):
     probabilities: Annotated[dict[str, _Share], Meta(description="By label.")] | UnsetType = UNSET
 
 
-class Predictions(Struct, gc=False):
+class Predictions(Struct, gc=False, omit_defaults=True):
     predictions: list[Prediction]
     model: _ModelId
+    cautions: _Cautions = []
 
 
 class Explanation(_Answer):
@@ -71,6 +78,7 @@ class Explanation(_Answer):
 class Explanations(Struct):
     explanations: list[Explanation]
     model: _ModelId
+    cautions: _Cautions = []
 
 
 class Health(Struct):
@@ -157,7 +165,19 @@ def _reworded(problem: str, keys: Sequence[str]) -> str:
         return f"The body has an unknown key. It takes `{'`, `'.join(keys)}`."
     if lacking := re.match(r"Object missing required field (`.*`) - at `\$\.(.*)`", problem):
         return f"`{lacking[2]}` lacks the column {lacking[1]}. Send null if it has no value."
-    return f"{problem}."
+    if lacking := re.match(r"Object missing required field (`.*`)$", problem):
+        return f"The body lacks {lacking[1]}."
+    problem, _, path = problem.partition(" - at `$.")
+    place = f"`{path}" if path else "The body"
+    if wrong := re.fullmatch(r"Expected `(.*)`, got `(.*)`", problem):
+        *others, last = (_TYPES.get(name, name) for name in wrong[1].split(" | "))
+        wanted = f"{', '.join(others)} or {last}" if others else last
+        return f"{place} must be {wanted}, not {_TYPES.get(wrong[2], wrong[2])}."
+    if bound := re.fullmatch(r"Expected `(\w+)` (of length )?([<>])= (-?\d+)", problem):
+        limit = f"at {'most' if bound[3] == '<' else 'least'} {int(bound[4]):,}"
+        unit = "characters" if bound[1] == "str" else "items"
+        return f"{place} must have {limit} {unit}." if bound[2] else f"{place} must be {limit}."
+    return f"{place} cannot be read: {problem}."
 
 
 encoded = msgspec.json.Encoder(enc_hook=lambda number: number.item()).encode  # for NumPy's
@@ -178,7 +198,7 @@ def operation(response: str | None, request: str | None = None) -> dict[str, Any
 def document(app: FastAPI, columns: Columns, *, has_token: bool) -> dict[str, Any]:
     """Builds the OpenAPI document. A row's columns are those of the model being served."""
     requests = [decoder.type for decoder in requests_for(columns)]
-    responses = Predictions, Explanations, Receipt, Health, Problem
+    responses = Predictions, Explanations, Receipt, Status, Health, Problem
     _, schemas = schema_components([*requests, *responses], ref_template=_SCHEMA_REF)
     for name in "PredictRequest", "ExplainRequest":
         example = {"texts": ["I was charged twice"]}

@@ -37,7 +37,7 @@ def record_of(served: Served, item: str | Row, label: Any, *, new_label: bool) -
     row = served.columns.row_of(item)
     if not served.columns.text_of(row).strip():
         raise UnusableError("The text is blank, so there is nothing to learn from it.")
-    served.inputs([row])
+    served.inputs([row], alone=True)
     label = _matched(served.fitted, label, new_label, list(served.fitted.labels))
     record = {**row, _label_column(served): label}
     return record | {_ADDS_LABEL: True} if new_label else record
@@ -96,6 +96,8 @@ def _one(label: Any, known: list[Any], may_be_new: bool) -> Any:
         for candidate in known:
             if spell(candidate) == wanted:
                 return candidate
+    if type(label) is int and label in known:  # JavaScript writes the label 1.0 as 1
+        return known[known.index(label)]
     if not may_be_new:
         raise UnusableError(
             f"The model has no such label. It has {listed(list(map(quoted, known)))}. "

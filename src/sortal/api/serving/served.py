@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain
@@ -25,7 +26,6 @@ from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs
 from sortal.tables.loading import Reading, load_inputs
 from sortal.tables.texts import Texts
-from sortal.tables.wording import listed, quoted
 from sortal.text.tokens import is_punctuation
 
 Row = Mapping[str, Any]
@@ -152,7 +152,8 @@ class Served:
         rows = (inputs.take(np.array([row])) for row in range(len(inputs)))
         return [Explanation.of(self.fitted, row).to_dict() for row in rows]
 
-    def inputs(self, items: Items) -> Inputs:
+    def inputs(self, items: Items, *, alone: bool = False) -> Inputs:
+        """With `alone`, an error names the request's `row`, and not one of its `rows`."""
         data, text = self.data(items)
         if not text:
             return without_extras(Texts.from_strings(data), self.fitted.schema)
@@ -161,8 +162,27 @@ class Served:
         except SortalError:
             if not self.columns.numbers:
                 raise
-            names = listed(list(map(quoted, self.columns.numbers)))  # its message quotes the cell
-            raise UnusableError(f"Expected a number, an ISO date or null in {names}.") from None
+        row, name = self._first_unreadable(data, text)  # the reader's message quotes the cell
+        place = f"row.{name}" if alone else f"rows[{row}].{name}"
+        raise UnusableError(f"`{place}` cannot be read. Send a number, an ISO date or null.")
+
+    def _first_unreadable(
+        self, data: dict[str, list[Any]], text: tuple[str, ...]
+    ) -> tuple[int, str]:
+        """Finds the row and column of a bad number, by trying parts of the data."""
+
+        def fails(rows: int, numbers: Sequence[str]) -> bool:
+            blank = {name: [None] * rows for name in self.columns.numbers if name not in numbers}
+            part = {name: cells[:rows] for name, cells in data.items()} | blank
+            try:
+                load_inputs(part, self.fitted.schema, Reading(text=text))
+            except SortalError:
+                return True
+            return False
+
+        count, numbers = len(data[text[0]]), self.columns.numbers
+        row = bisect_left(range(1, count), True, key=lambda rows: fails(rows, numbers))
+        return row, next((name for name in numbers if fails(row + 1, [name])), numbers[0])
 
     def data(self, items: Items) -> tuple[Any, tuple[str, ...]]:
         """Returns the items as data to load, and the names of their text columns, if any."""

@@ -7,12 +7,13 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from sortal.api.description import description
 from sortal.api.serving.corrections import obstacle, record_of
+from sortal.api.serving.fields import fields
 from sortal.api.serving.journal import FEEDBACK_ENDING, Journal
 from sortal.api.serving.live_model import LiveModel, log_failure
 from sortal.api.serving.served import Answers, Details, Items, Row, Served
@@ -36,6 +37,14 @@ class Receipt:
     predicted: Any  # what the model now says of the text
     note: str | None
     model: str  # the id of the model that said so
+
+
+@dataclass(frozen=True)
+class Status:
+    file: str
+    model: str  # the id of the model that is served
+    since: str
+    problem: str | None  # why that is not the model in the file
 
 
 class Service:
@@ -86,16 +95,13 @@ class Service:
 
     def info(self) -> dict[str, Any]:
         served = self.live.current
-        feedback = "recorded" if obstacle(served.fitted) else "applied"
-        return description(served.fitted) | {
-            "serving": {
-                "file": self.live.path.name,
-                "model": served.id,
-                "since": served.since,
-                "problem": self.live.problem,
-                "feedback": feedback if self.takes_feedback else "off",
-            }
-        }
+        note = obstacle(served.fitted) if self.takes_feedback else None
+        feedback = "off" if not self.takes_feedback else "recorded" if note else "applied"
+        more = {"feedback": feedback, "feedback_note": note, "fields": fields(served)}
+        return description(served.fitted) | {"serving": asdict(self.status(served)) | more}
+
+    def status(self, served: Served) -> Status:
+        return Status(self.live.path.name, served.id, served.since, self.live.problem)
 
     def correct(
         self, served: Served, item: str | Row, label: Any, *, new_label: bool = False
