@@ -89,9 +89,7 @@ function showChoices() {
 }
 
 function showProblem() {
-  const problem = isLost ? LOST : [failure, ...state?.problems ?? []].join(" ").trim();
-  // A screen reader would read it out again each time that it was set.
-  if (byId("problem").textContent !== problem) byId("problem").textContent = problem;
+  setText(byId("problem"), isLost ? LOST : [failure, ...state?.problems ?? []].join(" ").trim());
 }
 
 function openView(isGroups) {
@@ -102,7 +100,6 @@ function openView(isGroups) {
 }
 
 const say = (...parts) => byId("status").replaceChildren(...parts);
-const named = labels => labels.length ? labels.flatMap(label => [", ", element("bdi", "", label)]).slice(1) : ["no label"];
 
 // The second half of a double press would answer a text that nobody has read.
 function notePress(event) {
