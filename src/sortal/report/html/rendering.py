@@ -74,6 +74,10 @@ def whole(label: object) -> str:
     return text if len(text) <= _LABEL_WIDTH else f"{text[:half]}…{text[-half:]}"
 
 
+def breakable(name: str) -> Markup:
+    return Markup(_JOINT.sub(r"\g<0><wbr>", str(escape(name)), _MOST_JOINTS))
+
+
 def recipe_name(recipe: object) -> Markup:
     """Returns a recipe's name uncut, so that it can be copied into a command."""
     return Markup('<bdi class="recipe">{}</bdi>').format(printable(str(recipe)))
@@ -82,10 +86,10 @@ def recipe_name(recipe: object) -> Markup:
 def named(label: Any) -> Markup:
     """A label, or a row's labels, each isolated so that its direction cannot reorder the line."""
     if not isinstance(label, list):
-        name = _JOINT.sub(r"\g<0><wbr>", str(escape(whole(label))), _MOST_JOINTS)
-        return Markup(f'<bdi class="name">{name}</bdi>')
+        return Markup('<bdi class="name">{}</bdi>').format(breakable(whole(label)))
     names = Markup(" ").join(map(named, label[:_MOST_LABELS]))
-    return names + " …" * (len(label) > _MOST_LABELS) or Markup("<i>no label</i>")
+    more = len(label) - _MOST_LABELS
+    return names + f" and {more:,} more" * (more > 0) or Markup("<i>no label</i>")
 
 
 def advice(text: str) -> Markup:
@@ -110,7 +114,18 @@ def _environment() -> Environment:
     )
     environment.finalize = _visible
     environment.trim_blocks = environment.lstrip_blocks = True
-    filters = (advice, counted, figure, metric_title, named, percent, recipe_name, shown, whole)
+    filters = (
+        advice,
+        breakable,
+        counted,
+        figure,
+        metric_title,
+        named,
+        percent,
+        recipe_name,
+        shown,
+        whole,
+    )
     environment.filters.update({function.__name__: function for function in filters})
     environment.tests["upright"] = lambda name: "W" in map(unicodedata.east_asian_width, name)
     environment.filters["commas"] = "{:,}".format

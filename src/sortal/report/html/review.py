@@ -138,7 +138,7 @@ class Review:
         if self.scores.calibration_error < 0.03:
             return "Its confidence can be taken at face value"
         if all(own.low <= own.confidence <= own.high for own in self.bins):
-            return "Its confidence may be sound, but more texts are needed to tell"
+            return "To judge its confidence, more texts are needed"
         if self.scores.calibration_error < 0.1:
             return "Its confidence is only a rough guide"
         return "Do not take its confidence at face value"
