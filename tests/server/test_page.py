@@ -78,7 +78,8 @@ def test_texts_and_labels_stay_text(serve, open_page):
     shows(tab, "#receipt", f"Learned {MARKUP} for “😀 {MARKUP}")
     assert tab.locator("img").count() == 0
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
-    tab.get_by_label("text", exact=True).fill("zebra")
+    tab.get_by_label("text", exact=True).fill("זברה")
+    expect(tab.locator("textarea")).to_have_css("direction", "rtl")
     shows(tab, "#verdict", "Not accepted")
 
 

@@ -38,7 +38,9 @@ class Fields {
     const field = { name, kind, input, note, node, hint: "" };
     input.setAttribute("aria-describedby", note.id);
     if (kind === "text") {
-      Object.assign(input, { rows: 3, spellcheck: false });  // Checking a long paste takes seconds.
+      Object.assign(input, { rows: 3, spellcheck: false, dir: "ltr" });
+      // With dir="auto", Chromium takes seconds over a long line, so only the start is consulted.
+      input.addEventListener("input", () => input.dir = element("p", "", input.value.slice(0, 200)).matches(":dir(rtl)") ? "rtl" : "ltr");
     } else if (kind === "category") {
       const list = Object.assign(element("datalist", "", ...values.map(value => new Option(value, value))), { id: `${id}-values` });
       const rest = values.length > Fields.#MOST_NAMED ? ", …" : "";
