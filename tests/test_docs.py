@@ -40,6 +40,7 @@ EXAMPLES = {  # what is typed, and then what it prints
     "python": re.compile(r"^>>> (.*\n(?:\.\.\. .*\n)*)((?:(?!>>> ).*\n)*)", re.M),
 }
 UNSTEADY = re.compile(r"[\d.,]+ (?:s|ms|seconds?)\b|\d{4}-\d\d-\d\dT[\d:+]+|^Versions .*")
+SECONDS_COLUMN = re.compile(r" +(\d+\.\d\d|Seconds)$")
 NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 
 
@@ -56,6 +57,8 @@ def same_line(shown, printed):
 
 
 def matches(shown, printed):
+    if shown and printed and shown[0].endswith("Seconds"):  # a table, whose last column is times
+        shown, printed = ([SECONDS_COLUMN.sub("", s) for s in own] for own in (shown, printed))
     if shown and shown[0].strip() == "...":
         return any(matches(shown[1:], printed[start:]) for start in range(len(printed) + 1))
     if not shown or not printed:

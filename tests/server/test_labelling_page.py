@@ -217,7 +217,7 @@ def test_the_estimate_and_its_curve(label, open_tab):
     progress = Progress(estimate, ((150, 0.61), (300, 0.75), (600, 0.842)), True)
     card = open_tab(label(progress=lambda: progress).url).locator("aside section").first
     expect(card).to_contain_text("Estimated accuracy 84% 95% interval: 77% to 90%, from 120 texts")
-    expect(card).to_contain_text("More labels still pay.")
+    expect(card).to_contain_text("more labels will help.")
     curve = "61% after 150 answers, 75% after 300 answers, 84% after 600 answers"
     expect(card.get_by_role("img", name=curve)).to_be_visible()
 

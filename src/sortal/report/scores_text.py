@@ -24,6 +24,7 @@ def describe_scores(scores: Scores) -> str:
             f"{row.support:,}",
         )
         for row in (scores.weakest(_WEAKEST) if too_many else scores.per_label)
+        if row.support or not too_many
     ]
     averages = [
         (
@@ -34,7 +35,7 @@ def describe_scores(scores: Scores) -> str:
         for kind in ("macro", "weighted")
     ]
     heading = ("Label", "Precision", "Recall", "F1", "Rows")
-    weakest = f"The weakest {_WEAKEST} of {count:,} labels that occur here"
+    weakest = f"The weakest {len(labels)} of {count:,} labels that occur here"
     title = f"{weakest} (--json lists all)\n" * too_many
     parts = ["\n".join([*headlines(scores), *area_lines(scores)])]
     parts += [*level_table(scores.levels), *_ranking(scores)]

@@ -9,8 +9,8 @@ function showProgress({ progress, measured, counts }) {
     ? `95% interval: ${interval}, from ${counted(rows, "text")} drawn at random.`
       + (by_model ? " Rows are model-labelled, so this measures agreement with that model." : "")
     : `Only texts drawn at random give an honest estimate. They come up as you go: ${counts.random} so far.`;
-  byId("pays").textContent = !progress ? "" : pays === null ? "It is not yet clear whether more labels pay."
-    : pays ? "More labels still pay." : "The score has levelled off, so more labels will gain little.";
+  byId("pays").textContent = !progress ? "" : pays === null ? "It is not yet clear whether more labels will help."
+    : pays ? "The score is still rising, so more labels will help." : "The score has levelled off, so more labels will gain little.";
   byId("curve").toggleAttribute("hidden", curve.length < 2);
   if (curve.length > 1) drawCurve(byId("curve"), curve);
 }
