@@ -143,6 +143,7 @@ def test_rows_that_only_the_old_model_learned_are_left_out(good):
         300,
         ["learned_by_one"],
     )
+    assert "(old model 300, new model 0)" in found.cautions[0].message
     assert found.against.value == good.evaluate(TEST[0][300:], TEST[1][300:]).accuracy
     assert not found.failed_gates(min_accuracy=0.5)
 

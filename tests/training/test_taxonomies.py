@@ -72,7 +72,8 @@ def test_a_parent_is_given_where_its_children_cannot_be_told_apart(promised):
         assert (own.share, own.precision) == pytest.approx((ends.mean(), right[ends].mean()))
         assert expected["share"] == pytest.approx(own.share, abs=0.06)
     assert f"{scores.levels[2].share:.0%} of texts reach level 3" in repr(scores)
-    assert "of texts reach level 3" in promised.summary()
+    assert "of texts reach level 3, with" in promised.summary()
+    assert f"reach level 2; {scores.levels[1].share:.0%} of texts stop there" in repr(scores)
     assert promised.fitted.promise.shortfalls == ()
 
 

@@ -8,7 +8,7 @@ from sortal.report.expectation_text import with_interval
 from sortal.report.layout import shown
 from sortal.tables.answers.table import Counts
 from sortal.tables.dataset import Dataset
-from sortal.tables.wording import counted, listed
+from sortal.tables.wording import counted, some_of
 
 _ADVICE = {
     True: ["The score is still rising, so more labels will help."],
@@ -45,7 +45,7 @@ def caution_lines(labelled: Dataset) -> list[str]:
         shown(n) for n, rows in zip(targets.labels, targets.support(), strict=True) if not rows
     ]
     if unseen and len(labelled):
-        line = f"No text has been given {counted(len(unseen), 'label')} yet: {listed(unseen, 5)}."
+        line = f"There is no example yet of {counted(len(unseen), 'label')}: {some_of(unseen, 5)}."
         lines.append(caution_line("label_without_rows", line))
     if labelled.model_labelled:
         line = (

@@ -27,7 +27,9 @@ def reach_lines(
         reach = min(sum(deeper.share for deeper in ends[at:]), 1)
         line = f"  {percent(reach, 0)} of texts reach {shown(level.name)}"
         if own.precision is not None:
-            line += f"; {percent(own.share, 0)} stop there, with {percent(own.precision)} precision"
+            if at < len(levels) - 1:
+                line += f"; {percent(own.share, 0)} of texts stop there"
+            line += f", with {percent(own.precision)} precision"
         lines.append(f"{line}.")
     return lines
 

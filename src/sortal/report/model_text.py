@@ -165,7 +165,8 @@ def _weak_spots(run: Run, model: FittedModel) -> list[str]:
     if (weakest := weakest_label(scores)) and not (
         found and weakest.label == model.labels[found.label]
     ):
-        parts.append(f"Lowest recall: {shown(weakest.label)} ({percent(weakest.recall, 0)}).")
+        few = f" of {counted(weakest.support, 'row')}" * (weakest.support < _ROWS_TO_JUDGE)
+        parts.append(f"Lowest recall: {shown(weakest.label)} ({percent(weakest.recall, 0)}{few}).")
     if len(truth.labels) > 2 and (cells := confusions(truth, predicted)) and cells[0].rows > 1:
         parts.append(
             f"Commonest mistake: {shown(cells[0].label)} predicted as {shown(cells[0].predicted)}."

@@ -40,7 +40,7 @@ def fair_rows(new: FittedModel, texts: Texts, old: FittedModel, old_texts: Texts
         warn(
             "learned_by_one",
             f"The comparison leaves out {counted(int(one_sided.sum()), 'row')} that only one "
-            f"model learned from: {only_old.sum():,} the old one, and {only_new.sum():,} the new",
+            f"model learned from (old model {only_old.sum():,}, new model {only_new.sum():,})",
         )
         return FairRows(~one_sided)
 
