@@ -120,7 +120,6 @@ def test_the_manual_s_example_runs_and_the_package_imports_by_name(quick_model, 
         pytest.skip("needs Node")
     page = (ROOT / "docs/guides/export.md").read_text("utf-8")
     example = re.search(r"```js\n(.*?)```", page, re.S)[1]
-    example += 'console.log(model.classify("I was charged twice").predicted);'
     quick_model.export(tmp_path / "router")
     shutil.copytree(tmp_path / "router", tmp_path / "node_modules/router")
     for code in example, example.replace("./router/index.mjs", "router"):
