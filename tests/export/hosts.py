@@ -20,6 +20,7 @@ FIXTURES = {
 # By kind of fixture, a word of the reason. Every other kind must be exported.
 REFUSED = {
     "cascade": "encoder",
+    "tree-cascade": "encoder",
     "encoder": "encoder",
     "finetune": "encoder|fine-tun",
     "lemmas": "lemma",
