@@ -49,24 +49,25 @@ def measure(tool: Tool, data: DataSet) -> Measurement:
 
 def _measure_here(tool: Tool, data: DataSet, scratch: Path) -> Measurement:
     tool.warm_up(_small_sample(data.train), scratch)
+    fixed = tool.fixed_seconds(data.train, scratch)
     training_input = tool.training_input(data.train, scratch)
     with PeakMemory() as peak:
         start = time.perf_counter()
         model = tool.fit(training_input)
         first_fit = time.perf_counter() - start
     train_seconds = median_seconds(
-        lambda: tool.fit(training_input), repeats=5, budget=4, earlier=[first_fit]
+        lambda: tool.fit(training_input), repeats=9, budget=4, earlier=[first_fit]
     )
 
     texts = tool.prediction_input(data.test.texts)
     predicted = tool.labels_of(tool.predict(model, texts))
-    predict_seconds = median_seconds(lambda: tool.predict(model, texts), repeats=9, budget=1)
+    predict_seconds = median_seconds(lambda: tool.predict(model, texts), repeats=25, budget=1)
 
     model_file = scratch / "model"
     tool.save(model, model_file)
     return Measurement(
         correct=[bool(a == b) for a, b in zip(predicted, data.test.labels, strict=True)],
-        train_seconds=train_seconds,
+        train_seconds=train_seconds - fixed,
         predict_seconds=predict_seconds,
         peak_bytes=None if tool.uses_worker_processes else peak.bytes,
         model_bytes=model_file.stat().st_size,

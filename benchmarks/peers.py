@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from common import THREADS, Rows
+from common import Rows, median_seconds
 from tools import Tool
 
 CHINESE = "\u3400-\u4dbf\u4e00-\u9fff"
@@ -58,7 +58,7 @@ class GridSearch(ScikitLearn):
             "tfidf__token_pattern": [None],
         }
         grid = [{**features, "svm__C": [0.25, 1]} for features in (words, characters)]
-        search = GridSearchCV(self.pipeline(), grid, cv=3, n_jobs=THREADS)
+        search = GridSearchCV(self.pipeline(), grid, cv=3, n_jobs=self.threads)
         return search.fit(rows.texts, rows.labels).best_estimator_
 
 
@@ -92,7 +92,19 @@ class FastText(Tool):
         return [" ".join(self.TOKEN.findall(text.lower())) for text in texts]
 
     def fit(self, file: Path) -> Any:
-        return _train_fasttext(file, **self.settings)
+        return self._train(file, **self.settings)
+
+    def fixed_seconds(self, rows: Rows, scratch: Path) -> float:
+        """Its time on ten rows. With more threads that includes a wait which real work overlaps."""
+        if self.threads > 1:
+            return 0
+        file = self.training_input(Rows(rows.texts[:10], rows.labels[:10]), scratch)
+        return median_seconds(lambda: self._train(file, **self.settings), repeats=9, budget=2)
+
+    def _train(self, file: Path, **settings: Any) -> Any:
+        import fasttext
+
+        return fasttext.train_supervised(str(file), thread=self.threads, verbose=0, **settings)
 
     def labels_of(self, predictions: Any) -> list[str]:
         best_labels, _ = predictions
@@ -124,16 +136,10 @@ class FastTextAutotune(FastText):
 
     def fit(self, files: tuple[Path, Path, Path]) -> Any:
         whole, kept, held_out = files
-        best = _train_fasttext(
+        best = self._train(
             kept, autotuneValidationFile=str(held_out), autotuneDuration=self.SECONDS
         ).f.getArgs()
-        return _train_fasttext(whole, **{name: getattr(best, name) for name in self.TUNED})
-
-
-def _train_fasttext(file: Path, **settings: Any) -> Any:
-    import fasttext
-
-    return fasttext.train_supervised(str(file), thread=THREADS, verbose=0, **settings)
+        return self._train(whole, **{name: getattr(best, name) for name in self.TUNED})
 
 
 def _write_lines(path: Path, lines: list[str]) -> Path:
@@ -141,7 +147,6 @@ def _write_lines(path: Path, lines: list[str]) -> Path:
     return path
 
 
-# Each makes the peer for a data set, given the set's name.
 class Model2Vec(Tool):
     """Its classifier, up to 30 epochs, on vectors distilled from MiniLM beforehand."""
 
@@ -152,7 +157,7 @@ class Model2Vec(Tool):
         from model2vec import StaticModel
         from model2vec.distill import distill
 
-        torch.set_num_threads(THREADS)
+        torch.set_num_threads(self.threads)
         if not (kept := Path(tempfile.gettempdir(), "sortal-benchmarks-model2vec")).exists():
             distill(self.ENCODER, pca_dims=256).save_pretrained(kept)
         return StaticModel.from_pretrained(kept), rows
@@ -169,6 +174,7 @@ class Model2Vec(Tool):
         path.write_bytes(b"".join(own.read_bytes() for own in folder.iterdir() if own.is_file()))
 
 
+# Each makes the peer for a data set, given the set's name.
 PEERS: dict[str, Callable[[str], Tool]] = {
     "grid-search": lambda _: GridSearch(),
     "scikit-learn": lambda _: ScikitLearn(),

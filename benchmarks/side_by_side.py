@@ -5,12 +5,14 @@ exception favours fastText: its texts are lower-cased and tokenised beforehand, 
 training and prediction. Times are medians of a few repeats, fewer for slow runs. Peak memory is
 that of the first full-size fit, above the imports and the loaded data (Linux only).
 
-On a peer's row, "sortal trains" and "sortal predicts" say how many times as fast sortal is, and
-"sortal's memory" is its peak as a multiple of the peer's. "fasttext" has settings chosen for each
-set; "fasttext-fixed" has the default ones of fasttext_settings.toml on every set.
+Every tool trains and predicts on one thread, and fastText's time on ten rows is taken off its
+training. With `--threads 2` its time is left whole, and includes up to 0.1 s of waiting.
+
+Speeds are multiples of the speed of "fasttext", which has settings chosen for each set.
+"fasttext-fixed" has the default ones of fasttext_settings.toml on every set. The means are given
+apart for the sets on which sortal's defaults were chosen, and for the others.
 """
 
-import argparse
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
@@ -31,10 +33,8 @@ from scipy.stats import binomtest
 from tools import Sortal
 
 TOOLS = ["sortal", "sortal-quick", *PEERS]
-DEFAULT_TOOLS = {
-    "quick": ["sortal", "scikit-learn", "fasttext"],
-    "auto": ["sortal", "sortal-quick", "grid-search", "scikit-learn", "fasttext", "model2vec"],
-}
+DEFAULT_TOOLS = ["sortal", "sortal-quick", "grid-search", "scikit-learn", "fasttext"]
+TUNED_ON = {"20news", "agnews", "banking77", "sms", "sst2", "waimai"}
 
 ByTool = dict[str, Measurement]
 
@@ -55,28 +55,24 @@ def figures(result: Measurement) -> dict[str, str]:
     }
 
 
-def speed_ratios(pairs: list[tuple[Measurement, Measurement]]) -> dict[str, str]:
-    """Geometric means over pairs of sortal's result and a peer's."""
-    train = geometric_mean(peer.train_seconds / ours.train_seconds for ours, peer in pairs)
-    predict = geometric_mean(peer.predict_seconds / ours.predict_seconds for ours, peer in pairs)
-    return {"sortal trains": times(train), "sortal predicts": times(predict)}
+def speed_ratios(results: list[ByTool], tool: str) -> dict[str, str]:
+    """Geometric means, over some sets, of a tool's speed as a multiple of fastText's."""
+    pairs = [(own[tool], own["fasttext"]) for own in results if "fasttext" in own]
+    if not pairs:
+        return {}
+    train = geometric_mean(peer.train_seconds / own.train_seconds for own, peer in pairs)
+    predict = geometric_mean(peer.predict_seconds / own.predict_seconds for own, peer in pairs)
+    return {"Training speed": times(train), "Prediction speed": times(predict)}
 
 
-def comparison(ours: Measurement, peer: Measurement, *, paired_test: bool) -> dict[str, str]:
-    cells = speed_ratios([(ours, peer)])
-    cells["sortal's memory"] = times(ours.peak_bytes / peer.peak_bytes) if peer.peak_bytes else ""
-    if paired_test:
-        cells["McNemar p"] = f"{mcnemar_p(ours.correct, peer.correct):.2g}"
-    return cells
-
-
-def table_by_set(results: dict[str, ByTool], *, paired_test: bool) -> str:
+def table_by_set(results: dict[str, ByTool]) -> str:
     rows = []
     for set_name, by_tool in results.items():
         for tool, result in by_tool.items():
             row = {"Set": set_name, "Tool": tool, **figures(result)}
+            row |= speed_ratios([by_tool], tool)
             if tool != "sortal" and "sortal" in by_tool:
-                row |= comparison(by_tool["sortal"], result, paired_test=paired_test)
+                row["McNemar p"] = f"{mcnemar_p(by_tool['sortal'].correct, result.correct):.2g}"
             rows.append(row)
     return markdown_table(rows, text_columns=2)
 
@@ -86,9 +82,7 @@ def table_of_means(results: list[ByTool]) -> str:
     for tool in results[0]:
         accuracy = fmean(by_tool[tool].accuracy for by_tool in results)
         row = {"Tool": tool, "Accuracy %": f"{100 * accuracy:.2f}"}
-        if tool != "sortal" and "sortal" in results[0]:
-            row |= speed_ratios([(by_tool["sortal"], by_tool[tool]) for by_tool in results])
-        rows.append(row)
+        rows.append(row | speed_ratios(results, tool))
     return markdown_table(rows)
 
 
@@ -104,42 +98,36 @@ def chart_of_means(results: list[ByTool]) -> str:
     )
 
 
-def chosen_tools(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> list[str]:
-    names = arguments.tools or DEFAULT_TOOLS[arguments.effort]
-    for name in names:
-        if name not in TOOLS:
-            parser.error(f"no tool named {name!r}; there are {', '.join(TOOLS)}")
-    if arguments.autotune and "fasttext-autotune" not in names:
-        return [*names, "fasttext-autotune"]
-    return names
-
-
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--effort", choices=DEFAULT_TOOLS, default="quick")
     parser.add_argument(
-        "--tools", type=comma_separated, metavar="A,B", help=f"any of {', '.join(TOOLS)}"
+        "--tools",
+        type=comma_separated,
+        default=DEFAULT_TOOLS,
+        metavar="A,B",
+        help=f"any of {', '.join(TOOLS)}",
     )
-    parser.add_argument(
-        "--autotune", action="store_true", help="add fastText's autotune: over 2 minutes a set"
-    )
-    parser.add_argument("--chart", type=Path, help="an SVG file for the means")
+    parser.add_argument("--threads", type=int, default=1, help="for training")
+    parser.add_argument("--chart", type=Path, help="an SVG file for the means of all the sets")
     arguments = parser.parse_args()
-    tool_names = chosen_tools(parser, arguments)
+    if unknown := set(arguments.tools) - set(TOOLS):
+        parser.error(f"no tool named {min(unknown)!r}; there are {', '.join(TOOLS)}")
 
     results: dict[str, ByTool] = {}
     for data in map(load_set, chosen_sets(parser, arguments)):
         results[data.name] = {}
-        for name in tool_names:
+        for name in arguments.tools:
             announce(f"{data.name}: {name}")
-            effort = {"sortal": arguments.effort, "sortal-quick": "quick"}.get(name)
+            effort = {"sortal": "auto", "sortal-quick": "quick"}.get(name)
             tool = Sortal(effort) if effort else PEERS[name](data.name)
+            tool.threads = arguments.threads
             results[data.name][name] = measure(tool, data)
 
-    print(table_by_set(results, paired_test=arguments.effort == "auto"))
-    if len(results) > 1:
-        print(f"\nMeans over {len(results)} sets, geometric for the ratios:\n")
-        print(table_of_means(list(results.values())))
+    print(table_by_set(results))
+    for title, tuned in ("Sets that sortal was tuned on", True), ("Other sets", False):
+        if names := [name for name in results if (name in TUNED_ON) == tuned]:
+            print(f"\n{title} ({', '.join(names)}):\n")
+            print(table_of_means([results[name] for name in names]))
     if arguments.chart:
         arguments.chart.write_text(chart_of_means(list(results.values())))
 

@@ -21,6 +21,13 @@ class Tool(ABC):
     uses_worker_processes: ClassVar[bool] = False
     """If so, its own process's peak memory would understate the tool's, and is not reported."""
 
+    threads: int = THREADS
+    """For training. Every tool predicts on one thread, since the peers can use no more."""
+
+    def fixed_seconds(self, rows: Rows, scratch: Path) -> float:
+        """The part of a fit that any data would take, which is not counted."""
+        return 0
+
     def warm_up(self, rows: Rows, scratch: Path) -> None:
         model = self.fit(self.training_input(rows, scratch))
         self.predict(model, self.prediction_input(rows.texts))
@@ -51,7 +58,13 @@ class Sortal(Tool):
     def fit(self, rows: Rows) -> Any:
         import sortal
 
-        return sortal.train(rows.texts, rows.labels, effort=self.effort, threads=THREADS)
+        return sortal.train(rows.texts, rows.labels, effort=self.effort, threads=self.threads)
+
+    def predict(self, model: Any, texts: list[str]) -> Any:
+        from sortal.runtime.threads import limit_threads
+
+        with limit_threads(1):
+            return model.predict(texts)
 
     def save(self, model: Any, path: Path) -> None:
         model.save(path)
