@@ -12,6 +12,7 @@ from sortal.tables.dataset import Dataset
 from sortal.training.blending.calibration import Calibration
 from sortal.training.held_out import HeldOutPredictions
 from sortal.training.splitting.folds import Split
+from sortal.training.traffic import Traffic
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,3 +28,5 @@ class Run:
     losses: dict[Recipe, Losses] = field(default_factory=dict)  # of the members, by epoch
     out_of_time: bool = False
     choice: Calibration | None = None  # among `tried`; None if there was nothing to choose
+    # Only from shards. `dataset` then has just the held-out rows, so nothing can be fitted again.
+    traffic: Traffic | None = None
