@@ -1,7 +1,11 @@
 """The inputs that `everything.py` times: the shared sets, ten times each, and awkward ones."""
 
+import json
 import unicodedata
+import zipfile
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +20,10 @@ ACCENTS = str.maketrans({"e": unicodedata.normalize("NFD", "é")})
 EMOJI = " 😀👍🏽❤️👨‍👩‍👧🇩🇪 "
 PAGE = '<html><style>p {{margin: 0}}</style><p class="a">{}&nbsp;<a href="/x">more</a></p></html>'
 TEMPLATE = "Dear customer, your order {} is on its way and should arrive within three days. {}"
+MAIL = (
+    "From a@example.com Mon Jan  1 00:00:00 2024\nFrom: Ann <a@example.com>\nSubject: A question\n"
+    "Topic: {1}\nContent-Type: text/plain; charset=utf-8\n\n{0}\n\n"
+)
 
 
 def respelled(change: Callable[[str], str]) -> Callable[[Frames], pl.DataFrame]:
@@ -24,9 +32,11 @@ def respelled(change: Callable[[str], str]) -> Callable[[Frames], pl.DataFrame]:
     )
 
 
-def tenfold(frame: pl.DataFrame) -> pl.DataFrame:
+def grown(frame: pl.DataFrame, count: int) -> pl.DataFrame:
     """Each new text is the halves of two of one label, so that few rows are duplicates."""
-    rows = pl.concat([frame] * 10)
+    if count <= len(frame):
+        return frame.sample(count, seed=0)
+    rows = pl.concat([frame] * -(-count // len(frame))).head(count)
     half = pl.col("text").str.len_chars() // 2
     ends = pl.col("text").str.slice(half).shuffle(0).over("label")
     return rows.with_columns(text=pl.col("text").str.head(half) + ends)
@@ -74,10 +84,17 @@ def with_columns(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(sender=pl.format("user{}", row * 31 % 2000), size=row % 97)
 
 
+def in_two_columns(frame: pl.DataFrame) -> pl.DataFrame:
+    words = pl.col("text").str.splitn(" ", 3).struct.rename_fields(["a", "b", "c"]).struct
+    title = pl.concat_str(words["a"], words["b"], separator=" ", ignore_nulls=True)
+    return frame.with_columns(title=title, rest=words["c"])
+
+
 SETS = ("sst2", "agnews", "20news", "banking77", "waimai", "goemotions", "sms")
+SETS += ("hwu64", "jobtitles", "products", "finna")
 INPUTS: dict[str, Callable[[Frames], pl.DataFrame]] = {
     **{name: lambda read, name=name: read(name) for name in SETS},
-    **{f"{name}-x10": lambda read, name=name: tenfold(read(name)) for name in SETS},
+    **{f"{n}-x10": lambda read, n=n: grown(read(n), 10 * len(read(n))) for n in SETS},
     "100-rows": lambda read: read("sst2").sample(100, seed=0),
     "1000-labels": lambda _: thousand_labels(10_000),
     "1000-labels-x10": lambda _: thousand_labels(100_000),
@@ -95,5 +112,69 @@ INPUTS: dict[str, Callable[[Frames], pl.DataFrame]] = {
     "templated": lambda read: templated(read("agnews")),
     "extras": lambda read: with_columns(read("agnews")),
     "groups": lambda read: with_columns(read("agnews")),
+    "subjects": lambda read: read("finna").head(10_000),
+    "taxonomy": lambda read: read("products"),
+    "columns": lambda read: in_two_columns(read("hwu64")),
+    "tree-columns": lambda read: in_two_columns(read("jobtitles")),
+    **dict.fromkeys(("costs", "promises"), lambda read: read("hwu64")),
+    "cap": lambda read: read("waimai").with_columns(label=pl.col("label").rank("dense") == 1),
+    **dict.fromkeys(("300-rows", "cascade"), lambda read: read("sms").sample(300, seed=0)),
 }
-ROLES = {"extras": {"extra": ["sender", "size"]}, "groups": {"group": "sender"}}
+ROLES: dict[str, dict[str, Any]] = {  # what `train` is told
+    "extras": {"extra": ["sender", "size"]},
+    "groups": {"group": "sender"},
+    "taxonomy": {"level_separator": " > ", "accept_precision": 0.9},
+    **{name: {"text": ["title", "rest"]} for name in ("columns", "tree-columns")},
+    "costs": {"cost": {"alarm_set": 10, "transport_taxi": 5}},
+    "promises": {"accept_precision": {"each": 0.8}},
+    "cap": {"positive": True, "max_fpr": 0.05},
+    "cascade": {"effort": "best"},
+}
+
+
+def label_studio(text: str, label: str) -> dict[str, Any]:
+    result = {"from_name": "topic", "type": "choices", "value": {"choices": [label]}}
+    return {"id": 1, "data": {"text": text}, "annotations": [{"id": 1, "result": [result]}]}
+
+
+def chat(text: str, label: str) -> dict[str, Any]:
+    turns = ("system", "Name the topic."), ("user", text), ("assistant", label)
+    return {"messages": [{"role": role, "content": said} for role, said in turns]}
+
+
+def json_lines(record: Callable[[str, str], object]) -> Callable[[pl.DataFrame, Path], object]:
+    return lambda rows, path: path.write_text(
+        "".join(f"{json.dumps(record(*row))}\n" for row in rows.iter_rows())
+    )
+
+
+def write_rasa(rows: pl.DataFrame, path: Path) -> None:
+    lines = pl.format("    - {}\n", pl.col("text").str.replace_all(r"\s", " ")).str.join()
+    blocks = rows.group_by("label", maintain_order=True).agg(lines).iter_rows()
+    path.write_text("nlu:\n" + "".join(f"- intent: {n}\n  examples: |\n{b}" for n, b in blocks))
+
+
+def write_mailbox(rows: pl.DataFrame, path: Path) -> None:
+    path.write_text("".join(MAIL.format(*row) for row in rows.iter_rows()))
+
+
+def write_zip(rows: pl.DataFrame, path: Path) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("rows.csv", rows.write_csv())
+
+
+EXPORTS: dict[str, Callable[[pl.DataFrame, Path], object]] = {  # of texts and labels, by ending
+    "studio.json": lambda rows, path: path.write_text(
+        json.dumps([label_studio(*row) for row in rows.iter_rows()])
+    ),
+    "prodigy.jsonl": json_lines(
+        lambda t, label: {"text": t, "accept": [label], "answer": "accept"}
+    ),
+    "doccano.jsonl": json_lines(lambda t, label: {"id": 1, "text": t, "label": [label]}),
+    "spacy.jsonl": json_lines(lambda t, label: {"text": t, "cats": {label: 1.0, "other": 0.0}}),
+    "github.jsonl": json_lines(lambda t, n: {"title": t[:20], "body": t, "labels": [{"name": n}]}),
+    "chat.jsonl": json_lines(chat),
+    "rasa.yml": write_rasa,
+    "mbox": write_mailbox,
+    "zip": write_zip,
+}
