@@ -19,14 +19,15 @@ def promiser(model: FittedModel, run: Run) -> Callable[[float], Promise]:
     """Returns a function from a precision to its promise, by the steps of `--accept-precision`."""
     held, split = run.held_out, run.split
     assert held is not None and split is not None
-    examples = replace(run.examples, rows=Corpus(run.dataset.inputs).rows())
-    search = Search(run.dataset, examples, split)
 
     def asking(precision: float) -> FittedModel:
         return replace(model, rule=replace(model.rule, promise=Promise(precision), repeats=None))
 
-    with listening(None):
-        traffic = traffic_of(search, asking(0.5), held, run.screened, None)
+    if (traffic := run.traffic) is None:
+        examples = replace(run.examples, rows=Corpus(run.dataset.inputs).rows())
+        with listening(None):
+            search = Search(run.dataset, examples, split)
+            traffic = traffic_of(search, asking(0.5), held, run.screened, None)
 
     def promise(precision: float) -> Promise:
         with listening(None):

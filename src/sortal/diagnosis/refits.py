@@ -13,4 +13,5 @@ def is_slow_tree(dataset: Dataset) -> bool:
 
 
 def can_refit(run: Run) -> bool:
-    return not (is_slow_tree(run.dataset) or any(recipe.costly for recipe in run.tried))
+    costly = any(recipe.costly for recipe in run.tried)
+    return not (run.traffic or is_slow_tree(run.dataset) or costly)

@@ -82,7 +82,7 @@ def tested_lines(card: Card, test: Scores) -> list[str]:
         rest = "is clearly below the estimate. The test rows may be from another time or source"
         if card.estimate and card.estimate.split == "random":
             rest += (
-                ", or the training rows may come in groups. Training in memory with --date COLUMN "
+                ", or the training rows may come in groups. Training with --date COLUMN "
                 "or --group COLUMN allows for that"
             )
         lines.append(caution_line("below_estimate", f"That {rest}.", f"The test score {rest}."))

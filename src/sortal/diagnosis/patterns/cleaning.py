@@ -44,7 +44,7 @@ def _measure(sample: Sample, names: list[str]) -> dict[str, CleanerEffect]:
     run = sample.outcomes.run
     if run and is_slow_tree(run.dataset):
         return {}
-    refitted = run is not None
+    refitted = run is not None and run.traffic is None
     if not refitted:  # a model that did not learn marked words cannot be given them
         names = [name for name in names if name in _REMOVED]
     if not names:

@@ -102,7 +102,7 @@ def _unknown_shares(sample: Sample, words: Counts) -> Doubles:
     """Returns the share of each text's distinct words that the model which scored it lacks."""
     outcomes, terms = sample.outcomes, words.terms
     sets = np.zeros(len(outcomes.dataset), np.int64)
-    if outcomes.run and outcomes.run.split:
+    if outcomes.run and outcomes.run.split and not outcomes.run.traffic:
         folds = outcomes.run.split.folds
         known = [term_totals(words, fold.train) > 0 for fold in folds]
         for number, fold in enumerate(folds):

@@ -209,7 +209,8 @@ class Review:
 
     @property
     def too_slow_to_refit(self) -> bool:
-        return self.outcomes.run is not None and is_slow_tree(self.outcomes.dataset)
+        run = self.outcomes.run
+        return run is not None and not run.traffic and is_slow_tree(run.dataset)
 
     @cached_property
     def taken_for(self) -> dict[Label, Confusion]:
