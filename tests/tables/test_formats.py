@@ -3,13 +3,13 @@ import json
 from email.message import EmailMessage
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
 
 from sortal.errors import SortalError
-from sortal.tables.formats import jsons
 from sortal.tables.loading import Reading, load_rows, load_training
 
 SHARED = Path(__file__).parents[3] / "shared"
@@ -178,19 +178,20 @@ def test_sms_files_are_whole(name, count):
 
 VALUES = ['"a"', '"\\"\\\\u"', '"\\ud83d"', '"\\ud83d\\ude00"', '"\t"', '"7"', "7", "1.5", "1e999"]
 VALUES += [str(2**63), "true", "null", "NaN", "[]", '["a", "b"]', '["a" "b"]', "[1]", "{}", "01"]
+VALUES += [str(10**30 + 1), str(-(2**63) - 1), "-0", "-0.0", "1E2", "1e-999", "0.1" + "3" * 30]
 
 
 @pytest.mark.parametrize("usual", ['"a"', "7", "1.5", "true", '["a"]'])
 def test_both_json_parsers_agree(save, monkeypatch, usual):
     def outcome(late):
-        lines = [f'{{"text": "a", "x": {value}}}\n' for value in [usual] * 60 + [late]]
+        lines = [f'{{"text": "a", "x": {value}}}\n' for value in [usual, late]]
         try:
             return repr(load_rows(save("".join(lines), "a.jsonl"))["x"].to_list())
         except SortalError as error:
             return str(error)
 
-    fast = list(map(outcome, VALUES))
-    monkeypatch.setattr(jsons, "_PLAIN", {})
+    fast, refusing = list(map(outcome, VALUES)), msgspec.json.Decoder(None)
+    monkeypatch.setattr(msgspec.json, "Decoder", lambda kind: refusing)
     assert list(map(outcome, VALUES)) == fast
 
 

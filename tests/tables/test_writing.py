@@ -1,6 +1,7 @@
 import csv
 import datetime
 import errno
+import gzip
 import io
 import json
 import os
@@ -15,7 +16,7 @@ import pytest
 from sortal.errors import SortalError
 from sortal.tables.atomic import atomic_path, check_output
 from sortal.tables.dataset import Schema
-from sortal.tables.formats import delimited
+from sortal.tables.formats import delimited, jsons
 from sortal.tables.formats import source as sources
 from sortal.tables.loading import Reading, load_rows
 from sortal.tables.output import streaming
@@ -50,7 +51,9 @@ def source(save):
     return save(output.getvalue())
 
 
-@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "jsonl", "json", "parquet", "XLSX"])
+@pytest.mark.parametrize(
+    "suffix", ["csv", "tsv", "csv.gz", "jsonl", "jsonl.zst", "json", "parquet", "XLSX"]
+)
 def test_every_cell_comes_back(source, tmp_path, suffix):
     output = tmp_path / f"out.{suffix}"
     assert rewrite([source], output) == len(CELLS)
@@ -79,6 +82,52 @@ def test_json_values_keep_their_types(save, tmp_path):
     ]
     rewrite([path], tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet")["deep"][0] == '{"b":[1]}'
+
+
+@pytest.mark.parametrize("end", ["\n", " \r\n\n"])
+def test_json_rows_come_out_as_they_were_written(save, tmp_path, end):
+    values = ["1.10", "2", "1e2", str(10**30), '"\\u00e9}"', '{"b" : [0.10000000000000000001]}']
+    lines = [f'{{"x": {value}, "text": "a"}}' for value in values] + ['{"text":"é"}']
+    rewrite([save(end.join(lines), "a.jsonl")], tmp_path / "o.jsonl")
+    added = ',"predicted":"1","confidence":0.9}\n'
+    assert (tmp_path / "o.jsonl").read_bytes().decode() == "".join(n[:-1] + added for n in lines)
+
+
+def test_lenient_json_comes_out_strict(save, tmp_path):
+    lines = ['{"text": "\\ud83d"}', '{"text": "\t", "x": NaN}', '"a"', "{ }"]
+    rewrite([save("\n".join(lines), "a.jsonl")], tmp_path / "o.json")
+    rows = json.loads((tmp_path / "o.json").read_bytes(), parse_constant=pytest.fail)
+    assert [row.pop("predicted") for row in rows] == ["1", "1", "1", "0"]
+    own = [{"text": "\ud83d"}, {"text": "\t", "x": None}, {"text": "a"}, {}]
+    assert rows == [row | {"confidence": 0.9} for row in own]
+
+
+@pytest.mark.parametrize("name", ["o.jsonl", "o.csv", "o.parquet"])
+@pytest.mark.parametrize(
+    "late", [{"n": 1.5}, {"n": "x"}, {"more": 1}, {"predicted": "own"}, {"n": None}], ids=str
+)
+def test_a_late_json_key_or_type_is_as_good_as_an_early_one(save, stdin, tmp_path, name, late):
+    rows = [{"text": "a", "n": 1}] * 30 + [{"text": "bc"} | late]
+    content = "\n".join(map(json.dumps, rows)).encode()
+    assert rewrite([save(gzip.compress(content), "a.json.gz")], tmp_path / name) == 31
+    stdin(content)  # which cannot be read again, and so is never read in haste
+    rewrite(["-"], tmp_path / f"piped.{name}")
+    found, expected = load_rows(tmp_path / name), load_rows(tmp_path / f"piped.{name}")
+    assert (found.columns, found.rows()) == (expected.columns, expected.rows())
+    assert all(str(found[key][-1] or None) == str(value) for key, value in late.items())
+
+
+def test_a_column_that_the_model_needs_may_come_late(save, tmp_path):
+    path = save('{"text": "a"}\n' * 30 + '{"text": "b", "kind": "c"}', "a.jsonl")
+    schema = Schema(("text",), categories=("kind",))
+    assert streaming.rewrite([path], tmp_path / "o.csv", schema, Reading(), lengths, "m") == 31
+
+
+def test_uniform_json_lines_are_parsed_once(save, tmp_path, monkeypatch):
+    parsed, parse = [], jsons._batch_of
+    monkeypatch.setattr(jsons, "_batch_of", lambda n, *rest: parsed.extend(n) or parse(n, *rest))
+    rewrite([save('{"text": "a"}\n' * 30, "a.jsonl")], tmp_path / "o.csv")
+    assert len(parsed) == 30
 
 
 def test_lists_of_labels(save, tmp_path):

@@ -16,7 +16,7 @@ from sortal.tables.values import is_path
 
 WHOLE = "all"
 _MEMORY_A_BYTE = 25  # of text, at the peak of a search in memory
-_UNPACKED = 3  # times the size of a Parquet or gzip file
+_UNPACKED = 3  # times the size of a Parquet or compressed file
 _REFUSALS = {
     "quick": "Effort quick takes no {}. It fits one fixed recipe, and holds no rows out. "
     "Leave the effort at auto.",
@@ -112,6 +112,6 @@ def _text_bytes(path: str) -> int:
     with suppress(OSError, ValueError, RuntimeError):
         file = Path(path).expanduser()
         if file.is_file():
-            packed = file.suffix.lower() in (".gz", ".parquet")
+            packed = file.suffix.lower() in (".gz", ".zst", ".parquet")
             return file.stat().st_size * (_UNPACKED if packed else 1)
     return 0

@@ -67,7 +67,9 @@ def train(
 
 
 def _default_output(source: str) -> Path:
-    name = "model" if source == "-" else Path(source).resolve().name.removesuffix(".gz")
+    from sortal.tables.names import uncompressed_name
+
+    name = "model" if source == "-" else uncompressed_name(Path(source).resolve().name)
     is_model = name.endswith(".sortal")  # by a slip, which reading it will name
     return Path(f"{name if is_model else Path(name).stem}.sortal")
 

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -66,6 +67,14 @@ def spelled(value: Any) -> str | None:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def json_text(value: Any) -> str:
+    dump = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), default=str)
+    try:
+        return dump(value, allow_nan=False)
+    except ValueError:  # JSON has no NaN; write null, as polars does
+        return dump(json.loads(dump(value), parse_constant=lambda _: None))
+
+
 def as_text(column: pl.Series) -> pl.Series:
     if holds_text(column) or column.dtype.is_integer() or column.dtype == pl.Boolean:
         return column.cast(pl.String)
@@ -118,10 +127,9 @@ def without_errors(frame: pl.DataFrame) -> pl.DataFrame:
     suspects = [c for c in frame if c.dtype == pl.String and c.str.starts_with("#").any()]
     emptied = [c.set(c.str.contains(_ERRORS), None) for c in suspects]
     for column in frame.select(pl.col(pl.Object)):
-        cells = [
-            None if isinstance(c, str) and re.match(_ERRORS, c) else c for c in column.to_list()
-        ]
-        emptied.append(series_from(column.name, cells, pl.Object))
+        if str in set(map(type, cells := column.to_list())):
+            cells = [None if isinstance(c, str) and re.match(_ERRORS, c) else c for c in cells]
+            emptied.append(series_from(column.name, cells, pl.Object))
     return frame.with_columns(emptied)
 
 

@@ -67,6 +67,10 @@ def column_names(cells: Iterable[object]) -> list[str]:
     return list(names)
 
 
+def uncompressed_name(file_name: str) -> str:
+    return file_name.removesuffix(".gz").removesuffix(".zst")
+
+
 def is_unnamed(column: str) -> bool:
     return column.startswith("column_") and column[7:].isdigit()
 

@@ -32,6 +32,7 @@ class Table:
     text: tuple[str, ...] = ()  # where the format itself says which columns are the text
     absent: Mapping[str, str] = field(default_factory=dict)  # a column, and a file that lacks it
     repeated: frozenset[str] = frozenset()  # the headings that stand over several columns
+    verbatim: Sequence[bytes] | None = None  # each row as a JSON object, where that was asked for
     # What the rule for a labelling tool has found.
     label: tuple[str, ...] = ()  # the columns that could be the label
     bookkeeping: frozenset[str] = frozenset()  # columns that are neither text nor label

@@ -15,6 +15,7 @@ from sortal.errors import SortalError
 from sortal.runtime.forks import check_polars_usable
 from sortal.tables.columns.roles import flattened
 from sortal.tables.dataset import Schema
+from sortal.tables.formats.compression import decompressed, is_compressed
 from sortal.tables.formats.delimited import read_delimited
 from sortal.tables.formats.fasttext import label_pattern, read_fasttext
 from sortal.tables.formats.foreign import refuse_foreign
@@ -27,12 +28,12 @@ from sortal.tables.formats.source import (
     as_utf8,
     blocks,
     encoding_of,
-    gunzipped,
+    is_plain_utf8,
     peek,
     spooled,
     unzipped,
 )
-from sortal.tables.names import folded
+from sortal.tables.names import folded, uncompressed_name
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table, joined
 from sortal.tables.wording import quoted
@@ -76,15 +77,18 @@ def pieces(
     schema: Schema | None,
     parquet: Reader = read_parquet,
     delimited: Reader = read_delimited,
-    whole: bool = False,
+    **wishes: Any,
 ) -> Iterator[Any]:
-    """Yields at least one `Table`. A caller may bring readers for formats that can be cut up."""
+    """Yields at least one `Table`. A caller may bring readers for formats that can be cut up.
+
+    The `wishes` are fields of `Source`.
+    """
     check_polars_usable()
     name = "standard input" if path == STANDARD_INPUT else path
     for_model, schema = schema is not None, schema or Schema()
     expected = (*reading.text, *reading.label, *reading.extra, *schema.text, *schema.label)
     expected += schema.categories + schema.numbers  # these may be an e-mail's headers
-    source = Source(name, reading, frozenset(map(folded, expected)), whole, for_model)
+    source = Source(name, reading, frozenset(map(folded, expected)), for_model=for_model, **wishes)
     try:
         "text".encode(reading.encoding or "utf-8")
     except (LookupError, ValueError):
@@ -116,8 +120,11 @@ def _read(
     name = file.name
     if peek(stream, 4) == _ZIP_START:
         stream, name = unzipped(stream, source, stack) or (stream, name)
-    if peek(stream, 2) == b"\x1f\x8b":
-        stream = spooled(gunzipped(stream, source), stack)
+    suffix = Path(uncompressed_name(name.lower())).suffix
+    if is_compressed(stream):
+        stream = stack.enter_context(decompressed(stream, source))
+        if not _may_be_json(peek(stream, _HEAD_BYTES), suffix):  # other readers often seek back
+            stream = spooled(blocks(stream), stack)
 
     if peek(stream, 4) == b"PAR1":
         return parquet(stream, source)
@@ -126,15 +133,14 @@ def _read(
 
         return read_excel(stream, source)
     refuse_foreign(peek(stream, _HEAD_BYTES), source, is_text=False)
-    is_named_mailbox = file.name.lower().removesuffix(".gz").endswith(".mbox")
+    is_named_mailbox = uncompressed_name(file.name.lower()).endswith(".mbox")
     if is_named_mailbox or starts_a_mailbox(peek(stream, _HEAD_BYTES)):
         from sortal.tables.formats.folders import read_mbox
 
         return read_mbox(stream, source)  # undecoded, as each e-mail has its own charset
     encoding = source.reading.encoding
-    if not encoding and not piped:
-        encoding = encoding_of(peek(stream, BATCH_BYTES))
-    suffix = Path(name.lower().removesuffix(".gz")).suffix
+    if not encoding and not piped and not is_plain_utf8(sample := peek(stream, BATCH_BYTES)):
+        encoding = encoding_of(sample)
     return _read_text(as_utf8(stream, encoding, source, stack), suffix, source, delimited)
 
 
@@ -153,12 +159,15 @@ def _read_text(stream: IO[bytes], suffix: str, source: Source, delimited: Reader
         from sortal.tables.formats.rasa import read_rasa
 
         return read_rasa(stream, source)
-    may_be_json = suffix not in (".csv", ".tsv") and _JSON_START.match(head)
-    if suffix in (".json", *LINES_SUFFIXES) or may_be_json:
+    if suffix in (".json", *LINES_SUFFIXES) or _may_be_json(head, suffix):
         return read_json(stream, suffix, source)
     if pattern := label_pattern(head, suffix):
         return read_fasttext(stream, pattern, source)
     return delimited(stream, suffix, source)
+
+
+def _may_be_json(head: bytes, suffix: str) -> bool:
+    return suffix not in (".csv", ".tsv") and bool(_JSON_START.match(head))
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source, encodi
 from sortal.tables.names import folded
 from sortal.tables.table import Table
 
-_TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz"}
+_TABLES = {".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz", ".zst"}
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "table_of_contents"}
 _TEXT_COLUMNS = ("file", "text")
 _MAIL_COLUMNS = ("file", "subject", "body", "sender", "attachments")

@@ -16,7 +16,7 @@ _BINARY = {
     rb"SQLite format 3\0": f"an SQLite database, {_SAVE}",
     rb"ARROW1\0": f"an Arrow or Feather file, {_SAVE}",
     rb"\x80[\x04\x05]\x95": f"a Python pickle, {_SAVE}",
-    rb"(?s)BZh\d1AY&SY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|.{257}ustar(\0|  \0)": (
+    rb"(?s)BZh\d1AY&SY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\0|  \0)": (
         "an archive of a kind that sortal does not open. Unpack it."
     ),
 }

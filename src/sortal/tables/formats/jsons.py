@@ -1,27 +1,27 @@
 """Reads JSON and JSON Lines.
 
-polars is fast, but coerces mixed values without a word. So it gets only the lines that are proven
-to have the same keys and plain types, and the standard parser reads the others.
+msgspec parses each line. The standard parser gets those that it refuses, since that one is more
+lenient and says where a mistake is. polars would coerce mixed values without a word.
 """
 
 from __future__ import annotations
 
+import gc
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import polars as pl
 
 from sortal.errors import SortalError
-from sortal.runtime.arrays import Array
 from sortal.tables import limits
-from sortal.tables.cells import series_from
+from sortal.tables.cells import json_text, series_from
 from sortal.tables.columns.nested import reach
-from sortal.tables.formats.source import BATCH_BYTES, Source, peek
+from sortal.tables.formats.source import BATCH_BYTES, LateColumnError, Source
 from sortal.tables.names import column_names
 from sortal.tables.table import Table, conformed
 
@@ -30,51 +30,64 @@ LINES_SUFFIXES = (".jsonl", ".ndjson")
 _DECODER = json.JSONDecoder(strict=False)  # a raw tab in a string can mean only one thing
 _OBJECT_A_LINE = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\S")
 _PAIR_A_LINE = re.compile(rb'\["[^\n]*\}\][ \t\r]*\n\s*\[')
-# A surrogate must be one of a pair, or polars would make it a null character.
-_STRING = r'"([^"\\]|\\[^u]|\\u([^dD]|[dD][0-7]|[dD][89abAB]..\\u[dD][c-fC-F]))*"'
-_PLAIN: dict[pl.DataType, str] = {
-    pl.String(): _STRING,
-    pl.Boolean(): "true|false",
-    pl.Int64(): "-?[0-9]{1,18}",
-    pl.Float64(): r"-?[0-9]{1,15}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?",
-    pl.List(pl.String): rf"\[ *({_STRING}[, ]*)*\]",
-}
 
 
 def read_json(stream: IO[bytes], suffix: str, source: Source) -> Iterator[Table]:
-    start, head = stream.tell(), peek(stream, BATCH_BYTES).lstrip()
+    start = stream.tell()
+    head = _first_lines(stream)
+    stream.seek(start)
     is_lines = suffix in LINES_SUFFIXES or _OBJECT_A_LINE.match(head)
     if not (_PAIR_A_LINE.match(head) if head.startswith(b"[") else is_lines):
         document = _parsed(source.decoded(stream.read()), 1, source)
         yield source.batch(_named(_frame_of(_records_in(document, source), source)))
         return
 
-    def batches() -> Iterator[tuple[pl.DataFrame, Array]]:
+    def batches() -> Iterator[_Batch]:
         stream.seek(start)
-        for lines in source.lines(stream):
-            filled = lines.filter(pl.col("text").str.contains(r"\S"))
-            yield _lines_parsed(filled, source), filled["line"].to_numpy()
+        return (_batch_of(lines, first, source) for first, lines in source.byte_lines(stream))
 
     # The last row may bring a new key or type, so a file that cannot be held is read twice.
     held = list(batches()) if source.whole else []
-    dtypes = _common_dtypes((frame for frame, _ in held or batches()), source)
-    for frame, lines in held or batches():
-        yield source.batch(_named(conformed(frame, dtypes)), lines if dtypes else None)
+    dtypes = None if source.hasty else _common_dtypes((b.frame for b in held or batches()), source)
+    sample: list[pl.DataFrame] = []
+    for frame, lines, verbatim in held or batches():
+        if dtypes is None:
+            dtypes = _common_dtypes(sample := [frame], source)
+        elif sample and _common_dtypes([*sample, frame], source) != dtypes:
+            raise LateColumnError
+        table = source.batch(_named(conformed(frame, dtypes)), lines if dtypes else None)
+        yield replace(table, verbatim=verbatim) if source.verbatim else table
 
 
-def _lines_parsed(lines: pl.DataFrame, source: Source) -> pl.DataFrame:
-    def carefully(some: pl.DataFrame) -> pl.DataFrame:
-        records = [_record(_parsed(text, n, source), source, n) for n, text in some.iter_rows()]
-        return _frame_of(records, source)
+def _first_lines(stream: IO[bytes]) -> bytes:
+    """Returns enough to see where the first value ends, and that another starts."""
+    return (stream.read(1 << 16) + stream.readline(BATCH_BYTES) + stream.read(1 << 12)).lstrip()
 
-    schema = carefully(lines.head(50)).schema
-    if 0 < len(schema) < 100 and all(dtype in _PLAIN for dtype in schema.values()):
-        keys = (pl.escape_regex(json.dumps(key, ensure_ascii=False)) for key in schema)
-        fields = map("{} *: *({}|null)".format, keys, map(_PLAIN.get, schema.values()))
-        with suppress(pl.exceptions.PolarsError):  # the standard parser can tell the line
-            if lines["text"].str.contains(rf"^ *\{{ *{' *, *'.join(fields)} *\}} *$").all():
-                return pl.read_ndjson(lines["text"].str.join("\n").item().encode(), schema=schema)
-    return carefully(lines)
+
+class _Batch(NamedTuple):
+    frame: pl.DataFrame
+    lines: Sequence[int]
+    verbatim: list[bytes]
+
+
+def _batch_of(lines: list[bytes], first: int, source: Source) -> _Batch:
+    from msgspec.json import Decoder
+
+    decode, records, numbers, verbatim = Decoder(dict).decode, [], [], []
+    for number, line in enumerate(lines, first):
+        try:
+            record = decode(line)
+        except (ValueError, RecursionError):
+            if not (text := source.decoded(line, number)).strip():
+                continue
+            record = _record(_parsed(text, number, source), source, number)
+            if source.verbatim:
+                _check_depth(list(record.values()), source)
+                line = json_text(record).encode(errors="backslashreplace")
+        records.append(record)
+        numbers.append(number)
+        verbatim.append(line)
+    return _Batch(_frame_of(records, source), numbers, verbatim if source.verbatim else [])
 
 
 def _parsed(text: str, first_line: int, source: Source) -> Any:
@@ -170,8 +183,7 @@ def _too_deep(source: Source) -> SortalError:
 
 def _check_depth(level: list[Any], source: Source) -> None:
     for _ in range(limits.JSON_DEPTH):
-        inner = (v.values() if isinstance(v, dict) else v for v in level if type(v) in (list, dict))
-        level = list(chain.from_iterable(inner))
+        level = gc.get_referents(*level)  # what the lists and dicts hold, without a Python loop
         if not level:
             return
     raise _too_deep(source)

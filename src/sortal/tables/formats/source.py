@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import codecs
-import gzip
 import io
 import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from lzma import LZMAError
 from pathlib import PurePosixPath
@@ -40,6 +39,10 @@ _BESIDE_THE_DATA = re.compile(
 _UNLIKELY = ("johab", *(f"iso8859-{part}" for part in (1, 3, 4, 6, 7, 8, 9, 10, 13, 14, 15, 16)))
 
 
+class LateColumnError(Exception):
+    """A file that was read in haste has a column or a type that its first batch lacks."""
+
+
 @dataclass
 class Source:
     name: str
@@ -47,6 +50,8 @@ class Source:
     expected: frozenset[str] = frozenset()  # folded names that the user or the model gave
     whole: bool = False  # whether all rows will be held at once, so that batches need not be small
     for_model: bool = False  # whether the rows go to a model that exists
+    hasty: bool = False  # whether to trust the first batch's columns, and raise `LateColumnError`
+    verbatim: bool = False  # whether rows of JSON are wanted as they were written, too
     repeated: frozenset[str] = frozenset()  # the headings that stand over several columns
     details: list[str] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
@@ -85,6 +90,15 @@ class Source:
             line += len(texts)
             if not piece:
                 return
+
+    def byte_lines(self, stream: IO[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+        """Yields at least one batch of lines with their ends, each with its first line's number."""
+        line, size = 1, BATCH_BYTES
+        while (lines := io.BytesIO(stream.read(size)).readlines()) or line == 1:
+            if lines and not lines[-1].endswith(b"\n"):
+                lines[-1] += self.read_line_bytes(stream, line + len(lines) - 1)
+            yield line, lines
+            line += len(lines) or 1
 
     def read_line_bytes(self, stream: IO[bytes], line: int) -> bytes:
         data = stream.readline(limits.TEXT_BYTES + 1)
@@ -128,6 +142,13 @@ def encoding_of(data: bytes) -> str | None:
     )["encoding"]
 
 
+def is_plain_utf8(data: bytes) -> bool:
+    """Spares loading chardet. UTF-16 and ISO-2022 are valid UTF-8 too, but have these bytes."""
+    with suppress(UnicodeDecodeError):
+        return not (b"\0" in data or b"\x1b" in data) and (data.isascii() or bool(data.decode()))
+    return False
+
+
 def as_utf8(stream: IO[bytes], encoding: str | None, source: Source, stack: ExitStack) -> IO[bytes]:
     """Returns the stream after any byte-order mark, with old Mac line ends made line feeds."""
     if encoding and codecs.lookup(encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
@@ -142,15 +163,6 @@ def as_utf8(stream: IO[bytes], encoding: str | None, source: Source, stack: Exit
         stream = spooled(fed, stack)
     stream.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
     return stream
-
-
-def gunzipped(stream: IO[bytes], source: Source) -> Iterator[bytes]:
-    limit = limits.unpacked_bytes(size_of(stream))
-    try:
-        with gzip.GzipFile(fileobj=stream, mode="rb") as unpacked:
-            yield from _blocks_within(limit, unpacked, source)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise source.error(f"the gzip file is damaged or cut short ({error}).") from None
 
 
 def unzipped(stream: IO[bytes], source: Source, stack: ExitStack) -> tuple[IO[bytes], str] | None:
@@ -177,12 +189,16 @@ def unzipped(stream: IO[bytes], source: Source, stack: ExitStack) -> tuple[IO[by
 
 def _blocks_within(limit: int, unpacked: Any, source: Source) -> Iterator[bytes]:
     for block in blocks(unpacked):
-        if unpacked.tell() > limit:
-            raise source.error(
-                f"it unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for its "
-                "size. If that is right, unpack it first."
-            )
+        check_unpacked(unpacked.tell(), limit, source)
         yield block
+
+
+def check_unpacked(size: int, limit: int, source: Source) -> None:
+    if size > limit:
+        raise source.error(
+            f"it unpacks to over {limit // limits.MEGABYTE:,} MB, the limit for its "
+            "size. If that is right, unpack it first."
+        )
 
 
 def blocks(stream: IO[bytes]) -> Iterator[bytes]:

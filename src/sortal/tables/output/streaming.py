@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,17 +15,24 @@ import numpy as np
 import polars as pl
 
 from sortal.cautions import Caution
+from sortal.errors import NoColumnError
 from sortal.runtime.progress import report
 from sortal.tables.assembly import without_extras
-from sortal.tables.atomic import check_output, writing_standard_output
-from sortal.tables.cells import to_texts
+from sortal.tables.atomic import check_output, is_device, writing_standard_output
+from sortal.tables.cells import series_from, to_texts
 from sortal.tables.columns.extraction import inputs_for
 from sortal.tables.columns.roles import choose_columns
 from sortal.tables.dataset import Inputs, Schema
-from sortal.tables.formats.files import STANDARD_INPUT, pieces
-from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, Source
+from sortal.tables.formats.files import STANDARD_INPUT, Reader, pieces
+from sortal.tables.formats.source import BATCH_BYTES, BATCH_ROWS, LateColumnError, Source
 from sortal.tables.names import folded
-from sortal.tables.output.writing import as_delimited, as_json_array, write_frames
+from sortal.tables.output.writing import (
+    VERBATIM,
+    as_delimited,
+    as_json_array,
+    is_json,
+    write_frames,
+)
 from sortal.tables.reading import Reading
 from sortal.tables.shards import Mapper, first_filled, map_shards, read_shard, shards_of
 from sortal.tables.table import Table, aligned
@@ -57,10 +65,14 @@ def rewrite(
     """
     written, extend = 0, partial(_in_batches, add, prefix, min(BATCH_ROWS, _BATCH_CELLS // width))
 
-    def frames() -> Iterator[pl.DataFrame]:
+    verbatim, notify = is_json(output) if output else as_json, cache(notify)
+
+    def frames(hasty: bool = False) -> Iterator[pl.DataFrame]:
         nonlocal written
+        written = 0
         if sources:
-            extended = _file_rows(sources, schema, reading, notify, extend, mapper)
+            read = shards_of if mapper else partial(pieces, hasty=hasty, verbatim=verbatim)
+            extended = _file_rows(read, sources, schema, reading, notify, extend, mapper)
         else:
             typed = Source("standard input", Reading()).lines(sys.stdin.buffer, BATCH_BYTES // 16)
             texts = (lines.drop("line") for lines in typed)
@@ -78,7 +90,15 @@ def rewrite(
         notify(f"Taken as missing: {listed(extras)}. To give them, pass a table.")
     if output is not None:
         check_output(output, sources or [STANDARD_INPUT])
-        write_frames(frames(), output)
+        # Finding every column of a JSON file takes a pass of its own. Nearly always the first
+        # batch has them all, so that pass is put off wherever the work can be started again.
+        hasty = not is_device(output) and all(map(_can_be_reread, sources or [STANDARD_INPUT]))
+        try:
+            write_frames(frames(hasty), output)
+        except (LateColumnError, NoColumnError):
+            if not hasty:
+                raise
+            write_frames(frames(), output)
     elif as_json:
         _print(as_json_array(frames(), b'{"predictions": [', b"]}"), as_json)
     else:
@@ -86,7 +106,12 @@ def rewrite(
     return written
 
 
+def _can_be_reread(source: str) -> bool:
+    return source != STANDARD_INPUT and os.path.isfile(source)  # noqa: PTH113 - it never raises
+
+
 def _file_rows(
+    read: Reader,
     sources: Sequence[str],
     model: Schema,
     reading: Reading,
@@ -94,14 +119,14 @@ def _file_rows(
     extend: Extend,
     mapper: Mapper | None,
 ) -> Iterator[pl.DataFrame]:
-    opened = partial(shards_of if mapper else pieces, reading=reading, schema=model)
+    opened = partial(read, reading=reading, schema=model)
     files = list(map(opened, sources))
     layouts = []
     for place, source in enumerate(sources if len(sources) > 1 else ()):
         # The header must name the columns of all files, so each is looked at first.
         first = next(files[place])
         layouts.append(read_shard(first)[0].frame.head(0))
-        files[place] = opened(source) if Path(source).is_file() else chain([first], files[place])
+        files[place] = opened(source) if _can_be_reread(source) else chain([first], files[place])
     common = aligned(layouts)[0] if layouts else None
 
     for file in files:
@@ -135,7 +160,19 @@ def _batches_of(
 ) -> tuple[Sequence[Caution], Iterable[pl.DataFrame]]:
     frame = table.frame if common is None else aligned([common, table.frame])[1]
     frames = extend(frame, inputs_for(table, model, reading))
+    if table.verbatim is not None and set(table.frame.columns) <= set(frame.columns):
+        frames = _as_written(table.verbatim, frame.columns, frames)
     return table.cautions, list(frames) if in_worker else frames
+
+
+def _as_written(
+    rows: Sequence[bytes], columns: Sequence[str], frames: Iterable[pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    """Puts the rows' own JSON in place of their `columns`, which is both exact and fast."""
+    start = 0
+    for frame in frames:
+        own = series_from(VERBATIM, rows[start : (start := start + frame.height)], pl.Object)
+        yield pl.DataFrame([own, *frame.get_columns()[len(columns) :]])
 
 
 def _in_batches(

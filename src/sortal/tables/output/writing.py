@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,12 +12,18 @@ import polars as pl
 from sortal.errors import SortalError
 from sortal.runtime.forks import check_polars_usable
 from sortal.tables.atomic import atomic_path, scratch_path
-from sortal.tables.cells import as_text, escape_formulas, series_from
+from sortal.tables.cells import as_text, escape_formulas, json_text, series_from
+from sortal.tables.formats.compression import compressing
+from sortal.tables.names import uncompressed_name
 from sortal.tables.output import sheets
 from sortal.tables.table import frame_from
 
 Frames = Iterable[pl.DataFrame]  # at least one, all with the same columns
 Encoder = Callable[[Frames], Iterator[bytes]]
+
+VERBATIM = "\0verbatim"  # a column of JSON objects, to which a JSON writer adds the other columns
+_QUOTE = ord('"')  # which only an empty object lacks
+_GROUP_ROWS, _GROUP_BYTES = 20_000, 16 << 20  # the most in a row group of a Parquet file
 
 
 def write_table(
@@ -62,13 +66,21 @@ def writer_for(
         return lambda frames, path: write_workbook(_with_header(frames), path, choices or {})
     if name.endswith(".parquet"):
         return _write_parquet
-    encode = _ENCODERS.get(Path(name.removesuffix(".gz")).suffix)
+    encode = _encoder_for(path)
     if encode is None:
         raise SortalError(
             f"Cannot tell a format from the name {path}. "
             "End it with .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
         )
-    return partial(_write_encoded, encode, name.endswith(".gz"))
+    return partial(_write_encoded, encode, name)
+
+
+def is_json(path: Path) -> bool:
+    return _encoder_for(path) in (as_json_lines, as_json_array)
+
+
+def _encoder_for(path: Path) -> Encoder | None:
+    return _ENCODERS.get(Path(uncompressed_name(path.name.lower())).suffix)
 
 
 def _with_header(frames: Frames) -> Iterator[pl.DataFrame]:
@@ -89,11 +101,21 @@ def as_delimited(frames: Frames, separator: str = ",") -> Iterator[bytes]:
 
 def as_json_lines(frames: Frames) -> Iterator[bytes]:
     for frame in frames:
-        if any(dtype in (pl.Object, pl.Binary) for dtype in frame.dtypes):
-            rows = map(_json_text, frame.iter_rows(named=True))
+        if VERBATIM in frame.columns:
+            [added] = as_json_lines([frame.drop(VERBATIM)])
+            yield b"".join(_merged(frame[VERBATIM].to_list(), added.splitlines(keepends=True)))
+        elif any(dtype in (pl.Object, pl.Binary) for dtype in frame.dtypes):
+            rows = map(json_text, frame.iter_rows(named=True))
             yield "".join(f"{row}\n" for row in rows).encode(errors="backslashreplace")
         else:
             yield frame.write_ndjson().encode()
+
+
+def _merged(firsts: Iterable[bytes], seconds: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+    """Yields in pieces, for each pair of JSON objects, one with the fields of both."""
+    for first, second in zip(firsts, seconds, strict=True):
+        yield memoryview(first)[: first.rindex(b"}")]
+        yield b"," + second[1:] if _QUOTE in first else second[1:]
 
 
 def as_json_array(frames: Frames, before: bytes = b"[", after: bytes = b"]") -> Iterator[bytes]:
@@ -104,33 +126,27 @@ def as_json_array(frames: Frames, before: bytes = b"[", after: bytes = b"]") -> 
     yield (b"\n" if started else before) + after + b"\n"
 
 
-def _json_text(value: Any) -> str:
-    dump = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), default=str)
-    try:
-        return dump(value, allow_nan=False)
-    except ValueError:  # JSON has no NaN; write null, as polars does
-        return dump(json.loads(dump(value), parse_constant=lambda _: None))
-
-
-def _write_encoded(encode: Encoder, packed: bool, frames: Frames, path: Path) -> None:
-    with path.open("wb") as file, gzip.GzipFile("", "wb", 6, file, 0) if packed else file as output:
+def _write_encoded(encode: Encoder, name: str, frames: Frames, path: Path) -> None:
+    with path.open("wb") as file, compressing(file, name) as output:
         output.writelines(encode(frames))
 
 
 def _write_parquet(frames: Frames, path: Path) -> None:
-    """polars cannot append to a Parquet file, but it can stream many small ones into one."""
+    """polars cannot append to a Parquet file, but it can stream many small files into one."""
     with scratch_path(path.parent) as folder:
         folder.mkdir(0o700)
-        parts = []
+        parts, rows, size = [], 0, 1
         try:
             for number, frame in enumerate(frames):
-                parts.append(Path(folder, f"{number}.parquet"))
+                parts.append(Path(folder, f"{number}.arrow"))
                 frame = pl.DataFrame([_without_objects(column) for column in frame])
-                frame.write_parquet(parts[-1], compression="lz4", statistics=False)
+                frame.write_ipc(parts[-1])
+                rows, size = rows + frame.height, size + parts[-1].stat().st_size
             # Relaxed, since a batch of empty lists does not know what they are lists of.
-            scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+            scans = [pl.scan_ipc(part, glob=False, hive_partitioning=False) for part in parts]
             whole = pl.concat(scans, how="vertical_relaxed", parallel=False)
-            whole.sink_parquet(path, row_group_size=20_000)
+            group_rows = min(_GROUP_ROWS, 1 + rows * _GROUP_BYTES // size)
+            whole.sink_parquet(path, compression_level=1, row_group_size=group_rows)
         except pl.exceptions.PolarsError as error:  # how it reports a full disk
             raise OSError(str(error)) from None
 
@@ -138,7 +154,7 @@ def _write_parquet(frames: Frames, path: Path) -> None:
 def _without_objects(column: pl.Series) -> pl.Series:
     if column.dtype != pl.Object:
         return column
-    texts = [v if v is None or isinstance(v, str) else _json_text(v) for v in column.to_list()]
+    texts = [v if v is None or isinstance(v, str) else json_text(v) for v in column.to_list()]
     return series_from(column.name, texts, pl.String)
 
 
