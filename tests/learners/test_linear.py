@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+from learners.problems import topics
 from scipy.special import log_softmax
 from sklearn.naive_bayes import ComplementNB, MultinomialNB
 from sklearn.svm import LinearSVC
@@ -64,6 +65,15 @@ def test_svm_objective_is_within_one_per_cent_of_liblinears(labels, c, weighted)
     problem = Problem(matrix, targets, *([WEIGHTS, by_label] if weighted else []))
     costs = WEIGHTS * by_label[targets.values] if weighted else np.ones(ROWS)
     assert_near_the_optimum(problem, c, np.tile(costs[:, None], problem.outputs))
+
+
+@pytest.mark.parametrize("labels", [2, 40])
+def test_svm_reaches_the_same_optimum_where_the_bias_moves_slowly(labels):
+    problem = topics(labels, rows=4000)
+    assert_near_the_optimum(problem, 0.5, np.ones((4000, problem.outputs)))
+    head = Svm(0.5, 1e-7).fit(problem)
+    bias = liblinear(problem.matrix.to_scipy(), problem.positives()[:, 0], 0.5, None)[1]
+    assert head.bias[0] == pytest.approx(bias, abs=2e-3)
 
 
 def test_multi_label_svm_weighs_only_a_labels_own_rows_up():

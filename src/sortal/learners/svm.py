@@ -2,6 +2,10 @@
 
 The method is dual coordinate descent (Hsieh and others, ICML 2008). One pass over a row serves up
 to 16 labels, one to a vector lane; blocks of labels are independent and run side by side.
+
+The bias is a feature that is always 1. Every row would jolt it, which slows the descent, so among
+many rows it moves by only a share of each step. That ties it to an anchor, which follows it from
+pass to pass (a proximal step), so the optimum is the same.
 """
 
 from __future__ import annotations
@@ -39,6 +43,8 @@ from sortal.tables.dataset import LabelTotals
 _ALPHA, _SIGN, _SLACK, _CURVATURE, _FIELDS = range(5)
 _MOST_PASSES = 300
 _MEDIUM = 8
+_ROWS_FOR_FREE_BIAS, _LEAST_BIAS_SHARE = 200, 0.06
+_USUAL_RATE = 1 / 3  # at which the gap shrinks in a pass
 
 Gains = Callable[[int, int], Floats]  # from a range of outputs to features by those outputs
 _Csr = tuple[Offsets, Ids, Floats]  # numba dispatches on a plain tuple faster than on a named one
@@ -95,6 +101,10 @@ class SvmSolver(Solver):
     ) -> None:
         super().__init__(problem.matrix.width, block, lanes_for(block[1] - block[0]), _MOST_PASSES)
         self._settings, self._gains, self._warm, self._dual = settings, gains, warm, 0.0
+        share = _ROWS_FOR_FREE_BIAS / max(len(problem.matrix), _ROWS_FOR_FREE_BIAS)
+        self._share = 1.0 if warm else max(share, _LEAST_BIAS_SHARE)
+        self._anchor = self._drift = np.zeros(block[1] - block[0])
+        self._gap = 0.0
 
     def load(self, problem: Problem, table: Floats) -> Batch:
         matrix, lanes, used = problem.matrix, self.lanes, self.block[1] - self.block[0]
@@ -105,7 +115,7 @@ class SvmSolver(Solver):
             self.weights(gains)[:, :used] = self._gains(*self.block)
         positives = np.ascontiguousarray(problem.positives(*self.block))
         costs = problem.costs(*self.block) * np.float32(self._settings.c)
-        _start(csr, positives, costs, gains, lanes, state)
+        _start(csr, positives, costs, gains, self._share, lanes, state)
         fields, weight = state[:-WIDE].reshape(-1, _FIELDS, lanes), problem.row_weights().sum()
         if self._warm:
             weights[:, :used], fitted = (part[:, slice(*self.block)] for part in self._warm)
@@ -117,33 +127,55 @@ class SvmSolver(Solver):
             gap, gained, mean_bias = 0.0, 0.0, np.zeros(lanes)
             for rows in pieces(order, matrix):
                 sums = np.zeros((3, lanes), np.float32)
-                _run(csr, rows, (state, table, gains, sums.ravel()), lanes)
+                _run(csr, rows, (state, table, gains, sums.ravel()), self._share, lanes)
                 gap, gained = gap + float(sums[0].sum()), gained + float(sums[1].sum())
                 mean_bias += (weights[-1] * len(rows) + sums[2]) / max(len(order), 1)
             return np.concatenate([(gap, gained, weight), mean_bias[:used] * weight])
 
         return Batch(run, fields[:, _ALPHA], len(matrix))
 
+    def start_pass(self, table: Floats) -> None:
+        if self._share < 1:
+            self.weights(table)[-1, : len(self._drift)] += (1 - self._share) * self._drift
+
     def end_pass(self, totals: Doubles) -> float:
-        self._dual += totals[1]
-        return float(totals[0] - self._settings.tolerance * self._dual) if self._dual else 0.0
+        gap, earlier = totals[0], self._gap
+        self._dual, self._gap = self._dual + totals[1], gap
+        if self._share < 1:
+            self._drift = _mean_bias(totals) - self._anchor
+            self._anchor = self._anchor + self._drift
+            # The gap was summed before each row's step, so the faster it falls, the less is left.
+            gap *= min(gap / earlier / _USUAL_RATE, 1) if earlier > 0 else 1
+            gap += np.square(self._drift * (1 / self._share - 1)).sum() / 2
+        return float(gap - self._settings.tolerance * self._dual) if self._dual else 0.0
 
     def write(self, table: Floats, totals: Doubles, out: Floats) -> None:
         """Writes the pass's mean bias, since the last value is mostly noise from the last rows."""
         super().write(table, totals, out)
-        out[-1, slice(*self.block)] = totals[3:] / max(totals[2], 1e-30)
+        out[-1, slice(*self.block)] = _mean_bias(totals)
+
+
+def _mean_bias(totals: Doubles) -> Doubles:
+    mean: Doubles = totals[3:] / max(totals[2], 1e-30)
+    return mean
 
 
 @kernel
 def _start(
-    csr: _Csr, positives: Bools, costs: Floats, gains: Floats, lanes: int, state: Floats
+    csr: _Csr,
+    positives: Bools,
+    costs: Floats,
+    gains: Floats,
+    bias_share: float,
+    lanes: int,
+    state: Floats,
 ) -> None:
     offsets, columns, values = csr
     for row in range(len(positives)):
         base = row * _FIELDS * lanes
         start, end = np.uint64(offsets[row]), np.uint64(offsets[row + 1])
-        squares = np.float32(1)  # the bias is a feature that is always 1
-        scaled = spread(1, zeros(WIDE))
+        squares = np.float32(bias_share)
+        scaled = spread(squares, zeros(WIDE))
         for at in range(start, end):
             square = values[at] * values[at]
             squares += square
@@ -161,10 +193,12 @@ def _start(
 
 
 @subroutine
-def _descend(csr: _Csr, order: Offsets, tables: tuple[Floats, ...], zero: Lanes) -> None:
+def _descend(
+    csr: _Csr, order: Offsets, tables: tuple[Floats, ...], bias_share: float, zero: Lanes
+) -> None:
     (offsets, columns, values), (state, weights, gains, totals) = csr, tables
     lanes = width_of(zero)
-    half = spread(0.5, zero)
+    half, share = spread(0.5, zero), spread(bias_share, zero)
     bias_at = len(weights) - WIDE - lanes
     bias = load(weights, bias_at, zero)
     gap = progress = lag = zero  # `lag` sums the bias at each row less the bias at the end
@@ -191,8 +225,8 @@ def _descend(csr: _Csr, order: Offsets, tables: tuple[Floats, ...], zero: Lanes)
             continue
         store(state, base + _ALPHA * lanes, updated)
         step = step * sign
-        bias = bias + step
-        lag = lag - step * spread(place, zero)
+        bias = bias + share * step
+        lag = lag - share * step * spread(place, zero)
         for entry in range(np.uint64(start), np.uint64(end)):
             at = columns[entry] * lanes
             change = step * spread(values[entry], zero)
@@ -206,15 +240,15 @@ def _descend(csr: _Csr, order: Offsets, tables: tuple[Floats, ...], zero: Lanes)
 
 
 @kernel
-def _run(csr: _Csr, order: Offsets, tables: tuple[Floats, ...], lanes: int) -> None:
+def _run(csr: _Csr, order: Offsets, tables: tuple[Floats, ...], share: float, lanes: int) -> None:
     if lanes == 1:
-        _descend(csr, order, tables, zeros(1))
+        _descend(csr, order, tables, share, zeros(1))
     elif lanes == NARROW:
-        _descend(csr, order, tables, zeros(NARROW))
+        _descend(csr, order, tables, share, zeros(NARROW))
     elif lanes == _MEDIUM:
-        _descend(csr, order, tables, zeros(_MEDIUM))
+        _descend(csr, order, tables, share, zeros(_MEDIUM))
     else:
-        _descend(csr, order, tables, zeros(WIDE))
+        _descend(csr, order, tables, share, zeros(WIDE))
 
 
 @dataclass(frozen=True)
