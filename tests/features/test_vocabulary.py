@@ -4,7 +4,7 @@ from support import arrays_in, corpus_of, dense, topical
 
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.featurizer import Features
-from sortal.features.vocabulary import fit_vocabulary
+from sortal.features.vocabulary import _canonical_order, fit_vocabulary
 from sortal.learners import Complement, NbSvm, Svm
 from sortal.model.recipe import Examples, Recipe
 from sortal.tables.dataset import Inputs
@@ -32,6 +32,15 @@ def test_spells_only_what_two_different_texts_hold():
 
 def test_order_does_not_depend_on_the_rows(tickets):
     assert arrays_in(vocabulary_of(tickets[0])) == arrays_in(vocabulary_of(tickets[0][::-1]))
+
+
+@pytest.mark.parametrize("size", [0, 1, 256, 5000])
+def test_order_is_exact_among_hashes_that_start_alike(size):
+    random = np.random.default_rng(0)
+    hashes = random.integers(1 << 64, size=size, dtype=np.uint64) >> np.uint64(28)
+    lengths, frequencies = random.integers(1, 9, size, np.uint8), random.integers(1, 4, size)
+    expected = np.lexsort((hashes, -frequencies, lengths))
+    assert _canonical_order(hashes, lengths, frequencies).tolist() == expected.tolist()
 
 
 def test_merging_counts_as_one_fit_would(tickets):

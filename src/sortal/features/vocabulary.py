@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from sortal.features.corpus import Ngrams, Rows
 from sortal.features.privacy import count_digits, may_spell
 from sortal.runtime.arrays import Array, Bools, Bytes, Hashes, Ids, Offsets, Tallies
 from sortal.runtime.kernels import kernel
+from sortal.runtime.threads import parallel_map
 from sortal.tables.texts import Texts
 from sortal.text.hashing import hash_ngrams, hash_whole
 from sortal.text.index import Index
@@ -130,28 +133,41 @@ def _fit(rows: Rows, ngrams: Ngrams, min_df: int, min_word_df: int, top_k: int) 
     frequencies = rows.memo.get((term_totals, ngrams), lambda: term_totals(counts, rows.indices))
     enough = frequencies >= min_df
     if ngrams.unit == "words" and min_word_df != min_df:
-        enough = np.where(terms.places & 15 == 1, frequencies >= min_word_df, enough)
+        words = slice(len(terms.tokens.units) * (ngrams.shortest == 1))  # they come first
+        enough[words] = frequencies[words] >= min_word_df
     kept = np.flatnonzero(enough)
     if 0 < top_k < len(kept):
         totals = term_totals(counts, rows.indices, repeats=True)[kept]
         kept = kept[np.lexsort((terms.hashes[kept], -totals))[:top_k]]
-    kept = kept[_canonical_order(terms.hashes[kept], terms.lengths(kept), frequencies[kept])]
+    hashes, lengths, in_rows = terms.hashes[kept], terms.lengths(kept), frequencies[kept]
+    columns = np.empty(len(terms), np.int32)
 
-    in_rows = frequencies[kept]
-    copies = rows.copies(ngrams.preparation)
-    in_texts = in_rows - term_totals(counts, copies)[kept] if len(copies) else in_rows
-    spelled, tokens = in_texts > 1, terms.tokens
-    digits = rows.corpus.memo.get((count_digits, tokens), lambda: count_digits(tokens.units))
-    parts = terms.parts(kept[spelled])
-    spelled[spelled.copy()] = common = may_spell(in_texts[spelled], parts, digits)
-    parts, units = used_units(parts.compress(common, axis=0), tokens.units, tokens.hashes)
-    hidden = terms.hashes[kept[~spelled]]
-    fitted = Vocabulary(len(rows), terms.lengths(kept), in_rows, spelled, parts, units, hidden)
+    def number() -> Offsets:
+        order = _canonical_order(hashes, lengths, in_rows)
+        columns.fill(-1)
+        columns[kept[order]] = np.arange(len(kept), dtype=np.int32)
+        return order
 
-    columns = np.full(len(terms), -1, np.int32)
-    columns[kept] = np.arange(len(kept), dtype=np.int32)
+    steps: list[Callable[[], Any]] = [lambda: _spellings(rows, ngrams, kept, in_rows), number]
+    (spelled, parts, units), order = parallel_map(lambda step: step(), steps)
+    shown = spelled[order]
+    parts = parts.take((spelled.cumsum() - 1)[order.compress(shown)], axis=0)
+    hidden = hashes[order.compress(~shown)]
+    fitted = Vocabulary(len(rows), lengths[order], in_rows[order], shown, parts, units, hidden)
     _COLUMNS.setdefault(terms, weakref.WeakKeyDictionary())[fitted] = columns
     return fitted
+
+
+def _spellings(rows: Rows, ngrams: Ngrams, kept: Offsets, in_rows: Ids) -> tuple[Bools, Ids, Texts]:
+    """Returns which of the `kept` terms may be spelled, and their parts and units."""
+    counts, copies = rows.corpus.counts(ngrams), rows.copies(ngrams.preparation)
+    in_texts = in_rows - term_totals(counts, copies)[kept] if len(copies) else in_rows
+    spelled, tokens = in_texts > 1, counts.terms.tokens
+    digits = rows.corpus.memo.get((count_digits, tokens), lambda: count_digits(tokens.units))
+    shared = np.flatnonzero(spelled)
+    parts = counts.terms.parts(kept[shared])
+    spelled[shared] = common = may_spell(in_texts[shared], parts, digits)
+    return spelled, *used_units(parts.compress(common, axis=0), tokens.units, tokens.hashes)
 
 
 def joined_units(parts: Ids, units: Texts, joiner: str) -> Array:
@@ -173,11 +189,19 @@ def term_totals(counts: Counts, rows: Offsets, *, repeats: bool = False) -> Ids:
 
 
 def _canonical_order(hashes: Hashes, lengths: Bytes, frequencies: Ids) -> Offsets:
-    by_hash = np.argsort(hashes)
-    # Sixteen bits get NumPy's radix sort.
+    """Sorts keys of rank, top of hash and position, which is much quicker than an `argsort`."""
     rarity = (4095 - np.minimum(frequencies, 4095)).astype(np.uint16)
-    rank = lengths.astype(np.uint16) << 12 | rarity
-    return by_hash[np.argsort(rank[by_hash], kind="stable")]
+    ranks, positions = lengths.astype(np.uint16) << 12 | rarity, (1 << len(hashes).bit_length()) - 1
+    keys = hashes >> np.uint64(16)
+    keys |= ranks.astype(np.uint64) << np.uint64(48)
+    keys &= ~np.uint64(positions)
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    keys.sort()
+    order: Offsets = keys.view(np.int64) & positions
+    equal = np.flatnonzero(keys[1:] ^ keys[:-1] <= positions)
+    tied = order[places := np.union1d(equal, equal + 1)]
+    order[places] = tied[np.lexsort((hashes[tied], ranks[tied]))]
+    return order
 
 
 def used_units(parts: Ids, units: Texts, hashes: Hashes) -> tuple[Ids, Texts]:

@@ -10,12 +10,15 @@ import numpy as np
 
 from sortal.features.matrix import Matrix
 from sortal.features.vocabulary import Vocabulary
-from sortal.runtime.arrays import Floats, Ids, Offsets, Scalar, Tallies
+from sortal.runtime.arrays import Floats, Ids, Offsets, Tallies, chunks
 from sortal.runtime.kernels import kernel
+from sortal.runtime.threads import parallel_map
 from sortal.text.ngrams import MOST_REPEATS, Counts
+from sortal.text.turns import Turns
 
 TermFrequency = Literal["binary", "counts", "sublinear"]
 CURVES = ("binary", "counts", "sublinear", "additive")
+_CHUNK_ENTRIES = 1 << 18
 
 
 @functools.cache
@@ -58,46 +61,65 @@ class Weighting:
         return own
 
     def weigh(self, counts: Counts, rows: Offsets, vocabulary: Vocabulary, curve: int) -> Matrix:
-        room = (counts.offsets[rows + 1] - counts.offsets[rows]).sum() + 1
+        rooms = np.append(0, (counts.offsets[rows + 1] - counts.offsets[rows]).cumsum())
         offsets = np.zeros(len(rows) + 1, np.int64)
-        columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        source = counts.offsets, counts.ids, counts.counts, rows, vocabulary.columns(counts.terms)
-        rule = self.scales(vocabulary), curves()[curve], self.l2
-        total = _weigh(*source, *rule, offsets, columns, values)
-        if self.factor != 1:
-            values[:total] *= np.float32(self.factor)
-        return Matrix(offsets, columns[:total], values[:total], len(vocabulary))
+        columns, values = np.empty(rooms[-1] + 1, np.int32), np.empty(rooms[-1] + 1, np.float32)
+        source = counts.offsets, counts.ids, counts.counts, vocabulary.columns(counts.terms)
+        rule = self.scales(vocabulary), curves()[curve], self.l2, self.factor
+        pieces = chunks(rooms, _CHUNK_ENTRIES)
+        placing = Turns(len(pieces))
+
+        def weigh_piece(piece: int) -> None:
+            start, stop = pieces[piece]
+            bounds = offsets[start : stop + 1]
+            repeats = np.empty(rooms[stop] - rooms[start] + 1, np.uint16)
+            with placing.take(piece):
+                _keep_known(*source, rows[start:stop], bounds, columns, repeats)
+            _weigh(bounds, columns, repeats, *rule, values)
+
+        parallel_map(weigh_piece, range(len(pieces)))
+        return Matrix(offsets, columns[: offsets[-1]], values[: offsets[-1]], len(vocabulary))
+
+
+@kernel
+def _keep_known(
+    bounds: Offsets,
+    ids: Ids,
+    counts: Tallies,
+    column_of: Ids,
+    rows: Offsets,
+    offsets: Offsets,
+    columns: Ids,
+    repeats: Tallies,
+) -> None:
+    """Appends the rows' columns at `offsets[0]`, and writes their counts to `repeats`."""
+    total = first = np.uint64(offsets[0])
+    for place in range(len(rows)):
+        for at in range(np.uint64(bounds[rows[place]]), np.uint64(bounds[rows[place] + 1])):
+            columns[total] = column = column_of[np.uint32(ids[at])]
+            repeats[total - first] = counts[at]
+            total += np.uint64(column >= 0)
+        offsets[place + 1] = total
 
 
 @kernel
 def _weigh(
-    bounds: Offsets,
-    ids: Ids,
-    counts: Tallies,
-    rows: Offsets,
-    column_of: Ids,
+    offsets: Offsets,
+    columns: Ids,
+    repeats: Tallies,
     scales: Floats,
     curve: Floats,
     l2: bool,
-    offsets: Offsets,
-    columns: Ids,
+    factor: float,
     values: Floats,
-) -> Scalar:
-    total = np.uint64(0)
-    for place in range(len(rows)):
-        first = total
-        for at in range(np.uint64(bounds[rows[place]]), np.uint64(bounds[rows[place] + 1])):
-            columns[total] = column = column_of[np.uint32(ids[at])]
-            values[total] = counts[at]
-            total += np.uint64(column >= 0)
-        squares = 0.0
-        for at in range(first, total):
-            scale, count = scales[np.uint32(columns[at])], np.uint32(values[at])
+) -> None:
+    first = np.uint64(offsets[0])
+    for row in range(len(offsets) - 1):
+        start, end, squares = np.uint64(offsets[row]), np.uint64(offsets[row + 1]), 0.0
+        for at in range(start, end):
+            scale, count = scales[np.uint32(columns[at])], repeats[at - first]
             values[at] = curve[count, 0] * scale
             squares += curve[count, 1] * scale * scale
-        if l2:
-            shrink = np.float32(1 / np.sqrt(squares))
-            for at in range(first, total):
-                values[at] *= shrink
-        offsets[place + 1] = total
-    return total
+        shrink = np.float32(factor / np.sqrt(squares) if l2 else factor)
+        for at in range(start, end):
+            values[at] *= shrink

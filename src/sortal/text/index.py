@@ -12,7 +12,7 @@ from sortal.runtime.arrays import Hashes, Ids, Offsets
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import prefetch
 
-_LOOK_AHEAD = 24
+_LOOK_AHEAD = 64
 _ONE = np.uint64(1)
 
 

@@ -8,14 +8,17 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Bytes, Hashes, Ids, Offsets, Scalar, Tallies, chunks
 from sortal.runtime.kernels import kernel, subroutine
-from sortal.runtime.threads import pipeline
+from sortal.runtime.lanes import prefetch
+from sortal.runtime.threads import parallel_map
 from sortal.text.hashing import chain
 from sortal.text.index import Index
 from sortal.text.tokens import Tokens
+from sortal.text.turns import Turns
 
 MOST_REPEATS = 65535  # of one term in one text; counts stop there
 LONGEST_NGRAM = 8
 _CHUNK_TOKENS = 1 << 15
+_LOOK_AHEAD = np.uint64(32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,73 +60,113 @@ class Counts:
 
 
 def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
-    orders = longest - shortest + 1
-    ids = np.empty(len(tokens.ids) * orders, np.int32)  # pages that stay unused cost nothing
-    counts = np.empty(len(ids), np.uint16)
+    """Unigrams keep their units' ids. Longer n-grams are numbered after them, as first seen."""
+    singles = len(tokens.units) if shortest == 1 else 0
+    lengths = range(max(shortest, 2), longest + 1)
+    ids = np.empty(len(tokens.ids) * (longest - shortest + 1) + 1, np.int32)
+    counts = np.empty(len(ids), np.uint16)  # pages that stay unused cost nothing
     offsets = np.zeros(len(tokens) + 1, np.int64)
-    if longest == 1:
-        return _count_units(tokens, offsets, ids, counts)
-    index = Index(min(len(ids) // 3, 1 << 19))
-    places: list[Array] = []
+    kind = np.int32 if len(tokens.ids) < 1 << 27 else np.int64
+    most = len(tokens.ids) * len(lengths)
+    latest, firsts = np.zeros(singles + most, kind), np.full(singles, len(tokens.ids), np.int64)
+    index = Index(min(most // 3, 1 << 20))
+    pieces = chunks(tokens.offsets, _CHUNK_TOKENS if lengths else 1 << 24)
+    numbering, tallying = Turns(len(pieces)), Turns(len(pieces))
 
-    def count(rows: tuple[int, int]) -> tuple[int, Offsets, Hashes, Tallies, Offsets]:
-        bounds = tokens.offsets[rows[0] : rows[1] + 1]
-        hashes = tokens.hashes.take(tokens.ids[bounds[0] : bounds[-1]])
-        room = len(hashes) * orders + 1
-        ends = np.empty(len(bounds) - 1, np.int64)
-        found = np.empty(room, np.uint64), np.empty(room, np.uint16), np.empty(room, np.int64)
-        seen = np.empty(seen_slots(np.diff(bounds).max(initial=0)), np.int32)
-        total = _count(hashes, hashes.copy(), bounds, shortest, longest, seen, *found, ends)
-        return rows[0], ends, found[0][:total], found[1][:total], found[2]
+    def count(piece: int) -> Array:
+        rows = slice(pieces[piece][0], pieces[piece][1] + 1)
+        keys, places, ends = _hashed(tokens, tokens.offsets[rows], lengths)
+        with numbering.take(piece):
+            numbers, new = index.add(keys)
+        with tallying.take(piece):
+            source = tokens.ids, tokens.offsets[rows], firsts, numbers, ends
+            _tally_rows(*source, latest, offsets[rows], ids, counts)
+        return places[new].astype(kind)
 
-    def number(counted: tuple[int, Offsets, Hashes, Tallies, Offsets]) -> None:
-        row, ends, keys, tallies, where = counted
-        entries = slice(offsets[row], offsets[row] + len(keys))
-        offsets[row + 1 : row + 1 + len(ends)] = ends + offsets[row]
-        counts[entries] = tallies
-        places.append(_narrowed(where[index.add(keys, ids[entries])[1]], tokens))
-
-    pipeline(count, number, chunks(tokens.offsets, _CHUNK_TOKENS))
-    terms = Terms(index.hashes, np.concatenate(places), tokens)
+    longer = parallel_map(count, range(len(pieces)))
+    places = np.concatenate([(firsts * 16 + 1).astype(kind), *longer])
+    terms = Terms(np.concatenate([tokens.hashes[:singles], index.hashes]), places, tokens)
     return Counts(offsets, ids[: offsets[-1]], counts[: offsets[-1]], terms)
 
 
-def _count_units(tokens: Tokens, offsets: Offsets, ids: Ids, counts: Tallies) -> Counts:
-    """Counts unigrams, which have their ids already and so need no hash table."""
-    latest, firsts = np.full((2, len(tokens.units)), -1, np.int64)
-    for start, stop in chunks(tokens.offsets, 1 << 24):
-        rows = slice(start, stop + 1)
-        _tally_units(tokens.ids, tokens.offsets[rows], latest, firsts, offsets[rows], ids, counts)
-    terms = Terms(tokens.hashes, _narrowed(firsts * 16 + 1, tokens), tokens)
-    return Counts(offsets, ids[: offsets[-1]], counts[: offsets[-1]], terms)
-
-
-def _narrowed(places: Offsets, tokens: Tokens) -> Array:
-    return places.astype(np.int32) if len(tokens.ids) < 1 << 27 else places
+def _hashed(tokens: Tokens, bounds: Offsets, lengths: range) -> tuple[Hashes, Offsets, Offsets]:
+    """Returns the hash and the place of each n-gram of some rows, and where each row's start."""
+    size, ends = bounds[-1] - bounds[0], np.zeros(len(bounds), np.int64)
+    keys, places = np.empty(size * len(lengths), np.uint64), np.empty(size * len(lengths), np.int64)
+    if lengths:
+        scratch = np.empty(size, np.uint64), np.empty(size, np.uint64)
+        source = tokens.hashes, tokens.ids, bounds, lengths[0], lengths[-1]
+        _hash_rows(*source, *scratch, keys, places, ends)
+    return keys[: ends[-1]], places, ends
 
 
 @kernel
-def _tally_units(
+def _hash_rows(
+    hashes: Hashes,
+    ids: Ids,
+    bounds: Offsets,
+    shortest: int,
+    longest: int,
+    units: Hashes,
+    ngrams: Hashes,
+    keys: Hashes,
+    places: Offsets,
+    ends: Offsets,
+) -> None:
+    for at in range(np.uint64(len(units))):
+        units[at] = ngrams[at] = hashes[np.uint32(ids[at + np.uint64(bounds[0])])]
+    total = np.uint64(0)
+    for row in range(len(bounds) - 1):
+        start, end = bounds[row] - bounds[0], bounds[row + 1] - bounds[0]
+        for length in range(2, longest + 1):
+            base = bounds[0] * 16 + length
+            for at in range(np.uint64(start), np.uint64(max(start, end - length + 1))):
+                keys[total] = ngrams[at] = chain(ngrams[at], units[at + np.uint64(length - 1)])
+                places[total] = np.int64(at) * 16 + base
+                total += np.uint64(length >= shortest)
+        ends[row + 1] = total
+
+
+@subroutine
+def _note(
+    term: Scalar, first: Scalar, total: Scalar, latest: Array, ids: Ids, counts: Tallies
+) -> Scalar:
+    """Counts a term in the row whose entries are `first` to `total`. Returns the new total."""
+    earlier = np.int64(latest[term]) - 1
+    new = earlier < first
+    ids[np.uint64(total)], counts[np.uint64(total)] = term, 0
+    entry = max(earlier, total * new)  # new and repeated terms take one path
+    latest[term] = entry + 1
+    counts[np.uint64(entry)] += counts[np.uint64(entry)] < MOST_REPEATS
+    return total + new
+
+
+@kernel
+def _tally_rows(
     units: Ids,
     bounds: Offsets,
-    latest: Offsets,
     firsts: Offsets,
+    numbers: Ids,
+    ends: Offsets,
+    latest: Array,
     offsets: Offsets,
     ids: Ids,
     counts: Tallies,
 ) -> None:
-    """Counts units without branching, as `tally` does. `latest` is each unit's last entry."""
-    total = offsets[0]
+    """Counts the units, unless `firsts` is empty, and the numbered n-grams, which follow them.
+
+    `latest` is one more than each term's last entry, and `firsts` is each unit's first token.
+    """
+    total, singles, last = offsets[0], np.uint64(len(firsts)), np.uint64(len(numbers) - 1)
     for row in range(len(bounds) - 1):
-        for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            unit = np.uint32(units[at])
-            first: Scalar = np.uint64(firsts[unit])  # -1 becomes the largest
-            firsts[unit] = min(first, at)
-            new = latest[unit] < offsets[row]
-            ids[np.uint64(total)], counts[np.uint64(total)] = unit, 0
-            latest[unit] = entry = max(latest[unit], total * new)
-            counts[np.uint64(entry)] += counts[np.uint64(entry)] < MOST_REPEATS
-            total += new
+        first = total
+        for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + (len(firsts) > 0)])):
+            unit = np.uint64(units[at])
+            firsts[unit] = min(firsts[unit], np.int64(at))
+            total = _note(unit, first, total, latest, ids, counts)
+        for at in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+            prefetch(latest, singles + np.uint64(numbers[min(at + _LOOK_AHEAD, last)]))
+            total = _note(singles + np.uint64(numbers[at]), first, total, latest, ids, counts)
         offsets[row + 1] = total
 
 
@@ -175,31 +218,4 @@ def tally(
         seen[slot] = entry
         counts[entry] += counts[entry] < MOST_REPEATS
         total += entry == np.uint64(total)
-    return total
-
-
-@kernel
-def _count(
-    hashes: Hashes,
-    ngrams: Hashes,
-    bounds: Offsets,
-    shortest: int,
-    longest: int,
-    seen: Ids,
-    keys: Hashes,
-    counts: Tallies,
-    places: Offsets,
-    ends: Offsets,
-) -> Scalar:
-    total = np.int64(0)
-    for row in range(len(ends)):
-        start, end = bounds[row] - bounds[0], bounds[row + 1] - bounds[0]
-        for length in range(1, longest + 1):
-            last = lengthen(ngrams, hashes, start, end, length)
-            if length >= shortest:
-                before = total
-                total = tally(ngrams, start, last, seen, keys, counts, places, total)
-                for entry in range(np.uint64(before), np.uint64(total)):
-                    places[entry] = (places[entry] + bounds[0]) * 16 + length
-        ends[row] = total
     return total

@@ -8,14 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from sortal.runtime.arrays import Bools, Hashes, Ids, Offsets, chunks
-from sortal.runtime.threads import pipeline
+from sortal.runtime.threads import parallel_map
 from sortal.tables.texts import Texts
 from sortal.text.characters import normalise_unicode
 from sortal.text.hashing import code_points, hash_sequences, hash_whole
 from sortal.text.index import Index
-from sortal.text.tokeniser import Scan, scan
+from sortal.text.tokeniser import scan
+from sortal.text.turns import Turns
 
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = _CHUNK_TOKENS = 1 << 18
 WORD_EDGE = ord(" ")
 ASCII_PUNCTUATION = np.array([code < 128 and not chr(code).isalnum() for code in range(256)])
 
@@ -39,31 +40,31 @@ class Tokens:
     def fingerprints(self) -> Hashes:
         """Returns a hash of each row, equal for rows with the same tokens in the same order."""
         prints = np.empty(len(self), np.uint64)
-        hash_sequences(self.hashes, self.ids, self.offsets, prints)
+
+        def hash_rows(rows: tuple[int, int]) -> None:
+            hash_sequences(self.hashes, self.ids, self.offsets[rows[0] :], prints[slice(*rows)])
+
+        parallel_map(hash_rows, chunks(self.offsets, _CHUNK_TOKENS))
         return prints
 
 
 def tokenise(texts: Texts) -> Tokens:
     index = Index(min(texts.size // 32, 1 << 16))
     ids = np.empty(texts.size, np.int32)  # pages that stay unused cost nothing
-    offsets: list[Offsets] = [np.zeros(1, np.int64)]
-    units: list[Texts] = []
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    pieces = chunks(texts.offsets, _CHUNK_BYTES)
+    numbering = Turns(len(pieces))
 
-    def number(found: Scan) -> None:
-        numbers, firsts = index.add(found.hashes)
-        start = offsets[-1][-1]
-        ids[start : start + len(numbers)] = numbers
-        offsets[-1:] = offsets[-1][:-1], start + found.offsets
-        units.append(found.spell(firsts))
+    def read(piece: int) -> Texts:
+        start, stop = pieces[piece]
+        found = scan(normalise_unicode(texts.slice(start, stop)))
+        with numbering.take(piece):
+            offsets[start : stop + 1] = offsets[start] + found.offsets
+            firsts = index.add(found.hashes, ids[offsets[start] : offsets[stop]])[1]
+        return found.spell(firsts)
 
-    pipeline(
-        lambda rows: scan(normalise_unicode(texts.slice(*rows))),
-        number,
-        chunks(texts.offsets, _CHUNK_BYTES),
-    )
-    return Tokens(
-        ids[: offsets[-1][-1]], np.concatenate(offsets), Texts.joined(units), index.hashes
-    )
+    units = parallel_map(read, range(len(pieces)))
+    return Tokens(ids[: offsets[-1]], offsets, Texts.joined(units), index.hashes)
 
 
 def characters_of(words: Texts) -> Tokens:
