@@ -63,6 +63,7 @@ def test_a_released_model_is_whole_when_it_is_saved_again(path):
     first = file.to_bytes(file.load(path))
     with safetensors.safe_open(path, "numpy") as old:
         before = sorted(old.get_tensor(name).tobytes() for name in old.keys())  # noqa: SIM118
-    after = safetensors.numpy.load(first)
-    assert set(before) <= {array.tobytes() for array in after.values()}
+    plain = file.to_bytes(file.from_bytes(first), compress=False)  # as older files are
+    after = [array for own in (first, plain) for array in safetensors.numpy.load(own).values()]
+    assert set(before) <= {array.tobytes() for array in after}
     assert sortal.Model(file.from_bytes(first)).to_dict() == sortal.load(path).to_dict()

@@ -8,11 +8,13 @@ import numpy as np
 
 from sortal.export.layout import item
 from sortal.features.weighting import fill_curves
+from sortal.model.compression import TABLE_SIZE, expand
 from sortal.model.folded_weights import add_weights
 from sortal.model.linear_kernel import number_grams
-from sortal.runtime.arrays import Bytes, Floats, Hashes, Scalar
+from sortal.runtime.arrays import Bytes, Floats, Hashes, Ids, Scalar
 from sortal.runtime.kernels import allocating_subroutine
 from sortal.text.characters import CharacterTable
+from sortal.text.hashing import chain
 from sortal.text.index import add_keys
 from sortal.text.ngrams import LONGEST_NGRAM
 from sortal.text.tokeniser import spell_token
@@ -20,32 +22,60 @@ from sortal.text.tokeniser import spell_token
 
 @allocating_subroutine
 def unpack(steps: Any) -> None:
-    (characters, starts, gaps, curves), coded, sums, indexes, weights, words = steps
+    (characters, starts, gaps, curves), streams, coded, sums, terms, indexes, weights, words = steps
     for run in range(len(starts)):
         for code in range(
             starts[run], starts[run + 1] if run + 1 < len(starts) else len(characters)
         ):
             characters[code] = gaps[run] + code
     fill_curves(curves)
+    _expand_all(streams[0])
+    _expand_all(streams[1])
     for step in range(coded[3]):
         target, values, codes = item(coded, step)
         for at in range(len(codes)):
-            target[at] = values[codes[at]] if len(values) else codes[at]
+            target[at] = values[np.uint16(codes[at])] if len(values) else np.uint16(codes[at])
     for step in range(sums[3]):
         offsets, sizes = item(sums, step)
         for at in range(len(sizes)):
             offsets[at + 1] = offsets[at] + sizes[at]
+    for step in range(terms[3]):
+        _hash_terms(*item(terms, step))
     for step in range(indexes[3]):
-        slots, keys = item(indexes, step)
+        slots, keys, others = item(indexes, step)
+        taken = 0
+        for at in range(len(keys)):
+            if keys[at] == 0 and taken < len(others):
+                keys[at], taken = others[taken], taken + 1
         held, firsts = np.empty(len(keys) + 2, np.uint64), np.empty(len(keys) + 1, np.int64)
         none: Scalar = np.int64(0)
         add_keys(slots, held, none, keys, none, np.empty(len(keys), np.int32), firsts, none)
     _add_all(weights[0])
     _add_all(weights[1])
-    _add_all(weights[2])
     for step in range(words[3]):
         rows, grams, slots, spellings, shortest, longest = item(words, step)
         _sum_words(rows, grams, slots, spellings, shortest, longest, characters)
+
+
+@allocating_subroutine
+def _expand_all(steps: Any) -> None:
+    table = np.empty(TABLE_SIZE, np.int32)
+    for step in range(steps[3]):
+        numbers, stream, in_runs = item(steps, step)
+        expand(stream, table, numbers)
+        for at in range(1, len(numbers) if in_runs else 0):
+            numbers[at] += numbers[at - 1]
+
+
+@allocating_subroutine
+def _hash_terms(keys: Hashes, gaps: Ids, places: Ids, units: Hashes) -> None:
+    """`places` has a row for each term, counted from the middle of `units`, where 0 is padding."""
+    for term in range(len(gaps)):
+        key = units[places[term, 0] + len(units) // 2]
+        for part in range(1, places.shape[1]):
+            unit = units[places[term, part] + len(units) // 2]
+            key = chain(key, unit) if unit else key
+        keys[term + gaps[term]] = key
 
 
 @allocating_subroutine

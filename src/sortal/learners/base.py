@@ -12,6 +12,8 @@ from sortal.features.matrix import Matrix
 from sortal.runtime.arrays import Array, Bools, Floats, Ids
 from sortal.tables.dataset import Targets
 
+_FEWEST_LEVELS = 31  # on each side of zero, so that rounding keeps a weak signal too
+
 
 def balancing_weights(support: Array) -> Floats:
     """Returns label weights under which every label counts the same, or 0 if it has no rows."""
@@ -120,13 +122,31 @@ class LinearHead:
             return self
         largest = max(self.weights.max(initial=0), -self.weights.min(initial=0), 1e-20)
         step = np.float32(largest / np.iinfo(dtype).max)
-        whole = np.empty(self.weights.shape, dtype)
-        for start in range(0, len(whole), 4096):  # in pieces that stay in the cache
-            piece = slice(start, start + 4096)
-            whole[piece] = np.rint(self.weights[piece] / step)
-        return LinearHead(whole, self.steps * step, self.bias)
+        return LinearHead(_whole_numbers(self.weights, step, dtype), self.steps * step, self.bias)
+
+    def rounded(self, spacing: float) -> LinearHead:
+        """Rounds 16-bit weights to multiples of `spacing` at most, so that they compress well.
+
+        The steps stay about as fine as they were, since an update may move a weight very little.
+        """
+        largest = max(int(self.weights.max(initial=1)), -int(self.weights.min(initial=0)))
+        levels = max(int(largest * self.steps.max() / spacing) + 1, _FEWEST_LEVELS)
+        if self.weights.dtype != np.int16 or (shift := 15 - levels.bit_length()) <= 0:
+            return self
+        factor = np.float32(levels / largest)
+        whole = _whole_numbers(self.weights, 1 / factor, np.int16)
+        whole <<= shift
+        return LinearHead(whole, self.steps / factor / np.float32(1 << shift), self.bias)
 
     def check_shape(self, features: int, outputs: int) -> None:
         require(self.weights.dtype in (np.float32, np.int16, np.int8))
         require(self.weights.shape == (features, outputs))
         require(self.steps.shape == self.bias.shape == (outputs,))
+
+
+def _whole_numbers(weights: Array, step: np.float32, dtype: type[np.int8 | np.int16]) -> Array:
+    whole = np.empty(weights.shape, dtype)
+    for start in range(0, len(whole), 4096):  # in pieces that stay in the cache
+        piece = slice(start, start + 4096)
+        whole[piece] = np.rint(weights[piece] / step)
+    return whole

@@ -17,9 +17,10 @@ from sortal.errors import SortalError, require
 from sortal.learners import HEADS, LEARNERS
 from sortal.learners.base import Head, Learner
 from sortal.learners.centroids import Centroids
+from sortal.model.compression import compressed, differences, expanded, ranked
 from sortal.model.finetuning import FinetunedMember
 from sortal.model.recipe import Member
-from sortal.model.saved_types import FIELDS, TYPES
+from sortal.model.saved_types import CODINGS, FIELDS, TYPES
 from sortal.runtime.arrays import Array
 from sortal.tables.texts import Texts
 from sortal.task import MultiLabel, SingleLabel, Task
@@ -34,6 +35,9 @@ _CHOICES: dict[Any, tuple[type, ...]] = {
 _TAGS = {kind: tag for tag, kind in TYPES.items()}
 _WHOLE_NUMBERS = ("uint8", "int8", "uint16", "int16", "int32", "int64")
 _PLAIN = (str, bool, int, float)
+_SMALL_ARRAY, _SMALL_MODEL = 1 << 12, 1 << 19  # bytes, below which compressing is not worth it
+# So that a small file cannot fill the memory, its arrays may grow only so much when it is read.
+_MOST_GROWTH, _FREE_BYTES = 64, 1 << 24
 
 
 class UnknownPartError(SortalError):
@@ -46,8 +50,10 @@ class Encoder:
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
         self._done: dict[int, tuple[Any, Any]] = {}  # the value too, or its id could be reused
+        self._large: list[tuple[Array, str | None, dict[str, Any]]] = []
+        self._bytes_to_read = 0
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any, coding: str | None = None) -> Any:
         if value is None or type(value) in _PLAIN:
             return value
         if isinstance(value, tuple):
@@ -55,32 +61,82 @@ class Encoder:
         if isinstance(value, dict):
             return value
         if id(value) not in self._done:
-            self._done[id(value)] = value, self._encode_object(value)
+            self._done[id(value)] = value, self._encode_object(value, coding)
+        self._bytes_to_read += value.nbytes if isinstance(value, np.ndarray) else 0
         return self._done[id(value)][1]
 
-    def _encode_object(self, value: Any) -> Any:
+    def compress(self) -> None:
+        """Makes the arrays smaller, and changes in place the descriptions that were returned."""
+        if sum(array.nbytes for array in self.arrays.values()) < _SMALL_MODEL:
+            return
+        # A vocabulary of words is the start of one with pairs too, so most are stored already.
+        wholes: list[tuple[Array, dict[str, Any]]] = []
+        for array, coding, described in sorted(self._large, key=lambda own: -own[0].size):
+            if found := next((own for whole, own in wholes if _is_corner(array, whole)), None):
+                del self.arrays[described["array"]]
+                described.update(found, corner=list(array.shape))
+                continue
+            wholes.append((array, described))
+            if coding and array.dtype.kind in "biu":
+                self._compress_array(array, coding, described)
+        stored = sum(array.nbytes for array in self.arrays.values())
+        if (lacking := 2 * self._bytes_to_read // _MOST_GROWTH - stored) > 0:
+            self.arrays["padding"] = np.zeros(lacking, np.uint8)
+
+    def _compress_array(self, array: Array, coding: str, described: dict[str, Any]) -> None:
+        name, numbers = described["array"], array.astype(_coded_type(array.dtype), copy=False)
+        room = self.arrays[name].nbytes
+        if coding == "differences":
+            numbers = differences(numbers)
+        elif coding == "ranks":
+            numbers, values = ranked(numbers)
+            room -= values.nbytes
+        if (stream := compressed(numbers, room)) is not None:
+            self.arrays[name] = stream
+            described.update(plus=0, coding=coding, shape=list(array.shape))
+            if coding == "ranks":
+                described["values"] = self._encode_array(values, f"{name}v")
+
+    def _encode_object(self, value: Any, coding: str | None) -> Any:
         if isinstance(value, np.ndarray) and value.dtype == object:  # sets of labels
             sizes, labels = np.fromiter(map(len, value), np.int64), SomeOfMany().pairs(value)[1]
             return {"labels": self.encode(labels), "sizes": self.encode(sizes)}
         if isinstance(value, np.ndarray):
-            return self._encode_array(value)
+            described = self._encode_array(value, f"a{len(self.arrays)}")
+            if value.nbytes >= _SMALL_ARRAY:
+                self._large.append((value, coding, described))
+            return described
         if isinstance(value, Texts):
             data = value.data[value.offsets[0] : value.offsets[-1]]
             return {"data": self.encode(data), "sizes": self.encode(np.diff(value.offsets))}
         tag = _TAGS[type(value)]
-        fields = {key: self.encode(getattr(value, name)) for key, name in saved_fields(tag).items()}
+        fields = {
+            key: self.encode(getattr(value, name), CODINGS.get((tag, key)))
+            for key, name in saved_fields(tag).items()
+        }
         return {"type": tag, **fields}
 
-    def _encode_array(self, array: Array) -> dict[str, Any]:
+    def _encode_array(self, array: Array, name: str) -> dict[str, Any]:
         stored, low = array, 0
         if array.dtype.kind == "i" and array.itemsize > 2 and array.size:
             least = int(array.min())
             narrow = np.min_scalar_type(int(array.max()) - least)
             if narrow.itemsize <= 2:
                 stored, low = (array - least).astype(narrow), least
-        name = f"a{len(self.arrays)}"
         self.arrays[name] = np.ascontiguousarray(stored)
         return {"array": name, "dtype": array.dtype.name, "plus": low}
+
+
+def _is_corner(part: Array, whole: Array) -> bool:
+    """Returns whether `whole` starts with `part`, along every axis."""
+    if part.dtype != whole.dtype or part.ndim != whole.ndim:
+        return False
+    corner = whole[tuple(map(slice, part.shape))]
+    return np.array_equal(corner[:16], part[:16]) and np.array_equal(corner, part)
+
+
+def _coded_type(dtype: Any) -> type[np.int16 | np.int32]:
+    return np.int32 if np.dtype(dtype).itemsize > 2 else np.int16
 
 
 class Decoder:
@@ -89,6 +145,7 @@ class Decoder:
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         self._arrays = arrays
         self._done: dict[tuple[str, str], Any] = {}
+        self._room = _FREE_BYTES + _MOST_GROWTH * sum(array.nbytes for array in arrays.values())
 
     def decode(self, hint: Any, data: Any) -> Any:
         origin, args = typing.get_origin(hint), typing.get_args(hint)
@@ -140,9 +197,43 @@ class Decoder:
             )
             require(sizes.sum() == len(labels))
             return label_sets(labels, sizes)
-        stored, dtype = self._arrays[data["array"]], data["dtype"]
+        dtype, whole = data["dtype"], {key: data[key] for key in data if key != "corner"}
         require(dtype in (*_WHOLE_NUMBERS, "uint64", "bool", "float16", "float32", "float64"))
         require(wanted is Any or np.dtype(wanted) == dtype)
+        self._reserve(data.get("corner") or self._shape(whole), dtype)
+        if (key := ("array", repr(whole))) not in self._done:
+            if "corner" in data:
+                self._reserve(self._shape(whole), dtype)
+            self._done[key] = self._expand(whole) if "coding" in data else self._widen(whole)
+        return np.ascontiguousarray(self._done[key][tuple(map(slice, data.get("corner", ())))])
+
+    def _shape(self, data: Any) -> Any:
+        return data["shape"] if "coding" in data else self._arrays[data["array"]].shape
+
+    def _reserve(self, shape: Any, dtype: str) -> None:
+        require(all(type(size) is int and size >= 0 for size in shape))
+        self._room -= math.prod(shape) * np.dtype(dtype).itemsize
+        require(self._room >= 0, "its arrays are far larger than the file")
+
+    def _expand(self, data: Any) -> Array:
+        stream, dtype, shape = self._arrays[data["array"]], data["dtype"], data["shape"]
+        if data["coding"] not in CODINGS.values():
+            raise UnknownPartError(f"the coding {data['coding']!r:.40}")
+        require(stream.dtype == np.uint64 and stream.ndim == 1 and len(shape) > 0)
+        require(dtype in (*_WHOLE_NUMBERS, "bool"))
+        stream = np.require(stream, None, ["C", "A", "W"])
+        numbers = expanded(stream, math.prod(shape), _coded_type(dtype))
+        if numbers is None:
+            raise SortalError("an array does not have the size that is stated")
+        if data["coding"] == "differences":
+            numbers.cumsum(dtype=numbers.dtype, out=numbers)
+        elif data["coding"] == "ranks":
+            values = self._decode_array(data["values"], np.int32)
+            numbers = values.take(np.add(numbers, len(values) // 2, out=numbers))
+        return numbers.reshape(shape).astype(dtype, copy=False)
+
+    def _widen(self, data: Any) -> Array:
+        stored, dtype = self._arrays[data["array"]], data["dtype"]
         narrowed = dtype in _WHOLE_NUMBERS and stored.dtype.name in _WHOLE_NUMBERS
         require(type(data["plus"]) is int)
         require(narrowed or (stored.dtype == dtype and data["plus"] == 0))

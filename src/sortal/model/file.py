@@ -77,11 +77,13 @@ def read(path: PathLike) -> bytes:
         raise SortalError(f"Cannot read the model {path}: {cause}.") from None
 
 
-def to_bytes(model: FittedModel) -> bytes:
+def to_bytes(model: FittedModel, *, compress: bool = True) -> bytes:
     check_labels(model.labels)
     encoder = Encoder()
-    description = json.dumps(encoder.encode(model), separators=(",", ":"))
-    return pack(description, encoder.arrays)
+    description = encoder.encode(model)
+    if compress:
+        encoder.compress()
+    return pack(json.dumps(description, separators=(",", ":")), encoder.arrays)
 
 
 def pack(description: str, arrays: Mapping[str, Array]) -> bytes:

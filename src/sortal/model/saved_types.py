@@ -119,6 +119,15 @@ FIELDS: dict[str, dict[str, str]] = {
 }
 """By tag, the name in a file of each attribute that is now called something else."""
 
+CODINGS = {
+    ("LinearHead", "weights"): "numbers",
+    ("Vocabulary", "lengths"): "differences",
+    ("Vocabulary", "frequencies"): "differences",
+    ("Vocabulary", "spelled"): "differences",
+    ("Vocabulary", "parts"): "ranks",
+}
+"""By tag and field, what is compressed in place of a large array: see the model file's page."""
+
 
 def _from_format_1(model: Description) -> None:
     """The task, the shifts and the promise became one rule, and fine-tuning a kind of member."""

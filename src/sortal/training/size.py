@@ -1,4 +1,4 @@
-"""Shares a size limit among a model's parts, and prunes its members until the file fits."""
+"""Keeps a model's file small: rounds its weights, and prunes its members to fit a size limit."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ import numpy as np
 
 from sortal.errors import SortalError
 from sortal.features.corpus import Ngrams
+from sortal.features.featurizer import TermBlock
 from sortal.features.vocabulary import Vocabulary, fit_vocabulary
+from sortal.learners.base import LinearHead
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model.file import to_bytes
 from sortal.model.fitted import FittedModel
 from sortal.model.profile import profile_bytes
-from sortal.model.recipe import Examples
+from sortal.model.recipe import Examples, Member
 from sortal.model.repeats import MOST
 from sortal.model.sketch import MOST_TEXTS, TextSketch
 from sortal.runtime.progress import report
@@ -28,6 +30,10 @@ _MOST_LEAST = 0.35  # beyond that, dropping terms costs less
 _TERMS_A_MEMBER = 5_000  # with less room than this for each, the first members do better alone
 # A limit allows one of each for so many bytes, which leaves nearly all of it to the weights.
 _BYTES_A_WORD, _BYTES_A_SKETCHED_TEXT, _BYTES_A_REPEAT = 100, 250, 500
+# Rounding to this many logits moves a member's share of a logit by about 0.01. The final model
+# differs far more than that from the folds' models, on which the estimate and the promises rest.
+_SPACING = 0.04
+_FEW_WEIGHTS = 1 << 17  # in a model, which is then too small to gain by rounding
 
 
 def lexicon_of(examples: Examples, limit: int | None) -> Vocabulary:
@@ -41,6 +47,31 @@ def sketch_of(examples: Examples, limit: int | None) -> TextSketch:
 
 def most_repeats(limit: int | None) -> int:
     return MOST if limit is None else min(limit // _BYTES_A_REPEAT, MOST)
+
+
+def rounded(model: FittedModel) -> FittedModel:
+    """Returns the calibrated model with its terms' weights no more precise than its logits need."""
+
+    def round_member(pair: tuple[Member, float]) -> Member:
+        (member, weight), head = pair, pair[0].head
+        if not isinstance(head, LinearHead) or not member.featurizer.foldable:
+            return member
+        length = sum(map(_squared_length, member.featurizer.blocks)) ** 0.5
+        return replace(member, head=head.rounded(_SPACING / max(abs(weight) * length, 1e-6)))
+
+    if sum(member.featurizer.width for member in model.members) * len(model.bias) < _FEW_WEIGHTS:
+        return model
+    pairs = list(zip(model.members, model.blend.tolist(), strict=True))
+    return replace(model, members=tuple(parallel_map(round_member, pairs)))
+
+
+def _squared_length(block: TermBlock) -> float:
+    """Returns about that of a text's features, by which the errors of rounding are multiplied."""
+    weighting, vocabulary = block.weighting, block.vocabulary
+    if weighting.l2:
+        return weighting.factor**2
+    squares = vocabulary.frequencies * (weighting.factor * weighting.scales(vocabulary)) ** 2
+    return float(squares.sum()) / vocabulary.rows
 
 
 def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
@@ -62,7 +93,8 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
         prune = methodcaller("pruned", examples, max(keep, _FEWEST_TERMS))
         pruned = tuple(parallel_map(prune, members))
         small = replace(model, members=pruned, blend=model.blend[: len(pruned)])
-        if (size := file_size(small) + later) <= limit:
+        # How well it compresses would change with an update, or if the blend dropped a member.
+        if (size := file_size(small, compress=False) + later) <= limit:
             return small
         if keep <= _FEWEST_TERMS:
             raise SortalError(
@@ -95,6 +127,6 @@ def _answer_bytes(examples: Examples, limit: int) -> int:
     return int(4 + 4 * np.sort(sizes)[-most_repeats(limit) :].mean())  # a list of label numbers
 
 
-def file_size(model: FittedModel) -> int:
+def file_size(model: FittedModel, *, compress: bool = True) -> int:
     # Labels that a file cannot hold are refused when it is saved, not here.
-    return len(to_bytes(replace(model, labels=tuple(map(str, model.labels)))))
+    return len(to_bytes(replace(model, labels=tuple(map(str, model.labels))), compress=compress))

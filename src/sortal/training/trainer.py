@@ -32,7 +32,7 @@ from sortal.training.run import Run
 from sortal.training.schedule import Shortlist, plan_folds, plan_one_fold, shortlist
 from sortal.training.search import Search
 from sortal.training.settings import Settings
-from sortal.training.size import file_size, fit_within, lexicon_of, sketch_of
+from sortal.training.size import file_size, fit_within, lexicon_of, rounded, sketch_of
 from sortal.training.sources import Sources
 from sortal.training.splitting.folds import Split
 from sortal.training.stakes import stakes_of
@@ -110,6 +110,7 @@ class _Trainer:
         choice = found.screening or calibration
         recipes = [recipes[at] for at in calibration.kept]
         model = calibrated(self._draft(self._fit(recipes)), calibration)
+        model = model if self.settings.recipe else rounded(model)
         reserved = self._room_for_encoder(model)
         if (small := self._within_size(model, reserved)) is not model:  # measure it as it is saved
             recipes = [member.recipe for member in small.members]
