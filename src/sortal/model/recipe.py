@@ -18,7 +18,7 @@ from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.learner import LabelTree
 from sortal.model import memory
 from sortal.model.label_clouds import LabelClouds
-from sortal.runtime.arrays import Bools, Doubles, Floats, Ids, Offsets
+from sortal.runtime.arrays import Array, Bools, Doubles, Floats, Ids, Offsets
 from sortal.tables.dataset import Dataset, Inputs, Label, Targets
 from sortal.tables.texts import Texts
 from sortal.tables.wording import spelled_out
@@ -246,16 +246,25 @@ class Member:
 
     def pruned(self, examples: Examples, keep: int) -> Member:
         """Fits the member again on the `keep` terms that move the training rows' scores most."""
+        matrix = self.featurizer.transform(examples.rows)
+        featurizer = self.strongest(
+            np.bincount(matrix.columns, matrix.values**2, matrix.width), keep
+        )
+        fitted = self.recipe.learner.fit(self.recipe.problem(examples, featurizer))
+        return self.pruned_to(featurizer, fitted, keep)
+
+    def strongest(self, mass: Array, keep: int) -> Featurizer:
+        """Keeps the terms that move scores most. `mass` is each column's sum of squared values."""
         self.recipe.check_prunable()
         head, blocks = self.linear() or self.head, self.featurizer.blocks
         assert isinstance(head, LinearHead | TreeHead)
-        matrix = self.featurizer.transform(examples.rows)
-        mass = np.bincount(matrix.columns, matrix.values**2, matrix.width)
         # The root of the mass: with all of it, common weak terms crowd out rare telling ones.
         worth = head.squares() * np.sqrt(mass)
         best = np.argsort(-worth[: sum(map(len, blocks))], kind="stable")[:keep]
-        featurizer = self.featurizer.take(np.sort(best))
-        fitted = self.recipe.learner.fit(self.recipe.problem(examples, featurizer))
-        if linear := fitted.linear():
-            fitted = linear.for_saving(np.int8)
-        return Member(replace(self.recipe, keep=keep), featurizer, fitted)
+        return self.featurizer.take(np.sort(best))
+
+    def pruned_to(self, featurizer: Featurizer, head: Head, keep: int) -> Member:
+        """Returns the member with a `head` that was fitted to its `strongest` terms."""
+        if linear := head.linear():
+            head = linear.for_saving(np.int8)
+        return Member(replace(self.recipe, keep=keep), featurizer, head)

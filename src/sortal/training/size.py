@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from operator import methodcaller
+from functools import partial
 
 import numpy as np
 
@@ -17,12 +18,14 @@ from sortal.learners.tree.learner import LabelTree
 from sortal.model.file import to_bytes
 from sortal.model.fitted import FittedModel
 from sortal.model.profile import profile_bytes
-from sortal.model.recipe import Examples, Member
+from sortal.model.recipe import Examples, Member, Recipe
 from sortal.model.repeats import MOST
 from sortal.model.sketch import MOST_TEXTS, TextSketch
 from sortal.runtime.progress import report
 from sortal.runtime.threads import parallel_map
 from sortal.text.preparation import Preparation
+
+Refit = Callable[[Member, Recipe], Member]
 
 _RESERVE, _SHORTFALL = 1_200, 70  # bytes, for what measuring adds afterwards, and for each label
 _FEWEST_TERMS = 20
@@ -37,7 +40,11 @@ _FEW_WEIGHTS = 1 << 17  # in a model, which is then too small to gain by roundin
 
 
 def lexicon_of(examples: Examples, limit: int | None) -> Vocabulary:
-    return fit_vocabulary(examples.rows, Ngrams(), top_k=limit // _BYTES_A_WORD + 1 if limit else 0)
+    return fit_vocabulary(examples.rows, Ngrams(), top_k=most_words(limit))
+
+
+def most_words(limit: int | None) -> int:
+    return limit // _BYTES_A_WORD + 1 if limit else 0
 
 
 def sketch_of(examples: Examples, limit: int | None) -> TextSketch:
@@ -74,15 +81,21 @@ def _squared_length(block: TermBlock) -> float:
     return float(squares.sum()) / vocabulary.rows
 
 
-def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
-    """Returns the model, pruned if it is too large. Pruned recipes record the terms they keep."""
+def fit_within(
+    model: FittedModel, examples: Examples, limit: int, refit: Refit | None = None
+) -> FittedModel:
+    """Returns the model, pruned if it is too large. Pruned recipes record the terms they keep.
+
+    Where the `examples` are only a sample, `refit` fits a member again by a changed recipe.
+    """
+    refit = refit or partial(_refit, examples)
     later = _RESERVE + bool(model.promise) * _SHORTFALL * len(model.labels)
     later += model.card.calibrated * most_repeats(limit) * (17 + _answer_bytes(examples, limit))
     later += model.card.calibrated * profile_bytes(len(model.labels))
     if file_size(model) + later <= limit:
         return model
     if isinstance(model.members[0].recipe.learner, LabelTree):
-        model = _with_fewer_weights(model, examples, limit - later)
+        model = _with_fewer_weights(model, refit, limit - later)
         if file_size(model) + later <= limit:
             return model
     term_bytes = len(model.bias) + 10
@@ -90,7 +103,7 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
     keep = limit // (len(members) * term_bytes)
     while True:
         report(f"Pruning to {keep:,} terms")
-        prune = methodcaller("pruned", examples, max(keep, _FEWEST_TERMS))
+        prune = partial(_pruned, refit, max(keep, _FEWEST_TERMS))
         pruned = tuple(parallel_map(prune, members))
         small = replace(model, members=pruned, blend=model.blend[: len(pruned)])
         # How well it compresses would change with an update, or if the blend dropped a member.
@@ -103,7 +116,16 @@ def fit_within(model: FittedModel, examples: Examples, limit: int) -> FittedMode
         keep = int(keep * 0.98 * limit / size)
 
 
-def _with_fewer_weights(model: FittedModel, examples: Examples, limit: int) -> FittedModel:
+def _refit(examples: Examples, member: Member, recipe: Recipe) -> Member:
+    only_prunes = recipe.keep and recipe.learner == member.recipe.learner
+    return member.pruned(examples, recipe.keep) if only_prunes else recipe.fit(examples)
+
+
+def _pruned(refit: Refit, keep: int, member: Member) -> Member:
+    return refit(member, replace(member.recipe, keep=keep))
+
+
+def _with_fewer_weights(model: FittedModel, refit: Refit, limit: int) -> FittedModel:
     """Drops a tree's small weights, which costs far less than dropping rare labels' terms."""
     member = model.members[0]
     head, tree = member.head, member.recipe.learner
@@ -113,7 +135,7 @@ def _with_fewer_weights(model: FittedModel, examples: Examples, limit: int) -> F
     steps = np.searchsorted(np.bincount(sizes, minlength=1).cumsum(), spare) + 0.5
     least = max(min(round(float(steps * head.step), 3), _MOST_LEAST), tree.least)
     recipe = replace(member.recipe, learner=replace(tree, least=least))
-    return replace(model, members=(recipe.fit(examples),), blend=model.blend[:1])
+    return replace(model, members=(refit(member, recipe),), blend=model.blend[:1])
 
 
 def _answer_bytes(examples: Examples, limit: int) -> int:
