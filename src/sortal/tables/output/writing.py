@@ -22,7 +22,7 @@ Frames = Iterable[pl.DataFrame]  # at least one, all with the same columns
 Encoder = Callable[[Frames], Iterator[bytes]]
 
 VERBATIM = "\0verbatim"  # a column of JSON objects, to which a JSON writer adds the other columns
-_QUOTE = ord('"')  # which only an empty object lacks
+_BRACE, _QUOTE = b'}"'
 _GROUP_ROWS, _GROUP_BYTES = 20_000, 16 << 20  # the most in a row group of a Parquet file
 
 
@@ -111,11 +111,11 @@ def as_json_lines(frames: Frames) -> Iterator[bytes]:
             yield frame.write_ndjson().encode()
 
 
-def _merged(firsts: Iterable[bytes], seconds: Iterable[bytes]) -> Iterator[bytes | memoryview]:
+def _merged(firsts: Iterable[bytes], seconds: Iterable[bytes]) -> Iterator[bytes]:
     """Yields in pieces, for each pair of JSON objects, one with the fields of both."""
     for first, second in zip(firsts, seconds, strict=True):
-        yield memoryview(first)[: first.rindex(b"}")]
-        yield b"," + second[1:] if _QUOTE in first else second[1:]
+        yield first[: first.rindex(_BRACE)]
+        yield b"," + second[1:] if _QUOTE in first else second[1:]  # `first` may be empty
 
 
 def as_json_array(frames: Frames, before: bytes = b"[", after: bytes = b"]") -> Iterator[bytes]:
