@@ -67,7 +67,7 @@ def read_parquet(stream: IO[bytes], source: Source) -> Iterator[Table]:
                 return
             # Each slice decodes its row groups afresh, so slices are larger than other batches.
             rows = min(
-                4 * BATCH_ROWS, 1 + int(rows * 8 * BATCH_BYTES / (frame.estimated_size() + 1))
+                4 * BATCH_ROWS, 1 + int(rows * 4 * BATCH_BYTES / (frame.estimated_size() + 1))
             )
 
 
