@@ -7,9 +7,9 @@ and so on down. So no table of rows by labels is sorted, and shortlists are neve
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +21,10 @@ from sortal.runtime.threads import parallel_map
 from sortal.tables.dataset import Targets
 from sortal.task.shortlists import is_shortlist, unlisted_share
 
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 16  # in the cache, working a block out again is quicker than keeping it
 _BANDS = 1 << 15  # of all labels together, so that their guide stays in the cache
 _BITS_OF_ONE = 0x3FF << 52
 _TEAMS = 4  # of blocks that are counted at once; fixed, so that threads change no sum
-_KEPT_BLOCKS = 64  # with more, probabilities are worked out twice, to spare the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +89,12 @@ class Areas:
         self._count, self._task, self._logits, self._raw = len(truth.labels), task, logits, raw
         width = self._count if is_shortlist(logits) else task.label_logits(logits[:0]).shape[1]
         self._known = known or width
-        kept = len(self._spans) <= _KEPT_BLOCKS
-        block = lru_cache(_KEPT_BLOCKS * kept)(self._block)
 
         rows, labels = task.pairs(truth.values)
         usable = (labels < self._known) & (self._weights[rows] > 0)
         self._rows, self._labels = rows[usable], labels[usable]
-        self._place_own_rows(block)
-        self._every = self._count_all(block)
+        self._place_own_rows()
+        self._every = self._count_all()
         own = np.bincount(self._slots, self._weights[self._rows], len(self._owners))
         self._own: Doubles = own.astype(np.float64)
         self._support, self._total = self._by_label(self._own), self._weights.sum()
@@ -176,9 +173,9 @@ class Areas:
             scores = np.ascontiguousarray(task.probabilities(logits))
         return _Block(scores, np.arange(scores.shape[1], dtype=np.int32)[None], None)
 
-    def _place_own_rows(self, block: Callable[[int], _Block]) -> None:
+    def _place_own_rows(self) -> None:
         def own_scores(number: int) -> Doubles:
-            (scores, listed, rest), span = block(number), self._spans[number]
+            (scores, listed, rest), span = self._block(number), self._spans[number]
             among = slice(*np.searchsorted(self._rows, [span.start, span.stop]))
             rows, labels = self._rows[among] - span.start, self._labels[among]
             if rest is None:
@@ -201,18 +198,15 @@ class Areas:
         self._on_cuts, self._bounds = self._slots[new], 2 * self._starts + every
         self._owners = np.repeat(every[:-1], np.diff(self._bounds))
 
-    def _count_all(self, block: Callable[[int], _Block]) -> Doubles:
+    def _count_all(self) -> Doubles:
         """Returns the weight of all rows in each slot."""
         rests: dict[int, Doubles] = {}
 
         def count(first: int) -> Doubles:
             slots = np.zeros(len(self._owners))
             for number in range(first, len(self._spans), _TEAMS):
-                (scores, labels, rest), weights = block(number), self._weights[self._spans[number]]
-                _count(scores, labels, weights, self._guide, self._cuts, slots)
-                if rest is not None:  # every label gets the rest below, so the listed give it back
+                if (rest := self._carry(number, self._weights, slots, to_slots=True)) is not None:
                     rests[number] = rest
-                    _count(rest[:, None].copy(), labels, -weights, self._guide, self._cuts, slots)
             return slots
 
         every: Doubles = reduce(np.add, parallel_map(count, range(min(len(self._spans), _TEAMS))))
@@ -229,13 +223,9 @@ class Areas:
 
     def _gathered(self, table: Doubles) -> Doubles:
         """Returns for each row the sum, over the labels, of the entries of its slots."""
-        sums, rests = np.zeros(len(self._weights)), []
-        for number, span in enumerate(self._spans):
-            scores, labels, rest = self._block(number)
-            _gather(scores, labels, table, self._guide, self._cuts, sums[span])
-            if rest is not None:
-                rests.append(rest)
-                _gather(rest[:, None].copy(), labels, -table, self._guide, self._cuts, sums[span])
+        sums = np.zeros(len(self._weights))
+        found = [self._carry(at, sums, table, to_slots=False) for at in range(len(self._spans))]
+        rests = [rest for rest in found if rest is not None]
         if rests:  # over all labels, the sum is a staircase with a step on each side of each cut
             order, rest = np.argsort(self._cuts), np.concatenate(rests)
             sums += table[self._bounds[1:] - 1].sum()
@@ -243,6 +233,15 @@ class Areas:
                 steps = np.append(0, (table[slots] - table[slots + 1])[order].cumsum())
                 sums += steps[np.searchsorted(self._cuts[order], rest, side)]  # type: ignore[call-overload]
         return sums
+
+    def _carry(self, number: int, rows: Doubles, slots: Doubles, to_slots: bool) -> Doubles | None:
+        """Adds a block's `rows` to their `slots`, or the reverse. Returns the block's `rest`."""
+        scores, labels, rest = self._block(number)
+        where = labels, self._guide, self._cuts, rows[self._spans[number]], slots, to_slots
+        _carry(scores, 1.0, *where)
+        if rest is not None:  # the caller gives every label the rest, so the listed give it back
+            _carry(rest[:, None].copy(), -1.0, *where)
+        return rest
 
     def _worth(self, metric: str) -> Doubles:
         """Returns what a row of the label scores in each slot. The metric is the mean of that."""
@@ -310,29 +309,27 @@ def _fill_guide(starts: Offsets, cuts: Doubles, guide: Offsets) -> None:
 
 
 @kernel
-def _count(
-    scores: Doubles, labels: Ids, weights: Doubles, guide: Offsets, cuts: Doubles, slots: Doubles
+def _carry(
+    scores: Doubles,
+    sign: float,
+    labels: Ids,
+    guide: Offsets,
+    cuts: Doubles,
+    rows: Doubles,
+    slots: Doubles,
+    to_slots: bool,
 ) -> None:
-    """Adds each row's weight to its slots. A lone row of labels, or column of scores, repeats."""
+    """A lone row of labels, or a lone column of scores, repeats."""
     down, across = min(len(labels) - 1, 1), min(scores.shape[1] - 1, 1)
     for row in range(len(scores)):
         for place in range(labels.shape[1]):
             label = labels[row * down, place]
             if label >= 0:
                 slot = _slot(scores[row, place * across], label, guide, cuts)
-                slots[slot] += weights[row]
-
-
-@kernel
-def _gather(
-    scores: Doubles, labels: Ids, table: Doubles, guide: Offsets, cuts: Doubles, sums: Doubles
-) -> None:
-    down, across = min(len(labels) - 1, 1), min(scores.shape[1] - 1, 1)
-    for row in range(len(scores)):
-        for place in range(labels.shape[1]):
-            label = labels[row * down, place]
-            if label >= 0:
-                sums[row] += table[_slot(scores[row, place * across], label, guide, cuts)]
+                if to_slots:
+                    slots[slot] += sign * rows[row]
+                else:
+                    rows[row] += sign * slots[slot]
 
 
 @kernel
