@@ -127,3 +127,12 @@ def test_an_evaluation_gives_no_text_away(auto_model):
     assert copy == evaluation
     with pytest.raises(SortalError, match="not its rows"):
         _ = copy.errors
+
+
+def test_the_report_reuses_the_mistakes_of_the_sheet(tmp_path, monkeypatch):
+    model = sortal.train(*topical(200, 2, signal=0.15))
+    sortal.Model(model.fitted, model.run).save_report(tmp_path / "alone.html")
+    assert model.errors
+    monkeypatch.delattr("sortal.diagnosis.explain.mistakes._explained")
+    model.save_report(tmp_path / "after.html")
+    assert (tmp_path / "after.html").read_text() == (tmp_path / "alone.html").read_text()

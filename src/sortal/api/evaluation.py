@@ -166,10 +166,11 @@ class HeldOutFindings:
         from sortal.report import html
 
         Outputs(report=path).checked(self.run.dataset.origins.files)
-        patterns = self.evaluation.patterns if self.run.held_out else None
-        tested = test.outcomes if test else None
+        own = self.evaluation if self.run.held_out else None
+        held_out, patterns = (own.outcomes, own.patterns) if own else (None, None)
+        about = self.model, self.run, test.outcomes if test else None, test
         with limit_threads(self.threads):
             page = html.training_page(
-                self.model, self.run, tested, test, patterns=patterns, cautions=cautions
+                *about, held_out=held_out, patterns=patterns, cautions=cautions
             )
         html.write_page(path, page)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from sortal.areas import Areas
+from sortal.diagnosis.explain.reasons import Mistake
 from sortal.features.corpus import Corpus
 from sortal.metrics import RankScores, correct, rank_scores
 from sortal.model.decisions import Predictions
@@ -34,6 +35,8 @@ class Outcomes:
     chosen: Predictions
     run: Run | None = None  # if the rows are training rows, each scored by a fold that lacked it
     evidence: Floats | None = None  # from the scorer, if the rows are new
+    # By place, so that the sheet of errors and the report share the work.
+    explained: dict[int, Mistake] = field(default_factory=dict, init=False)
 
     @classmethod
     def on_new_rows(cls, model: FittedModel, dataset: Dataset) -> Outcomes:

@@ -22,11 +22,13 @@ from sortal.training.run import Run
 
 def find_mistakes(outcomes: Outcomes, wrong: Offsets) -> tuple[Mistake, ...]:
     """Training rows are explained by the kept recipes, fitted without their fold."""
-    if not len(wrong):
-        return ()
-    if outcomes.run is None or not can_refit(outcomes.run):
-        return tuple(_explained(outcomes, Explainer.of(outcomes.model), wrong))
-    found = {mistake.place: mistake for mistake in _out_of_fold(outcomes, outcomes.run, wrong)}
+    found, run = outcomes.explained, outcomes.run
+    if len(new := wrong[~np.isin(wrong, list(found))]):
+        if run is not None and can_refit(run):
+            more = _out_of_fold(outcomes, run, new)
+        else:
+            more = _explained(outcomes, Explainer.of(outcomes.model), new)
+        found.update({mistake.place: mistake for mistake in more})
     return tuple(found[place] for place in wrong.tolist())
 
 

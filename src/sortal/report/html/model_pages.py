@@ -35,11 +35,12 @@ def training_page(
     test: Outcomes | None = None,
     test_scores: Scores | None = None,
     *,
+    held_out: Outcomes | None = None,
     patterns: Sequence[Pattern] | None = None,
     cautions: Sequence[Caution] = (),
 ) -> str:
     """Draws the held-out rows, so that the test rows stay unread; failing those, the test rows."""
-    outcomes = Outcomes.out_of_fold(model, run) or test
+    outcomes = held_out or Outcomes.out_of_fold(model, run) or test
     review = _review(outcomes, patterns, test_scores) if outcomes else None
     losses = {str(recipe): charts.loss_chart(own) for recipe, own in run.losses.items() if own}
     return render_page(
