@@ -27,7 +27,10 @@ DAYS_BEFORE_1970 = 25_569  # in a spreadsheet
 
 
 def series_from(name: str, values: Sequence[Any], dtype: Any = None) -> pl.Series:
-    dtype = dtype or _exact_dtype(values)
+    if dtype is None and (dtype := _exact_dtype(values)) == pl.List(pl.String):
+        # polars would make a series for each row.
+        whole = pl.Series(name, [json.dumps(values, ensure_ascii=False)])
+        return whole.str.json_decode(pl.List(pl.List(pl.String))).explode(empty_as_null=False)
     try:
         return pl.Series(name, values, dtype, strict=dtype != pl.Float64)
     except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji

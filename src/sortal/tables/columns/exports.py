@@ -75,8 +75,9 @@ def _label_studio(table: Table, label: Sequence[str]) -> Table | None:
 def _agreed(annotations: Any) -> dict[str, Any]:
     """Returns each question's answer: the ground truth, else the commonest, else the newest."""
     done = [a for a in items(annotations) if not reach(a, "was_cancelled") and reach(a, "result")]
-    done = [annotation for annotation in done if reach(annotation, "ground_truth")] or done
-    done.sort(key=lambda annotation: str(reach(annotation, "updated_at") or ""))
+    if len(done) > 1:
+        done = [annotation for annotation in done if reach(annotation, "ground_truth")] or done
+        done.sort(key=lambda annotation: str(reach(annotation, "updated_at") or ""))
     votes = defaultdict(list)
     for annotation in reversed(done):
         for result in items(reach(annotation, "result")):
@@ -207,17 +208,22 @@ def _chat(table: Table) -> Table | None:
 
 
 def _last_exchange(messages: Any) -> tuple[str | None, str | None]:
-    text = reply = None
-    for message in items(messages):
+    reply = None
+    for message in reversed(items(messages)):
         role = folded(reach(message, "role") or reach(message, "from"))
-        content = next(filter(None, (reach(message, k) for k in ("content", "value", "parts"))), "")
-        parts = (reach(part, "text") if isinstance(part, dict) else part for part in items(content))
-        said = "\n".join(filter(None, map(spelled, parts)))
         if role in ("user", "human"):
-            text, reply = said, None
-        elif role in ("assistant", "gpt", "model"):
-            reply = said.strip() or None
-    return text, reply
+            return _said(message), reply or None
+        if role in ("assistant", "gpt", "model") and reply is None:
+            reply = _said(message).strip()
+    return None, reply or None
+
+
+def _said(message: Any) -> str:
+    content = reach(message, "content") or reach(message, "value") or reach(message, "parts") or ""
+    if isinstance(content, str):
+        return content
+    parts = (reach(part, "text") if isinstance(part, dict) else part for part in items(content))
+    return "\n".join(filter(None, map(spelled, parts)))
 
 
 def _jira(table: Table) -> Table | None:

@@ -25,6 +25,8 @@ _NESTED = re.compile(rf"""\{{\s*["']({"|".join(_CHOICE_KEYS)})["']|\[\s*[\[{{]""
 
 def labels_in_cells(column: pl.Series, separator: str | None) -> pl.Series | list[Any]:
     """Returns a column of text, or else each row's label, list of labels or None."""
+    if column.dtype == pl.List(pl.String):
+        return column.to_list()
     if is_nested(column):
         return list(map(_spelled_labels, column.to_list()))
     column = as_text(column).fill_null("")
@@ -39,6 +41,8 @@ def labels_in_cells(column: pl.Series, separator: str | None) -> pl.Series | lis
 
 def one_or_several(labels: Sequence[Any]) -> Any:
     """Returns a lone label bare, so that data is multi-label only if some row has several."""
+    if len(labels) == 1:
+        return labels[0]
     distinct = [label for place, label in enumerate(labels) if label not in labels[:place]]
     return distinct if len(distinct) > 1 else next(iter(distinct), None)
 
@@ -47,8 +51,8 @@ def choices_in(value: Any) -> list[str]:
     """Returns the labels in one of Label Studio's values. A path's levels are joined by ` > `."""
     if not isinstance(value, dict) or value.get("start") is not None:  # that is about a span
         return []
-    chosen = (choice for key in _CHOICE_KEYS for choice in items(value.get(key)))
-    return [" > ".join(map(str, items(choice))) for choice in chosen]
+    chosen = [choice for key in _CHOICE_KEYS if key in value for choice in items(value[key])]
+    return [own if type(own) is str else " > ".join(map(str, items(own))) for own in chosen]
 
 
 def is_choice(value: Any) -> bool:
@@ -56,6 +60,8 @@ def is_choice(value: Any) -> bool:
 
 
 def _spelled_labels(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
     if any(map(is_choice, items(value))):
         return one_or_several([label for item in items(value) for label in choices_in(item)])
     if isinstance(value, list):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -21,7 +22,7 @@ def reach(value: Any, path: str) -> Any:
     key, _, rest = path.partition(".")
     if isinstance(value, dict):
         if key not in value:
-            key = next((name for name in value if folded(name) == folded(key)), key)
+            key = _spelling_among(tuple(value), key)
         found = value.get(key)
     elif not isinstance(value, list):
         return None
@@ -30,6 +31,11 @@ def reach(value: Any, path: str) -> Any:
     else:
         return [field for item in value for field in items(reach(item, path))]
     return reach(found, rest) if rest else found
+
+
+@lru_cache(256)  # most rows have the same keys
+def _spelling_among(keys: tuple[Any, ...], key: str) -> Any:
+    return next((name for name in keys if folded(name) == folded(key)), key)
 
 
 def items(value: Any) -> list[Any]:
