@@ -24,6 +24,7 @@ _HELD_A_ROW = 10  # old texts that hold against each new one, up to all of them
 _DRAWN_A_ROW, _FEWEST_DRAWN = 2, 100  # texts that are rehearsed in their place
 # Among many labels, a small batch needs more, or the labels most like its own would have none.
 _DRAWN_A_LABEL, _MOST_A_ROW, _MOST_FOR_LABELS = 25, 50, 2000
+_SPARED = 16  # times fewer are drawn for the labels in a sparing update
 _HEAVIER = 1.5  # the power of the ratio that these weigh, since a few are easier to get round
 # The old rows' curvature holds each weight, and so much more of it against a lone row, whose pull
 # no other new row balances.
@@ -51,11 +52,16 @@ def update_head(
 
 
 def moved_head(
-    head: LinearHead, learner: Learner, whole: TrainingStatistics, problem: Problem
+    head: LinearHead,
+    learner: Learner,
+    whole: TrainingStatistics,
+    problem: Problem,
+    sparing: bool = False,
 ) -> tuple[LinearHead, float]:
     """Returns the new head, and the score that stands for an SVM's margin of 1.
 
     `head.weights` has zeros for the new terms and labels already, and is changed in place.
+    `sparing` rehearses fewer texts, which is enough where each comes in very many pieces.
     """
     old, added, rows = len(head.bias), problem.outputs - len(head.bias), len(problem.matrix)
     old_labels, random = len(whole.label_shares), np.random.default_rng(problem.seed)
@@ -64,6 +70,8 @@ def moved_head(
         min(max(each * rows, for_labels, _FEWEST_DRAWN), whole.rows)
         for each in (_HELD_A_ROW, _DRAWN_A_ROW)
     )
+    if sparing:
+        texts = min(texts, max(rows, for_labels // _SPARED, _FEWEST_DRAWN // 2))
     counts = whole.draw_counts(texts, random)
     binary = problem.exclusive and problem.outputs == 1
     columns, problem = _narrowed((counts > 0) | binary, problem)

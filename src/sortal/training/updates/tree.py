@@ -112,7 +112,8 @@ def _refitted(
     statistics = past.of(node, terms, np.bincount(columns, as_row.values, len(terms)))
     problem = replace(problem, matrix=both.take(np.arange(len(new))))
     svm = Svm(learner.c * (_PULL_BELOW_ROOT if past.depths[node] else 1))
-    head = moved_head(LinearHead.of(table, old.bias), svm, statistics, problem)[0]
+    sparing = statistics.pieces >= _PIECES_OF_CHARACTERS
+    head = moved_head(LinearHead.of(table, old.bias), svm, statistics, problem, sparing)[0]
     # An old weight may be just under `least` from rounding alone, so only new ones must reach it.
     kept = head.weights[columns, old.children]
     head.weights[(head.weights < learner.least) & (head.weights > -learner.least)] = 0
