@@ -377,6 +377,7 @@ PLAN = [  # jobs, their inputs, and what stands beside them
     ("auto", OPTIONS, "plain auto"),
     *((job, NEW_ROWS, f"plain {job}") for job in ("predict", "classify", "evaluate")),
     ("rank evaluate drift", f"{SIZES} subjects+20", "predict"),
+    ("predict", "jobtitles+20 subjects+20", "str.split"),
     ("probabilities", "hwu64+1 hwu64+200", "predict"),
     ("against", f"{SIZES} subjects+20", "evaluate"),
     ("evaluate-all evaluate-errors", "hwu64+1 hwu64+20 jobtitles+20 subjects+20", "evaluate"),
