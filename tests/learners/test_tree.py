@@ -11,7 +11,7 @@ from sortal.errors import DamagedModelError
 from sortal.features.corpus import Corpus
 from sortal.features.matrix import Matrix
 from sortal.learners.tree.clustering import ordered_labels
-from sortal.learners.tree.head import SHARPNESS
+from sortal.learners.tree.head import _ADDED_A_SEARCH, SHARPNESS
 from sortal.model import memory
 from sortal.model.file import to_bytes
 from sortal.tables import limits
@@ -64,6 +64,18 @@ def test_the_search_finds_what_walking_every_path_finds():
     found, expected = member.head.scores(matrix)[:, 0], every_score(member.head, matrix)
     assert np.array_equal(found["label"], expected.argmax(axis=1))
     assert np.allclose(found["score"], expected.max(axis=1), atol=0.02)
+
+
+def test_common_terms_are_searched_and_rare_ones_added_up_to_the_same_scores():
+    texts, labels = many(3)
+    texts = [f"{text} common{row % 3}" for row, text in enumerate(texts)]
+    recipe = "ngrams:tree,trees=1,beam=2,least=0"
+    member = sortal.train(texts, labels, recipe=recipe).fitted.members[0]
+    matrix = member.featurizer.transform(Corpus(Inputs(Texts.from_strings(texts[:300]))).rows())
+    sizes = member.head.sizes[matrix.columns]
+    assert sizes.min() < 2 * _ADDED_A_SEARCH < sizes.max()
+    found, expected = member.head.scores(matrix)[:, :5], every_score(member.head, matrix)
+    assert np.allclose(found["score"], np.take_along_axis(expected, found["label"], 1), atol=1e-3)
 
 
 def test_like_labels_become_neighbours():

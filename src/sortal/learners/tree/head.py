@@ -20,6 +20,9 @@ from sortal.task.shortlists import LISTED, UNLISTED, shortlist, spread_out
 SHARPNESS = 3.0  # turns a node's margin into the log-odds of going there
 _REACH = 7.0  # a node whose log-probability is this far below the best is not opened
 _ENTRIES_A_CALL = 1 << 14
+# A search of one term's weights, in one place of the beam, takes as long as adding so many of them,
+# or as clearing the sums of so many nodes.
+_ADDED_A_SEARCH, _CLEARED_A_SEARCH = 64, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +165,17 @@ def search(forest: Any, columns: Ids, values: Floats, labels: Ids, scores: Float
         places[entry], ends[entry] = offsets[columns[entry]], offsets[columns[entry] + 1]
         prefetch(nodes, places[entry])
         prefetch(weights, places[entry])
+    # A term with few weights is added to all its nodes at once. Only the others are searched.
+    searches, factors, left = beam * len(roots), np.empty(len(columns), np.float32), 0
+    is_small = len(bias) < _CLEARED_A_SEARCH * searches * len(columns)
+    totals = np.zeros(len(bias) if is_small else 0, np.float32)
+    for entry in range(len(columns)):
+        start, end, factor = places[entry], ends[entry], values[entry] * step
+        if is_small and end - start < _ADDED_A_SEARCH * searches:
+            for weight in range(np.uint64(start), np.uint64(end)):
+                totals[np.uint32(nodes[weight])] += factor * weights[weight]
+        else:
+            places[left], ends[left], factors[left], left = start, end, factor, left + 1
     sums, listed = np.empty(widest, np.float32), len(labels)
     opened, lengths = np.empty((2, beam), np.int32), np.empty((2, beam), np.float32)
     found, chances = (
@@ -194,19 +208,13 @@ def search(forest: Any, columns: Ids, values: Floats, labels: Ids, scores: Float
                     lengths[0, place],
                 )
                 for child in range(many):
-                    sums[child] = bias[first + child]
-                for entry in range(len(columns)):
+                    sums[child] = bias[first + child] + (totals[first + child] if is_small else 0)
+                for entry in range(left):
                     if places[entry] < ends[entry]:
                         places[entry] = _add_weights(
-                            nodes,
-                            weights,
-                            places[entry],
-                            ends[entry],
-                            first,
-                            many,
-                            values[entry] * step,
-                            sums,
-                        )
+                            nodes, weights, places[entry], ends[entry], first, many,
+                            factors[entry], sums,
+                        )  # fmt: skip
                 for child in range(many):
                     odds, node = np.float32(SHARPNESS) * sums[child], first + child
                     score = length + min(odds, np.float32(0))  # the most that it can be
