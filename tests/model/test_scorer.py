@@ -1,5 +1,6 @@
 """Prediction has a kernel of its own. It must say what the members themselves would."""
 
+import numba
 import numpy as np
 import pytest
 from support import corpus_of, made_up_words
@@ -13,9 +14,11 @@ from sortal.model.decisions import DecisionRule
 from sortal.model.linear_kernel import KNOWN, NOVELTY
 from sortal.model.recipe import Examples, Recipe
 from sortal.model.scorer import Scorer
+from sortal.model.term_kernel import LOOK_AHEAD, look_up
 from sortal.tables.loading import Reading, load_inputs, load_training
 from sortal.task import MULTI_LABEL, SINGLE_LABEL
 from sortal.text.cleaners import CLEANERS
+from sortal.text.index import Index
 from sortal.text.preparation import Preparation
 
 ODD_TEXTS = [
@@ -28,6 +31,7 @@ ODD_TEXTS = [
     "refund " * 3000,
     " ".join(made_up_words(2000)) + " my parcel",
     "parcelrefund" * 2000,
+    " ".join(word + "q" for word in made_up_words(300)) * 2,
     "cut \ud83d parcel\0late",
     "my parcel",
 ]
@@ -70,7 +74,7 @@ def assert_scores_as_its_members(recipes, dataset, inputs):
     assert (evidence[:, KNOWN] > 0).tolist() == known.tolist()
 
 
-@pytest.mark.parametrize("labels", [2, 5, 21])
+@pytest.mark.parametrize("labels", [2, 5, 21, 37])
 @pytest.mark.parametrize("name", BLENDS)
 def test_fused_scores_are_the_members(tickets, name, labels):
     texts = tickets[0]
@@ -88,12 +92,20 @@ def test_fused_scores_with_extra_columns(tickets):
     assert_scores_as_its_members(BLENDS["blend"], dataset, load_inputs(new, dataset.schema))
 
 
+def test_looking_up_in_rounds_finds_what_the_index_finds():
+    keys = np.random.default_rng(0).integers(0, 2**64, 800 + LOOK_AHEAD, np.uint64)
+    keys[::3] |= np.uint64(0x3F8)  # these crowd the last slots, and run round to the first
+    index, (numbers, waiting) = Index.of(keys[:800:2]), np.empty((2, 800), np.int32)
+    numba.njit(lambda *given: look_up(*given))(index.slots, keys, 800, numbers, waiting)
+    assert numbers.tolist() == [-1 if at % 2 else at // 2 for at in range(800)]
+
+
 def test_novelty_rises_with_unknown_words():
     lexicon = fit_vocabulary(corpus_of(["a b !", "a c !", "a"]).rows(), Ngrams())
     none = np.zeros(1, np.float32)
-    inputs = corpus_of(["a a !", "a b", "a z", "z y", "!", ""]).inputs
+    inputs = corpus_of(["a a !", "a b", "a z", "z y", "!", "", "z a z"]).inputs
     evidence = Scorer([], none[:0], none, lexicon).score(inputs)[1]
-    assert evidence[:, NOVELTY].tolist() == [1 / 4, 3 / 8, 5 / 8, 1, 1, 1]
+    assert evidence[:, NOVELTY].tolist() == [1 / 4, 3 / 8, 5 / 8, 1, 1, 1, 5 / 8]
 
 
 @pytest.mark.parametrize("fixture", ["quick_model", "auto_model"])

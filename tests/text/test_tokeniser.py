@@ -1,3 +1,4 @@
+import itertools
 import re
 import unicodedata
 
@@ -77,6 +78,29 @@ TEXTS = st.lists(st.sampled_from(["n't", "a"]) | CHARACTERS, max_size=12).map(""
 @given(st.lists(TEXTS, min_size=1, max_size=4))
 def test_tokens_equal_the_slow_twins(texts):
     assert tokens_of(*texts) == list(map(slow_tokens, texts))
+
+
+@pytest.mark.parametrize("others", [0, 0.01, 0.1])
+def test_windows_of_ascii_give_the_slow_twins_tokens(others):
+    random = np.random.default_rng(0)
+    plain = [
+        *map(chr, range(128)),
+        *["n't", "N'T", "n`t", " ", " ", "Ab9", "lengthy"] * 12,
+        "x" * 70,
+    ]
+    pieces = (
+        random.choice([*AWKWARD])
+        if random.random() < others
+        else plain[random.integers(len(plain))]
+        for _ in range(20_000)
+    )
+    whole, cuts = "".join(pieces), np.sort(random.integers(0, 40_000, 400))
+    texts = [whole[start:end] for start, end in itertools.pairwise(cuts)]
+    found, expected = scan(normalise_unicode(Texts.from_strings(texts))), [*map(slow_tokens, texts)]
+    assert np.diff(found.offsets).tolist() == list(map(len, expected))
+    words = list(itertools.chain(*expected))
+    assert list(found.spell(np.arange(len(words)))) == words
+    assert found.hashes.tolist() == list(map(slow_hash, words))
 
 
 def test_every_character_is_read_as_the_twin_reads_it():

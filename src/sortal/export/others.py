@@ -8,19 +8,14 @@ import numpy as np
 
 from sortal.export.layout import item
 from sortal.model.column_kernel import add_columns
-from sortal.model.linear_kernel import (
-    KNOWN,
-    add_entries,
-    drop_tokens,
-    number_grams,
-    write_shortlist,
-)
+from sortal.model.linear_kernel import KNOWN, add_entries, write_shortlist
+from sortal.model.term_kernel import drop_tokens, hash_grams
 from sortal.runtime.arrays import Bytes, Doubles, Floats, Offsets, Scalar
 from sortal.runtime.kernels import allocating_subroutine
 from sortal.runtime.lanes import WIDE
-from sortal.text.hashing import finish
+from sortal.text.index import number_of
 from sortal.text.ngrams import seen_slots, tally
-from sortal.text.tokeniser import scan_row, spell_token
+from sortal.text.tokeniser import hash_tokens, spell_token, split_row
 
 
 @allocating_subroutine
@@ -37,27 +32,24 @@ def add_chars(text: Bytes, arguments: Any, channels: Any, logits: Floats, eviden
             np.empty(size, np.int64),
             np.empty(size, np.int32),
         )
-        tokens = scan_row(text, none, len(text), characters, hashes, starts, ends, none)
+        tokens = split_row(text, none, len(text), characters, hashes, starts, ends, none)
+        hash_tokens(text, hashes, starts, ends, none, tokens)
         if len(unwanted):
-            tokens = drop_tokens(unwanted, tokens, hashes, starts, ends)
+            tokens = drop_tokens(unwanted, none, tokens, none, hashes, starts, ends)
         most, total = (size + 2 * tokens) * longest, none
         numbers, grams = np.empty(most, np.int32), np.empty(most, np.uint64)
         for token in range(tokens):
             end = spell_token(text, starts[token], ends[token], characters, codes, none + 1)
-            own = numbers[total:]
-            total += number_grams(codes, end, shortest, longest, gram_slots, units, hashes, own)
-        for at in range(total):
-            grams[at] = finish(np.uint64(numbers[at] + 2))
+            total = hash_grams(codes, end, shortest, longest, units, grams, total)
         keys, firsts = np.empty(most, np.uint64), np.empty(most, np.int64)
         counts, seen = np.empty(most, np.uint16), np.empty(seen_slots(total), np.int32)
         entries = tally(grams, none, total, seen, keys, counts, firsts, none)
         for entry in range(entries):
-            numbers[entry] = numbers[firsts[entry]]
-        sums, values = np.zeros(len(logits) + WIDE, np.float32), np.empty(most, np.float32)
+            numbers[entry] = number_of(gram_slots, keys[entry])
+        sums = np.zeros(len(logits) + 2 * WIDE, np.float32)
         squares = add_entries(
-            table, base, terms, len(logits), numbers, counts, entries,
-            curves[curve], numbers, values, sums, none,
-        )  # fmt: skip
+            table, base, terms, len(logits), numbers, counts, entries, curves[curve], sums
+        )
         if squares > 0:
             evidence[KNOWN] = 1
             for output in range(len(logits)):

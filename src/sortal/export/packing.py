@@ -88,7 +88,8 @@ class Packer:
         )
         indexes = slots, gram_slots, unwanted
         rest = weights, self._by_codes(novelty), repeats, tree
-        own = self.characters, self._curves, plan, *indexes, *rest
+        tallies = self._layout.blank((len(table.indexes[0]),), np.uint16)
+        own = self.characters, self._curves, plan, *indexes, *rest, tallies
         return table.preparation.column, cleaners, is_other, own, chars
 
     def tree(self, tree: Any) -> tuple[Any, ...]:

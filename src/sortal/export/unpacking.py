@@ -10,12 +10,12 @@ from sortal.export.layout import item
 from sortal.features.weighting import fill_curves
 from sortal.model.compression import TABLE_SIZE, expand
 from sortal.model.folded_weights import add_weights
-from sortal.model.linear_kernel import number_grams
+from sortal.model.term_kernel import hash_grams
 from sortal.runtime.arrays import Bytes, Floats, Hashes, Ids, Scalar
 from sortal.runtime.kernels import allocating_subroutine
 from sortal.text.characters import CharacterTable
 from sortal.text.hashing import chain
-from sortal.text.index import add_keys
+from sortal.text.index import add_keys, number_of
 from sortal.text.ngrams import LONGEST_NGRAM
 from sortal.text.tokeniser import spell_token
 
@@ -101,15 +101,15 @@ def _sum_words(
 ) -> None:
     """Gives each word the sum of its character n-grams' rows. A zero byte ends each spelling."""
     room = len(spellings) + 2
-    codes, numbers = np.empty(room, np.int32), np.empty(room * LONGEST_NGRAM, np.int32)
-    units, hashes = np.empty(room, np.uint64), np.empty(room, np.uint64)
+    codes, units = np.empty(room, np.int32), np.empty(room, np.uint64)
+    keys = np.empty(room * LONGEST_NGRAM, np.uint64)
     start: Scalar = np.int64(0)
     word = 0
     for end in range(len(spellings)):
         if spellings[end] == 0:
             size = spell_token(spellings, start, end, characters, codes, np.int64(1))
-            count = number_grams(codes, size, shortest, longest, slots, units, hashes, numbers)
-            for gram in numbers[:count]:
+            for at in range(hash_grams(codes, size, shortest, longest, units, keys, np.int64(0))):
+                gram = number_of(slots, keys[at])
                 for column in range(rows.shape[1] if 0 <= gram < len(grams) else 0):
                     rows[word, column] += grams[gram, column]
             start, word = end + 1, word + 1

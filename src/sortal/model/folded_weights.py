@@ -21,7 +21,17 @@ from sortal.model import linear_kernel as layout
 from sortal.model.column_kernel import Column, add_categories, add_numbers, fold_columns
 from sortal.model.linear_kernel import score_texts
 from sortal.model.recipe import Member
-from sortal.runtime.arrays import Array, Floats, Hashes, Ids, Scalar, chunks
+from sortal.runtime.arrays import (
+    Array,
+    Bytes,
+    Floats,
+    Hashes,
+    Ids,
+    Offsets,
+    Scalar,
+    Tallies,
+    chunks,
+)
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.runtime.lanes import prefetch
 from sortal.runtime.threads import parallel_map, thread_count
@@ -191,13 +201,25 @@ class LinearTable:
         *slots, keys = (NO_HASHES if own is None else own.slots for own in self.indexes)
         tables = self._table, novelty, keys
         self.arguments: Any = character_table(), curves(), self._plan, *slots, *tables, None
+        self._idle: list[Tallies] = []  # what the kernel counts in, while no thread is using it
+
+    def run(
+        self, data: Bytes, rows: Offsets, salts: Hashes, scores: Floats, evidence: Floats
+    ) -> None:
+        """Calls the kernel on texts that are cleaned and normalised."""
+        try:
+            tallies = self._idle.pop()
+        except IndexError:
+            tallies = np.zeros(len(self._index), np.uint16)
+        rest: Any = *self.arguments, tallies, salts, scores, evidence
+        score_texts(data, rows, *rest)
+        self._idle.append(tallies)
 
     def add_scores(self, texts: Texts, salts: Hashes, scores: Floats, evidence: Floats) -> None:
         def score(bounds: tuple[int, int]) -> None:
             piece = normalise_unicode(self.preparation.clean(texts.slice(*bounds)))
             rows = slice(*bounds)
-            own: Any = *self.arguments, salts[rows], scores[rows], evidence[rows]
-            score_texts(piece.data, piece.offsets, *own)
+            self.run(piece.data, piece.offsets, salts[rows], scores[rows], evidence[rows])
 
         size = min(max(texts.size // (4 * thread_count()) + 1, _SMALLEST_CHUNK), _LARGEST_CHUNK)
         parallel_map(score, chunks(texts.offsets, size))

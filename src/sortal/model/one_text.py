@@ -10,7 +10,7 @@ import numpy as np
 
 from sortal.model.column_kernel import add_numbers
 from sortal.model.folded_weights import NO_HASHES, FoldedWeights
-from sortal.model.linear_kernel import EVIDENCE_FIELDS, score_texts
+from sortal.model.linear_kernel import EVIDENCE_FIELDS
 from sortal.runtime.arrays import Floats, Offsets
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
@@ -29,8 +29,8 @@ class OneTextScorer:
 
     def __init__(self, weights: FoldedWeights, schema: Schema) -> None:
         self._weights, self._schema = weights, schema
-        self._passes: list[tuple[int, list[Cleaner], Any]] = [
-            (table.preparation.column, table.preparation.steps, (*table.arguments, NO_HASHES))
+        self._passes = [
+            (table.preparation.column, table.preparation.steps, table.run)
             for table in weights.tables
         ]
         self._bias, self._blank = weights.bias[None], Texts.from_strings([""])
@@ -47,14 +47,13 @@ class OneTextScorer:
         if text is None or len(text) > _LONGEST:
             return None
         evidence, plain = _NO_EVIDENCE.copy(), text.isascii()
-        for column, cleaners, arguments in self._passes:
+        for column, cleaners, run in self._passes:
             cell = self._cell(text, row, column) if column else text
             content = cell.encode() if plain else cell.encode("utf-8", "replace")
             data = _cleaned(content, cleaners) if cleaners else content
             if not plain:
                 data = fold(data.decode()).encode()
-            rest: Any = *arguments, logits, evidence
-            score_texts(np.frombuffer(data, _BYTE), _bounds(len(data)), *rest)
+            run(np.frombuffer(data, _BYTE), _bounds(len(data)), NO_HASHES, logits, evidence)
         return self._weights.as_logits(logits), evidence
 
     def _cell(self, text: str, row: Mapping[Any, Any] | None, column: int) -> str:

@@ -200,6 +200,53 @@ def exponent_of(typing: Any, lanes: Any) -> Any:
     return lanes(lanes), emit
 
 
+_WORD, _BYTE = ir.IntType(64), ir.IntType(8)
+_DEFINED = ir.IntType(1)(0)  # tells LLVM that the bits may all be 0
+
+
+def _each(builder: Any, value: Any, width: int) -> Any:
+    """Returns a vector with an integer in every lane."""
+    empty, lane_zero = (ir.VectorType(own, width)(None) for own in (value.type, _INT))
+    return builder.shuffle_vector(builder.insert_element(empty, value, _INT(0)), empty, lane_zero)
+
+
+@intrinsic
+def eight_bytes(typing: Any, data: Any, index: Any) -> Any:
+    """Reads eight bytes as one number, of which the first is the lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _WORD), align=1)
+
+    return types.uint64(data, index), emit
+
+
+@intrinsic
+def bytes_between(typing: Any, data: Any, index: Any, low: Any, high: Any) -> Any:
+    """Reads 64 bytes, and sets a bit for each that is from `low` to `high`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, ir.VectorType(_BYTE, 64))
+        first, last = (_each(builder, builder.trunc(own, _BYTE), 64) for own in args[2:])
+        past = builder.sub(builder.load(address, align=1), first)
+        return builder.bitcast(builder.icmp_unsigned("<=", past, builder.sub(last, first)), _WORD)
+
+    return types.uint64(data, index, types.int64, types.int64), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """Returns the place of the lowest bit that is set, or 64 if none is."""
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(*args, _DEFINED)
+
+
+@intrinsic
+def bit_length(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(_WORD(64), builder.ctlz(*args, _DEFINED))
+
+    return types.int64(types.uint64), emit
+
+
 _LOG_2 = math.log(2)
 _ROUNDER = 1.5 * 2**23  # adding this to a float32 drops its fraction
 
