@@ -194,9 +194,10 @@ PATHS = {
     "train:quick": f"{_TRAIN} effort",
     "train:search": f"{_TRAIN} effort {_HELD_OUT} {_PRETRAINED}",
     "train:recipe": f"{_TRAIN} recipe {_HELD_OUT} {_PRETRAINED}",
-    "train:shards": f"{_FIT} effort recipe test accept_precision {_COSTS}",
+    "train:shards": f"{_FIT} effort recipe test extra max_size report accept_precision errors "
+    f"group date {_COSTS}",
     "compare": f"{_FIT} recipe features learner vary folds extra group date report {_PRETRAINED}",
-    "compare:shards": f"{_FIT} recipe features learner vary",
+    "compare:shards": f"{_FIT} recipe features learner vary extra group date",
     "audit": f"{_READ} test extra group vectors encoder report seed",
     "label": f"{_READ} names extra encoder seed",
     "update": f"{_READ} levels corrections holdout drop_promise seed",

@@ -4,7 +4,7 @@ import pytest
 from support import topical, write_csv
 
 from sortal.tables import shards
-from sortal.training.shards import budget
+from sortal.training.shards import budget, holdout
 
 
 @pytest.fixture
@@ -23,3 +23,9 @@ def sorted_file(tmp_path):
     """3,000 rows of 3 labels, sorted by label."""
     labels, texts = zip(*sorted(zip(*topical(3_000, signal=0.2)[::-1], strict=True)), strict=True)
     return write_csv(tmp_path / "sorted.csv", text=texts, label=labels)
+
+
+@pytest.fixture
+def none_held(monkeypatch):
+    """Then the vocabulary is of all rows, as it is in memory."""
+    monkeypatch.setattr(holdout, "_FEWEST_ROWS", 10**9)

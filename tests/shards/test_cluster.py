@@ -10,9 +10,9 @@ from support import arrays_in, topical, write_csv
 import sortal
 from sortal.runtime.progress import listening
 from sortal.runtime.threads import limit_threads
+from sortal.training.shards import holdout
 from sortal.training.shards.budget import Budget
 from sortal.training.shards.workers import start_workers
-from sortal.training.splitting import holdout
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")

@@ -6,10 +6,11 @@ import sortal
 from sortal.features.featurizer import Features
 from sortal.tables.reading import Reading
 from sortal.text.preparation import Preparation
+from sortal.training.shards import holdout
 from sortal.training.shards.budget import LEAST, Budget
 from sortal.training.shards.intake import take_in
 from sortal.training.shards.workers import start_workers
-from sortal.training.splitting import duplicates, holdout
+from sortal.training.splitting import duplicates
 
 pytestmark = pytest.mark.usefixtures("scratch")
 
@@ -26,7 +27,7 @@ def sides(tmp_path, texts, preparation=None):
     with start_workers(Budget(LEAST), None) as workers:
         data = take_in(workers, [str(path)], Reading(), features, True, 0)
         withheld = np.concatenate([part.withheld(True) for part in data.parts])
-    assert len(data.parts) > 3 and data.withheld == withheld.sum() == data.withheld_support.sum()
+    assert len(data.parts) > 3 and data.withheld == withheld.sum() == data.held.support.sum()
     return data.held, withheld
 
 
@@ -42,21 +43,20 @@ def test_duplicates_in_other_parts_are_withheld(tmp_path, monkeypatch, kind):
             *map("{}\n> {}".format, topical(1_000, length=60, seed=1)[0], originals),
         ]
     held, withheld = sides(tmp_path, texts, Preparation(drop_stop_words=kind == "stop words"))
-    families = np.array([texts.index(text) for text in held.inputs.texts]) % len(originals)
+    families = np.array([texts.index(text) for text in held.dataset.inputs.texts]) % len(originals)
     expected = np.isin(np.arange(len(texts)) % len(originals), families)
     assert withheld.tolist() == expected.tolist()
     assert 0.1 < withheld.mean() <= 0.25
-    assert (
-        held.groups.tolist() == duplicates.find_duplicates(corpus_of([*held.inputs.texts])).tolist()
-    )
-    assert len(set(held.groups)) == len(set(families)) < len(held)
+    found = duplicates.find_duplicates(corpus_of([*held.dataset.inputs.texts]))
+    assert held.duplicates.tolist() == found.tolist()
+    assert len(set(found)) == len(set(families)) < len(held.dataset)
 
 
 def test_a_template_of_half_the_rows_is_learned_and_the_rest_still_scored(tmp_path):
     template = "dear customer your order {} has left our warehouse and should arrive in three days"
     texts = [template.format(text.split()[0]) for text in topical(2_000, signal=0)[0]]
     held, withheld = sides(tmp_path, texts + topical(2_000)[0])
-    assert not withheld[:2_000].any() and 150 < len(held) == withheld.sum()
+    assert not withheld[:2_000].any() and 150 < len(held.dataset) == withheld.sum()
 
 
 def test_near_copies_do_not_flatter_the_estimate_and_are_learned_afterwards(tmp_path):

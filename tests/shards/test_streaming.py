@@ -8,22 +8,18 @@ import time
 import numpy as np
 import polars as pl
 import pytest
-from support import arrays_in, topical, write_csv
+from support import arrays_in, corpus_of, dense, topical, write_csv
 
 import sortal
 from sortal.api import paths
+from sortal.features.featurizer import Features
 from sortal.model.recipe_names import recipe_named
-from sortal.training.shards import budget, trainer
-from sortal.training.splitting import holdout
+from sortal.text.preparation import Preparation
+from sortal.training.shards import budget, features, holdout, trainer
+from sortal.training.shards.pairs import WordPairs
 
 pytestmark = pytest.mark.usefixtures("scratch")
 NEW_TEXTS, NEW_LABELS = topical(1_000, signal=0.2, seed=1)
-
-
-@pytest.fixture
-def none_held(monkeypatch):
-    """Then the vocabulary is of all rows, as it is in memory."""
-    monkeypatch.setattr(holdout, "_FEWEST_ROWS", 10**9)
 
 
 def members(path, **options):
@@ -38,9 +34,9 @@ def assert_same_weights(ours, theirs, within):
     assert ours.bias == pytest.approx(theirs.bias, abs=0.05)
 
 
-@pytest.mark.parametrize("features", ["ngrams,min_df=2", "ngrams+top700", "words+subwords+stop"])
-def test_the_vocabulary_is_the_one_fitted_in_memory(sorted_file, none_held, features):
-    words, _, setting = features.partition(",")
+@pytest.mark.parametrize("spec", ["ngrams,min_df=2", "ngrams+top700", "words+subwords+stop"])
+def test_the_vocabulary_is_the_one_fitted_in_memory(sorted_file, none_held, spec):
+    words, _, setting = spec.partition(",")
     ours, theirs = members(sorted_file, recipe=f"{words}:multinomial{',' * bool(setting)}{setting}")
     assert arrays_in(ours.featurizer) == arrays_in(theirs.featurizer)
     assert {block.vocabulary.rows for block in ours.featurizer.blocks} == {3_000}
@@ -162,18 +158,19 @@ def test_a_file_too_large_is_sharded_unasked(sorted_file, monkeypatch, cli):
     monkeypatch.setattr(paths, "usable_bytes", lambda: 1_000_000)
     done = cli("train", sorted_file)
     assert "so it is read in shards" in done.err and "tries only one recipe" in done.out
-    refused = cli("train", sorted_file, "--max-size", "1MB")
+    refused = cli("train", sorted_file, "--time-limit", "9")
     assert refused.status == 2
-    assert "in shards. But --max-size needs" in refused.err and "--memory all" in refused.err
+    assert "in shards. But --time-limit needs" in refused.err and "--memory all" in refused.err
     assert "shards" not in cli("train", sorted_file, "--memory", "all", "--effort", "quick").out
 
 
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ("train --extra text --group label", "--extra and --group need all rows"),
+        ("train --time-limit 9 --levels label", "--time-limit and --levels need all rows"),
+        ("train --group label --label label", "--group needs 2 groups"),
         ("train --effort best", "--effort best needs"),
-        ("train --report a.html", "--report needs"),
+        ("compare --report a.html", "--report needs"),
         ("train --recipe tfidf:mlp", "mlp needs all rows in memory"),
         ("train --recipe svd:svm", "SVD and embeddings need"),
         ("train --memory 100MB", "600MB or more"),
@@ -229,3 +226,29 @@ def test_the_folder_is_private_and_goes_when_the_process_is_killed(scratch):
     while folder.exists() and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not folder.exists()
+
+
+def test_rows_kept_as_words_are_read_back_as_the_featurizer_gives_them():
+    texts = [*topical(400, length=30)[0], "", "alone", "twice twice twice", "a b " * 3_000]
+    corpus, wanted = corpus_of(texts), Features(words=(1, 2), min_df=2, phrases=0.5)
+    featurizer = wanted.fit(corpus.rows(np.append(np.arange(200), [402, 402, 403, 403])))
+    assert WordPairs.suit(featurizer)
+    pairs, order = WordPairs.of(featurizer.blocks[0]), np.arange(len(texts))[::-1].copy()
+    ours = pairs.matrix(*pairs.numbered(corpus.tokens(Preparation()), order))
+    assert dense(ours) == pytest.approx(dense(featurizer.transform(corpus.rows(order))), abs=1e-6)
+
+
+def test_a_sampled_vocabulary_has_all_the_rows_of_a_rare_label(tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "_ENOUGH_VISITS", 3_000)
+    monkeypatch.setattr(features, "_VOCABULARY_ROWS", 600)
+    monkeypatch.setattr(features, "_VOCABULARY_ROWS_A_LABEL", 50)
+    monkeypatch.setattr(budget, "_BYTES_A_TERM", 300_000)
+    texts, labels = topical(3_000)
+    texts[900:930], labels[900:930] = [f"rareword {text[:9]}" for text in texts[:30]], ["Z"] * 30
+    path = write_csv(tmp_path / "a.csv", text=texts, label=labels)
+    model = sortal.train(path, memory="1GB", effort="quick")
+    vocabulary = model.fitted.members[0].featurizer.blocks[0].vocabulary
+    spellings = vocabulary.spell(np.arange(len(vocabulary)))
+    assert 550 < vocabulary.rows < 750 and vocabulary.frequencies[spellings.index("rareword")] == 30
+    assert model.predict(["rareword"]) == ["Z"]
+    assert model.evaluate(*topical(1_000, seed=1)).accuracy > 0.97

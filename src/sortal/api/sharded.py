@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from sortal.api.comparison import Comparison
-from sortal.api.evaluation import Evaluation
+from sortal.api.evaluation import Evaluation, HeldOutFindings
 from sortal.api.model import Model
 from sortal.api.options import announce, load_test, warn_if_learned
 from sortal.api.paths import Sharding
 from sortal.cautions import collecting, warn
 from sortal.errors import SortalError
-from sortal.features.featurizer import Features
 from sortal.model.recipe import Recipe
 from sortal.options import FileName, takes
 from sortal.report.comparison_text import describe_comparison
@@ -46,25 +45,25 @@ class ShardedModel(Model):
     sharded_run: trainer.ShardedRun
 
     def _training_lines(self) -> list[str]:
-        if self.fitted.card.updates:
+        if (run := self.run) is None:
             return super()._training_lines()
-        run, recipe = self.sharded_run, shown(self.fitted.members[0].recipe, LONGEST_RECIPE)
-        where = f" on {counted(run.machines, 'worker')}" if run.machines else ""
+        done, recipe = self.sharded_run, shown(self.fitted.members[0].recipe, LONGEST_RECIPE)
+        how = f", in {counted(done.rounds, 'round')}" if done.rounds else ""
+        where = f" on {counted(done.machines, 'worker')}" if done.machines else ""
         lines = [
-            f"Fitted the recipe {recipe} in {run.seconds:.1f} s, in {counted(run.rounds, 'round')}"
-            f"{where}. Training in shards tries only one recipe."
+            f"Fitted the recipe {recipe} in {run.seconds:.1f} s{how}{where}. "
+            "Training in shards tries only one recipe."
         ]
-        if run.held_rows:
-            held = counted(run.held_rows, "row")
-            then = ", then learned from them too" * run.learned_held
-            lines.append(f"  Held out {held} for the estimate{then}.")
-        return [*lines, "", *verdict(self.fitted, tried_to=run.too_few)]
+        if run.held_out is not None:
+            then = ", then learned from them too" * done.learned_held
+            lines.append(f"  Held out {counted(len(run.dataset), 'row')} for the estimate{then}.")
+        return [*lines, "", *verdict(self.fitted, tried_to=run.split is not None)]
 
-    def _training_run(self) -> Any:
-        raise SortalError(
-            "Training in shards keeps no rows, so it has no errors, patterns or report of its "
-            "own. Get them on labelled rows, from model.evaluate(data)."
-        )
+    def _training_run(self) -> HeldOutFindings:
+        """Mistakes are explained by the fit that made them. The last has learned their labels."""
+        if self.run is not None and self.run.held_out is not None and self._findings is None:
+            self._findings = HeldOutFindings(self.sharded_run.measured, self.run, self._threads)
+        return super()._training_run()
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -102,15 +101,17 @@ def train(plan: Sharding, reading: Reading, settings: Settings, test: Any = None
     started, recipe = time.monotonic(), settings.recipe
     if recipe and (problem := obstacle(recipe)):
         raise plan.error(problem)
-    with collecting() as raised, _job(plan, reading, settings, [recipe or quick_recipe(2)]) as job:
+    recipes, flat = [recipe or quick_recipe(2)], bool(recipe and recipe.learner.name != "tree")
+    with collecting() as raised, _job(plan, reading, settings, recipes, flat) as job:
         schema, labelling = job.intake.schema, job.intake.labelling
         known = labelling.labels, labelling.task
         held = None if test is None else load_test(test, reading, schema, *known)
         fitted, sharded_run = trainer.train(job, started)
         _warn_of_cut(sharded_run.cut_terms)
+        _warn_of_cut(sharded_run.cut_weights, "smallest weight")
         learned = () if held is None else warn_if_learned(fitted, held)
     scores = None if held is None else Evaluation.on(fitted, held, (*held.cautions, *learned))
-    model = ShardedModel(fitted, None, scores, raised)
+    model = ShardedModel(fitted, sharded_run.run, scores, raised)
     model.sharded_run = sharded_run
     return model
 
@@ -122,7 +123,7 @@ def compare(plan: Sharding, reading: Reading, settings: Settings, lineup: Lineup
     except SortalError as error:
         raise plan.error(str(error)) from None
     recipes = [entry.recipe for entry in lineup.entries]
-    with collecting() as raised, _job(plan, reading, settings, recipes) as job:
+    with collecting() as raised, _job(plan, reading, settings, recipes, flat=True) as job:
         standings, cut_terms = comparison.compare(job, lineup, started)
         _warn_of_cut(cut_terms)
     return ShardedComparison(
@@ -136,7 +137,7 @@ def predicting(
 ) -> Iterator[tuple[Callable[[Inputs], Mapping[str, Any]], Mapper]]:
     """Yields what `rewrite` needs to have the workers add `columns`."""
     with start_workers(Budget.unasked(), cluster) as workers:
-        spill.save(path := workers.folder / "model", model)
+        spill.share(path := workers.folder / "model", model)
         yield partial(_with_shared_model, columns, path), workers.map
 
 
@@ -146,20 +147,18 @@ def _with_shared_model(columns: Columns, path: Path, inputs: Inputs) -> Mapping[
 
 @contextmanager
 def _job(
-    plan: Sharding, reading: Reading, settings: Settings, recipes: Sequence[Recipe]
+    plan: Sharding, reading: Reading, settings: Settings, recipes: Sequence[Recipe], flat: bool
 ) -> Iterator[Job]:
     budget = Budget.unasked() if plan.memory is None else Budget(plan.memory)
     if plan.cause:
         warn("read_in_shards", plan.cause, indent="")
     features, hold_out = [recipe.features for recipe in recipes], settings.effort != "quick"
-    if trainer.needs_lexicon(settings):
-        features.append(Features())  # the plain words, which tell what is off topic
     with start_workers(budget, plan.cluster) as workers:
-        intake = take_in(workers, plan.paths, reading, features, hold_out, settings.seed)
+        intake = take_in(workers, plan.paths, reading, features, hold_out, settings.seed, flat)
         announce(intake.summary, *intake.cautions)
         yield Job(workers, intake, settings)
 
 
-def _warn_of_cut(terms: int) -> None:
-    if terms:
-        warn("terms_cut", f"Left out the {counted(terms, 'rarest term')} to stay within --memory")
+def _warn_of_cut(count: int, what: str = "rarest term") -> None:
+    if count:
+        warn("terms_cut", f"Left out the {counted(count, what)} to stay within --memory")

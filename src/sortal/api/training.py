@@ -56,7 +56,7 @@ def train(data: Any, labels: Any = None, **options: Any) -> Model:
         if plan:
             from sortal.api import sharded
 
-            return sharded.train(plan, reading, settings, test)
+            return outputs.write(sharded.train(plan, reading, settings, test))
         dataset, pool = _load(data, labels, reading, options)
         announce(dataset.summary, *dataset.cautions)
         if pool is None:

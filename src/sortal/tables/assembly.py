@@ -256,7 +256,7 @@ def check_label_count(count: int, schema: Schema, flat: bool = False) -> None:
         raise SortalError(
             f"There are {count:,} labels{_in_column(schema)}, and the limit is {most:,}. "
             "Check that these are the labels, or merge the rare ones."
-            + " Plain `sortal train` on labelled rows, in memory, takes more."
+            + " Plain `sortal train` on labelled rows takes more."
             * flat
         )
 

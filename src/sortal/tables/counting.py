@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,17 +11,19 @@ import numpy as np
 
 from sortal.cautions import Caution
 from sortal.errors import SortalError
-from sortal.runtime.arrays import Array, Doubles
+from sortal.runtime.arrays import Array, Bools, Doubles, Hashes, Offsets
 from sortal.tables import assembly, limits
+from sortal.tables.cells import as_text, numbered_values, without_errors
 from sortal.tables.columns.extraction import draft_from, summary
 from sortal.tables.columns.labels import LabelColumn, merge_spellings
 from sortal.tables.columns.roles import flattened
-from sortal.tables.dataset import Label, LabelTotals, Origins, Schema, Targets
+from sortal.tables.dataset import Inputs, Label, LabelTotals, Origins, Schema, Targets, taken
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import places
-from sortal.task import MULTI_LABEL, SINGLE_LABEL, Task
+from sortal.task import Task
+from sortal.task.many import MANY_LABELS, task_for
 
 _USES = 0  # the first of a label's totals; then come its weight, and its weight where it is alone
 _PLACES_SHOWN = 6
@@ -29,11 +32,40 @@ _SPELLINGS_A_LABEL = 5
 
 @dataclass(frozen=True, eq=False)
 class Usable:
-    """These are the rows of a shard that can be learned from, with its own label spellings."""
-
     texts: Texts
     label_column: LabelColumn
     weights: Doubles
+
+
+@dataclass(frozen=True, eq=False)
+class ShardRows:
+    """These are the rows of a shard that can be learned from, with its own label spellings."""
+
+    inputs: Inputs
+    label_column: LabelColumn
+    weights: Doubles
+    origins: Origins  # whose rows count from the start of the shard
+    groups: Hashes | None = None  # of their names, so that all shards agree; 0 for none
+    times: Doubles | None = None
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def keep(self, kept: Bools) -> ShardRows:
+        rows = np.flatnonzero(kept)
+        return self._with(self.inputs.take(rows), kept, rows)
+
+    def slice(self, start: int, stop: int) -> ShardRows:
+        if stop - start == len(self):
+            return self
+        kept = np.zeros(len(self), np.bool_)
+        kept[start:stop] = True
+        return self._with(self.inputs.slice(start, stop), kept, np.arange(start, stop))
+
+    def _with(self, inputs: Inputs, kept: Bools, rows: Offsets) -> ShardRows:
+        labels, origins = self.label_column.keep(kept), self.origins.take(rows)
+        optional = taken(self.groups, rows), taken(self.times, rows)
+        return ShardRows(inputs, labels, self.weights[rows], origins, *optional)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +83,7 @@ class Labelling:
     def targets(self, label_column: LabelColumn) -> Targets:
         label_column = label_column if self.task.exclusive else label_column.as_lists()
         names = list(map(self.meant.get, label_column.names))
-        return label_column.renamed(names).targets(self.labels)
+        return label_column.renamed(names).targets(self.labels, self.task.shortlisted)
 
 
 @dataclass(eq=False)
@@ -70,12 +102,15 @@ class ShardCounts:
     cautions: dict[tuple[str, str], Caution] = field(default_factory=dict)  # by file and kind
 
     @classmethod
-    def take(cls, table: Table, reading: Reading) -> tuple[ShardCounts, Usable | None]:
+    def take(
+        cls, table: Table, reading: Reading, schema: Schema
+    ) -> tuple[ShardCounts, ShardRows | None]:
+        """Reads the extra columns as the first shard's `schema` has them."""
         table = flattened(table, reading, None)  # so that the details name the tool
         counts = cls(table.frame.height, details=dict.fromkeys(table.details))
         if not counts.read:
             return counts, None
-        draft = draft_from(table, None, reading, None)
+        draft = draft_from(table, None, reading, schema if reading.extra else None)
         if draft.random is not None:
             raise SortalError(
                 f"{table.name} comes from `sortal label`, so only its random rows can measure a "
@@ -87,11 +122,13 @@ class ShardCounts:
         kept, reasons = assembly.usable_rows(draft)
         counts.reasons.update(reasons)
         counts.gone = [draft.origins.take(np.flatnonzero(~kept)[:_PLACES_SHOWN])]
-        draft = draft.keep(kept) if reasons else draft
-        weights = np.ones(len(draft.inputs)) if draft.weights is None else draft.weights
-        counts._count_labels(draft.label_column, weights)
-        usable = Usable(draft.inputs.texts, draft.label_column, weights)
-        return counts, usable if kept.any() else None
+        weights = np.ones(len(kept)) if draft.weights is None else draft.weights
+        groups = group_hashes(table, reading.group) if reading.group else None
+        origins = replace(draft.origins, rows=np.arange(len(kept)))
+        rows = ShardRows(draft.inputs, draft.label_column, weights, origins, groups, draft.times)
+        rows = rows.keep(kept) if reasons else rows
+        counts._count_labels(rows.label_column, rows.weights)
+        return counts, rows if len(rows) else None
 
     def add(self, other: ShardCounts, schema: Schema) -> None:
         self.read, self.rows = self.read + other.read, self.rows + other.rows
@@ -107,8 +144,11 @@ class ShardCounts:
         self.details |= other.details
         self.cautions |= other.cautions | self.cautions  # the first of each stays
 
-    def finish(self, schema: Schema) -> tuple[Labelling, list[Any]]:
-        """Returns the labels, and a summary followed by cautions. Refuses what is unlearnable."""
+    def finish(self, schema: Schema, flat: bool) -> tuple[Labelling, list[Any]]:
+        """Returns the labels, and a summary followed by cautions. Refuses what is unlearnable.
+
+        `flat` is for learners that have a weight for every term and label.
+        """
         read, cautions = summary(self.read, list(self.details), schema), [*self.cautions.values()]
         if self.reasons:
             gone = Origins.joined(self.gone)
@@ -127,13 +167,13 @@ class ShardCounts:
         each = each.as_lists() if self.has_lists else each
         merged, respelled = merge_spellings(each, (), totals[:, _USES].astype(int).tolist())
         labels = tuple(sorted(merged.names, key=str))
-        assembly.check_learnable(labels, self.rows, int(totals[:, _USES].sum()), schema)
+        assembly.check_learnable(labels, self.rows, int(totals[:, _USES].sum()), schema, flat)
         codes, mean = replace(merged, rows=None).targets(labels).values, self.weight / self.rows
         uses, support, alone = (np.bincount(codes, column) for column in totals.T)
         meant = {name: labels[code] for name, code in zip(names, codes.tolist(), strict=True)}
         rows = tuple(uses.astype(int).tolist())
         cautions += [*respelled, *assembly.no_label_cautions(self.bare)]
-        task = MULTI_LABEL if self.has_lists else SINGLE_LABEL
+        task = task_for(not self.has_lists, not flat and len(labels) > MANY_LABELS)
         shared = LabelTotals(task, self.rows, support / mean, alone / mean, self.bare > 0)
         return Labelling(labels, meant, rows, shared, mean), [read, *cautions]
 
@@ -153,3 +193,12 @@ class ShardCounts:
         self.names = {
             n: own for n, own in zip(label_column.names, totals, strict=True) if own[_USES]
         }
+
+
+def group_hashes(table: Table, column: str) -> Hashes:
+    """Returns a hash of each row's group, or 0 where it names none."""
+    cells = without_errors(table.frame.select(table.require(column))).to_series()
+    names, codes = numbered_values(as_text(cells).str.strip_chars().replace("", None))
+    digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    hashes: Hashes = np.frombuffer(digests + bytes(8), np.uint64)[codes]
+    return hashes

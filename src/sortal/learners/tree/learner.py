@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from sortal.learners.svm import Svm
 from sortal.learners.tree.clustering import cuts, label_centres, ordered_labels
 from sortal.learners.tree.head import TreeHead
 from sortal.learners.tree.nodes import STEP, NodeFit, assembled, child_weights, compact, pruned
-from sortal.runtime.arrays import Ids, Offsets
+from sortal.runtime.arrays import Array, Floats, Ids, Offsets
 from sortal.runtime.progress import listening, report
 from sortal.runtime.threads import checkpoint, parallel_map
 from sortal.tables.dataset import Targets
@@ -55,48 +55,86 @@ class LabelTree:
         return root + 32 * entries + self.trees * (12 * entries + 500 * labels)
 
     def fit(self, problem: Problem) -> TreeHead:
-        data, labels = _Rows(problem, self.names), len(problem.targets.labels)
-        halvings = max(math.ceil(math.log2(labels / self.leaf)), 0)
-        depth = -(-halvings // _MOST_HALVINGS)
-        levels = [cuts(labels, halvings * n // max(depth, 1)) for n in range(depth + 1)]
-        levels.append(np.arange(labels + 1))
+        data = LabelRows(problem, self.names)
         report("Clustering the labels")
-        centres = label_centres(data.matrix, data.bounds, data.rows)
-        seeds = [problem.seed * self.trees + tree for tree in range(self.trees if depth else 1)]
-        orders = parallel_map(lambda seed: ordered_labels(centres, halvings, seed), seeds)
-        # The children of an inner node are the ranges of the next level that lie within its own.
-        spans = [
-            below[start : stop + 1]
-            for above, below in itertools.pairwise(levels)
-            for start, stop in itertools.pairwise(np.searchsorted(below, above).tolist())
-        ]
-        tasks = [(order, span) for order in orders for span in spans]
+        plan = self.plan(data.centres(), problem.seed)
+        tasks = [node for order in plan.orders for level in plan.nodes(order) for node in level]
 
         def fit_node(number: int) -> NodeFit:
             checkpoint()
             report(f"Fitting the label tree: node {number + 1:,} of {len(tasks):,}")
-            order, span = tasks[number]
-            own, terms = data.problem(order[span[0] : span[-1]], np.diff(span), self.rarity)
-            with listening(None):
-                head = Svm(self.c, self.tolerance).fit(own)
-            return pruned(head.weights, head.bias, terms, self.least)
+            return self.fit_node(*data.problem(tasks[number], self.rarity))
 
         fits: list[NodeFit] = []
-        for _ in orders:  # a root uses every thread itself, and two at once would double the memory
+        each = len(tasks) // len(plan.orders)
+        for _ in plan.orders:  # a root uses every thread, and two at once would double the memory
             fits.append(fit_node(len(fits)))
-            fits += parallel_map(fit_node, range(len(fits), len(fits) + len(spans) - 1))
-        sizes = np.array([len(span) - 1 for span in spans])
-        nodes = len(spans) + labels
-        roots = np.arange(len(orders), dtype=np.int32) * nodes
+            fits += parallel_map(fit_node, range(len(fits), len(fits) + each - 1))
+        outputs = 0 if problem.targets.task.shortlisted else problem.outputs
+        return self.head(plan, fits, problem.matrix.width, outputs)
+
+    def plan(self, centres: Matrix, seed: int) -> TreePlan:
+        """Clusters the labels by their centres."""
+        labels = len(centres)
+        halvings = max(math.ceil(math.log2(labels / self.leaf)), 0)
+        depth = -(-halvings // _MOST_HALVINGS)
+        levels = [cuts(labels, halvings * n // max(depth, 1)) for n in range(depth + 1)]
+        seeds = [seed * self.trees + tree for tree in range(self.trees if depth else 1)]
+        orders = parallel_map(lambda own: ordered_labels(centres, halvings, own), seeds)
+        return TreePlan(orders, [*levels, np.arange(labels + 1)])
+
+    def fit_node(self, problem: Problem, terms: Ids) -> NodeFit:
+        with listening(None):
+            head = Svm(self.c, self.tolerance).fit(problem)
+        return pruned(head.weights, head.bias, terms, self.least)
+
+    def head(self, plan: TreePlan, fits: list[NodeFit], width: int, outputs: int) -> TreeHead:
+        """Takes a fit for each node, tree by tree and level by level, and empties the list."""
+        orders, labels = plan.orders, len(plan.orders[0])
+        sizes = np.array([len(node.sizes) for level in plan.nodes(orders[0]) for node in level])
+        roots = np.arange(len(orders), dtype=np.int32) * (len(sizes) + labels)
         inner = roots[:, None] + 1 + sizes.cumsum() - sizes
         firsts = np.hstack([inner, np.array(orders)]).ravel().astype(np.int32)
         children = np.tile(np.pad(sizes, (0, labels)), len(orders)).astype(np.int32)
-        weights = assembled(fits, inner.ravel(), len(firsts), problem.matrix.width)
-        outputs = 0 if problem.targets.task.shortlisted else problem.outputs
+        weights = assembled(fits, inner.ravel(), len(firsts), width)
         return TreeHead(roots, firsts, children, *weights, STEP, labels, self.beam, outputs)
 
 
-class _Rows:
+class Node(NamedTuple):
+    """Each child of a node has the next `sizes` of its `labels`."""
+
+    labels: Ids
+    sizes: Offsets
+
+    def child_weights(
+        self, counts: Array, label_weights: Floats | None, rarity: float
+    ) -> Floats | None:
+        """Returns what each child's rows weigh, given the `counts` of rows of `labels`."""
+        child_of = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        support, weighed = np.maximum(np.bincount(child_of, counts), 1), None
+        if label_weights is not None:
+            weighed = np.bincount(child_of, label_weights[self.labels] * counts)
+        return child_weights(support, rarity, weighed)
+
+
+class TreePlan(NamedTuple):
+    """Each tree has its own order of the labels, which each level cuts into ranges."""
+
+    orders: list[Ids]
+    levels: list[Offsets]
+
+    def nodes(self, order: Ids) -> list[list[Node]]:
+        """Returns a tree's nodes by level. Children are the next level's ranges within a node's."""
+        return [
+            [
+                Node(order[below[start] : below[stop]], np.diff(below[start : stop + 1]))
+                for start, stop in itertools.pairwise(np.searchsorted(below, above).tolist())
+            ]
+            for above, below in itertools.pairwise(self.levels)
+        ]
+
+
+class LabelRows:
     """The training rows by label, with one more row for each label's name."""
 
     def __init__(self, problem: Problem, name_weight: float) -> None:
@@ -112,29 +150,28 @@ class _Rows:
         self.bounds = np.append(0, np.bincount(numbers, minlength=labels).cumsum())
         self.label_weights = problem.label_weights
 
-    def problem(self, labels: Ids, sizes: Offsets, rarity: float) -> tuple[Problem, Ids]:
-        """Returns a node's problem and its terms. Each child has the next `sizes` of `labels`."""
+    def centres(self) -> Matrix:
+        return label_centres(self.matrix, self.bounds, self.rows)
+
+    def rows_of(self, labels: Ids) -> Array:
+        """Returns the rows of one label after another's."""
         counts = self.bounds[labels + 1] - self.bounds[labels]
-        places = np.repeat(self.bounds[labels] - counts.cumsum() + counts, counts) + np.arange(
-            counts.sum()
-        )
-        child_of = np.repeat(np.arange(len(sizes)), sizes)
-        is_root = len(labels) == len(self.bounds) - 1
-        rows = inverse = self.rows[places]
-        if is_root:  # which also learns from the rows that have no label
-            matrix, terms, rows = (
-                self.matrix,
-                np.arange(self.matrix.width, dtype=np.int32),
-                np.arange(len(self.matrix)),
-            )
+        starts = np.repeat(self.bounds[labels] - counts.cumsum() + counts, counts)
+        return np.asarray(self.rows[starts + np.arange(counts.sum())])
+
+    def problem(self, node: Node, rarity: float) -> tuple[Problem, Ids]:
+        """Returns a node's problem and its terms."""
+        labels, sizes = node
+        counts = self.bounds[labels + 1] - self.bounds[labels]
+        rows = inverse = self.rows_of(labels)
+        if len(labels) == len(self.bounds) - 1:  # the root also learns from rows with no label
+            matrix, rows = self.matrix, np.arange(len(self.matrix))
+            terms = np.arange(matrix.width, dtype=np.int32)
         else:
             rows, inverse = np.unique(rows, return_inverse=True)
             matrix, terms = compact(self.matrix, rows)
         marks = np.zeros((len(rows), len(sizes)), np.bool_)
-        marks[inverse, np.repeat(child_of, counts)] = True
+        marks[inverse, np.repeat(np.repeat(np.arange(len(sizes)), sizes), counts)] = True
         targets = Targets(tuple(range(len(sizes))), marks, MULTI_LABEL)
-        support, weighed = np.maximum(np.bincount(child_of, counts), 1), None
-        if self.label_weights is not None:
-            weighed = np.bincount(child_of, self.label_weights[labels] * counts)
-        balance = child_weights(support, rarity, weighed)
+        balance = node.child_weights(counts, self.label_weights, rarity)
         return Problem(matrix, targets, self.weights[rows], balance, seed=self.seed), terms

@@ -18,6 +18,8 @@ _UNASKED = 4_000 * MEGABYTE
 _WORK_A_TEXT_BYTE = 19  # to count words and pairs
 _BYTES_A_TERM, _COPIES_OF_WEIGHTS = 200, 3
 _LETTERS_A_WORD = 5
+_BYTES_A_LABEL = 3_000  # for its name and totals, and its centre while the labels are clustered
+_BYTES_A_TREE_WEIGHT = 12
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,18 @@ class Budget:
         """Returns how many terms fit, since the weights and the vocabulary stay in memory."""
         lanes = sum(lanes_for(stop - start) for start, stop in label_blocks(outputs))
         return self._room * 3 // 5 // (_BYTES_A_TERM + 4 * _COPIES_OF_WEIGHTS * lanes)
+
+    @property
+    def tree_weights(self) -> int:
+        return self._room // 3 // _BYTES_A_TREE_WEIGHT
+
+    def check_labels(self, labels: int) -> None:
+        if labels * _BYTES_A_LABEL > self._room:
+            raise SortalError(
+                f"There are over {self._room // _BYTES_A_LABEL:,} labels, which is the most that "
+                f"fit in {self.total / MEGABYTE:,.0f}MB. Check that these are the labels, or "
+                "raise --memory."
+            )
 
     @property
     def _room(self) -> int:

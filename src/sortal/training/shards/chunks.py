@@ -12,17 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sortal.features.featurizer import Features, Featurizer, TermBlock
 from sortal.features.matrix import Matrix
-from sortal.features.weighting import Weighting
 from sortal.learners.base import Problem, balancing_weights
-from sortal.runtime.arrays import Array, Floats
+from sortal.runtime.arrays import Array, Bools, Floats, Offsets
 from sortal.tables.dataset import Targets
 from sortal.task import Task
 from sortal.training.settings import Settings
 from sortal.training.shards import spill
+from sortal.training.shards.features import Featurized, as_words, paired, weighed
 from sortal.training.shards.intake import Part, ShardedDataset
-from sortal.training.shards.terms import TermLimits, merged_vocabulary, saved_counts
 from sortal.training.shards.workers import Workers
 
 _MOST_PARTS_A_CHUNK = 128  # or the reads would be too small
@@ -59,9 +57,11 @@ class Chunk:
         offsets = np.append(0, np.concatenate([np.diff(own) for own in bounds]).cumsum())
         starts, stops = np.array([own[[0, -1]] for own in bounds]).T
         columns = self._gather("columns", np.int32, starts, stops)
-        matrix = Matrix(
-            offsets, columns, self._gather("values", np.float32, starts, stops), shape.width
-        )
+        if shape.as_words:
+            matrix = paired(self.folder, offsets, columns)
+        else:
+            entries = self._gather("values", np.float32, starts, stops)
+            matrix = Matrix(offsets, columns, entries, shape.width)
         labels = tuple(range(shape.labels))
         if not shape.task.exclusive:
             values = self._gather("targets", np.bool_, firsts, lasts, shape.labels)
@@ -105,6 +105,7 @@ class Shape:
     labels: int
     task: Task
     label_weights: Floats | None = None
+    as_words: bool = False  # the rows on disk lack their pairs and values
 
     @property
     def outputs(self) -> int:
@@ -115,72 +116,62 @@ class Shape:
 class Chunked:
     """It holds all the rows, as one choice of features has them."""
 
-    featurizer: Featurizer
     shape: Shape
     chunks: list[Chunk]
-    cut_terms: int  # that the features asked for, but the memory has no room for
 
 
 def write_chunks(
-    workers: Workers, data: ShardedDataset, features: Features, folder: Path, settings: Settings
+    workers: Workers, data: ShardedDataset, featurized: Featurized, settings: Settings
 ) -> Chunked:
-    """Fits the features to the rows that are not withheld, and writes all rows to `folder`."""
-    labelling, parts, kinds = data.labelling, data.parts, features.ngrams()
-    room = workers.budget.terms(data.outputs) // len(kinds)
-    most = min(features.top_k or room, room)
-    weighting = Weighting(features.tf, features.idf, features.l2)
-    row_bytes = _BYTES_A_ROW + _BYTES_AN_OUTPUT * data.outputs
-    blocks, cut, sizes = [], 0, np.array([part.rows for part in parts]) * row_bytes
-    for ngrams in kinds:
-        limits = TermLimits(
-            folder / ngrams.unit, ngrams, features.min_df, features.min_word_df, most
-        )
-        vocabulary, eligible, entries = merged_vocabulary(workers, data, limits)
-        blocks.append(TermBlock(ngrams, weighting, vocabulary))
-        cut += min(features.top_k or eligible, eligible) - len(vocabulary)
-        sizes += _BYTES_AN_ENTRY * np.array(entries)
-        vocabulary.index  # noqa: B018  (built once, and not by every thread that asks first)
-    spill.save(folder / "blocks", (blocks, labelling))
-    del blocks, vocabulary  # the tasks load their own
-    weigh = partial(_weigh, folder, data.held is not None, settings.seed)
-    weighed = workers.each("Weighing terms", weigh, list(enumerate(parts)))
-    for _, part in zip(weighed, parts, strict=True):
-        for ngrams in kinds:  # at once, so that the disk never holds both forms of all rows
-            part.file("counts", folder / ngrams.unit).unlink()
-    featurizer = Featurizer(tuple(spill.shared(folder / "blocks")[0]))
+    """Writes all rows, and marks those that are withheld."""
+    labelling, parts = data.labelling, data.parts
+    words = featurized.pairs is not None
+    weigh = partial(_weigh, featurized.folder, words, data.held is not None, settings.seed)
+    entries = list(workers.each("Weighing terms", weigh, list(enumerate(parts))))
     label_weights = balancing_weights(labelling.totals.support) if settings.balance else None
-    shape = Shape(featurizer.width, len(labelling.labels), labelling.task, label_weights)
-    return Chunked(featurizer, shape, _deal(workers, parts, sizes, folder), cut)
+    width = featurized.featurizer.width
+    shape = Shape(width, len(labelling.labels), labelling.task, label_weights, words)
+    return dealt(workers, parts, entries, shape, featurized.folder)
 
 
-def _weigh(folder: Path, holding_out: bool, seed: int, numbered: tuple[int, Part]) -> None:
+def _weigh(
+    folder: Path, words: bool, holding_out: bool, seed: int, numbered: tuple[int, Part]
+) -> int:
+    """Returns about how many entries the part's rows have."""
     number, part = numbered
-    blocks, labelling = spill.shared(folder / "blocks")
-    # Short runs of rows stay together, which is quicker to read. A visit shuffles them again.
-    run, random = part.rows // _RUNS_A_PART + 1, np.random.default_rng([seed, number])
-    order = (random.permutation(-(-part.rows // run))[:, None] * run + np.arange(run)).ravel()
-    order = order[order < part.rows]
+    order = mixed(part.rows, [seed, number])
+    problem = (as_words if words else weighed)(part, folder, order)
+    save_rows(part, folder, problem, part.withheld(holding_out)[order])
+    return len(problem.matrix.columns) * (2 if words else 1)
 
-    def weighed(block: TermBlock) -> Matrix:
-        counts = saved_counts(part, folder / block.ngrams.unit)
-        return block.weighting.weigh(counts, order, block.vocabulary, block.curve)
 
-    matrix = Matrix.side_by_side(list(map(weighed, blocks)))
-    label_column, weights = part.labels()
-    arrays = {
-        "offsets": matrix.offsets,
-        "columns": matrix.columns,
-        "values": matrix.values,
-        "targets": labelling.targets(label_column).values[order],
-        "weights": (weights[order] / labelling.mean_weight).astype(np.float32),
-        "held": part.withheld(holding_out)[order],
+def mixed(rows: int, seed: list[int]) -> Offsets:
+    """Short runs of rows stay together, which is quicker to read. A visit shuffles them again."""
+    run, random = rows // _RUNS_A_PART + 1, np.random.default_rng(seed)
+    order: Offsets = (random.permutation(-(-rows // run))[:, None] * run + np.arange(run)).ravel()
+    return order[order < rows]
+
+
+def save_rows(part: Part, folder: Path, problem: Problem, held: Bools) -> None:
+    arrays: dict[str, Array] = {
+        "offsets": problem.matrix.offsets,
+        "columns": problem.matrix.columns,
+        "values": problem.matrix.values,
+        "targets": problem.targets.values,
+        "weights": problem.row_weights(),
+        "held": held,
     }
     for kind, array in arrays.items():
         spill.save_array(part.file(kind, folder), array)
 
 
-def _deal(workers: Workers, parts: list[Part], sizes: Array, folder: Path) -> list[Chunk]:
+def dealt(
+    workers: Workers, parts: list[Part], entries: list[int], shape: Shape, folder: Path
+) -> Chunked:
     """Where the parts are very many, each chunk draws on every so many of them."""
+    row_bytes = _BYTES_A_ROW + _BYTES_AN_OUTPUT * shape.outputs
+    sizes = np.array([part.rows for part in parts]) * row_bytes
+    sizes += _BYTES_AN_ENTRY * np.array(entries)
     stride, ways = -(-len(parts) // _MOST_PARTS_A_CHUNK), workers.machines or 1
     chunks: list[Chunk] = []
     for first in range(stride):
@@ -188,4 +179,4 @@ def _deal(workers: Workers, parts: list[Part], sizes: Array, folder: Path) -> li
         among = -(-among // ways) * ways if stride == 1 else among
         own, start = tuple(parts[first::stride]), len(chunks)
         chunks += [Chunk(folder, start + place, own, place, among) for place in range(among)]
-    return chunks
+    return Chunked(shape, chunks)

@@ -44,7 +44,12 @@ class Rounds:
     """Rounds drive a learner's solvers. They can go on after settling, with more of the rows."""
 
     def __init__(
-        self, workers: Workers, rows: Chunked, learner: Learner, totals: LabelTotals, seed: int
+        self,
+        workers: Workers,
+        rows: Chunked,
+        learner: Learner,
+        totals: LabelTotals | None,
+        seed: int,
     ) -> None:
         assert isinstance(learner, StreamingLearner)
         chunks, first = rows.chunks, rows.chunks[0].problem(rows.shape, with_held=False)

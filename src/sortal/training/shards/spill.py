@@ -6,7 +6,6 @@ Files are read, never mapped, since mapped pages count as the process's memory.
 from __future__ import annotations
 
 import errno
-import functools
 import pickle
 import shutil
 import subprocess
@@ -34,6 +33,8 @@ for _ in range(50):
     time.sleep(0.1)
 """
 
+_shared: dict[Path, Any] = {}
+
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
@@ -53,7 +54,7 @@ def private_folder() -> Iterator[Path]:
             "seven times the size of the text. Set TMPDIR to a folder on a larger disk."
         ) from None
     finally:
-        shared.cache_clear()
+        _shared.clear()
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -67,8 +68,19 @@ def load(path: Path) -> Any:
         return pickle.load(file)
 
 
-shared = functools.lru_cache(maxsize=1)(load)
-"""This loads, once, what every task of a step needs and none changes."""
+def share(path: Path, value: object) -> None:
+    """Saves what every task of a step needs and none changes. This process keeps it too."""
+    _shared.clear()
+    save(path, value)
+    _shared[path] = value
+
+
+def shared(path: Path) -> Any:
+    """Loads it once for each process, which keeps only the latest."""
+    if (value := _shared.get(path)) is None:
+        _shared.clear()
+        value = _shared[path] = load(path)
+    return value
 
 
 def save_array(path: Path, array: Array) -> None:

@@ -5,77 +5,147 @@ from __future__ import annotations
 import shutil
 import time
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from sortal.features.corpus import Corpus, Ngrams
 from sortal.features.featurizer import Features
+from sortal.learners.tree.learner import LabelTree
 from sortal.model.fitted import FittedModel
-from sortal.model.recipe import Member
+from sortal.model.recipe import Examples, Member, Recipe
 from sortal.model.repeats import keys_of
+from sortal.model.sketch import TextSketch
+from sortal.runtime.arrays import Doubles
+from sortal.tables.dataset import Dataset, Origins
 from sortal.text.preparation import Preparation
 from sortal.training.blending.false_alarms import check_cap
-from sortal.training.candidates import quick_recipe
+from sortal.training.candidates import first_recipe
 from sortal.training.held_out import HeldOut
 from sortal.training.measuring import calibrated, draft_model, measured
 from sortal.training.promise import novelty_of
 from sortal.training.repeats import Recurrence, copies_of, find_repeats, hides_labels
+from sortal.training.run import Run
 from sortal.training.settings import Settings
-from sortal.training.shards import spill
+from sortal.training.shards.forest import Forest
+from sortal.training.shards.intake import SAMPLE_ROWS
 from sortal.training.shards.job import Job
 from sortal.training.shards.terms import TermLimits, merged_vocabulary
+from sortal.training.size import fit_within, most_repeats, most_words, rounded, sketch_of
+from sortal.training.splitting.folds import Fold, Split
 from sortal.training.stakes import stakes_of
 from sortal.training.traffic import Traffic
 
 _ENOUGH_VISITS = 4_000_000  # to rows; past that, more rows do more good than more rounds
 _FEW_WITHHELD = 0.03  # of the rows: they are worth one more round, or none among millions
 _MANY_WITHHELD = 0.15  # of the rows: their terms are worth a new vocabulary
-_ROWS_FOR_REPEATS, _CELLS_FOR_REPEATS = 200_000, 50_000_000
+_CELLS_FOR_REPEATS = 50_000_000
 _LEXICON_SHARE = 4  # it gets a quarter as many terms as the member may have
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ShardedRun:
     """It records what the training did."""
 
-    seconds: float
-    rounds: int
+    run: Run  # whose rows are only the held-out ones
+    measured: FittedModel  # the model that scored those, having learned none of them
     machines: int
-    held_rows: int
-    learned_held: bool
-    cut_terms: int
-    too_few: bool  # rows to hold any out
+    rounds: int = 0
+    learned_held: bool = True
+    cut_terms: int = 0
+    cut_weights: int = 0
 
 
 def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
     """A recipe that the user gave runs until it has settled, however many rows there are."""
-    intake, given = job.intake, job.settings.recipe
-    recipe, held = given or quick_recipe(len(intake.labelling.labels)), len(intake.held or ())
+    intake, given, held = job.intake, job.settings.recipe, job.intake.held
+    recipe = given or first_recipe(job.sample())
     model, visits = _draft(job), None if given else _ENOUGH_VISITS
     check_cap(model.rule.stakes, job.held_out if held else None)
-    share = intake.withheld / intake.rows
-    learn_held = not held or visits is None or intake.rows < visits or share > _FEW_WITHHELD
-    with job.chunked(recipe.features) as rows:
-        rounds = job.rounds(recipe, rows)
+    done = ShardedRun(_run_on(job, recipe), model, job.workers.machines)
+    share, tree = intake.withheld / intake.rows, isinstance(recipe.learner, LabelTree)
+    once = not (given or tree) and intake.rows >= _ENOUGH_VISITS
+    # Other groups and later times bring terms of their own, and pruning depends on every row.
+    afresh = held and (share > _MANY_WITHHELD or held.cut or job.settings.max_size)
+    with job.featurized(recipe.features, tree, once) as found:
+        fitter = job.fitter(recipe, found)
+        member = Member(recipe, found.featurizer, fitter.fit(not held, visits)).for_saving()
+        few = held and visits and share <= _FEW_WITHHELD and not tree
         if held:
-            head = rounds.fit(False, visits)
-            model = _measured(job, model, Member(recipe, rows.featurizer, head))
-        if learn_held and share <= _MANY_WITHHELD:
+            member = _within_size(job, model, member, visits, True)
+            model, done.run = _measured(job, model, member, done.run)
+            done.measured = replace(model, members=(member,))
+            done.learned_held = bool(afresh or not (few and once))
+        if held and done.learned_held and not afresh:
             # The fit is nearly there if it lacks only a few rows, so one round will do.
-            head = rounds.fit(True, 1 if held and visits and share <= _FEW_WITHHELD else visits)
-    if share > _MANY_WITHHELD:
-        whole = replace(job, intake=replace(intake, held=None, withheld=0, withheld_support=0))
-        del rows, rounds, head  # there is room for only one vocabulary
-        with whole.chunked(recipe.features) as rows:
-            head = (rounds := whole.rounds(recipe, rows)).fit(True, visits)
-        model = replace(model, lexicon=_draft(whole).lexicon)
-    member = Member(recipe, rows.featurizer, head).for_saving()
-    seconds, too_few = time.monotonic() - started, not held and job.settings.effort != "quick"
-    done = rounds.done, job.workers.machines, held, learn_held, rows.cut_terms, too_few
-    return replace(model, members=(member,)), ShardedRun(seconds, *done)
+            member = replace(member, head=fitter.fit(True, 1 if few else visits)).for_saving()
+    if afresh:
+        del found, fitter  # there is room for only one table
+        job = job.whole()
+        with job.featurized(recipe.features, tree, once) as found:
+            fitter = job.fitter(recipe, found)
+            member = Member(recipe, found.featurizer, fitter.fit(True, visits)).for_saving()
+    done.rounds, done.cut_terms = fitter.done, found.cut_terms
+    done.cut_weights = fitter.cut_weights if isinstance(fitter, Forest) else 0
+    del fitter
+    if held and not given:
+        member = rounded(replace(model, members=(member,))).members[0]
+    if afresh or not held:
+        draft = _draft(job) if afresh else model
+        member = _within_size(job, draft, member, visits, bool(held))
+        model = replace(model, lexicon=draft.lexicon)
+    done.run = replace(done.run, seconds=time.monotonic() - started)
+    return replace(model, members=(member,)), done
 
 
-def needs_lexicon(settings: Settings) -> bool:
+def _run_on(job: Job, recipe: Recipe) -> Run:
+    """Returns a run that is yet to be measured."""
+    intake, settings, none = job.intake, job.settings, np.empty(0, np.int64)
+    if intake.held is None:
+        sample = job.sample()
+        origins = Origins(none, intake.files)
+        dataset = Dataset(sample.rows.corpus.inputs.take(none), sample.targets.take(none), origins)
+        split = Split("random", (), np.empty(0, np.int32), np.empty(0, np.int32))
+        return Run(
+            dataset,
+            Examples.of(dataset),
+            (recipe,),
+            0,
+            split if settings.effort != "quick" else None,
+        )
+    rows, examples = job.held_out, Examples.of(job.held, seed=settings.seed)
+    split = Split(rows.split, (Fold(none, rows.rows),), rows.duplicates, rows.units)
+    return Run(job.held, examples, (recipe,), 0, split)
+
+
+def _within_size(
+    job: Job, draft: FittedModel, member: Member, visits: int | None, measured: bool
+) -> Member:
+    """Returns the member, pruned if the model is too large, or will be once it is `measured`."""
+    if (limit := job.settings.max_size) is None:
+        return member
+    tree = isinstance(member.recipe.learner, LabelTree)
+
+    @cache
+    def mass() -> Doubles:
+        with job.featurized(member.featurizer) as found:
+            return found.mass(job.workers, job.intake)
+
+    def refit(member: Member, recipe: Recipe) -> Member:
+        own = member.strongest(mass(), recipe.keep) if recipe.keep else member.featurizer
+        with job.featurized(own, tree) as found:
+            head = job.fitter(recipe, found).fit(job.intake.held is None, visits)
+        return (
+            member.pruned_to(own, head, recipe.keep) if recipe.keep else Member(recipe, own, head)
+        )
+
+    model = replace(draft, members=(member,), card=replace(draft.card, calibrated=measured))
+    if job.intake.held and not job.settings.recipe:  # as the final model will be
+        model = rounded(model)
+    return fit_within(model, job.sample(), limit, refit).members[0]
+
+
+def _needs_lexicon(settings: Settings) -> bool:
     """Returns whether the model must list its words: for a promise, or as its member does not."""
     own = settings.recipe.features if settings.recipe else Features()
     listed = own.words[:1] == (1,) and not own.chars and not own.preparation.lemmas
@@ -89,21 +159,26 @@ def _draft(job: Job) -> FittedModel:
     stakes = stakes_of(settings, labelling.labels, labelling.totals.task)
     model = draft_model(labelling.labels, intake.schema, *rows, labelling.totals, settings, stakes)
     model = replace(model, sketch=intake.sketch)
-    if not needs_lexicon(settings):
+    if settings.max_size is not None:
+        room = sketch_of(job.sample(), settings.max_size).most
+        model = replace(model, sketch=TextSketch(room) + intake.sketch)
+    if not _needs_lexicon(settings):
         return model
-    most = job.workers.budget.terms(intake.outputs) // _LEXICON_SHARE
+    most = job.workers.budget.terms(len(model.bias)) // _LEXICON_SHARE
+    most = min(most_words(settings.max_size) or most, most)
     limits = TermLimits(job.workers.folder / "lexicon", Ngrams(), 1, 1, most)
     words = merged_vocabulary(job.workers, intake, limits)
     shutil.rmtree(limits.folder)
     return replace(model, lexicon=words[0])
 
 
-def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
+def _measured(job: Job, model: FittedModel, member: Member, run: Run) -> tuple[FittedModel, Run]:
     found = job.calibration(job.held_scores(member), model.card.metric)
     found = replace(found, stakes=model.rule.stakes)
     held = found.predictions()
     if model.promise and model.lexicon:
         held = replace(held, novelty=novelty_of(job.held.inputs, model.lexicon))
+    run = replace(run, held_out=held)
     if recurrence := _repeats(job, by_form=True):
         keys = keys_of(job.held.inputs, Corpus(job.held.inputs).tokens(Preparation()))
         if hides_labels(recurrence.table, held, *keys):
@@ -112,26 +187,35 @@ def _measured(job: Job, model: FittedModel, member: Member) -> FittedModel:
         recurrence = replace(recurrence, repeated=held.rows[recurrence.table.find(*keys) >= 0])
         held = replace(held, weights=held.weights / copies_of(keys[1]))
     # Among the withheld rows, all but the held-out texts that stand alone are copies of some kind.
-    copies = 1 - np.count_nonzero(copies_of(held.duplicates) == 1) / job.intake.withheld
+    copies = 1 - np.count_nonzero(copies_of(held.duplicates) == 1) / job.withholding.copies
     near = max(float(copies) - (recurrence.share if recurrence else 0), 0)
     traffic = Traffic(held, job.held.weighted, recurrence, unmeasured=near)
-    return measured(calibrated(model, found), traffic)
+    return measured(calibrated(model, found), traffic), replace(run, traffic=traffic)
 
 
 def _repeats(job: Job, by_form: bool) -> Recurrence | None:
     """Looks among all rows or, if they are many, a random sample, which has the common repeats."""
-    intake, random = job.intake, np.random.default_rng(job.settings.seed)
-    rate = min(_ROWS_FOR_REPEATS, _CELLS_FOR_REPEATS / intake.outputs) / intake.rows
+    intake, cut, settings = job.intake, job.withholding.cut, job.settings
+    most = min(SAMPLE_ROWS, _CELLS_FOR_REPEATS / job.held.targets.outputs)
     pieces = []
-    for part in intake.parts:
-        (labels, weights), kept = part.labels(), random.random(part.rows) < rate
+    for part, kept in intake.sampled(most, settings.seed):
+        (labels, weights), (groups, times) = part.labels(), part.sides()
+        aside = kept if cut is None else cut.aside(groups, times)
+        exact, forms = part.keys()
+        columns = weights, exact, forms, exact if groups is None else groups, aside
         values = intake.labelling.targets(labels.keep(kept)).values
-        pieces.append(
-            (values, weights[kept], *(own[kept] for own in spill.load(part.file("forms"))))
-        )
-    values, weights, exact, forms = map(np.concatenate, zip(*pieces, strict=True))
-    rows = np.arange(len(values))
-    alone = rows.astype(np.int32)
-    sample = HeldOut(rows, job.held.targets.with_values(values), weights, alone, alone)
-    rival, promised = np.full(len(rows), -1), job.settings.accept_precision is not None
-    return find_repeats(sample, exact, forms if by_form else exact, rival=rival, promised=promised)
+        pieces.append((values, *(column[kept] for column in columns)))
+    values, weights, exact, forms, groups, aside = map(np.concatenate, zip(*pieces, strict=True))
+    rows, kind = np.arange(len(values)), job.held_out.split
+    units = alone = rows.astype(np.int32)
+    if kind == "groups":
+        units = np.unique(groups, return_inverse=True)[1].astype(np.int32)
+    return find_repeats(
+        HeldOut(rows, job.held.targets.with_values(values), weights, alone, units, kind),
+        exact,
+        forms if by_form else exact,
+        rival=np.full(len(rows), -1),
+        promised=settings.accept_precision is not None,
+        newest=aside if kind == "newest" else None,
+        most=most_repeats(settings.max_size),
+    )
