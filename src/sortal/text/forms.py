@@ -28,6 +28,11 @@ def text_keys(tokens: Tokens) -> tuple[Hashes, Hashes]:
     return keys[0], keys[1]
 
 
+def shuffled(forms: Hashes, seed: int) -> Hashes:
+    """Returns keys that are equal where these are, in an order that depends on the seed."""
+    return forms * np.uint64((2 * seed * 0x9E3779B97F4A7C15 + 1) % (1 << 64))
+
+
 @subroutine
 def keys_of_scan(
     data: Bytes, hashes: Hashes, starts: Offsets, ends: Offsets, tokens: Scalar

@@ -23,11 +23,6 @@ _MOST_SCORES = 1 << 20  # rows times labels
 _MOST_WITHHELD = 0.25  # of the rows; a fit on fewer of the rest would understate the model
 
 
-def shuffled(forms: Hashes, seed: int) -> Hashes:
-    """Returns keys that are equal where these are, in an order that depends on the seed."""
-    return forms * np.uint64((2 * seed * 0x9E3779B97F4A7C15 + 1) % (1 << 64))
-
-
 @dataclass(frozen=True, eq=False)
 class HashedRows:
     """Some rows, with the `shuffled` keys of their forms."""

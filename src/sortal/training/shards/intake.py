@@ -29,11 +29,12 @@ from sortal.tables.shards import first_filled, map_shards, shards_of
 from sortal.tables.table import Table
 from sortal.tables.texts import Texts
 from sortal.tables.wording import counted
+from sortal.text.forms import shuffled
 from sortal.text.preparation import Preparation
 from sortal.text.tokens import Tokens
 from sortal.training.shards import spill
 from sortal.training.shards.cut import Cut, NewestRows, SomeGroups
-from sortal.training.shards.holdout import EVERY_KEY, HashedRows, HashSample, Holdout, shuffled
+from sortal.training.shards.holdout import EVERY_KEY, HashedRows, HashSample, Holdout
 from sortal.training.shards.workers import Workers
 from sortal.training.splitting.replies import without_quotes
 

@@ -14,9 +14,9 @@ from sortal.options import FileName
 from sortal.runtime.arrays import Offsets
 from sortal.runtime.threads import blas_threads
 from sortal.tables.dataset import Dataset, Inputs, Label
+from sortal.text.forms import shuffled
 from sortal.text.index import Index
 from sortal.training.settings import Settings
-from sortal.training.splitting.holdout import shuffled
 from sortal.training.teaching.choice import choose, first_batch
 from sortal.training.teaching.sample import Sample, sampled_rows, text_keys
 from sortal.training.teaching.spaces import Space, encoders_for
