@@ -145,3 +145,13 @@ def test_a_ranking_is_a_stable_sort_of_the_other_labels(task, labels, k):
         others = [label for label in order if not given[row, label]]
         assert best == [*others, *[-1] * k][:k]
         assert probabilities == pytest.approx([*every[row, others], *[0] * k][:k])
+
+
+@pytest.mark.parametrize("labels", [3, 16, 17, 31, 77])
+def test_the_confidence_is_the_softmax_of_the_best_label(labels):
+    logits = np.random.default_rng(0).normal(0, 2, (20, labels)).astype(np.float32)
+    best, confidence = SINGLE_LABEL.choose(logits, np.zeros(labels, np.float32))
+    assert best.tolist() == logits.argmax(axis=1).tolist()
+    assert confidence == pytest.approx(
+        np.exp(logits.max(axis=1)) / np.exp(logits).sum(axis=1), 1e-5
+    )

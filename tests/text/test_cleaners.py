@@ -102,3 +102,11 @@ def test_common_cleaners():
     assert common(["plain"] * 4000 + [MAIL] * 1000) == ("headers", "quotes", "signatures")
     assert common(["plain"] * 4900 + [MAIL] * 100) == ()
     assert common(["plain", "<b>not bold</b>"] * 400) == ("html", "negation")
+
+
+def test_lines_of_any_length_end_at_their_breaks():
+    lines = ["x" * size for size in range(1, 200)]
+    texts = Texts.from_strings([f"{x}\n>{x}\n{x}\n--\n{x}\n{x}" for x in lines])
+    unquoted, unsigned = CLEANERS["quotes"](texts), CLEANERS["signatures"](texts)
+    assert [text.split() for text in unquoted] == [[x, x, "--", x, x] for x in lines]
+    assert [text.split() for text in unsigned] == [[x, f">{x}", x] for x in lines]

@@ -182,3 +182,14 @@ def test_only_the_words_that_need_python_are_folded():
     )
     folded = ["Die grosse\tstrasse", "", "Plain", "café,x strasse \u0301", "ss"]
     assert list(normalise_unicode(texts.slice(1, 6))) == folded
+
+
+def test_a_hard_word_is_found_after_any_run_of_ascii():
+    for size in range(200):
+        texts = Texts.from_strings([f"é {'x' * size} ß {'x' * 70}"])
+        assert normalise_unicode(texts)[0] == texts[0].replace("ß", "ss")
+
+
+def test_marks_in_two_rows_are_not_reordered():
+    marks = ["\u05d0\u05b8", "\u05b0"]
+    assert list(normalise_unicode(Texts.from_strings(marks))) == marks

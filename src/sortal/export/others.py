@@ -46,9 +46,9 @@ def add_chars(text: Bytes, arguments: Any, channels: Any, logits: Floats, eviden
         entries = tally(grams, none, total, seen, keys, counts, firsts, none)
         for entry in range(entries):
             numbers[entry] = number_of(gram_slots, keys[entry])
-        sums = np.zeros(len(logits) + 2 * WIDE, np.float32)
+        sums = np.zeros(len(logits) + WIDE, np.float32)
         squares = add_entries(
-            table, base, terms, len(logits), numbers, counts, entries, curves[curve], sums
+            table, base, terms, len(logits), (numbers, counts, entries, curves[curve]), sums
         )
         if squares > 0:
             evidence[KNOWN] = 1

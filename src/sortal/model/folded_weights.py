@@ -48,6 +48,7 @@ from sortal.text.tokens import is_punctuation
 NO_HASHES: Hashes = np.empty(0, np.uint64)
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 1 << 14, 1 << 20
 _WEIGHTS_A_PIECE = 1 << 17  # they stay in the cache
+_ROOMY_TERMS = 1 << 17  # a roomy index has short probes, but a large one would miss the cache
 
 # For each member that has a block of terms: its weights, and a factor for each output.
 Summands = list[tuple[Array, Floats]]
@@ -283,7 +284,8 @@ def _number_terms(
     vocabularies: list[Vocabulary], first: Texts
 ) -> tuple[Index, dict[Vocabulary, Ids]]:
     """Numbers all terms together, short ones first, so that a table of words alone is short."""
-    index = Index(2 * max(map(len, vocabularies), default=0))  # roomy, for short probes
+    most = max(map(len, vocabularies), default=0)
+    index = Index(2 * most if most < _ROOMY_TERMS else most)
     index.add(hash_whole(first))
     numbers = {vocabulary: np.empty(len(vocabulary), np.int32) for vocabulary in vocabularies}
     for length in range(1, LONGEST_NGRAM + 1):

@@ -1,8 +1,11 @@
-"""Turns bytes into scores in one kernel, from the parts that training uses one at a time."""
+"""Turns bytes into scores in one kernel.
+
+Short texts go through its first steps together, since the end of each short loop is mispredicted.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +43,44 @@ _MOST_FEATURES = 1 << 22  # of one text, that a label tree reads
 _GRAMS_AT_ONCE = 512
 _CACHED = 1 << 17  # weights; a channel with more has its rows fetched ahead
 
+Entries = tuple[Ids, Tallies, Scalar, Floats]  # terms, their counts, how many, and a curve
+
+
+class _Block(NamedTuple):
+    """Holds the tokens of a few texts. Text `i` has tokens `bounds[i]` to `bounds[i + 1]`."""
+
+    data: Bytes
+    characters: CharacterTable
+    hashes: Hashes
+    starts: Offsets
+    ends: Offsets
+    bounds: Offsets
+
+
+class _Channels(NamedTuple):
+    plan: Offsets
+    curves: Floats
+    table: Floats
+    sums: Floats  # of one text: for each channel the outputs, and last the squared length
+    features: Any  # of one text, for a label tree
+
+
+class _Work(NamedTuple):
+    """Holds what grows with a block's tokens."""
+
+    words: Ids  # each token's number, or -1
+    known: Ids  # for each length of n-gram, the numbers of those that are known
+    before: Ids  # for each length and token, how many of those come before it
+    numbers: Ids  # a text's entries are its distinct terms, the short ones first
+    counts: Tallies
+    upto: Offsets  # where the entries of each length end
+    others: Ids  # a token of each distinct word that is unknown, or is still to be spelled
+    keys: Hashes  # the rest are scratch
+    units: Hashes
+    spare: Ids
+    seen: Ids
+    firsts: Offsets
+
 
 @subroutine
 def add_entries(
@@ -47,13 +88,11 @@ def add_entries(
     base: Scalar,
     terms: Scalar,
     outputs: Scalar,
-    numbers: Ids,
-    counts: Tallies,
-    entries: Scalar,
-    curve: Floats,
+    found: Entries,
     sums: Floats,
 ) -> Scalar:
     """Adds entries' weights to `sums`; returns their part of the squared length."""
+    numbers, counts, entries, curve = found
     stride, squares = outputs + 1, np.float32(0)
     if outputs <= NARROW:
         few = load(sums, 0, zeros(NARROW))
@@ -64,9 +103,9 @@ def add_entries(
         store(sums, 0, few)
         return squares
     for lane in range(0, outputs, 2 * WIDE):
-        low, high = load(sums, lane, zeros(WIDE)), load(sums, lane + WIDE, zeros(WIDE))
-        # If one vector holds the rest, it is read twice: the next line might miss the cache.
-        second, squares = WIDE * (lane + WIDE < outputs), np.float32(0)
+        # The second vector overlaps the first rather than pass the row, into another cache line.
+        second, squares = max(min(outputs - lane - WIDE, WIDE), 0), np.float32(0)
+        low, high = load(sums, lane, zeros(WIDE)), load(sums, lane + second, zeros(WIDE))
         for entry in range(np.uint64(entries)):
             row, count = base + _row(numbers[entry], terms) * stride, counts[entry]
             value = spread(curve[count, 0], low)
@@ -74,7 +113,7 @@ def add_entries(
             high = high + value * load(table, row + lane + second, low)
             squares += curve[count, 1] * table[np.uint64(row + outputs)]
         store(sums, lane, low)
-        store(sums, lane + WIDE, high)
+        store(sums, lane + second, high)
     return squares
 
 
@@ -99,23 +138,21 @@ def _note_features(
     table: Floats,
     base: Scalar,
     terms: Scalar,
-    numbers: Ids,
-    counts: Tallies,
-    entries: Scalar,
-    curve: Floats,
+    found: Entries,
     channel: Scalar,
     features: Any,
-    found: Scalar,
+    noted: Scalar,
 ) -> Scalar:
     """Appends each known term's column, value and channel to `features`; returns their count."""
+    numbers, counts, entries, curve = found
     values, whole = features  # the same three rows, as floats and as integers
     for entry in range(entries):
         at = base + 2 * _row(numbers[entry], terms)
-        if table[at] and found < values.shape[1]:
-            whole[0, found], whole[2, found] = table[at] - 1, channel
-            values[1, found] = curve[counts[entry], 0] * np.sqrt(table[at + 1])
-            found += 1
-    return found
+        if table[at] and noted < values.shape[1]:
+            whole[0, noted], whole[2, noted] = table[at] - 1, channel
+            values[1, noted] = curve[counts[entry], 0] * np.sqrt(table[at + 1])
+            noted += 1
+    return noted
 
 
 @allocating_subroutine
@@ -137,7 +174,7 @@ def write_shortlist(tree: Any, columns: Ids, values: Floats, out: Floats) -> Non
 
 @subroutine
 def _read_block(
-    block: Any, rows: Offsets, repeats: Hashes, salts: Hashes, evidence: Floats
+    block: _Block, rows: Offsets, repeats: Hashes, salts: Hashes, evidence: Floats
 ) -> tuple[Scalar, Scalar]:
     """Tokenises the first few texts, and notes repeats. Returns the counts of texts and tokens."""
     data, characters, hashes, starts, ends, bounds = block
@@ -157,7 +194,7 @@ def _read_block(
 
 
 @subroutine
-def _drop_and_measure(block: Any, texts: Scalar, unwanted: Hashes) -> Scalar:
+def _drop_and_measure(block: _Block, texts: Scalar, unwanted: Hashes) -> Scalar:
     """Drops unwanted tokens. Returns the room that the rest, or any one's characters, need."""
     _, _, hashes, starts, ends, bounds = block
     end = bounds[0]
@@ -171,136 +208,136 @@ def _drop_and_measure(block: Any, texts: Scalar, unwanted: Hashes) -> Scalar:
 
 
 @subroutine
-def _find_terms(block: Any, texts: Scalar, slots: Hashes, weights: Any, work: Any) -> None:
-    """Looks up the block's n-grams, even those across two texts, which no text will count.
-
-    Row 0 of `found` is each token's number. Then each length has the two rows of `keep_known`.
-    """
-    hashes, bounds, plan, table = block[2], block[5], weights[0], weights[2]
-    ngrams, ids, found, outputs = work[0][0], work[1], work[2], plan[0, OUTPUTS]
+def _find_terms(block: _Block, texts: Scalar, slots: Hashes, own: _Channels, work: _Work) -> None:
+    """Looks up the block's n-grams, even those across two texts, which no text will count."""
+    plan, outputs = own.plan, own.plan[0, OUTPUTS]
     for length in range(1, plan[0, LONGEST_OF_ALL] + 1):
-        count = lengthen(ngrams, hashes, bounds[0], bounds[texts], length)
-        numbers, known = found[0] if length == 1 else ids[0], found[2 * length - 1]
-        look_up(slots, ngrams, count, numbers, ids[1])
-        count = keep_known(numbers, count, known, found[2 * length])
+        count = lengthen(work.keys, block.hashes, block.bounds[0], block.bounds[texts], length)
+        numbers, known = work.words if length == 1 else work.numbers, work.known[length - 1]
+        look_up(slots, work.keys, count, numbers, work.spare)
+        count = keep_known(numbers, count, known, work.before[length - 1])
         for channel in range(1, len(plan)):
             base, terms = plan[channel, BASE], plan[channel, TERMS]
             if length <= plan[channel, LONGEST] and terms * outputs > _CACHED:
                 for at in range(np.uint64(count)):
                     place = base + _row(known[at], terms) * (outputs + 1)
-                    prefetch(table, place)
-                    prefetch(table, place + outputs)
+                    prefetch(own.table, place)
+                    prefetch(own.table, place + outputs // 2)
+                    prefetch(own.table, place + outputs)
 
 
 @subroutine
-def _add_terms(
-    weights: Any, of_grams: Scalar, work: Any, entries: Scalar, tree: Any, noted: Scalar
-) -> Scalar:
-    """Adds a text's entries to each channel's sums. Returns how many features a tree now has."""
-    plan, curves, table, sums, features = weights
-    numbers, counts, upto = work[1][0], work[3], work[4]
+def _count_terms(start: Scalar, end: Scalar, tallies: Tallies, work: _Work) -> None:
+    """Makes the entries of the text with these tokens."""
+    entries = np.int64(0)
+    for extra in range(len(work.known)):
+        if start + extra < end:
+            first, last = work.before[extra, start], work.before[extra, end - extra]
+            entries = note_terms(work.known[extra], first, last, tallies, work.numbers, entries)
+        work.upto[extra + 1] = entries
+    take_counts(tallies, work.numbers, entries, work.counts)
+
+
+@subroutine
+def _add_terms(own: _Channels, work: _Work, grams: Scalar, tree: Any, noted: Scalar) -> Scalar:
+    """Adds the entries to each channel's sums: so many `grams` or, with -1, those of words.
+
+    Returns how many features are now noted for a tree.
+    """
+    plan, curves, table, sums, features = own
     for channel in range(1, len(plan)):
-        base = plan[channel, GRAM_BASE if of_grams else BASE]
-        terms = plan[channel, GRAMS if of_grams else TERMS]
+        base, terms, entries = plan[channel, GRAM_BASE], plan[channel, GRAMS], grams
+        if grams < 0:
+            base, terms = plan[channel, BASE], plan[channel, TERMS]
+            entries = work.upto[plan[channel, LONGEST]]
         if terms:
-            own = entries if of_grams else upto[plan[channel, LONGEST]]
-            curve = curves[plan[channel, CURVE]]
+            found = work.numbers, work.counts, entries, curves[plan[channel, CURVE]]
             sums[channel, -1] += add_entries(
-                table, base, terms, plan[0, OUTPUTS], numbers, counts, own, curve, sums[channel]
+                table, base, terms, plan[0, OUTPUTS], found, sums[channel]
             )
             if tree is not None:  # numba compiles each case without the other's code
-                noted = _note_features(
-                    table, base, terms, numbers, counts, own, curve, channel, features, noted
-                )
+                noted = _note_features(table, base, terms, found, channel, features, noted)
     return noted
 
 
 @subroutine
-def _other_words(hashes: Hashes, start: Scalar, end: Scalar, spelled: Scalar, work: Any) -> Scalar:
-    """Lists in `ids[2]` a token of each distinct word whose number is not below `spelled`."""
-    keys, ids, found, counts, _, seen, firsts = work
+def _list_others(hashes: Hashes, start: Scalar, end: Scalar, usual: Scalar, work: _Work) -> Scalar:
+    """Fills `others` with the words whose number is not below `usual`, and counts them."""
     count = np.uint64(0)
     for token in range(np.uint64(start), np.uint64(end)):
-        keys[0, count], ids[2, count] = hashes[token], token
-        count += np.uint64(np.uint32(found[0, token]) >= spelled)
+        work.keys[count], work.others[count] = hashes[token], token
+        count += np.uint64(np.uint32(work.words[token]) >= usual)
     words, none = np.int64(count), np.int64(0)
     if words > 1:
-        words = tally(keys[0], none, words, seen, keys[1], counts, firsts, none)
+        words = tally(work.keys, none, words, work.seen, work.units, work.counts, work.firsts, none)
         for word in range(words):
-            ids[2, word] = ids[2, firsts[word]]
+            work.others[word] = work.others[work.firsts[word]]
     return words
 
 
 @subroutine
+def _mean_novelty(novelty: Floats, others: Scalar, work: _Work) -> Scalar:
+    """Returns the mean over a text's distinct words. An unknown one counts 1."""
+    words, total = 0, 0.0
+    for entry in range(work.upto[1]):
+        value: Scalar = novelty[_row(work.numbers[entry], len(novelty) - 1)]
+        words, total = words + (value >= 0), total + max(value, 0)
+    for word in range(others):
+        unknown = work.words[work.others[word]] < 0
+        words, total = words + unknown, total + unknown
+    return total / words if words else 1.0
+
+
+@subroutine
 def _score_block(
-    block: Any,
+    block: _Block,
     texts: Scalar,
     gram_slots: Hashes,
-    weights: Any,
+    own: _Channels,
     novelty: Floats,
     tree: Any,
     tallies: Tallies,
-    work: Any,
+    work: _Work,
     scores: Floats,
     evidence: Floats,
 ) -> None:
     data, characters, hashes, starts, ends, bounds = block
-    plan, _, _, sums, features = weights
-    keys, ids, found, counts, upto, _, _ = work
-    numbers, others, codes = ids[0], ids[2], ids[3]
-    shortest_gram, longest_gram, none = plan[0, SHORTEST_GRAM], plan[0, LONGEST_GRAM], bounds[0]
+    plan, sums, none = own.plan, own.sums, np.int64(0)
+    shortest, longest = plan[0, SHORTEST_GRAM], plan[0, LONGEST_GRAM]
     for text in range(texts):
         start, end = bounds[text], bounds[text + 1]
         known: Scalar = -1
         for token in range(start, end):
             if _is_word(data, starts[token], characters):
-                known = np.int64(found[0, token] >= 0)
+                known = np.int64(work.words[token] >= 0)
                 if known:
                     break
         if evidence[text, KNOWN_WORD] < 1:
             evidence[text, KNOWN_WORD] = known
 
-        entries = none
-        for length in range(1, len(upto)):
-            if start + length <= end:
-                first, last = found[2 * length, start], found[2 * length, end - length + 1]
-                entries = note_terms(found[2 * length - 1], first, last, tallies, numbers, entries)
-            upto[length] = entries
-        take_counts(tallies, numbers, entries, counts)
         for channel in range(1, len(plan)):
             for lane in range(0, plan[0, OUTPUTS], WIDE):
                 store(sums[channel], lane, zeros(WIDE))
             sums[channel, -1] = 0
-        noted = _add_terms(weights, none, work, entries, tree, none)
+        _count_terms(start, end, tallies, work)
+        noted = _add_terms(own, work, none - 1, tree, none)
 
-        spelled = plan[0, WORDS_SPELLED] if longest_gram else len(tallies)
-        count = (
-            _other_words(hashes, start, end, spelled, work)
-            if longest_gram or len(novelty)
-            else none
-        )
-        if len(novelty):  # a text's novelty is the mean over its distinct words
-            words, novelties = 0, 0.0
-            for entry in range(upto[1]):
-                value: Scalar = novelty[_row(numbers[entry], len(novelty) - 1)]
-                words += value >= 0
-                novelties += max(value, 0)
-            for word in range(count):
-                words += found[0, others[word]] < 0
-                novelties += found[0, others[word]] < 0
-            evidence[text, NOVELTY] = novelties / words if words else 1
-
-        grams = none
-        for word in range(count if longest_gram else 0):
-            token = others[word]
-            size = spell_token(data, starts[token], ends[token], characters, codes, none + 1)
-            grams = hash_grams(codes, size, shortest_gram, longest_gram, keys[1], keys[0], grams)
-            if grams >= _GRAMS_AT_ONCE or word == count - 1:
-                look_up(gram_slots, keys[0], grams, numbers, ids[1])
-                grams = keep_known(numbers, grams, numbers, ids[1])
+        others = grams = none
+        if longest or len(novelty):
+            usual = plan[0, WORDS_SPELLED] if longest else len(tallies)
+            others = _list_others(hashes, start, end, usual, work)
+        if len(novelty):
+            evidence[text, NOVELTY] = _mean_novelty(novelty, others, work)
+        for word in range(others if longest else 0):
+            token = work.others[word]
+            size = spell_token(data, starts[token], ends[token], characters, work.spare, none + 1)
+            grams = hash_grams(work.spare, size, shortest, longest, work.units, work.keys, grams)
+            if grams >= _GRAMS_AT_ONCE or word == others - 1:
+                look_up(gram_slots, work.keys, grams, work.numbers, work.spare)
+                grams = keep_known(work.numbers, grams, work.numbers, work.spare)
                 for entry in range(np.uint64(grams)):
-                    counts[entry] = 1
-                noted, grams = _add_terms(weights, none + 1, work, grams, tree, noted), none
+                    work.counts[entry] = 1
+                noted, grams = _add_terms(own, work, grams, tree, noted), none
 
         for channel in range(1, len(plan)):
             if sums[channel, -1] > 0:
@@ -310,7 +347,7 @@ def _score_block(
                     scores[text, output] += sums[channel, output] * shrink
                 sums[channel, -1] = shrink
         if tree is not None:
-            values, whole = features[0][1], features[1]
+            values, whole = own.features[0][1], own.features[1]
             for at in range(noted):
                 values[at] *= sums[whole[2, at], -1]
             write_shortlist(tree, whole[0][:noted], values[:noted], scores[text])
@@ -349,12 +386,12 @@ def score_texts(
     most = min(size + BLOCK_TOKENS, rows[len(scores)] - rows[0]) + 2
     spans = np.empty((2, most), np.int64)
     bounds = np.zeros(min(len(scores), BLOCK_TOKENS) + 1, np.int64)  # of each text's tokens
-    block = data, characters, np.empty(most, np.uint64), spans[0], spans[1], bounds
-    sums = np.empty((len(plan), plan[0, OUTPUTS] + 2 * WIDE + 1), np.float32)
+    block = _Block(data, characters, np.empty(most, np.uint64), spans[0], spans[1], bounds)
+    sums = np.empty((len(plan), plan[0, OUTPUTS] + WIDE + 1), np.float32)
     upto = np.zeros(longest + 1, np.int64)
     space = 0 if tree is None else len(plan) * (size + 2) * (longest + 3 * longest_gram)
     features = np.empty((3, min(space, _MOST_FEATURES)), np.float32)
-    weights = plan, curves, table, sums, (features, features.view(np.int32))
+    own = _Channels(plan, curves, table, sums, (features, features.view(np.int32)))
 
     row = held = 0
     while row < len(scores):
@@ -365,12 +402,15 @@ def score_texts(
             held = 2 * max(needed, min(most, BLOCK_TOKENS))
             room = max(held * longest, held * longest_gram + _GRAMS_AT_ONCE) + LOOK_AHEAD
             keys, ids = np.empty((2, room), np.uint64), np.empty((4, room), np.int32)
-            found = np.empty((2 * longest + 1, held), np.int32)
-            seen, counts = np.empty(seen_slots(held), np.int32), np.empty(room, np.uint16)
-            work = keys, ids, found, counts, upto, seen, np.empty(held, np.int64)
-        _find_terms(block, texts, slots, weights, work)
+            found = np.empty((2 * longest, held), np.int32)
+            work = _Work(
+                ids[0], found[:longest], found[longest:], ids[1], np.empty(room, np.uint16), upto,
+                ids[2], keys[0], keys[1], ids[3], np.empty(seen_slots(held), np.int32),
+                np.empty(held, np.int64),
+            )  # fmt: skip
+        _find_terms(block, texts, slots, own, work)
         _score_block(
-            block, texts, gram_slots, weights, novelty, tree, tallies, work,
+            block, texts, gram_slots, own, novelty, tree, tallies, work,
             scores[row:], evidence[row:],
         )  # fmt: skip
         row += texts

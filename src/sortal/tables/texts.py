@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from sortal.runtime.arrays import Array, Bools, Bytes, Offsets
 
-_BLOCK = 128
+_encode_any = partial(str.encode, errors="replace")
 _SHORT = 64  # bytes a text, below which an index for each byte beats an object for each text
 
 # The bytes that occur in the UTF-8 of any white space.
@@ -28,21 +30,12 @@ class Texts:
     @classmethod
     def from_strings(cls, strings: Sequence[str]) -> Texts:
         """Raises `TypeError` if an item is not a string."""
-        data = io.BytesIO()  # grows in place, where joining pieces would hold the text twice
-        sizes: list[int] = []
-        for start in range(0, len(strings), _BLOCK):
-            block = strings[start : start + _BLOCK]
-            if all(map(str.isascii, block)):  # then no text needs a bytes object of its own
-                data.write("".join(block).encode())
-                sizes += map(len, block)
-            else:
-                try:
-                    encoded = list(map(str.encode, block))
-                except UnicodeEncodeError:  # a lone surrogate, such as half of a cut emoji
-                    encoded = [str.encode(text, errors="replace") for text in block]
-                data.write(b"".join(encoded))
-                sizes += map(len, encoded)
-        return cls._of(data.getvalue(), np.fromiter(sizes, np.int64, len(sizes)))
+        for encode in str.encode, _encode_any:
+            data = io.BytesIO()  # grows in place, where joining pieces would hold the text twice
+            with suppress(UnicodeEncodeError):  # a lone surrogate, such as half of a cut emoji
+                sizes = np.fromiter(map(data.write, map(encode, strings)), np.int64, len(strings))
+                break
+        return cls._of(data.getvalue(), sizes)
 
     @classmethod
     def from_encoded(cls, encoded: Sequence[bytes | memoryview]) -> Texts:

@@ -12,6 +12,7 @@ from sortal.runtime.lanes import WIDE, exp, load, spread, total, zeros
 from sortal.task.shortlists import LISTED
 
 SIGNS = 4  # that tell whether a multi-label answer is right
+_LAST_LANES = np.repeat(np.array([0, 1], np.float32), WIDE)  # from place n, a mask of the last n
 
 
 @subroutine
@@ -29,8 +30,11 @@ def best_of(logits: Floats, shifts: Floats) -> tuple[int, float]:
     sums, in_lanes = zeros(WIDE), outputs - outputs % WIDE
     for label in range(0, in_lanes, WIDE):
         sums = sums + exp(load(logits, label, sums) - spread(logits[best], sums))
+    if in_lanes:  # the last vector overlaps the one before
+        last = exp(load(logits, outputs - WIDE, sums) - spread(logits[best], sums))
+        sums = sums + last * load(_LAST_LANES, outputs - in_lanes, sums)
     whole = np.float64(total(sums))
-    for label in range(in_lanes, outputs):
+    for label in range(0 if in_lanes else outputs):
         whole += np.exp(logits[label] - logits[best])
     return best, float(1 / whole)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sortal.runtime.arrays import Bytes, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lanes import bytes_between, lowest_bit
 from sortal.tables.texts import Texts
 from sortal.text.hashing import absorb, finish
 from sortal.text.index import Index
@@ -81,11 +82,13 @@ def read_code(data: Bytes, at: Scalar) -> tuple[Scalar, Scalar]:
     code: Scalar = np.int64(data[np.uint64(at)])
     if code < 0x80:
         return code, at + 1
-    length = 2 + (code >= 0xE0) + (code >= 0xF0)
-    code &= 0x7F >> length
-    for following in range(at + 1, at + length):
-        code = code << 6 | data[np.uint64(following)] & 0x3F
-    return code, at + length
+    code = code << 6 | data[np.uint64(at + 1)] & 0x3F
+    if code < 0xE0 << 6:
+        return code & 0x7FF, at + 2
+    code = code << 6 | data[np.uint64(at + 2)] & 0x3F
+    if code < 0xF0 << 12:
+        return code & 0xFFFF, at + 3
+    return (code << 6 | data[np.uint64(at + 3)] & 0x3F) & 0x1FFFFF, at + 4
 
 
 @subroutine
@@ -112,6 +115,11 @@ def next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> Sc
     previous = 0
     while at < end:
         entry, after = read_character(data, at, table)
+        if after == at + 1:  # no ASCII has a flag, so a run of it can be passed
+            while after + 64 <= end and not bytes_between(data, after, 0x80, 0xFF):
+                after += 64
+            if after + 64 <= end:
+                after += lowest_bit(bytes_between(data, after, 0x80, 0xFF))
         flags = entry >> FLAG_SHIFT
         if flags & NEEDS_FOLDING or flags & previous & REORDERS:
             break
@@ -121,11 +129,8 @@ def next_hard(data: Bytes, at: Scalar, end: Scalar, table: CharacterTable) -> Sc
 
 @kernel
 def _has_hard_word(data: Bytes, rows: Offsets, table: CharacterTable) -> bool:
-    for row in range(len(rows) - 1):
-        start, end = rows[row], rows[row + 1]
-        if not is_ascii(data, start, end) and next_hard(data, start, end, table) < end:
-            return True
-    return False
+    """May also be true for two marks that end one row and start the next."""
+    return bool(next_hard(data, rows[0], rows[-1], table) < rows[-1])
 
 
 @kernel
@@ -135,8 +140,8 @@ def _find_hard_words(
     """Finds the runs between ASCII blanks that the table cannot fold. Each has 2+ bytes."""
     count = 0
     for row in range(len(rows) - 1):
-        at, end = rows[row], rows[row + 1]
-        at = end if is_ascii(data, at, end) else next_hard(data, at, end, table)
+        end = rows[row + 1]
+        at = next_hard(data, rows[row], end, table)
         while at < end:
             while at > rows[row] and data[at - 1] > BLANK:
                 at -= 1

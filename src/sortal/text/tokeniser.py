@@ -79,7 +79,7 @@ def split_row(
     """
     while at < end:
         size, hard = np.int64(0), ~np.uint64(0)
-        if at + _WINDOW + 8 <= len(data):
+        if at + _WINDOW + 8 <= len(data) and data[np.uint64(at)] < 0x80:
             size, hard, firsts, lasts = _classify(data, at, end - at)
             while firsts:
                 start, stop = at + lowest_bit(firsts), at + lowest_bit(lasts) + 1
@@ -102,16 +102,16 @@ def hash_tokens(
     for group in range(first, count, 64):
         long = np.uint64(0)
         for bit in range(np.uint64(min(count - group, 64))):
-            token: Scalar = np.uint64(group) + bit
+            token = np.uint64(group) + bit
             long |= np.uint64(ends[token] + starts[token] < -8) << bit
         while long:
             token, long = np.uint64(group + lowest_bit(long)), long & long - _ONE
             ends[token] = -ends[token]
             hashes[token] = _absorb_ascii(data, starts[token], ends[token])
-    for token in range(np.uint64(first), np.uint64(count)):
-        end, held = ends[token], hashes[token]
-        state = _absorb_eight(np.uint64(0), held << np.uint64(8 * (end + starts[token]) & 63))
-        ends[token], hashes[token] = abs(end), finish(state if end < 0 else held)
+    for at in range(np.uint64(first), np.uint64(count)):
+        end, held = ends[at], hashes[at]
+        state = _absorb_eight(np.uint64(0), held << np.uint64(8 * (end + starts[at]) & 63))
+        ends[at], hashes[at] = abs(end), finish(state if end < 0 else held)
 
 
 @subroutine

@@ -20,7 +20,7 @@ from sortal.text.cleaners.mail import drop_headers, drop_quotes, drop_signatures
 from sortal.text.cleaners.markup import strip_html
 from sortal.text.cleaners.negation import mark_negation, mark_with_table
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES, _GLANCE = 1 << 20, 1 << 12
 MOST_GROWTH = 3  # bytes out for each byte in
 _SAMPLE_ROWS, _SAMPLE_BYTES, _FEWEST_SAMPLE_ROWS = 400, 1 << 19, 20
 _COMMON = 0.1
@@ -41,8 +41,9 @@ class Cleaner:
         return pieces[0] if len(pieces) == 1 else Texts.joined(pieces)
 
     def _clean(self, texts: Texts) -> Texts:
-        content = texts.data[texts.offsets[0] : texts.offsets[-1]].tobytes()
-        if not any(sign in content for sign in self.signs):
+        content = texts.data[texts.offsets[0] : texts.offsets[-1]]
+        parts = map(np.ndarray.tobytes, (content[:_GLANCE], content))
+        if not any(sign in part for part in parts for sign in self.signs):
             return texts
         out = np.empty(MOST_GROWTH * texts.size + 1, np.uint8)
         offsets = np.zeros(len(texts) + 1, np.int64)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sortal.runtime.arrays import Bytes, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lanes import bit_length, bytes_between, lowest_bit
 from sortal.text.rewriting import (
     BLANK,
     NEWLINE,
@@ -29,6 +30,7 @@ _SIGN_OFFS = phrases(
     *("regards", "best regards", "kind regards", "warm regards", "best wishes", "sincerely"),
     *("yours sincerely", "yours faithfully", "cheers", "best,", "thanks,", "thank you,"),
 )
+_LONGEST_SIGN_OFF = max(map(len, _SIGN_OFFS.tobytes().split(b"\0")))
 _SIGNATURE_LINES = 10
 
 
@@ -95,6 +97,11 @@ def drop_signatures(data: Bytes, rows: Offsets, out: Bytes, ends: Offsets) -> No
 
 @subroutine
 def _next_line(data: Bytes, at: Scalar, end: Scalar) -> Scalar:
+    while at + 64 <= end:
+        breaks = bytes_between(data, at, NEWLINE, NEWLINE)
+        if breaks:
+            return at + lowest_bit(breaks) + 1
+        at += 64
     while at < end and data[np.uint64(at)] != NEWLINE:
         at += 1
     return min(at + 1, end)
@@ -138,7 +145,12 @@ def _signature_start(data: Bytes, start: Scalar, end: Scalar) -> Scalar:
     cut, after, lines = end, end, 0
     while after > second_line and lines < _SIGNATURE_LINES:
         at = after - 1
-        while data[at - 1] != NEWLINE:
+        while at - 64 >= start:
+            breaks = bytes_between(data, at - 64, NEWLINE, NEWLINE)
+            at -= 64 - bit_length(breaks)
+            if breaks:
+                break
+        while data[np.uint64(at - 1)] != NEWLINE:
             at -= 1
         first, last = _trimmed(data, at, after)
         if first < last:
@@ -156,5 +168,6 @@ def _opens_signature(data: Bytes, first: Scalar, last: Scalar) -> Scalar:
         while at < last and data[at] == data[first]:
             at += 1
         return at == last and last - first > 1
-    sign_off = phrase_end(data, first, last, _SIGN_OFFS)
+    is_short = last - first <= _LONGEST_SIGN_OFF + 1
+    sign_off = phrase_end(data, first, last, _SIGN_OFFS) if is_short else -1
     return sign_off >= max(last - 1, 0) or phrase_end(data, first, last, _SENT_FROM) >= 0
