@@ -20,7 +20,6 @@ from sortal.tables.columns.roles import flattened
 from sortal.tables.dataset import Inputs, Label, LabelTotals, Origins, Schema, Targets, taken
 from sortal.tables.reading import Reading
 from sortal.tables.table import Table
-from sortal.tables.texts import Texts
 from sortal.tables.wording import places
 from sortal.task import Task
 from sortal.task.many import MANY_LABELS, task_for
@@ -28,13 +27,6 @@ from sortal.task.many import MANY_LABELS, task_for
 _USES = 0  # the first of a label's totals; then come its weight, and its weight where it is alone
 _PLACES_SHOWN = 6
 _SPELLINGS_A_LABEL = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Usable:
-    texts: Texts
-    label_column: LabelColumn
-    weights: Doubles
 
 
 @dataclass(frozen=True, eq=False)
