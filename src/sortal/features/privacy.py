@@ -16,10 +16,12 @@ _DIGITS_OF_A_NUMBER = 2  # some countries write phone numbers in pairs
 def count_digits(units: Texts) -> Ids:
     """Returns the number of digits, of any script, in each unit, and a last 0 for the unit -1."""
     codes, offsets = code_points(units)
-    is_digit = np.bincount(codes) > 0
+    is_digit = np.bincount(codes[codes > 127], minlength=128) > 0
+    is_digit[:128] = True
     is_digit[is_digit] = [chr(code).isdecimal() for code in np.flatnonzero(is_digit).tolist()]
-    counts = np.diff(np.searchsorted(np.flatnonzero(is_digit[codes]), offsets))
-    return np.append(counts, 0).astype(np.int32)
+    counts: Ids = np.add.reduceat(np.append(is_digit[codes], False), offsets, dtype=np.int32)
+    counts[:-1] *= np.diff(offsets) > 0  # `reduceat` gives an empty unit the next one's first
+    return counts
 
 
 def may_spell(texts: Array, parts: Ids, digits: Ids) -> Bools:

@@ -21,9 +21,9 @@ _START = np.uint64(0), _ONE, _ONE, np.int64(0), np.int64(0)
 def text_keys(tokens: Tokens) -> tuple[Hashes, Hashes]:
     """Returns each row's exact key and the key of its form."""
     units, keys = tokens.units, np.empty((2, len(tokens)), np.uint64)
-    digits = np.append(0, ((units.data >= ord("0")) & (units.data <= ord("9"))).cumsum())
+    digits = units.data[: units.offsets[-1]] - np.uint8(ord("0")) <= 9
     words = ~is_punctuation(units)
-    plain = words & (np.diff(digits[units.offsets]) == 0)
+    plain = words & ~np.logical_or.reduceat(digits, units.offsets[:-1])
     _keys_of_rows(tokens.hashes, words, plain, tokens.ids, tokens.offsets, keys)
     return keys[0], keys[1]
 
