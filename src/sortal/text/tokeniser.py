@@ -77,6 +77,7 @@ def split_row(
 
     `hash_tokens` must then finish them, which it does fastest for many texts together.
     """
+    further = 0  # grows while windows fail, so that other scripts seldom pause to try one
     while at < end:
         size, hard = np.int64(0), ~np.uint64(0)
         if at + _WINDOW + 8 <= len(data) and data[np.uint64(at)] < 0x80:
@@ -88,8 +89,11 @@ def split_row(
                 # The token is left as its first bytes, which a negative end shows.
                 starts[place], ends[place], hashes[place] = start, -stop, eight_bytes(data, start)
         at += size
-        if not size:
-            least = at + (bit_length(hard) if hard else _WINDOW)
+        if size:
+            further = 0
+        else:
+            least = at + further + (bit_length(hard) if hard else _WINDOW)
+            further = 4 * further + _WINDOW
             at, count = _split_characters(data, at, least, end, table, hashes, starts, ends, count)
     return count
 
