@@ -24,6 +24,7 @@ PIECES = [
     *("<!--", "-->", "<script", "</script>", "<a b=", "/", "\n", "\n", "\r\n", " ", " ", "--"),
     *("From:", "Subject:", "To: é", "not", "n’t", "writes:", "Regards,", "é", "日", "😀", "\0"),
 ]
+OVERWRITING = tuple(name for name in CLEANERS if name != "opening")
 
 
 def words(name, text):
@@ -78,7 +79,7 @@ def test_cleaners_run_in_one_order():
     assert " ".join(tokens[0]) == "broken printer yes : 3 > 2 times ."
 
 
-@pytest.mark.parametrize("name", CLEANERS)
+@pytest.mark.parametrize("name", OVERWRITING)
 def test_lengths_are_kept_and_rows_do_not_affect_each_other(name):
     chance = random.Random(0)
     strings = ["".join(chance.choices(PIECES, k=chance.randrange(14))) for _ in range(3000)]
@@ -91,7 +92,25 @@ def test_lengths_are_kept_and_rows_do_not_affect_each_other(name):
 @pytest.mark.parametrize("piece", ["<a ", "<!--", "<script>", "&lt;a ", "&le;", "\n", "no "])
 def test_a_repeated_opening_is_no_trap(piece):
     text = piece * 300_000  # a quadratic pass would take minutes
-    assert len(Preparation(tuple(CLEANERS)).clean(Texts.from_strings([text]))[0]) == len(text)
+    assert len(Preparation(OVERWRITING).clean(Texts.from_strings([text]))[0]) == len(text)
+
+
+def slow_opening(text):
+    counted = [at for at, character in enumerate(text) if character > " "]
+    if len(counted) <= 400:
+        return text
+    kept = text[: counted[400]].encode()
+    blanks = [at for at in range(len(kept) - 63, len(kept)) if kept[at] <= ord(" ")]
+    return kept[: max(blanks, default=len(kept))].decode()
+
+
+def test_an_opening_ends_with_a_whole_word_or_else_a_whole_character():
+    chance = random.Random(0)
+    strings = ["".join(chance.choices(PIECES, k=chance.randrange(300))) for _ in range(300)]
+    strings += ["", "日" * 400, "日" * 401, "a " + "é" * 500, " " * 900 + "word " * 101]
+    cut = list(CLEANERS["opening"](Texts.from_strings(["<", *strings]).slice(1, len(strings) + 1)))
+    assert cut == list(map(slow_opening, strings))
+    assert cut[-3:] == ["日" * 400, "a " + "é" * 399, " " * 900 + "word " * 99 + "word"]
 
 
 def test_common_cleaners():

@@ -165,6 +165,14 @@ def test_places_through_cleaners():
     assert sources(text, cleaners=tuple(CLEANERS)) == expected
 
 
+@pytest.mark.parametrize("word", ["Maße", "caf\u0301"])
+def test_places_in_texts_whose_ends_are_cut_off(word):
+    texts = Texts.from_strings(["<", f"{word} " * 300, "", "<b>über</b> " * 200, "end"]).slice(1, 5)
+    _, *places = place_tokens(texts, Preparation(("html", "opening")))
+    found = [texts.data[start:end].tobytes().decode() for start, end in zip(*places, strict=True)]
+    assert found == [word] * 100 + ["über"] * 100 + ["end"]
+
+
 def test_places_agree_with_the_tokeniser_on_odd_text():
     chance = random.Random(0)
     odd = [*"aßİΐᾳ\u0301\u0323\u0345\u1112\u1161\u11ab\u0b47\u0b3e\u0f73\xad¬😀日 \n'\ud800", "no "]

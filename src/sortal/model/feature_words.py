@@ -60,6 +60,7 @@ WORDS = {
     "quotes": Word("drop quoted replies", {"cleaners": ("quotes",)}),
     "signatures": Word("drop signatures", {"cleaners": ("signatures",)}),
     "negation": Word("mark the words in a negation's scope", {"cleaners": ("negation",)}),
+    "opening": Word("keep only the first 400 characters", {"cleaners": ("opening",)}),
 }
 _WEIGHTINGS = ("binary", "counts", "l2", "tfidf")
 

@@ -101,7 +101,7 @@ def _bounds(size: int) -> Offsets:
 
 def _cleaned(content: bytes, cleaners: list[Cleaner]) -> bytes:
     for cleaner in cleaners:
-        if any(map(content.__contains__, cleaner.signs)):
+        if cleaner.may_change(content):
             out, end = np.empty(MOST_GROWTH * len(content) + 1, np.uint8), np.empty(1, np.int64)
             cleaner.rewrite(np.frombuffer(content, np.uint8), _bounds(len(content)), out, end)
             content = out[: end.item()].tobytes()

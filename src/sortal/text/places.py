@@ -28,6 +28,8 @@ _Pieces = tuple[bytes, Array, Array]  # a run folded; each piece's characters, a
 def place_tokens(texts: Texts, preparation: Preparation) -> tuple[Tokens, Offsets, Offsets]:
     """Returns `preparation.tokens(texts)`, and each one's start and end in `texts.data`."""
     cleaned = preparation.clean(texts)
+    if "opening" in preparation.cleaners:
+        cleaned = _as_long_as(texts, cleaned)
     if preparation.lemmas == "spacy":
         tokens, spans = preparation.tagged(cleaned)
         starts, ends = _in_original(texts, cleaned, *_in_batch(texts, tokens, spans))
@@ -55,6 +57,14 @@ def character_spans(texts: Texts, offsets: Offsets, starts: Offsets, ends: Offse
     places = _to_characters(texts, np.stack([before, starts, ends], axis=1))
     spans: Offsets = places[:, 1:] - places[:, :1]
     return spans
+
+
+def _as_long_as(texts: Texts, cut: Texts) -> Texts:
+    """Returns the cut texts with a blank for each character that they lost."""
+    lost = np.diff(_to_characters(texts, texts.offsets) - _to_characters(cut, cut.offsets))
+    data = np.insert(cut.data[: cut.offsets[-1]], np.repeat(cut.offsets[1:], lost), BLANK)
+    data.flags.writeable = False
+    return Texts(data, cut.offsets + np.append(0, lost.cumsum()))
 
 
 def _hard_rows(texts: Texts) -> Array:

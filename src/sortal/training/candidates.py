@@ -168,6 +168,7 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
     cleaned = [
         Recipe(replace(joined, preparation=Preparation((name,))), svm)
         for name in common_cleaners(corpus.inputs.texts)
+        if name != "opening"
     ]
     return recipes + cleaned
 

@@ -1,4 +1,4 @@
-"""Cleaners take linear time and keep each text's length in characters.
+"""Cleaners take linear time and move no character: they overwrite a text, or cut off its end.
 
 So a token's place in a cleaned text is its place in the original.
 """
@@ -19,6 +19,7 @@ from sortal.text.characters import CharacterTable
 from sortal.text.cleaners.mail import drop_headers, drop_quotes, drop_signatures
 from sortal.text.cleaners.markup import strip_html
 from sortal.text.cleaners.negation import mark_negation, mark_with_table
+from sortal.text.cleaners.opening import keep_opening
 
 _CHUNK_BYTES, _GLANCE = 1 << 20, 1 << 12
 MOST_GROWTH = 3  # bytes out for each byte in
@@ -29,7 +30,7 @@ _COMMON = 0.1
 @dataclass(frozen=True)
 class Cleaner:
     rewrite: Callable[[Bytes, Offsets, Bytes, Offsets], None]  # data and rows to output and ends
-    signs: bytes  # it changes no text that has none of these bytes
+    signs: bytes  # it changes no text that has none of these bytes, if there are any
     removes: str = ""  # what it removes, for messages; empty if it only marks
 
     def __call__(self, texts: Texts) -> Texts:
@@ -40,10 +41,12 @@ class Cleaner:
         pieces = parallel_map(clean, chunks(texts.offsets, _CHUNK_BYTES))
         return pieces[0] if len(pieces) == 1 else Texts.joined(pieces)
 
+    def may_change(self, content: bytes) -> bool:
+        return not self.signs or any(map(content.__contains__, self.signs))
+
     def _clean(self, texts: Texts) -> Texts:
         content = texts.data[texts.offsets[0] : texts.offsets[-1]]
-        parts = map(np.ndarray.tobytes, (content[:_GLANCE], content))
-        if not any(sign in part for part in parts for sign in self.signs):
+        if not any(self.may_change(part.tobytes()) for part in (content[:_GLANCE], content)):
             return texts
         out = np.empty(MOST_GROWTH * texts.size + 1, np.uint8)
         offsets = np.zeros(len(texts) + 1, np.int64)
@@ -59,6 +62,7 @@ CLEANERS = {
     "quotes": Cleaner(drop_quotes, b"\n", "quoted replies"),
     "signatures": Cleaner(drop_signatures, b"\n", "signatures"),
     "negation": Cleaner(mark_negation, b" "),
+    "opening": Cleaner(keep_opening, b""),
 }
 
 
@@ -75,8 +79,10 @@ def rewrite_numbered(
         drop_quotes(data, rows, out, ends)
     elif number == 3:
         drop_signatures(data, rows, out, ends)
-    else:
+    elif number == 4:
         mark_with_table(data, rows, table, out, ends)
+    else:
+        keep_opening(data, rows, out, ends)
 
 
 def common_cleaners(texts: Texts, names: Iterable[str] = CLEANERS) -> tuple[str, ...]:
