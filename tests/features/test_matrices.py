@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from support import corpus_of, dense
+from support import corpus_of, dense, topical
 
 from sortal import SortalError
 from sortal.features.featurizer import Features
@@ -110,3 +110,17 @@ def test_product(outputs):
 def test_impossible_features_are_refused(wrong):
     with pytest.raises(SortalError):
         Features(**wrong)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_last_use_of_counts_gives_the_same_matrix_in_their_memory(step, monkeypatch):
+    monkeypatch.setattr("sortal.features.weighting._CHUNK_ENTRIES", 500)
+    corpus, indices = corpus_of(topical(400)[0]), np.arange(400)[::step].copy()
+    featurizer = Features((1, 2), min_df=2).fit(corpus.rows())
+    expected = dense(featurizer.transform(corpus.rows(indices)))
+    ids = corpus.counts(featurizer.blocks[0].ngrams).ids
+    with corpus.last_use():
+        matrix = featurizer.transform(corpus.rows(indices))
+    assert np.array_equal(dense(matrix), expected)
+    assert np.shares_memory(matrix.columns, ids) == (step == 1)
+    assert np.array_equal(dense(featurizer.transform(corpus.rows(indices))), expected)

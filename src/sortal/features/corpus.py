@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -39,6 +41,7 @@ class Corpus:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs
         self.memo = Memo()
+        self._spare = False
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -53,7 +56,18 @@ class Corpus:
         return self.memo.get(preparation, read)
 
     def counts(self, ngrams: Ngrams) -> Counts:
-        return self.memo.get(ngrams, lambda: self._count(ngrams))
+        counts = self.memo.get(ngrams, lambda: self._count(ngrams))
+        return replace(counts, spare=True) if self._spare else counts
+
+    @contextmanager
+    def last_use(self) -> Iterator[None]:
+        """Lets a block that weighs each kind of n-gram once reuse their memory, then frees all."""
+        self._spare = True
+        try:
+            yield
+        finally:
+            self._spare = False
+            self.memo.clear()
 
     def _count(self, ngrams: Ngrams) -> Counts:
         if ngrams.unit == "words":

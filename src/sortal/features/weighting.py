@@ -63,7 +63,9 @@ class Weighting:
     def weigh(self, counts: Counts, rows: Offsets, vocabulary: Vocabulary, curve: int) -> Matrix:
         rooms = np.append(0, (counts.offsets[rows + 1] - counts.offsets[rows]).cumsum())
         offsets = np.zeros(len(rows) + 1, np.int64)
-        columns, values = np.empty(rooms[-1] + 1, np.int32), np.empty(rooms[-1] + 1, np.float32)
+        in_place = counts.spare and np.all(rows[1:] > rows[:-1])
+        columns = counts.ids if in_place else np.empty(rooms[-1], np.int32)
+        values = np.empty(rooms[-1], np.float32)
         source = counts.offsets, counts.ids, counts.counts, vocabulary.columns(counts.terms)
         rule = self.scales(vocabulary), curves()[curve], self.l2, self.factor
         pieces = chunks(rooms, _CHUNK_ENTRIES)
@@ -72,7 +74,7 @@ class Weighting:
         def weigh_piece(piece: int) -> None:
             start, stop = pieces[piece]
             bounds = offsets[start : stop + 1]
-            repeats = np.empty(rooms[stop] - rooms[start] + 1, np.uint16)
+            repeats = np.empty(rooms[stop] - rooms[start], np.uint16)
             with placing.take(piece):
                 _keep_known(*source, rows[start:stop], bounds, columns, repeats)
             _weigh(bounds, columns, repeats, *rule, values)

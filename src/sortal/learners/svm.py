@@ -227,7 +227,11 @@ def _descend(
         step = step * sign
         bias = bias + share * step
         lag = lag - share * step * spread(place, zero)
+        following = order[min(place + 1, len(order) - 1)]
+        shift, last = np.uint64(offsets[following] - start), np.uint64(offsets[-1] - 1)
         for entry in range(np.uint64(start), np.uint64(end)):
+            if lanes == WIDE:  # such a table seldom fits the cache
+                prefetch(weights, columns[min(entry + shift, last)] * lanes)
             at = columns[entry] * lanes
             change = step * spread(values[entry], zero)
             if len(gains):

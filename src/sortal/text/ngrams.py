@@ -8,7 +8,6 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Bytes, Hashes, Ids, Offsets, Scalar, Tallies, chunks
 from sortal.runtime.kernels import kernel, subroutine
-from sortal.runtime.lanes import prefetch
 from sortal.runtime.threads import parallel_map
 from sortal.text.hashing import chain
 from sortal.text.index import Index
@@ -18,7 +17,6 @@ from sortal.text.turns import Turns
 MOST_REPEATS = 65535  # of one term in one text; counts stop there
 LONGEST_NGRAM = 8
 _CHUNK_TOKENS = 1 << 15
-_LOOK_AHEAD = np.uint64(32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +52,7 @@ class Counts:
     ids: Ids
     counts: Tallies
     terms: Terms
+    spare: bool = False  # whether their one reader may overwrite them
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -68,7 +67,7 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
     offsets = np.zeros(len(tokens) + 1, np.int64)
     kind = np.int32 if len(tokens.ids) < 1 << 27 else np.int64
     most = len(tokens.ids) * len(lengths)
-    latest, firsts = np.zeros(singles + most, kind), np.full(singles, len(tokens.ids), np.int64)
+    in_row, firsts = np.zeros(singles + most, np.uint16), np.full(singles, len(tokens.ids))
     index = Index(min(most // 3, 1 << 20))
     pieces = chunks(tokens.offsets, _CHUNK_TOKENS if lengths else 1 << 24)
     numbering, tallying = Turns(len(pieces)), Turns(len(pieces))
@@ -80,7 +79,7 @@ def count_ngrams(tokens: Tokens, shortest: int, longest: int) -> Counts:
             numbers, new = index.add(keys)
         with tallying.take(piece):
             source = tokens.ids, tokens.offsets[rows], firsts, numbers, ends
-            _tally_rows(*source, latest, offsets[rows], ids, counts)
+            _tally_rows(*source, in_row, offsets[rows], ids, counts)
         return places[new].astype(kind)
 
     longer = parallel_map(count, range(len(pieces)))
@@ -128,17 +127,11 @@ def _hash_rows(
 
 
 @subroutine
-def _note(
-    term: Scalar, first: Scalar, total: Scalar, latest: Array, ids: Ids, counts: Tallies
-) -> Scalar:
-    """Counts a term in the row whose entries are `first` to `total`. Returns the new total."""
-    earlier = np.int64(latest[term]) - 1
-    new = earlier < first
-    ids[np.uint64(total)], counts[np.uint64(total)] = term, 0
-    entry = max(earlier, total * new)  # new and repeated terms take one path
-    latest[term] = entry + 1
-    counts[np.uint64(entry)] += counts[np.uint64(entry)] < MOST_REPEATS
-    return total + new
+def _note(term: Scalar, total: Scalar, in_row: Tallies, ids: Ids) -> Scalar:
+    """Counts a term, and lists it after `total` entries if it is new. Returns the new total."""
+    count = in_row[term]
+    in_row[term], ids[total] = count + (count < MOST_REPEATS), term
+    return total + np.uint64(count == 0)
 
 
 @kernel
@@ -148,25 +141,27 @@ def _tally_rows(
     firsts: Offsets,
     numbers: Ids,
     ends: Offsets,
-    latest: Array,
+    in_row: Tallies,
     offsets: Offsets,
     ids: Ids,
     counts: Tallies,
 ) -> None:
     """Counts the units, unless `firsts` is empty, and the numbered n-grams, which follow them.
 
-    `latest` is one more than each term's last entry, and `firsts` is each unit's first token.
+    `firsts` gets each unit's first token. `in_row` has a 0 for each term, and is left so.
     """
-    total, singles, last = offsets[0], np.uint64(len(firsts)), np.uint64(len(numbers) - 1)
+    total, singles = np.uint64(offsets[0]), np.uint64(len(firsts))
     for row in range(len(bounds) - 1):
         first = total
         for at in range(np.uint64(bounds[row]), np.uint64(bounds[row + (len(firsts) > 0)])):
             unit = np.uint64(units[at])
             firsts[unit] = min(firsts[unit], np.int64(at))
-            total = _note(unit, first, total, latest, ids, counts)
+            total = _note(unit, total, in_row, ids)
         for at in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
-            prefetch(latest, singles + np.uint64(numbers[min(at + _LOOK_AHEAD, last)]))
-            total = _note(singles + np.uint64(numbers[at]), first, total, latest, ids, counts)
+            total = _note(singles + np.uint64(numbers[at]), total, in_row, ids)
+        for entry in range(first, total):
+            term = np.uint32(ids[entry])
+            counts[entry], in_row[term] = in_row[term], 0
         offsets[row + 1] = total
 
 
