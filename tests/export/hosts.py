@@ -62,6 +62,7 @@ def _recipe(recipe):
 # Kinds that no fixture has. Each gives a model and some rows for it.
 TRAINED = {
     "cleaners": _recipe("html+quotes+negation+stop+words+subwords:logistic"),
+    "opening": _recipe("opening+ngrams+subwords:nbsvm"),
     "repeats-with-columns": _repeats_with_columns,
     "tree-with-columns": _tree_with_columns,
     "svd": _recipe("svd20:logistic"),

@@ -1,4 +1,4 @@
-"""Lists the recipes that each effort uses. What is tried depends on the size of the data alone.
+"""Lists the recipes that each effort uses. What is tried depends on the texts alone.
 
 They are given no names: `str(recipe)` derives the text that `--recipe` reads.
 """
@@ -8,9 +8,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from sortal.cautions import warn
+from sortal.features.corpus import Ngrams, Rows
 from sortal.features.featurizer import Features
 from sortal.features.pretrained.encoder import SentenceEncoder
+from sortal.features.vocabulary import term_totals
 from sortal.learners.centroids import Centroids
 from sortal.learners.logistic import Logistic
 from sortal.learners.naive_bayes import Multinomial
@@ -18,7 +22,9 @@ from sortal.learners.svm import NbSvm, Svm
 from sortal.learners.tree.learner import LabelTree
 from sortal.model.feature_words import features_named
 from sortal.model.recipe import Examples, Recipe
+from sortal.tables.texts import Texts
 from sortal.text.cleaners import common_cleaners
+from sortal.text.cleaners.opening import OPENING
 from sortal.text.preparation import Preparation
 from sortal.training.text_columns import each_alone, each_leading, with_short_columns
 
@@ -32,6 +38,10 @@ _TREE_BLOCKS = 10  # about as many as a row meets on its way down a label tree
 _RICH_TREES_UP_TO = 10_000_000
 _FEW_LABELS = 100
 _ROWS_FOR_LAYERS = 500
+_LONG_TEXTS = 0.5  # their openings are at most this share of them
+# Language has 2 to 8 times as many words in one row as in two. Logs have far more.
+_ONCE_TO_TWICE, _FEWEST_IDS = 10, 2_000
+_ENOUGH_BESIDE_IDS = 50  # bytes in a text
 _BEST_WORK = 20  # times as much is allowed at effort best
 
 
@@ -128,24 +138,34 @@ def encoder_recipes(encoder: SentenceEncoder, examples: Examples, sample: float)
 
 
 def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
-    size = work(examples) // (_BEST_WORK if best else 1)
+    size, corpus = work(examples) // (_BEST_WORK if best else 1), examples.rows.corpus
     svm, nbsvm = Svm(0.7, _TOLERANCE), NbSvm(0.5, _TOLERANCE, beta=1)
-    base = replace(first_recipe(examples), learner=svm)
-    pairs = base.features
+    texts = corpus.inputs.texts
+    ids, opening = _id_share(examples.rows), _opening_share(texts)
+    # Ids would each get a weight, and crowd out the words in a text's length.
+    pairs = replace(first_recipe(examples).features, min_word_df=2 if ids else 1)
     words = replace(pairs, words=(1, 1))
     presence = replace(pairs, tf="binary", idf=False, l2=False)
     triples = replace(presence, words=(1, 3), l2=True)
     subwords = replace(pairs, words=(), subwords=(2, 5))
     plain_subwords = replace(subwords, idf=False)
-    recipes = [base, Recipe(pairs, nbsvm)]
-    corpus = examples.rows.corpus
+    nb_pairs = Recipe(pairs, nbsvm)
+    nb_words = Recipe(replace(words, tf="binary", idf=False), nbsvm)
+    if long := opening <= _LONG_TEXTS:  # whose rare terms tell most, however often they are said
+        sharp = replace(nbsvm, c=0.3, alpha=0.3)
+        nb_pairs = Recipe(replace(pairs, tf="binary", phrases=0.5), sharp)
+        nb_words = Recipe(replace(words, tf="binary"), sharp)
+    recipes = [Recipe(pairs, svm), nb_pairs]
     joined = replace(words, column_weights=())
     if words.column_weights:
         recipes.append(Recipe(joined, svm))
     recipes += [Recipe(own, svm) for own in each_leading(words)]
-    if size > _ALL_RECIPES_UP_TO:  # too much text for character n-grams, but a column may be short
-        alone = each_alone(plain_subwords, corpus, _ALL_RECIPES_UP_TO / size)
-        recipes += [Recipe(own, nbsvm) for own in alone]
+    room = _ALL_RECIPES_UP_TO / max(size, 1)  # for character n-grams, as a share of the text
+    # An id has many, too rare to stay in the cache. But a name or an address has little else.
+    if (1 - ids) * texts.size >= _ENOUGH_BESIDE_IDS * len(texts):
+        room *= (1 - ids) ** 2
+    if room < 1:  # but a column may be short
+        recipes += [Recipe(own, nbsvm) for own in each_alone(plain_subwords, corpus, room)]
     if size > _MANY_RECIPES_UP_TO:
         return recipes
     # With many labels each has few words, which more smoothing would drown.
@@ -154,23 +174,42 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
         Recipe(pairs, Svm(3, 0.3)),
         Recipe(words, svm),
         Recipe(words, Multinomial(smoothing)),
-        Recipe(replace(words, tf="binary", idf=False), nbsvm),
+        nb_words,
     ]
+    if long:
+        start = replace(nb_pairs.features, column_weights=(), preparation=Preparation(("opening",)))
+        grams = (4, 4) if opening <= room else ()
+        recipes.append(replace(nb_pairs, features=replace(start, subwords=grams)))
     if size <= _ALL_RECIPES_UP_TO:
-        recipes += [
-            Recipe(presence, replace(nbsvm, c=0.03)),
-            Recipe(subwords, nbsvm),
-            Recipe(plain_subwords, replace(svm, c=1)),
-            Recipe(plain_subwords, nbsvm),
-            Recipe(triples, nbsvm),
-            Recipe(triples, Multinomial(0.1)),
-        ]
+        recipes.append(Recipe(presence, replace(nbsvm, c=0.03)))
+        if room >= 1:
+            recipes += [
+                Recipe(subwords, nbsvm),
+                Recipe(plain_subwords, replace(svm, c=1)),
+                Recipe(plain_subwords, nbsvm),
+            ]
+        recipes += [Recipe(triples, nbsvm), Recipe(triples, Multinomial(0.1))]
     cleaned = [
         Recipe(replace(joined, preparation=Preparation((name,))), svm)
-        for name in common_cleaners(corpus.inputs.texts)
+        for name in common_cleaners(texts)
         if name != "opening"
     ]
     return recipes + cleaned
+
+
+def _id_share(rows: Rows) -> float:
+    """Returns the share of the bytes in words that never recur, or 0 if language explains them."""
+    words = rows.corpus.counts(Ngrams())
+    holders, sizes = term_totals(words, rows.indices), np.diff(words.terms.tokens.units.offsets)
+    once, twice = holders == 1, np.count_nonzero(holders == 2)
+    if once.sum() <= max(_ONCE_TO_TWICE * twice, _FEWEST_IDS):
+        return 0.0
+    return float(sizes[once].sum() / (sizes @ holders))
+
+
+def _opening_share(texts: Texts) -> float:
+    """Returns about the share of the bytes that the cleaner `opening` keeps."""
+    return float(np.minimum(np.diff(texts.offsets), 1.25 * OPENING).sum() / max(texts.size, 1))
 
 
 def price(recipes: Sequence[Recipe], member: int, beside: list[int]) -> float:
@@ -183,8 +222,13 @@ def price(recipes: Sequence[Recipe], member: int, beside: list[int]) -> float:
         shared = any(other.features.source is recipe.features.source for other in others)
         return 0.001 if shared else 0.005
     others = [other for other in others if not other.features.embedding]
-    if all(other.features.preparation != recipe.features.preparation for other in others):
-        return 0.02 if recipe.features.preparation.cleaners else 0.001  # a second reading
+    preparation = recipe.features.preparation
+    if all(other.features.preparation != preparation for other in others):
+        return 0.02 if preparation.cleaners else 0.001  # a second reading
+    if any("opening" in other.features.preparation.cleaners for other in others):
+        alike = (other for other in others if other.features.preparation == preparation)
+        if recipe.features.words > max((1, 1), *(other.features.words for other in alike)):
+            return 0.02  # the pairs of a whole long text cost as much as a second reading
     if any(other.features == recipe.features for other in others):
         return 0.0005
     return 0.002 if recipe.features.subwords or recipe.features.words[-1:] > (2,) else 0.001
