@@ -107,6 +107,20 @@ def test_flowed_lines_are_joined(mail, parameters, written, body):
     assert mail(f"Content-Type: text/plain; {parameters}\n\n{written}")["body"] == body
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "text/html; charset=koi8-r",
+        'TEXT/HTML;\r\n\tCharset="koi8-r"',
+        "text/html; charset=koi8-r (a comment)",
+        'text/html; charset="=?ascii?q?koi8-r?="',
+    ],
+)
+def test_a_content_type_may_be_spelled_in_any_way(mail, kind):
+    content = f"Content-Type: {kind}\n\n<p>привет</p>".encode("koi8-r")
+    assert mail(content)["body"] == "привет"
+
+
 def read_mailbox(content, *expected):
     source = Source("a.mbox", Reading(), frozenset(expected))
     return joined(list(folders.read_mbox(io.BytesIO(content.encode()), source)))

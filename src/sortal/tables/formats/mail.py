@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import email
-import email.policy
 import encodings
 import re
 from collections.abc import Iterable
 from email.errors import HeaderParseError
 from email.header import decode_header
+from email.policy import EmailPolicy
+from functools import lru_cache
 from html.parser import HTMLParser
 from typing import Any
 
@@ -21,12 +22,29 @@ _ADDRESS = re.compile(r'[^\s<>(),"]+@[^\s<>(),"]+')
 _ENCODED_WORDS = re.compile(r"(?:=\?[^?\s]+\?[bqBQ]\?[ ->@-~]*\?=(?:\s+(?==\?))?)+")
 # Python's codecs of these names lack characters that the Encoding Standard's decoders have.
 _WIDER_CODECS = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
+_PLAIN_TYPE = re.compile(
+    r'[\w.+-]+/[\w.+-]+(;\s*[\w-]+=([\w.+-]+|"[\w.+=/:@ -]+"))*|7bit|8bit|base64|quoted-printable',
+    re.ASCII,
+)
+
+
+class _Policy(EmailPolicy):
+    """The standard policy parses a header each time it is read, which is most of the work."""
+
+    def header_fetch_parse(self, name: str, value: str) -> Any:
+        is_type = name.lower() in ("content-type", "content-transfer-encoding")
+        if is_type and _PLAIN_TYPE.fullmatch(value):
+            return "".join(value.splitlines())
+        return _parsed_header(name, value)
+
+
+_POLICY, _parsed_header = _Policy(), lru_cache(64)(EmailPolicy().header_fetch_parse)
 
 
 def mail_row(data: bytes, headers: Iterable[str], file: Source, line: int | None) -> dict[str, Any]:
     """Returns an e-mail's subject, body, sender, number of attachments and named `headers`."""
     try:
-        message = email.message_from_bytes(trimmed(data), policy=email.policy.default)
+        message: Any = email.message_from_bytes(trimmed(data), policy=_POLICY)
         shown = _shown_parts(message, file)
         # Raw headers, since the standard parsers fail on real ones such as `Lee, Ann <a@b>`.
         raw = {name.lower(): value for name, value in reversed(list(message.raw_items()))}
