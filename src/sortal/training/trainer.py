@@ -167,8 +167,9 @@ class _Trainer:
     def _unvalidated(self, recipe: Recipe) -> FittedModel:
         rows = self.examples.rows
         if self.settings.effort == "quick":
-            recipe.features.fit(rows).transform(rows)
-            rows.corpus.memo.clear()  # no other recipe needs the counts, and the fit needs the room
+            featurizer = recipe.features.fit(rows)
+            with rows.corpus.last_use():  # no other recipe needs the counts
+                featurizer.transform(rows)
         model = self._draft(self._fit([recipe]))
         return replace(model, blend=np.ones(1, np.float32)) if self.costly else model  # has logits
 
