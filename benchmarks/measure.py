@@ -35,10 +35,10 @@ class Measurement:
         return len(self.correct) / self.predict_seconds
 
 
-def measure(tool: Tool, data: DataSet) -> Measurement:
+def measure(tool: Tool, data: DataSet, budget: float = 4) -> Measurement:
     """A fresh process keeps one tool's heap, threads and imports out of the next one's figures."""
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "job.pickle").write_bytes(pickle.dumps((tool, data)))
+        Path(scratch, "job.pickle").write_bytes(pickle.dumps((tool, data, budget)))
         status = subprocess.call(
             [sys.executable, __file__, scratch], env={**os.environ, **tool.environment}
         )
@@ -47,7 +47,7 @@ def measure(tool: Tool, data: DataSet) -> Measurement:
         return Measurement(**pickle.loads(Path(scratch, "result.pickle").read_bytes()))
 
 
-def _measure_here(tool: Tool, data: DataSet, scratch: Path) -> Measurement:
+def _measure_here(tool: Tool, data: DataSet, budget: float, scratch: Path) -> Measurement:
     tool.warm_up(_small_sample(data.train), scratch)
     fixed = tool.fixed_seconds(data.train, scratch)
     training_input = tool.training_input(data.train, scratch)
@@ -56,7 +56,7 @@ def _measure_here(tool: Tool, data: DataSet, scratch: Path) -> Measurement:
         model = tool.fit(training_input)
         first_fit = time.perf_counter() - start
     train_seconds = median_seconds(
-        lambda: tool.fit(training_input), repeats=9, budget=4, earlier=[first_fit]
+        lambda: tool.fit(training_input), repeats=9, budget=budget, earlier=[first_fit]
     )
 
     texts = tool.prediction_input(data.test.texts)
@@ -88,8 +88,8 @@ def _small_sample(rows: Rows) -> Rows:
 
 
 def _run_job(scratch: Path) -> None:
-    tool, data = pickle.loads((scratch / "job.pickle").read_bytes())
-    result = _measure_here(tool, data, scratch)
+    job = pickle.loads((scratch / "job.pickle").read_bytes())
+    result = _measure_here(*job, scratch)
     # Fields only: the class is __main__.Measurement here, which the parent could not look up.
     (scratch / "result.pickle").write_bytes(pickle.dumps(vars(result)))
 

@@ -4,6 +4,7 @@ The added rows recombine sentences within a label. They bring no new words, so t
 less than it would with ten times as much real text.
 """
 
+import math
 import random
 import re
 from collections import defaultdict
@@ -71,7 +72,8 @@ def main() -> None:
     for data in map(load_set, chosen_sets(parser, parser.parse_args())):
         announce(data.name)
         enlarged = replace(data, train=recombined(data.train, FACTOR))
-        small, large = (measure(Sortal("quick"), each) for each in (data, enlarged))
+        # Without a limit on time, so that both are medians of as many fits.
+        small, large = (measure(Sortal("quick"), each, math.inf) for each in (data, enlarged))
         rows += [table_row(data, small), table_row(enlarged, large) | growth(small, large)]
     print(markdown_table(rows))
 
