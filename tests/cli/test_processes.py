@@ -98,10 +98,10 @@ def test_kernels_load_without_the_compiler_from_a_read_only_folder(tmp_path):
         import sys, tempfile
         def refuse(*arguments, **options):
             raise PermissionError
-        if sys.argv[1] == "read-only":  # as numba tries a folder; modes would not stop root
+        if sys.argv[1] == "read-only":  # as sortal tries a folder; modes would not stop root
             tempfile.TemporaryFile = refuse
         from sortal.text.ngrams import seen_slots
-        print(seen_slots(1), "numba.np.arraymath" in sys.modules)
+        print(seen_slots(1), "numba" in sys.modules)
     """
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (run("-c", script, how, env=environment) for how in ("writable", "read-only"))
@@ -124,7 +124,7 @@ def test_predict_imports_nothing_of_training_or_reports(model_file):
     done = run("-X", "importtime", "-m", "sortal", "predict", model_file, TICKETS)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "sortal.api.columns" in imported
-    assert not imported & {"sortal.training", "sortal.diagnosis", "sortal.report", "rich"}
+    assert not imported & {"sortal.training", "sortal.diagnosis", "sortal.report", "rich", "numba"}
 
 
 def test_works_where_no_folder_can_be_written(tmp_path, quick_model):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import sortal
-from sortal.runtime import kernels
+from sortal.runtime import compiler, kernels
 
 SOURCES = {
     "values": "import numpy as np\nA, B, C, TABLE = %d, %d, %d, np.array([%d])",
@@ -47,12 +47,17 @@ def run(tmp_path, monkeypatch):
                 source % values if "%" in source else source
             )
         call = importlib.import_module("sortal.made_up_caller").call
-        return call(x), bool(call.stats.cache_misses)
+        before = len(compiled)
+        answer = call(x)
+        return answer, len(compiled) > before if kernels._direct else bool(call.stats.cache_misses)
 
+    compiled, plain = [], compiler.compiled
+    monkeypatch.setattr(compiler, "compiled", lambda *own: compiled.append(own) or plain(*own))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(sortal, "__path__", [*sortal.__path__, str(tmp_path)])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr("numba.core.config.CACHE_DIR", "")
-    monkeypatch.setattr(kernels, "_unchecked", [])
+    monkeypatch.setattr("numba.core.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("sortal.runtime.plain_numba._cached", [])
     yield run
     forget()
 
@@ -62,10 +67,9 @@ def flipped(content, share):
     return content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :]
 
 
-@pytest.mark.parametrize("ending", ["nbi", "nbc"])
-def test_a_damaged_file_is_written_again(run, tmp_path, ending):
+def test_a_damaged_file_is_written_again(run, tmp_path):
     assert run() == (1, True)
-    [path] = tmp_path.rglob(f"*.{ending}")
+    [path] = tmp_path.rglob("*.kernel")
     whole = path.read_bytes()
     for content in b"", whole[: len(whole) // 2], *(flipped(whole, at / 4) for at in range(5)):
         path.write_bytes(content)
@@ -73,24 +77,26 @@ def test_a_damaged_file_is_written_again(run, tmp_path, ending):
 
 
 def test_code_for_other_arguments_is_not_run(run, tmp_path):
-    run(x=1), run(x=0.5)
-    first, second = sorted(tmp_path.rglob("*.nbc"))
+    run(x=1)
+    [first] = tmp_path.rglob("*.kernel")
+    run(x=0.5)
+    [second] = set(tmp_path.rglob("*.kernel")) - {first}
     second.write_bytes(first.read_bytes())
     assert run(x=0.5) == (0.5, True)
 
 
 def test_a_file_that_cannot_be_replaced_stops_only_compile(run, tmp_path):
     run()
-    [path] = tmp_path.rglob("*.nbi")
+    [path] = tmp_path.rglob("*.kernel")
     path.unlink()
     path.mkdir()
     assert run() == (1, True)
-    with pytest.raises(sortal.SortalError, match=r"Cannot write .*nbi"), kernels.mending_cache():
+    with pytest.raises(sortal.SortalError, match=r"Cannot write .*kernel"), kernels.mending_cache():
         run()
 
 
 def test_compile_mends_numbas_own_cache(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(kernels, "_TESTED_SERIES", ())
+    monkeypatch.setattr(kernels, "_direct", False)
     run()
     [path] = tmp_path.rglob("*.nbi")
     path.write_bytes(b"")

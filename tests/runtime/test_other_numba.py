@@ -10,23 +10,15 @@ import pytest
 import sortal
 
 # Each is a list of patterns in numba's source, with their replacements.
-UNTESTED = [(r"__version__ = get_versions.*", "__version__ = '0.99.0'")]
+UNTESTED = [(r'"version": "[\d.]+"', '"version": "0.99.0"')]
 PRIVATE_OPTIONS = [(r"\b(_nrt|no_cfunc_wrapper|no_cpython_wrapper)\b", r"\1_2")]
 NO_EVENTS = [(r"\bListener\b", "Observer")]
-NO_CLASS = [(r"\bCompileResultCacheImpl\b", "ResultCacheImpl")]
+NO_CLASS = [(r"\bJITCodeLibrary\b", "JitLibrary")]
 CHANGES = {
     "series": UNTESTED,
     "class": NO_CLASS,
-    "attribute": [(r"self\._cache\b", "self._store")],
-    "method": [(r"\b_load_overload\b", "_read_overload")],
-    "constructor": [
-        (r"(def __init__\(self, py_func)(\):\n +self._name)", r"\1, options\2"),
-        (r"FunctionCache\(self.py_func\)", "FunctionCache(self.py_func, None)"),
-    ],
-    "signature": [
-        (r"(load_overload\((?:self, )?)sig\b", r"\1sig, sig_2"),
-        (r"_cache.load_overload\(sig, sig_2", "_cache.load_overload(sig, None"),
-    ],
+    "attribute": [(r"\b_final_module\b", "_module")],
+    "method": [(r"\b_module_pass_manager\b", "_module_passes")],
 }
 
 SIMULATE = """
@@ -62,7 +54,9 @@ COMPILE = "import sortal.cli; sys.argv[1:] = ['compile']; sortal.cli.main()"
 @pytest.fixture
 def package(tmp_path):
     copy = tmp_path / "sortal"
-    shutil.copytree(Path(sortal.__file__).parent, copy, ignore=shutil.ignore_patterns("*.nb?"))
+    shutil.copytree(
+        Path(sortal.__file__).parent, copy, ignore=shutil.ignore_patterns("*.nb?", "*.kernel")
+    )
     (copy / "caller.py").write_text(CALLER)
     (copy / "callee.py").write_text(CALLEE % 1)
     return copy
@@ -85,9 +79,8 @@ def test_numbas_own_cache_takes_over_and_is_never_stale(package, change):
 
 
 def test_a_module_may_be_gone(package):
-    hide = "import numba.core; del numba.core.caching; sys.modules['numba.core.caching'] = None\n"
-    restore = "import sortal.caller; del sys.modules['numba.core.caching']\n"  # for numba itself
-    first, second = (run(package, [], hide + restore + CALL) for _ in range(2))
+    hide = "sys.modules['sortal.runtime.entries'] = None\n"  # as if what it imports had moved
+    first, second = (run(package, [], hide + CALL) for _ in range(2))
     assert (first.stdout, second.stdout, second.stderr) == ("1 True\n", "1 True\n", "")
 
 

@@ -15,8 +15,8 @@ from sortal.api.training import compare, train
 from sortal.diagnosis.words import merged, read_words
 from sortal.errors import SortalError
 from sortal.learners import LEARNERS
-from sortal.model.linear_kernel import score_texts
-from sortal.runtime.kernels import NOT_KEPT, is_kept, mending_cache
+from sortal.model.compression import compressed, expanded
+from sortal.runtime.kernels import NOT_KEPT, can_keep, mending_cache
 from sortal.runtime.progress import listening, report
 from sortal.tables.dataset import Inputs
 from sortal.tables.texts import Texts
@@ -29,7 +29,7 @@ _ROWS, _TABLE_ROWS = 90, 1_000  # shards hold nothing out of a small table
 
 
 def compile_kernels() -> None:
-    if not is_kept(score_texts):
+    if not can_keep():
         raise SortalError(NOT_KEPT)
     report("Compiling")
     logger = logging.getLogger("sortal")
@@ -66,6 +66,10 @@ def _exercise(folder: Path) -> None:
     merged(weighed, weighed)  # as in explaining a blend with a cleaner, which no keyword can force
     rows = {"text": texts * 2, "label": labels * 2, "kind": labels * 2, "size": [0.5, 2] * _ROWS}
     train(rows, extra=["kind", "size"], recipe="tfidf:svm").predict(rows)
+    for kind in np.int16, np.int32:  # as in the file of a large model
+        stream = compressed(np.ones(1, kind), 1 << 20)
+        assert stream is not None
+        expanded(stream, 1, kind)
     audit(texts, labels)
     train(table, memory="1GB")
 

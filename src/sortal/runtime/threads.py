@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextvars
 import itertools
-import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
@@ -89,22 +88,6 @@ def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[
     if failures:
         raise failures[0]
     return [results[index] for index in range(len(items))]
-
-
-def pipeline(
-    produce: Callable[[Item], Result], consume: Callable[[Result], None], items: Sequence[Item]
-) -> None:
-    """Produces results in parallel, and consumes them one at a time, in order."""
-    consumed = [threading.Event() for _ in items]
-
-    def step(index: int) -> None:
-        result = produce(items[index])
-        while index and not consumed[index - 1].wait(0.1):
-            checkpoint()
-        consume(result)
-        consumed[index].set()
-
-    parallel_map(step, range(len(items)))
 
 
 _lock, _limits, _users = ProcessLock(), ExitStack(), 0
