@@ -100,8 +100,8 @@ def test_kernels_load_without_the_compiler_from_a_read_only_folder(tmp_path):
             raise PermissionError
         if sys.argv[1] == "read-only":  # as sortal tries a folder; modes would not stop root
             tempfile.TemporaryFile = refuse
-        from sortal.text.ngrams import seen_slots
-        print(seen_slots(1), "numba" in sys.modules)
+        from sortal.task.rows import new_row
+        print(new_row((True, False), 64)[0].size, "numba" in sys.modules)
     """
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     first, second = (run("-c", script, how, env=environment) for how in ("writable", "read-only"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,8 @@ class Command(click.Command):
             if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
         }
         try:
-            super().invoke(ctx)
+            with _second_core(self.name, ctx.params):
+                super().invoke(ctx)
         except KeyboardInterrupt:  # polars raises it from a handler of its own; click would exit 1
             ctx.exit(130)
 
@@ -69,6 +71,14 @@ class Command(click.Command):
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=26)
+
+
+def _second_core(name: str | None, given: dict[str, Any]) -> AbstractContextManager[None]:
+    if name not in ("train", "compile") or "memory" in given or given.get("threads") == 1:
+        return nullcontext()
+    from sortal.runtime.ahead import compiling_ahead
+
+    return compiling_ahead()
 
 
 def command(*params: click.Parameter, name: str = "") -> Callable[[Callable[..., None]], Command]:

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -31,6 +31,7 @@ _direct = machine_code.numba_version().startswith(_TESTED_SERIES)
 _announced = False
 _lock = threading.RLock()
 _unsaved: list[OSError] = []  # why kernels that were compiled could not be kept
+on_miss: Callable[["Kernel", Signature], None] | None = None  # it may fill the cache
 
 
 def kernel(function: Function) -> Function:
@@ -141,15 +142,18 @@ class Kernel(Subroutine):
 
     @property
     def stats(self) -> Any:
-        return type("Stats", (), {"cache_path": machine_code.cache_folder()})
+        """Gives the export its cache's folder, as numba's dispatcher does."""
+        return SimpleNamespace(cache_path=machine_code.cache_folder())
 
     def code(self, signature: Signature) -> machine_code.Code:
         """Returns the machine code for arguments of these types, from the cache if it is there."""
         name = machine_code.file_name(self.__wrapped__, signature, _ingredients(self, set()))
-        if (code := machine_code.read(name)) is None:
-            compiler = _module("compiler")
-            announce_compiling(can_keep())
-            code = compiler.compiled(self, signature)
+        if (code := machine_code.read(name)) is None and on_miss:
+            on_miss(self, signature)
+            code = machine_code.read(name)
+        if code is None:
+            code = _module("compiler").compiled(self, signature)
+            announce_compiling(can_keep())  # not before: on a failure, numba's cache may have it
             try:
                 machine_code.write(name, code)
             except OSError as error:  # a read-only or full disk costs only the next run's time
