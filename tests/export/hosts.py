@@ -54,15 +54,16 @@ def _tree_with_columns():
     return sortal.train(table, list(range(510)) * 2, effort="quick", **columns), rows[::50]
 
 
-def _recipe(recipe):
+def _recipe(recipe, joined=1):
     texts, labels = (column[:80] for column in read_tickets())
-    return lambda: (sortal.train(texts, labels, recipe=recipe), texts[::8])
+    rows = [" ".join(texts[at : at + joined]) for at in range(0, len(texts), 8)]
+    return lambda: (sortal.train(texts, labels, recipe=recipe), rows)
 
 
 # Kinds that no fixture has. Each gives a model and some rows for it.
 TRAINED = {
     "cleaners": _recipe("html+quotes+negation+stop+words+subwords:logistic"),
-    "opening": _recipe("opening+ngrams+subwords:nbsvm"),
+    "opening": _recipe("opening+ngrams+subwords:nbsvm", joined=20),
     "repeats-with-columns": _repeats_with_columns,
     "tree-with-columns": _tree_with_columns,
     "svd": _recipe("svd20:logistic"),

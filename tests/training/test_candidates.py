@@ -19,9 +19,9 @@ def prose(words: int, seed: int = 0) -> list[str]:
     return [" ".join(f"w{rank}" for rank in row) for row in ranks.tolist()]
 
 
-def with_ids(texts: list[str]) -> list[str]:
+def with_ids(texts: list[str], count: int = 10) -> list[str]:
     random = np.random.default_rng(0)
-    return [f"{text} {random.bytes(80).hex(' ', 8)}" for text in texts]
+    return [f"{text} {random.bytes(8 * count).hex(' ', 8)}" for text in texts]
 
 
 def examples_of(texts: list[str]) -> Examples:
@@ -39,8 +39,9 @@ def test_ids_get_no_weights_but_rare_words_do():
 
 
 def test_ids_count_against_the_budget_for_subwords(monkeypatch):
-    plain, logs = prose(50), with_ids(prose(40))
+    plain, logs = prose(65), with_ids(prose(60), 5)
     assert any(own.subwords for own in features_tried(logs))
+    assert not any(own.subwords for own in features_tried(with_ids(prose(60), 20)))
     monkeypatch.setattr(candidates, "_ALL_RECIPES_UP_TO", candidates.work(examples_of(plain)))
     assert any(own.subwords for own in features_tried(plain))
     assert not any(own.subwords for own in features_tried(logs))

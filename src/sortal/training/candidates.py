@@ -42,6 +42,7 @@ _LONG_TEXTS = 0.5  # their openings are at most this share of them
 # Language has 2 to 8 times as many words in one row as in two. Logs have far more.
 _ONCE_TO_TWICE, _FEWEST_IDS = 10, 2_000
 _ENOUGH_BESIDE_IDS = 50  # bytes in a text
+_MOSTLY_IDS = 0.6  # of the bytes; their character n-grams then drown those of the words
 _BEST_WORK = 20  # times as much is allowed at effort best
 
 
@@ -163,7 +164,7 @@ def _term_recipes(examples: Examples, best: bool) -> list[Recipe]:
     room = _ALL_RECIPES_UP_TO / max(size, 1)  # for character n-grams, as a share of the text
     # An id has many, too rare to stay in the cache. But a name or an address has little else.
     if (1 - ids) * texts.size >= _ENOUGH_BESIDE_IDS * len(texts):
-        room *= (1 - ids) ** 2
+        room *= (1 - ids) ** 2 if ids < _MOSTLY_IDS else 0
     if room < 1:  # but a column may be short
         recipes += [Recipe(own, nbsvm) for own in each_alone(plain_subwords, corpus, room)]
     if size > _MANY_RECIPES_UP_TO:
