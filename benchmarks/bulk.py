@@ -8,6 +8,7 @@ python benchmarks/bulk.py ../shared/data/20news [--megabytes 200] [--keep FOLDER
 """
 
 import argparse
+import gc
 import gzip
 import json
 import os
@@ -39,8 +40,7 @@ from sortal.text.tokeniser import scan
 
 FORMATS = ("jsonl.gz", "jsonl.zst", "parquet")
 EFFORTS = ("quick", "auto")
-PEER = "fastText"  # with the least preparation that will do; ratios are to this one
-MARKS = {PEER: "", "fastText, marks apart": ".!?,'/()"}  # those of fastText's tutorial
+PEER = "fastText"
 
 seconds = partial(median_seconds, repeats=3, budget=3)
 
@@ -48,12 +48,8 @@ seconds = partial(median_seconds, repeats=3, budget=3)
 class CheapFastText(FastText):
     """Trained on texts as bulk_fasttext.py prepares them."""
 
-    def __init__(self, set_name: str, marks: str) -> None:
-        super().__init__(set_name)
-        self.marks = marks
-
     def prediction_input(self, texts: list[str]) -> list[str]:
-        return normalised(texts, self.marks)
+        return normalised(texts)
 
 
 def write_corpus(data: DataSet, megabytes: float, stem: Path) -> None:
@@ -81,8 +77,7 @@ def prepare(data: DataSet, megabytes: float, folder: Path) -> None:
     for name, size in ("large", megabytes), ("tiny", 0.02):
         if not (folder / f"{name}.parquet").exists():
             write_corpus(data, size, folder / name)
-    peers = {name: CheapFastText(data.name, marks) for name, marks in MARKS.items()}
-    for name, tool in (peers | {effort: Sortal(effort) for effort in EFFORTS}).items():
+    for name, tool in {PEER: CheapFastText(data.name), **{e: Sortal(e) for e in EFFORTS}}.items():
         if not (folder / name).exists():
             announce(f"Training {name}")
             with patch.dict(os.environ, tool.environment), get_context("spawn").Pool(1) as fresh:
@@ -99,16 +94,16 @@ def output_for(file: Path) -> Path:
 
 def run(tool: str, file: Path) -> None:
     model, output = file.with_name(tool), output_for(file)
-    peer = [Path(__file__).with_name("bulk_fasttext.py"), model, file, output, MARKS.get(tool)]
+    peer = [Path(__file__).with_name("bulk_fasttext.py"), model, file, output]
     own = ["-m", "sortal", "predict", model, file, "-o", output]
-    command = [sys.executable, *(peer if tool in MARKS else own)]
+    command = [sys.executable, *(peer if tool == PEER else own)]
     subprocess.run(command, check=True, capture_output=True)
 
 
 def whole_commands(folder: Path, megabytes: float) -> list[dict[str, str]]:
     rows = []
     for ending in FORMATS:
-        for tool in (*MARKS, *EFFORTS):
+        for tool in (PEER, *EFFORTS):
             announce(f"{tool} on {ending}")
             start, whole = (
                 seconds(partial(run, tool, folder / f"{size}.{ending}"))
@@ -155,11 +150,10 @@ def in_memory(folder: Path, data: DataSet, megabytes: float) -> list[dict[str, s
     inputs = list(batches(folder / "large.jsonl.zst", models["quick"]))
     texts = [own.texts.slice(n, n + 50) for own in inputs for n in range(0, len(own), 50)]
     found = {effort: model.predict(data.test.texts) for effort, model in models.items()}
-    jobs, labels = {"tokeniser": (scan, texts)}, sorted(set(data.train.labels))
-    for name, marks in MARKS.items():
-        answer = partial(answers, fasttext.load_model(str(folder / name)), marks)
-        found[name] = [labels[int(number)] for number in answer(data.test.texts)[0]]
-        jobs[name] = answer, list(map(list, texts))
+    answer = partial(answers, fasttext.load_model(str(folder / PEER)))
+    labels = sorted(set(data.train.labels))
+    found[PEER] = [labels[int(number)] for number in answer(data.test.texts)[0]]
+    jobs = {"tokeniser": (scan, texts), PEER: (answer, list(map(list, texts)))}
     jobs |= {effort: (model.predict_columns, inputs) for effort, model in models.items()}
     rows = []
     for name, (work, items) in jobs.items():
@@ -191,6 +185,7 @@ def main() -> None:
         if arguments.only != "steps":
             print(markdown_table(whole_commands(folder, size), text_columns=2), end="\n\n")
         if arguments.only != "commands":
+            gc.set_threshold(200_000)  # as the command does
             model = sortal.load(folder / "quick")
             steps = [around_the_model(folder / f"large.{ending}", model) for ending in FORMATS]
             print(markdown_table(steps), markdown_table(in_memory(folder, data, size)), sep="\n\n")

@@ -1,9 +1,8 @@
 """Does the job of `sortal predict MODEL DATA -o OUTPUT` with fastText, for bulk.py to time.
 
-It uses the fastest libraries that we know for each step, and checks nothing. MARKS are the
-punctuation marks to set apart as words, which is more accurate and slower.
+It uses the fastest libraries that we know for each step, and checks nothing.
 
-python benchmarks/bulk_fasttext.py MODEL DATA OUTPUT MARKS
+python benchmarks/bulk_fasttext.py MODEL DATA OUTPUT
 """
 
 import sys
@@ -13,16 +12,13 @@ BATCH_BYTES = 1 << 20
 BATCH_ROWS = 2_000
 
 
-def normalised(texts: list[str], marks: str) -> list[str]:
-    texts = [text.lower().replace("\n", " ") for text in texts]
-    for mark in marks:  # several times as fast as a regular expression
-        spaced = f" {mark} "
-        texts = [text.replace(mark, spaced) for text in texts]
-    return texts
+def normalised(texts: list[str]) -> list[str]:
+    """The least that will do. Setting punctuation apart is a little more accurate, and slower."""
+    return [text.lower().replace("\n", " ") for text in texts]
 
 
-def answers(model, marks: str, texts: list[str]) -> tuple[list[str], list[float]]:
-    labels, chances = model.predict(normalised(texts, marks))
+def answers(model, texts: list[str]) -> tuple[list[str], list[float]]:
+    labels, chances = model.predict(normalised(texts))
     return [best[0].removeprefix("__label__") for best in labels], [c.item() for c in chances]
 
 
@@ -61,6 +57,6 @@ def score_parquet(answer, data: str, output: str) -> None:
 if __name__ == "__main__":
     import fasttext
 
-    model_file, data_file, output_file, own_marks = sys.argv[1:]
+    model_file, data_file, output_file = sys.argv[1:]
     score = score_parquet if data_file.endswith(".parquet") else score_json_lines
-    score(partial(answers, fasttext.load_model(model_file), own_marks), data_file, output_file)
+    score(partial(answers, fasttext.load_model(model_file)), data_file, output_file)
