@@ -15,7 +15,7 @@ from sortal.api import paths
 from sortal.features.featurizer import Features
 from sortal.model.recipe_names import recipe_named
 from sortal.text.preparation import Preparation
-from sortal.training.shards import budget, features, holdout, trainer
+from sortal.training.shards import budget, features, holdout, sample, trainer
 from sortal.training.shards.pairs import WordPairs
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -241,7 +241,7 @@ def test_rows_kept_as_words_are_read_back_as_the_featurizer_gives_them():
 def test_a_sampled_vocabulary_has_all_the_rows_of_a_rare_label(tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "_ENOUGH_VISITS", 3_000)
     monkeypatch.setattr(features, "_VOCABULARY_ROWS", 600)
-    monkeypatch.setattr(features, "_VOCABULARY_ROWS_A_LABEL", 50)
+    monkeypatch.setattr(sample, "_ROWS_A_LABEL", 50)
     monkeypatch.setattr(budget, "_BYTES_A_TERM", 300_000)
     texts, labels = topical(3_000)
     texts[900:930], labels[900:930] = [f"rareword {text[:9]}" for text in texts[:30]], ["Z"] * 30

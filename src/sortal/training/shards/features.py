@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 
@@ -24,10 +25,11 @@ from sortal.text.ngrams import Counts
 from sortal.training.shards import spill
 from sortal.training.shards.intake import SAMPLE_ROWS, Part, PartCorpus, ShardedDataset
 from sortal.training.shards.pairs import WordPairs
+from sortal.training.shards.sample import sample_of
 from sortal.training.shards.terms import TermLimits, merged_vocabulary, saved_counts
 from sortal.training.shards.workers import Workers
 
-_VOCABULARY_ROWS, _VOCABULARY_ROWS_A_LABEL = 1_000_000, 10_000  # at least
+_VOCABULARY_ROWS = 1_000_000  # at least
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +73,12 @@ def fit_features(
     extras = _fit_extras(workers, data, room // 2)
     room = (room - sum(map(len, extras))) // len(kinds)
     blocks, cut, most = [], 0, min(features.top_k or room, room)
-    share = max(_VOCABULARY_ROWS, most // 2) / data.rows
-    shares = np.maximum(share, _VOCABULARY_ROWS_A_LABEL / np.array(data.labelling.rows))
+    if once:
+        rows = max(_VOCABULARY_ROWS, most // 2)
+        data = sample_of(workers, data, features.preparation, rows, Path(mkdtemp(dir=folder)))
     for ngrams in kinds:
         least = features.min_df, features.min_word_df
-        limits = TermLimits(folder / ngrams.unit, ngrams, *least, most, shares if once else None)
+        limits = TermLimits(folder / ngrams.unit, ngrams, *least, most, keep_counts=not once)
         vocabulary, eligible = merged_vocabulary(workers, data, limits)
         phrases = features.phrases if ngrams.unit == "words" else 1.0
         weighting = Weighting(features.tf, features.idf, features.l2, phrases=phrases)

@@ -98,7 +98,7 @@ class PartCorpus(Corpus):
         return self.memo.get(preparation, read)
 
 
-def _save_tokens(path: Path, tokens: Tokens) -> None:
+def save_tokens(path: Path, tokens: Tokens) -> None:
     ids = tokens.ids.astype(np.uint16) if len(tokens.units) <= 1 << 16 else tokens.ids
     spill.save(path, (ids, tokens.offsets.astype(np.int32), tokens.units, tokens.hashes))
 
@@ -166,7 +166,7 @@ class _Tokeniser:
             part = Part(self.folder, f"{number}-{len(parts)}", len(rows), self.preparations)
             corpus = Corpus(rows.inputs)
             for place, preparation in enumerate(self.preparations):
-                _save_tokens(part.file(f"tokens{place}"), corpus.tokens(preparation))
+                save_tokens(part.file(f"tokens{place}"), corpus.tokens(preparation))
             weights = None if self.reading.weight is None else rows.weights
             spill.save(part.file("labels"), (rows.label_column, weights))
             spill.save(part.file("extras"), (rows.inputs.categories, rows.inputs.numbers))

@@ -17,15 +17,14 @@ import numpy as np
 from sortal.features.corpus import Ngrams
 from sortal.features.privacy import count_digits, may_spell
 from sortal.features.vocabulary import Vocabulary, used_units
-from sortal.runtime.arrays import Array, Bools, Doubles, Hashes, Ids, Offsets, Scalar, Tallies
+from sortal.runtime.arrays import Array, Hashes, Ids, Offsets, Scalar, Tallies
 from sortal.runtime.kernels import kernel, subroutine
 from sortal.tables.texts import Texts
 from sortal.text.hashing import hash_whole
 from sortal.text.index import Index
-from sortal.text.ngrams import Counts, Terms, count_ngrams
+from sortal.text.ngrams import Counts, Terms
 from sortal.training.shards import spill
 from sortal.training.shards.intake import Part, ShardedDataset
-from sortal.training.shards.pairs import renumbered
 from sortal.training.shards.workers import Workers
 
 # A tally's columns. The place is as in `Terms.places`. The witness tells different texts from
@@ -45,7 +44,7 @@ class TermLimits:
     min_df: int
     min_word_df: int
     top_k: int
-    shares: Doubles | None = None  # of each label's rows that are counted; None counts all
+    keep_counts: bool = False  # for `saved_counts`, where the same parts will be weighed
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +78,8 @@ def merged_vocabulary(
     It also returns how many terms there were before `top_k`.
     """
     limits.folder.mkdir()
-    if limits.shares is not None:
-        spill.share(limits.folder / "labelling", data.labelling)
     parts, count = data.parts, partial(_count, limits, data.held is not None)
-    terms, rows = zip(*workers.each("Counting terms", count, parts), strict=True)
+    terms = workers.each("Counting terms", count, parts)
     ranges = min(
         sum(terms) * _BYTES_TO_MERGE_ONE // workers.budget.task_bytes + 1, 1 << _BUCKET_BITS
     )
@@ -96,7 +93,7 @@ def merged_vocabulary(
     del pieces
     for part, kind in itertools.product(parts, ("hashes", "tally", "buckets")):
         part.file(kind, limits.folder).unlink()
-    return _spelled(workers, parts, limits, chosen, sum(rows)), chosen.eligible
+    return _spelled(workers, parts, limits, chosen, data.rows - data.withheld), chosen.eligible
 
 
 def saved_counts(path: Path) -> Counts:
@@ -107,18 +104,12 @@ def saved_counts(path: Path) -> Counts:
     return Counts(offsets, ids, counts, Terms(hashes, offsets[:0], None))  # type: ignore[arg-type]
 
 
-def _count(limits: TermLimits, holding_out: bool, part: Part) -> tuple[int, int]:
-    """Writes a part's tally. Returns how many terms it has, and of how many rows."""
-    corpus, folder, ngrams = part.corpus(), limits.folder, limits.ngrams
-    tokens, rows = corpus.tokens(ngrams.preparation), np.flatnonzero(~part.withheld(holding_out))
-    if limits.shares is None:
-        counts = corpus.counts(ngrams)
-    else:
-        rows = rows[_drawn(part, folder, limits.shares)[rows]]
-        offsets, ids = renumbered(tokens, rows, np.arange(len(tokens.units), dtype=np.int32))
-        tokens, rows = replace(tokens, ids=ids, offsets=offsets), np.arange(len(rows))
-        counts = count_ngrams(tokens, ngrams.shortest, ngrams.longest)
-    terms, witnesses = counts.terms, tokens.fingerprints.astype(np.int32) | 1
+def _count(limits: TermLimits, holding_out: bool, part: Part) -> int:
+    """Writes a part's tally, and returns how many terms it has."""
+    corpus, folder = part.corpus(), limits.folder
+    counts = corpus.counts(limits.ngrams)
+    terms, rows = counts.terms, np.flatnonzero(~part.withheld(holding_out))
+    witnesses = corpus.tokens(limits.ngrams.preparation).fingerprints.astype(np.int32) | 1
     tally = np.zeros((len(terms), _COLUMNS), np.int32)
     _tally(counts.offsets, counts.ids, counts.counts, rows, witnesses, tally)
     ends, hashes = np.zeros((1 << _BUCKET_BITS) + 2, np.int64), np.empty(len(terms), np.uint64)
@@ -127,21 +118,13 @@ def _count(limits: TermLimits, holding_out: bool, part: Part) -> tuple[int, int]
     size = int(ends[-1])
     for kind, array in ("hashes", hashes[:size]), ("tally", ordered[:size]), ("buckets", ends):
         spill.save_array(part.file(kind, folder), array)
-    if ngrams.unit != "words" or limits.shares is not None:
+    if limits.ngrams.unit != "words":
         spill.save(part.file("units", folder), terms.tokens)
-    if limits.shares is None:
+    if limits.keep_counts:
         repeated = np.flatnonzero(counts.counts > 1).astype(np.int32)  # few, so the disk is spared
         saved = counts.offsets, counts.ids, repeated, counts.counts[repeated], terms.hashes
         spill.save(part.file("counts", folder), saved)
-    return size, len(rows)
-
-
-def _drawn(part: Part, folder: Path, shares: Doubles) -> Bools:
-    """Draws each row with the largest share that any of its labels has."""
-    targets = spill.shared(folder / "labelling").targets(part.labels()[0])
-    chances, (rows, labels) = np.full(part.rows, shares.min()), targets.task.pairs(targets.values)
-    np.maximum.at(chances, rows, shares[labels])
-    return np.random.default_rng([part.shard_start, part.rows]).random(part.rows) < chances
+    return size
 
 
 def _merge(limits: TermLimits, parts: list[Part], buckets: tuple[int, int]) -> _TopTerms:
@@ -196,7 +179,7 @@ def _spelled(
 
 def _spell(limits: TermLimits, asked: tuple[Part, Ids]) -> tuple[Array, Texts]:
     part, places = asked
-    if limits.ngrams.unit == "words" and limits.shares is None:
+    if limits.ngrams.unit == "words":
         tokens = part.corpus().tokens(limits.ngrams.preparation)
     else:
         tokens = spill.load(part.file("units", limits.folder))
