@@ -93,3 +93,14 @@ def test_a_local_cluster_listens_on_loopback_only_and_with_tls():
         sockets = [*own.net_connections(), *psutil.Process(worker).net_connections()]
     assert worker != own.pid and address.startswith("tls://")
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_a_tree_on_groups_and_extra_columns(cluster, tmp_path):
+    texts, labels = topical(2_000, 12)
+    columns = {"who": np.arange(2_000) % 90, "desk": [f"desk {own[-1]}" for own in labels]}
+    path = write_csv(tmp_path / "a.csv", text=texts, label=labels, **columns)
+    options = {"recipe": "tfidf:tree,leaf=6", "group": "who", "extra": "desk"}
+    shared = sortal.train(path, cluster=cluster.scheduler_address, **options)
+    alone = sortal.train(path, memory="1GB", **options)
+    assert shared.estimate.rows == alone.estimate.rows
+    assert shared.estimate.value == pytest.approx(alone.estimate.value, abs=0.02)

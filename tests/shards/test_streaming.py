@@ -242,7 +242,7 @@ def test_a_sampled_vocabulary_has_all_the_rows_of_a_rare_label(tmp_path, monkeyp
     monkeypatch.setattr(trainer, "_ENOUGH_VISITS", 3_000)
     monkeypatch.setattr(features, "_VOCABULARY_ROWS", 600)
     monkeypatch.setattr(sample, "_ROWS_A_LABEL", 50)
-    monkeypatch.setattr(budget, "_BYTES_A_TERM", 300_000)
+    monkeypatch.setattr(budget, "_BYTES_A_TERM", 620_000)
     texts, labels = topical(3_000)
     texts[900:930], labels[900:930] = [f"rareword {text[:9]}" for text in texts[:30]], ["Z"] * 30
     path = write_csv(tmp_path / "a.csv", text=texts, label=labels)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sortal.errors import SortalError
@@ -20,6 +24,7 @@ _BYTES_A_TERM, _COPIES_OF_WEIGHTS = 200, 3
 _LETTERS_A_WORD = 5
 _BYTES_A_LABEL = 3_000  # for its name and totals, and its centre while the labels are clustered
 _BYTES_A_TREE_WEIGHT = 12
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
 
 @dataclass(frozen=True)
@@ -74,3 +79,26 @@ class Budget:
     @property
     def _room(self) -> int:
         return self.total - _LIBRARIES
+
+
+@contextmanager
+def freeing_promptly() -> Iterator[None]:
+    """Has glibc hand back large arrays once they are freed, which costs some speed.
+
+    It would keep up to 64MB for each thread, and more where kept arrays lie among freed ones.
+    """
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if not (libc and hasattr(libc, "malloc_trim")):
+        yield
+        return
+
+    def map_from(size: int) -> None:
+        libc.mallopt(_MMAP_THRESHOLD, size)
+        libc.mallopt(_TRIM_THRESHOLD, 2 * size)
+        libc.malloc_trim(0)
+
+    map_from(1 << 20)
+    try:
+        yield
+    finally:
+        map_from(1 << 25)  # where glibc's own rule takes it, once large arrays have been freed

@@ -74,7 +74,7 @@ def fit_features(
     room = (room - sum(map(len, extras))) // len(kinds)
     blocks, cut, most = [], 0, min(features.top_k or room, room)
     if once:
-        rows = max(_VOCABULARY_ROWS, most // 2)
+        rows = max(_VOCABULARY_ROWS, most)
         data = sample_of(workers, data, features.preparation, rows, Path(mkdtemp(dir=folder)))
     for ngrams in kinds:
         least = features.min_df, features.min_word_df

@@ -36,7 +36,7 @@ from sortal.training.shards.intake import Part, ShardedDataset
 from sortal.training.shards.rounds import Rounds
 from sortal.training.shards.workers import Workers
 
-MOST_CHILDREN = 32  # that rounds fit at once, and so that the vocabulary must leave room for
+TREE_OUTPUTS = 32  # a node is fitted 16 children at a time, beside the weights that are kept
 _BYTES_AN_ENTRY, _BYTES_A_USE, _BYTES_A_TERM = 32, 500, 180  # to fit nodes in memory
 
 
@@ -169,7 +169,7 @@ class Forest:
         tree, [node], fits = self._tree, level.batches[batch].nodes, []
         balance = node.child_weights(uses[node.labels], self._label_weights, tree.rarity)
         parts = [replace(p, rows=int(n)) for p, n in zip(level.parts, sizes[:, 0], strict=True)]
-        for start, stop in label_blocks(len(node.sizes), MOST_CHILDREN):
+        for start, stop in label_blocks(len(node.sizes)):
             shape = Shape(
                 self._width, stop - start, MULTI_LABEL, taken(balance, np.arange(start, stop))
             )
@@ -224,7 +224,7 @@ def _deal(path: Path, number: int) -> list[tuple[int, int]]:
         own, terms = named.problem(nodes[0], 0)
         own = replace(own, matrix=replace(own.matrix, columns=terms[own.matrix.columns]))
         own = _taken(own, mixed(len(own.matrix), [level.seed, number]))
-        for block in label_blocks(len(nodes[0].sizes), MOST_CHILDREN):
+        for block in label_blocks(len(nodes[0].sizes)):
             (folder := level.rounds_folder(at, block[0])).mkdir(exist_ok=True)
             save_rows(part, folder, _children(own, *block), np.zeros(len(own.matrix), np.bool_))
         sizes.append((len(own.matrix), len(own.matrix.columns)))

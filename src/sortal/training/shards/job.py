@@ -23,7 +23,7 @@ from sortal.training.held_out import HeldOut, learnable
 from sortal.training.settings import Settings
 from sortal.training.shards.chunks import Chunked, write_chunks
 from sortal.training.shards.features import Featurized, fit_features
-from sortal.training.shards.forest import MOST_CHILDREN, Forest
+from sortal.training.shards.forest import TREE_OUTPUTS, Forest
 from sortal.training.shards.intake import ShardedDataset, Withholding
 from sortal.training.shards.rounds import Rounds, learner_obstacle
 from sortal.training.shards.workers import Workers
@@ -82,7 +82,7 @@ class Job:
     ) -> Iterator[Featurized]:
         """Fits the features, unless they are fitted already, to the rows that are not withheld."""
         folder, data = Path(mkdtemp(dir=self.workers.folder)), self.intake
-        outputs = MOST_CHILDREN if tree else data.labelling.task.outputs(len(data.labelling.labels))
+        outputs = TREE_OUTPUTS if tree else data.labelling.task.outputs(len(data.labelling.labels))
         found, cut = features, 0
         if isinstance(found, Features):
             found, cut = fit_features(self.workers, data, found, folder, outputs, once)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -27,6 +28,7 @@ from sortal.training.promise import novelty_of
 from sortal.training.repeats import Recurrence, copies_of, find_repeats, hides_labels
 from sortal.training.run import Run
 from sortal.training.settings import Settings
+from sortal.training.shards.budget import freeing_promptly
 from sortal.training.shards.forest import Forest
 from sortal.training.shards.intake import SAMPLE_ROWS
 from sortal.training.shards.job import Job
@@ -57,9 +59,14 @@ class ShardedRun:
 
 
 def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
+    recipe = job.settings.recipe or first_recipe(job.sample())
+    with freeing_promptly() if isinstance(recipe.learner, LabelTree) else nullcontext():
+        return _train(job, recipe, started)
+
+
+def _train(job: Job, recipe: Recipe, started: float) -> tuple[FittedModel, ShardedRun]:
     """A recipe that the user gave runs until it has settled, however many rows there are."""
     intake, given, held = job.intake, job.settings.recipe, job.intake.held
-    recipe = given or first_recipe(job.sample())
     model, visits = _draft(job), None if given else _ENOUGH_VISITS
     check_cap(model.rule.stakes, job.held_out if held else None)
     done = ShardedRun(_run_on(job, recipe), model, job.workers.machines)
@@ -106,13 +113,8 @@ def _run_on(job: Job, recipe: Recipe) -> Run:
         origins = Origins(none, intake.files)
         dataset = Dataset(sample.rows.corpus.inputs.take(none), sample.targets.take(none), origins)
         split = Split("random", (), np.empty(0, np.int32), np.empty(0, np.int32))
-        return Run(
-            dataset,
-            Examples.of(dataset),
-            (recipe,),
-            0,
-            split if settings.effort != "quick" else None,
-        )
+        tried = None if settings.effort == "quick" else split
+        return Run(dataset, Examples.of(dataset), (recipe,), 0, tried)
     rows, examples = job.held_out, Examples.of(job.held, seed=settings.seed)
     split = Split(rows.split, (Fold(none, rows.rows),), rows.duplicates, rows.units)
     return Run(job.held, examples, (recipe,), 0, split)
@@ -135,9 +137,9 @@ def _within_size(
         own = member.strongest(mass(), recipe.keep) if recipe.keep else member.featurizer
         with job.featurized(own, tree) as found:
             head = job.fitter(recipe, found).fit(job.intake.held is None, visits)
-        return (
-            member.pruned_to(own, head, recipe.keep) if recipe.keep else Member(recipe, own, head)
-        )
+        if recipe.keep:
+            return member.pruned_to(own, head, recipe.keep)
+        return Member(recipe, own, head)
 
     model = replace(draft, members=(member,), card=replace(draft.card, calibrated=measured))
     if job.intake.held and not job.settings.recipe:  # as the final model will be
