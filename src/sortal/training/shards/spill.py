@@ -51,7 +51,7 @@ def private_folder() -> Iterator[Path]:
             raise
         raise SortalError(
             f"There is no room left in {folder.parent} for temporary files, which take up to "
-            "seven times the size of the text. Set TMPDIR to a folder on a larger disk."
+            "ten times the size of the text. Set TMPDIR to a folder on a larger disk."
         ) from None
     finally:
         _shared.clear()

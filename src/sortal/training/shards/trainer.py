@@ -60,20 +60,27 @@ class ShardedRun:
 
 def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
     recipe = job.settings.recipe or first_recipe(job.sample())
-    with freeing_promptly() if isinstance(recipe.learner, LabelTree) else nullcontext():
-        return _train(job, recipe, started)
+    held, share = job.intake.held, job.intake.withheld / job.intake.rows
+    # Other groups and later times bring terms of their own, and pruning depends on every row.
+    afresh = bool(held and (share > _MANY_WITHHELD or held.cut or job.settings.max_size))
+    many_fits = afresh or job.settings.max_size or isinstance(recipe.learner, LabelTree)
+    with freeing_promptly() if many_fits else nullcontext():
+        return _train(job, recipe, afresh, started)
 
 
-def _train(job: Job, recipe: Recipe, started: float) -> tuple[FittedModel, ShardedRun]:
-    """A recipe that the user gave runs until it has settled, however many rows there are."""
+def _train(
+    job: Job, recipe: Recipe, afresh: bool, started: float
+) -> tuple[FittedModel, ShardedRun]:
+    """A recipe that the user gave runs until it has settled, however many rows there are.
+
+    With `afresh`, the withheld rows are learned by a new fit, with its own vocabulary.
+    """
     intake, given, held = job.intake, job.settings.recipe, job.intake.held
     model, visits = _draft(job), None if given else _ENOUGH_VISITS
     check_cap(model.rule.stakes, job.held_out if held else None)
     done = ShardedRun(_run_on(job, recipe), model, job.workers.machines)
     share, tree = intake.withheld / intake.rows, isinstance(recipe.learner, LabelTree)
     once = not (given or tree) and intake.rows >= _ENOUGH_VISITS
-    # Other groups and later times bring terms of their own, and pruning depends on every row.
-    afresh = held and (share > _MANY_WITHHELD or held.cut or job.settings.max_size)
     with job.featurized(recipe.features, tree, once) as found:
         fitter = job.fitter(recipe, found)
         member = Member(recipe, found.featurizer, fitter.fit(not held, visits)).for_saving()
@@ -82,7 +89,7 @@ def _train(job: Job, recipe: Recipe, started: float) -> tuple[FittedModel, Shard
             member = _within_size(job, model, member, visits, True)
             model, done.run = _measured(job, model, member, done.run)
             done.measured = replace(model, members=(member,))
-            done.learned_held = bool(afresh or not (few and once))
+            done.learned_held = afresh or not (few and once)
         if held and done.learned_held and not afresh:
             # The fit is nearly there if it lacks only a few rows, so one round will do.
             member = replace(member, head=fitter.fit(True, 1 if few else visits)).for_saving()
