@@ -23,6 +23,7 @@ from sortal.tables.texts import Texts
 from sortal.task.many import MANY_LABELS
 from sortal.text.cleaners import CLEANERS
 from sortal.text.preparation import Preparation
+from sortal.training.shards.pairs import WordPairs
 
 _LABELS = ("red", "green", "blue")
 _ROWS, _TABLE_ROWS = 90, 1_000  # shards hold nothing out of a small table
@@ -71,7 +72,9 @@ def _exercise(folder: Path) -> None:
         assert stream is not None
         expanded(stream, 1, kind)
     audit(texts, labels)
-    train(table, memory="1GB")
+    pairs = WordPairs.of(train(table, memory="1GB").fitted.members[0].featurizer.blocks[0])
+    tokens = Preparation().tokens(Texts.from_strings(texts))
+    pairs.matrix(*pairs.numbered(tokens, np.arange(len(texts))))  # as among millions of rows
 
     many = list(range(MANY_LABELS + 1)) * 2
     for own in many, [[label] for label in many]:
