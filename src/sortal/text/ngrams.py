@@ -165,7 +165,7 @@ def _tally_rows(
         offsets[row + 1] = total
 
 
-@kernel
+@subroutine
 def seen_slots(tokens: Scalar) -> Scalar:
     """Sizes `tally`'s hash table for a text, amply: a collision is a mispredicted branch."""
     slots = 64

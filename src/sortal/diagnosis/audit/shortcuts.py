@@ -32,7 +32,7 @@ _PRECISION, _FEWEST_TEXTS, _LEVEL = 0.95, 8, 0.01
 # The least share of its label's rows that each must be in.
 _LINE, _MARKED_EDGE, _PLAIN_EDGE, _RUN, _COLUMN = 0.1, 0.2, 0.8, 0.5, 0.5
 _EDGE_TOKENS, _RUN_TOKENS = (4, 3, 2, 1), 5
-_MECHANICAL_MARKS = hash_whole(Texts.from_strings("[]{}<>:#|=@_"))
+_MECHANICAL_MARKS = "[]{}<>:#|=@_"
 _FIELD = re.compile(r"[\w-]+:")
 _EXAMPLES = 5
 
@@ -127,7 +127,7 @@ class _Lines:
         starts = self.starts[own]
         describe = partial(self._describe, own, starts, self.stops[own] - starts)
         yield _Occurrences(self.rows[own], keys, _LINE, describe)
-        mechanical = np.isin(self.tokens.hashes, _MECHANICAL_MARKS)
+        mechanical = np.isin(self.tokens.hashes, hash_whole(Texts.from_strings(_MECHANICAL_MARKS)))
         for length in _EDGE_TOKENS:
             room = self.stops - self.starts > length
             for opening in True, False:
