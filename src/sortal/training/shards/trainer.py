@@ -29,9 +29,11 @@ from sortal.training.repeats import Recurrence, copies_of, find_repeats, hides_l
 from sortal.training.run import Run
 from sortal.training.settings import Settings
 from sortal.training.shards.budget import freeing_promptly
+from sortal.training.shards.features import Featurized
 from sortal.training.shards.forest import Forest
 from sortal.training.shards.intake import SAMPLE_ROWS
 from sortal.training.shards.job import Job
+from sortal.training.shards.rounds import Rounds
 from sortal.training.shards.terms import TermLimits, merged_vocabulary
 from sortal.training.size import fit_within, most_repeats, most_words, rounded, sketch_of
 from sortal.training.splitting.folds import Fold, Split
@@ -57,59 +59,93 @@ class ShardedRun:
     cut_terms: int = 0
     cut_weights: int = 0
 
+    def note(self, found: Featurized, fitter: Rounds | Forest) -> None:
+        self.rounds, self.cut_terms = fitter.done, found.cut_terms
+        self.cut_weights = fitter.cut_weights if isinstance(fitter, Forest) else 0
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """It says how the recipe is fitted, and how the withheld rows are learned afterwards."""
+
+    recipe: Recipe
+    visits: int | None  # None for a recipe that the user gave, which runs until it has settled
+    once: bool  # whether the rows are so many that each is read only once
+    afresh: bool  # whether the withheld rows are learned by a new fit, with its own vocabulary
+    few_withheld: bool  # whether a fit without them is nearly there
+
+    @classmethod
+    def of(cls, job: Job) -> _Plan:
+        intake, given = job.intake, job.settings.recipe
+        recipe = given or first_recipe(job.sample())
+        held, share = intake.held, intake.withheld / intake.rows
+        hurried = not (given or isinstance(recipe.learner, LabelTree))
+        return cls(
+            recipe,
+            visits=None if given else _ENOUGH_VISITS,
+            once=hurried and intake.rows >= _ENOUGH_VISITS,
+            # Other groups and later times bring their own terms, and pruning depends on every row.
+            afresh=bool(held and (share > _MANY_WITHHELD or held.cut or job.settings.max_size)),
+            few_withheld=hurried and share <= _FEW_WITHHELD,
+        )
+
+    @property
+    def tree(self) -> bool:
+        return isinstance(self.recipe.learner, LabelTree)
+
 
 def train(job: Job, started: float) -> tuple[FittedModel, ShardedRun]:
-    recipe = job.settings.recipe or first_recipe(job.sample())
-    held, share = job.intake.held, job.intake.withheld / job.intake.rows
-    # Other groups and later times bring terms of their own, and pruning depends on every row.
-    afresh = bool(held and (share > _MANY_WITHHELD or held.cut or job.settings.max_size))
-    many_fits = afresh or job.settings.max_size or isinstance(recipe.learner, LabelTree)
+    plan, held = _Plan.of(job), job.intake.held
+    many_fits = plan.afresh or plan.tree or job.settings.max_size
     with freeing_promptly() if many_fits else nullcontext():
-        return _train(job, recipe, afresh, started)
-
-
-def _train(
-    job: Job, recipe: Recipe, afresh: bool, started: float
-) -> tuple[FittedModel, ShardedRun]:
-    """A recipe that the user gave runs until it has settled, however many rows there are.
-
-    With `afresh`, the withheld rows are learned by a new fit, with its own vocabulary.
-    """
-    intake, given, held = job.intake, job.settings.recipe, job.intake.held
-    model, visits = _draft(job), None if given else _ENOUGH_VISITS
-    check_cap(model.rule.stakes, job.held_out if held else None)
-    done = ShardedRun(_run_on(job, recipe), model, job.workers.machines)
-    share, tree = intake.withheld / intake.rows, isinstance(recipe.learner, LabelTree)
-    once = not (given or tree) and intake.rows >= _ENOUGH_VISITS
-    with job.featurized(recipe.features, tree, once) as found:
-        fitter = job.fitter(recipe, found)
-        member = Member(recipe, found.featurizer, fitter.fit(not held, visits)).for_saving()
-        few = held and visits and share <= _FEW_WITHHELD and not tree
-        if held:
-            member = _within_size(job, model, member, visits, True)
-            model, done.run = _measured(job, model, member, done.run)
-            done.measured = replace(model, members=(member,))
-            done.learned_held = afresh or not (few and once)
-        if held and done.learned_held and not afresh:
-            # The fit is nearly there if it lacks only a few rows, so one round will do.
-            member = replace(member, head=fitter.fit(True, 1 if few else visits)).for_saving()
-    if afresh:
-        del found, fitter  # there is room for only one table
-        job = job.whole()
-        with job.featurized(recipe.features, tree, once) as found:
-            fitter = job.fitter(recipe, found)
-            member = Member(recipe, found.featurizer, fitter.fit(True, visits)).for_saving()
-    done.rounds, done.cut_terms = fitter.done, found.cut_terms
-    done.cut_weights = fitter.cut_weights if isinstance(fitter, Forest) else 0
-    del fitter
-    if held and not given:
-        member = rounded(replace(model, members=(member,))).members[0]
-    if afresh or not held:
-        draft = _draft(job) if afresh else model
-        member = _within_size(job, draft, member, visits, bool(held))
-        model = replace(model, lexicon=draft.lexicon)
+        draft = _draft(job)
+        check_cap(draft.rule.stakes, job.held_out if held else None)
+        done = ShardedRun(_run_on(job, plan.recipe), draft, job.workers.machines)
+        if held is None:
+            member = _within_size(job, draft, _fit_all(job, plan, done), plan.visits, False)
+            model = replace(draft, members=(member,))
+        else:
+            model = _final_model(job, plan, _fit_and_measure(job, plan, draft, done), done)
     done.run = replace(done.run, seconds=time.monotonic() - started)
-    return replace(model, members=(member,)), done
+    return model, done
+
+
+def _fit_all(job: Job, plan: _Plan, done: ShardedRun) -> Member:
+    with job.featurized(plan.recipe.features, plan.tree, plan.once) as found:
+        fitter = job.fitter(plan.recipe, found)
+        member = Member(plan.recipe, found.featurizer, fitter.fit(True, plan.visits)).for_saving()
+    done.note(found, fitter)
+    return member
+
+
+def _fit_and_measure(job: Job, plan: _Plan, draft: FittedModel, done: ShardedRun) -> FittedModel:
+    """Returns the measured model. Unless it is to be fitted afresh, it goes on to the withheld."""
+    with job.featurized(plan.recipe.features, plan.tree, plan.once) as found:
+        fitter = job.fitter(plan.recipe, found)
+        member = Member(plan.recipe, found.featurizer, fitter.fit(False, plan.visits)).for_saving()
+        member = _within_size(job, draft, member, plan.visits, True)
+        model, done.run = _measured(job, draft, member, done.run)
+        done.measured = replace(model, members=(member,))
+        done.learned_held = plan.afresh or not (plan.few_withheld and plan.once)
+        if done.learned_held and not plan.afresh:
+            visits = 1 if plan.few_withheld else plan.visits
+            member = replace(member, head=fitter.fit(True, visits)).for_saving()
+    done.note(found, fitter)
+    return replace(model, members=(member,))
+
+
+def _final_model(job: Job, plan: _Plan, model: FittedModel, done: ShardedRun) -> FittedModel:
+    """The first fit's table must be gone by now, since there is room for only one."""
+    whole = job.whole()
+    if plan.afresh:
+        model = replace(model, members=(_fit_all(whole, plan, done),))
+    if not job.settings.recipe:
+        model = rounded(model)
+    if not plan.afresh:
+        return model
+    draft = _draft(whole)
+    member = _within_size(whole, draft, model.members[0], plan.visits, True)
+    return replace(model, members=(member,), lexicon=draft.lexicon)
 
 
 def _run_on(job: Job, recipe: Recipe) -> Run:
