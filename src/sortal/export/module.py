@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -25,11 +24,11 @@ from sortal.learners.tree.head import TreeHead
 from sortal.model.codec import check_labels
 from sortal.model.column_kernel import column_arguments, fold_columns
 from sortal.model.fitted import FittedModel
-from sortal.model.folded_weights import NO_HASHES, FoldedWeights
-from sortal.model.linear_kernel import score_texts
+from sortal.model.folded_weights import NO_HASHES
 from sortal.model.recipe import Member
 from sortal.model.tree_weights import TreeTable
 from sortal.runtime.kernels import package_checksum
+from sortal.runtime.machine_code import cache_folder
 from sortal.runtime.progress import report
 from sortal.task.shortlists import LISTED
 from sortal.text.folding import folding_tables
@@ -43,8 +42,7 @@ def wasm_of(model: FittedModel) -> bytes:
     layout, schema, weights = Layout(), model.schema, model.scorer.weights
     most = min(len(model.labels), LISTED) if model.task.shortlisted else len(model.labels)
     packer, late, bias = Packer(layout), None, weights.bias
-    linear = [(own.on_terms(), weight) for own, weight in model.scorer.others if own.linear()]
-    others = FoldedWeights(linear, 0 * bias, None)
+    others, _ = model.scorer.folded_others()
     readings = [packer.reading(own) for own in weights.tables]
     readings += [packer.reading(own, is_other=True) for own in others.tables]
     columns = column_arguments(schema, fold_columns(weights.extras + others.extras), len(bias))
@@ -128,10 +126,9 @@ def _description(model: FittedModel, most_ranked: int) -> Any:
 
 
 def _code(root: Any) -> bytes:
-    """Returns the object, which is kept beside numba's own cache, after its checksum."""
+    """Returns the object, which is kept beside the kernels' code, after its checksum."""
     key = hashlib.sha256(f"{root} {numba.__version__} {package_checksum()}".encode()).hexdigest()
-    folder = getattr(score_texts, "stats").cache_path  # noqa: B009
-    path = folder and Path(folder, f"export-{key[:16]}.o")
+    path = folder / f"export-{key[:16]}.o" if (folder := cache_folder()) else None
     with suppress(OSError):
         kept = path.read_bytes() if path else b""
         if kept[:32] == hashlib.sha256(kept[32:]).digest():

@@ -47,6 +47,16 @@ class Scorer:
         self.all_in_tables = not (self.others or self.slow)
         self.recognises, self.cascade = bool(repeats), cascade
 
+    def folded_others(self) -> tuple[FoldedWeights, list[tuple[Member, float]]]:
+        """Folds the `others` that are linear in their terms, as on chars, lemmas or SVD components.
+
+        The scoring kernel cannot read the result. The members that are left come with it.
+        """
+        others = [(member.on_terms(), weight) for member, weight in self.others]
+        linear = [(m, w) for m, w in others if m.featurizer.dense is None and m.linear()]
+        folded = FoldedWeights(linear, 0 * self.weights.bias, None)
+        return folded, [one for one in others if one not in linear]
+
     def score(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Returns the logits, rows by outputs, and the evidence that `linear_kernel` describes."""
         logits, evidence = self.score_quickly(inputs)

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, ModuleType, SimpleNamespace
+from types import CodeType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -139,11 +139,6 @@ class Kernel(Subroutine):
                 logging.getLogger("sortal").debug("Using numba's dispatcher.", exc_info=True)
             plain = self.plain
             self.entries += (lambda arguments: plain(*arguments),)
-
-    @property
-    def stats(self) -> Any:
-        """Gives the export its cache's folder, as numba's dispatcher does."""
-        return SimpleNamespace(cache_path=machine_code.cache_folder())
 
     def code(self, signature: Signature) -> machine_code.Code:
         """Returns the machine code for arguments of these types, from the cache if it is there."""

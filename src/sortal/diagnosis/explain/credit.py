@@ -16,7 +16,6 @@ from sortal.diagnosis.explain.reasons import ColumnPart, Span, Term
 from sortal.diagnosis.explain.tree_paths import TreePaths, has_paths
 from sortal.diagnosis.words import Words, merged, read_column
 from sortal.model.fitted import FittedModel
-from sortal.model.folded_weights import FoldedWeights
 from sortal.model.scorer import Scorer
 from sortal.runtime.arrays import Array, Ids, chunks
 from sortal.runtime.threads import checkpoint, parallel_map
@@ -95,11 +94,8 @@ class Explainer:
 
     def __init__(self, scorer: Scorer, one_output: bool = False) -> None:
         self._one_output, self._scorer = one_output, scorer
-        # Members on chars, lemmas or SVD components score themselves, but are linear in terms too.
-        rest = [(member.on_terms(), weight) for member, weight in scorer.others]
-        linear = [(m, w) for m, w in rest if m.featurizer.dense is None and m.linear() is not None]
-        self._others = [one for one in rest if one not in linear]
-        self._weights = scorer.weights, FoldedWeights(linear, 0 * scorer.weights.bias, None)
+        folded, self._others = scorer.folded_others()
+        self._weights = scorer.weights, folded
         self._bias = self._weights[0].bias + self._weights[1].bias
         self._terms = [c for one in self._weights for table in one.tables for c in table.channels]
         self.exact, self._row_cost = not (self._others or scorer.slow), len(self._bias) // 4
