@@ -8,7 +8,8 @@ import numpy as np
 
 from sortal.export.layout import item
 from sortal.model.column_kernel import add_columns
-from sortal.model.linear_kernel import KNOWN, add_entries, write_shortlist
+from sortal.model.entry_kernel import add_entries, write_shortlist
+from sortal.model.linear_kernel import KNOWN
 from sortal.model.term_kernel import drop_tokens, hash_grams
 from sortal.runtime.arrays import Bytes, Doubles, Floats, Offsets, Scalar
 from sortal.runtime.kernels import allocating_subroutine

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sortal.learners.tree.head import search
+from sortal.model.entry_kernel import add_entries, note_features, row_of, write_shortlist
 from sortal.model.term_kernel import (
     LOOK_AHEAD,
     drop_tokens,
@@ -20,8 +20,8 @@ from sortal.model.term_kernel import (
     take_counts,
 )
 from sortal.runtime.arrays import Bytes, Floats, Hashes, Ids, Offsets, Scalar, Tallies
-from sortal.runtime.kernels import allocating_kernel, allocating_subroutine, subroutine
-from sortal.runtime.lanes import NARROW, WIDE, load, prefetch, spread, store, zeros
+from sortal.runtime.kernels import allocating_kernel, subroutine
+from sortal.runtime.lanes import WIDE, prefetch, store, zeros
 from sortal.text.characters import CODE_MASK, CharacterTable, read_character
 from sortal.text.forms import keys_of_scan
 from sortal.text.index import number_of
@@ -42,8 +42,6 @@ KNOWN, KNOWN_WORD, NOVELTY, REPEAT, EVIDENCE_FIELDS = range(5)
 _MOST_FEATURES = 1 << 22  # of one text, that a label tree reads
 _GRAMS_AT_ONCE = 512
 _CACHED = 1 << 17  # weights; a channel with more has its rows fetched ahead
-
-Entries = tuple[Ids, Tallies, Scalar, Floats]  # terms, their counts, how many, and a curve
 
 
 class _Block(NamedTuple):
@@ -83,47 +81,6 @@ class _Work(NamedTuple):
 
 
 @subroutine
-def add_entries(
-    table: Floats,
-    base: Scalar,
-    terms: Scalar,
-    outputs: Scalar,
-    found: Entries,
-    sums: Floats,
-) -> Scalar:
-    """Adds entries' weights to `sums`; returns their part of the squared length."""
-    numbers, counts, entries, curve = found
-    stride, squares = outputs + 1, np.float32(0)
-    if outputs <= NARROW:
-        few = load(sums, 0, zeros(NARROW))
-        for entry in range(np.uint64(entries)):
-            row, count = base + _row(numbers[entry], terms) * stride, counts[entry]
-            few = few + spread(curve[count, 0], few) * load(table, row, few)
-            squares += curve[count, 1] * table[np.uint64(row + outputs)]
-        store(sums, 0, few)
-        return squares
-    for lane in range(0, outputs, 2 * WIDE):
-        # The second vector overlaps the first rather than pass the row, into another cache line.
-        second, squares = max(min(outputs - lane - WIDE, WIDE), 0), np.float32(0)
-        low, high = load(sums, lane, zeros(WIDE)), load(sums, lane + second, zeros(WIDE))
-        for entry in range(np.uint64(entries)):
-            row, count = base + _row(numbers[entry], terms) * stride, counts[entry]
-            value = spread(curve[count, 0], low)
-            low = low + value * load(table, row + lane, low)
-            high = high + value * load(table, row + lane + second, low)
-            squares += curve[count, 1] * table[np.uint64(row + outputs)]
-        store(sums, lane, low)
-        store(sums, lane + second, high)
-    return squares
-
-
-@subroutine
-def _row(number: Scalar, terms: Scalar) -> Scalar:
-    """Returns a term's row in a table of so many. An unknown term's is the last, of zeros."""
-    return min(np.int64(np.uint32(number)), terms)
-
-
-@subroutine
 def _is_word(data: Bytes, start: Scalar, characters: CharacterTable) -> Scalar:
     """Returns whether a token is more than a punctuation mark, Western or East Asian."""
     if data[start] < 0x80:
@@ -131,45 +88,6 @@ def _is_word(data: Bytes, start: Scalar, characters: CharacterTable) -> Scalar:
     code = read_character(data, start, characters)[0] & CODE_MASK
     full_width = 0xFF01 <= code <= 0xFF5E and ASCII_PUNCTUATION[code - 0xFEE0]
     return not (code < 0xC0 or 0x2000 <= code < 0x2070 or 0x3000 <= code < 0x3020 or full_width)
-
-
-@subroutine
-def _note_features(
-    table: Floats,
-    base: Scalar,
-    terms: Scalar,
-    found: Entries,
-    channel: Scalar,
-    features: Any,
-    noted: Scalar,
-) -> Scalar:
-    """Appends each known term's column, value and channel to `features`; returns their count."""
-    numbers, counts, entries, curve = found
-    values, whole = features  # the same three rows, as floats and as integers
-    for entry in range(entries):
-        at = base + 2 * _row(numbers[entry], terms)
-        if table[at] and noted < values.shape[1]:
-            whole[0, noted], whole[2, noted] = table[at] - 1, channel
-            values[1, noted] = curve[counts[entry], 0] * np.sqrt(table[at + 1])
-            noted += 1
-    return noted
-
-
-@allocating_subroutine
-def write_shortlist(tree: Any, columns: Ids, values: Floats, out: Floats) -> None:
-    """Searches the forest. If it is empty, appends the scaled features to a list in `out`."""
-    forest, scale, bias = tree
-    if not len(forest[0]):
-        numbers = out.view(np.int32)  # the count, then a column and a value by turns
-        for entry in range(min(len(columns), len(out) // 2 - 1 - numbers[1])):
-            numbers[1] += 1
-            numbers[2 * numbers[1]], out[2 * numbers[1] + 1] = columns[entry], scale * values[entry]
-        return
-    labels, scores = np.empty(len(out) // 2, np.int32), np.empty(len(out) // 2, np.float32)
-    search(forest, columns, values, labels, scores)
-    for place in range(len(labels)):
-        out.view(np.int32)[2 * place] = labels[place]
-        out[2 * place + 1] = scale * scores[place] + bias if labels[place] >= 0 else scores[place]
 
 
 @subroutine
@@ -220,7 +138,7 @@ def _find_terms(block: _Block, texts: Scalar, slots: Hashes, own: _Channels, wor
             base, terms = plan[channel, BASE], plan[channel, TERMS]
             if length <= plan[channel, LONGEST] and terms * outputs > _CACHED:
                 for at in range(np.uint64(count)):
-                    place = base + _row(known[at], terms) * (outputs + 1)
+                    place = base + row_of(known[at], terms) * (outputs + 1)
                     prefetch(own.table, place)
                     prefetch(own.table, place + outputs // 2)
                     prefetch(own.table, place + outputs)
@@ -256,7 +174,7 @@ def _add_terms(own: _Channels, work: _Work, grams: Scalar, tree: Any, noted: Sca
                 table, base, terms, plan[0, OUTPUTS], found, sums[channel]
             )
             if tree is not None:  # numba compiles each case without the other's code
-                noted = _note_features(table, base, terms, found, channel, features, noted)
+                noted = note_features(table, base, terms, found, channel, features, noted)
     return noted
 
 
@@ -280,7 +198,7 @@ def _mean_novelty(novelty: Floats, others: Scalar, work: _Work) -> Scalar:
     """Returns the mean over a text's distinct words. An unknown one counts 1."""
     words, total = 0, 0.0
     for entry in range(work.upto[1]):
-        value: Scalar = novelty[_row(work.numbers[entry], len(novelty) - 1)]
+        value: Scalar = novelty[row_of(work.numbers[entry], len(novelty) - 1)]
         words, total = words + (value >= 0), total + max(value, 0)
     for word in range(others):
         unknown = work.words[work.others[word]] < 0
