@@ -13,6 +13,7 @@ import numpy as np
 
 from sortal.runtime.arrays import Array, Hashes, Ids, Offsets, Scalar
 from sortal.runtime.kernels import kernel, subroutine
+from sortal.runtime.lanes import bit_length
 
 # A stream starts with a shift and then four bits for each symbol: the length of its code, or 0.
 # A symbol has 4 bits for the distance, 5 for the magnitude, and 1 that says if the shift applies.
@@ -93,11 +94,6 @@ def _code_lengths(counts: Offsets) -> Offsets:
         least *= 2
 
 
-@subroutine
-def _bit_length(number: Scalar) -> Scalar:
-    return max((np.float64(number).view(np.int64) >> 52) - 1022, 0)
-
-
 @kernel
 def _write(
     numbers: Array, shift: int, places: Ids, lengths: Offsets, codes: Offsets, words: Hashes
@@ -114,7 +110,7 @@ def _write(
             number, distance, last = np.int64(piece[np.uint32(place)]), place - last, place
             shifted = number & ((1 << shift) - 1) == 0
             magnitude = abs(number) >> shift * shifted
-            far, size = _bit_length(distance) - 1, _bit_length(magnitude)
+            far, size = bit_length(distance) - 1, bit_length(magnitude)
             symbol = np.uint64(far | size << 4 | shifted << 9)
             if not len(words):
                 codes[symbol] += 1
