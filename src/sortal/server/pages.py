@@ -11,6 +11,7 @@ _POLICY = (
     "default-src 'none'; connect-src 'self'; img-src data:; frame-ancestors 'none'; "
     "base-uri 'none'; form-action 'none'"
 )
+_FROM_REPORTS = "shared.css", "palette.css"
 _PARTS = {"style": r'<link rel="stylesheet" href="(.*?)">', "script": r'<script src="(.*?)"></\w+>'}
 
 
@@ -26,5 +27,5 @@ def built_page(name: str) -> HTMLResponse:
 
 
 def _source(name: str) -> str:
-    folder = "report/html/templates" if name == "shared.css" else "server/static"
+    folder = "report/html/templates" if name in _FROM_REPORTS else "server/static"
     return files("sortal").joinpath(f"{folder}/{name}").read_text("utf-8")

@@ -32,7 +32,7 @@ _FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]*")
 def render_page(
     template: str, kind: str, paths: Sequence[str], cautions: Sequence[Caution], **values: Any
 ) -> str:
-    style = _asset("shared.css") + _asset("page.css")
+    style = _asset("shared.css") + _asset("palette.css") + _asset("page.css")
     script = _asset("page.js") + _asset("map.js")
     policy = (
         f"default-src 'none'; style-src {source_digest(style)}; "
