@@ -43,6 +43,14 @@ def model_file(auto_model, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def tiny_encoder(tmp_path_factory):
+    from pretrained import write_encoder
+
+    write_encoder(path := tmp_path_factory.mktemp("tiny"))
+    return path
+
+
+@pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):

@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors.numpy
 from support import made_up_words
 
+import sortal
 from sortal.features.pretrained import hub
 from sortal.model.codec import Decoder, Encoder
 
@@ -142,3 +144,18 @@ def many_labels(rows, seed, labels=520):
     words = np.array(WORDS)[np.column_stack([codes, codes, noise])]
     texts = [" ".join(row) for row in np.column_stack([words, marks])]
     return texts, [f"L{n % labels}" for n in range(rows)]
+
+
+def with_cut(model, cut):
+    return sortal.Model(replace(model.fitted, cascade=replace(model.fitted.cascade, cut=cut)))
+
+
+def check_alike_alone_and_from_a_file(model, texts, tmp_path):
+    """Returns the loaded model, the texts with two odd ones, and their labels in a batch."""
+    model.save(tmp_path / "m.sortal")
+    texts = [*texts, "", "unheard of"]
+    batch, loaded = model.predict_columns(texts), sortal.load(tmp_path / "m.sortal")
+    alone = [loaded.classify(text) for text in texts]
+    assert [own.predicted for own in alone] == list(batch["predicted"])
+    np.testing.assert_allclose([own.confidence for own in alone], batch["confidence"], atol=1e-4)
+    return loaded, texts, list(batch["predicted"])

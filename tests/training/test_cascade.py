@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pretrained import write_encoder
+from pretrained import check_alike_alone_and_from_a_file, with_cut
 from support import topical
 
 import sortal
@@ -21,14 +21,8 @@ TRAIN, FRESH = topical(200, signal=0.1, seed=1), topical(1500, signal=0.1, seed=
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    write_encoder(path := tmp_path_factory.mktemp("tiny"))
-    return path
-
-
-@pytest.fixture(scope="module")
-def model(folder):
-    return sortal.train(*TRAIN, effort="best", encoder=folder)
+def model(tiny_encoder):
+    return sortal.train(*TRAIN, effort="best", encoder=tiny_encoder)
 
 
 @pytest.fixture
@@ -48,10 +42,6 @@ def accuracy(model):
     return np.mean(np.array(model.predict(FRESH[0])) == FRESH[1])
 
 
-def with_cut(model, cut):
-    return sortal.Model(replace(model.fitted, cascade=replace(model.fitted.cascade, cut=cut)))
-
-
 def test_the_share_that_it_states_is_embedded_and_next_to_nothing_is_lost(model, embedded):
     score, share = accuracy(model), model.fitted.cascade.share
     assert 0.1 < share < 0.8 and len(embedded) / len(FRESH[0]) == pytest.approx(share, abs=0.12)
@@ -61,12 +51,7 @@ def test_the_share_that_it_states_is_embedded_and_next_to_nothing_is_lost(model,
 
 
 def test_a_text_takes_the_same_route_alone_in_a_batch_and_from_a_file(model, tmp_path):
-    model.save(tmp_path / "m.sortal")
-    texts = [*FRESH[0][:40], "", "unheard of"]
-    batch, loaded = model.predict_columns(texts), sortal.load(tmp_path / "m.sortal")
-    alone = [loaded.classify(text) for text in texts]
-    assert [own.predicted for own in alone] == list(batch["predicted"])
-    np.testing.assert_allclose([own.confidence for own in alone], batch["confidence"], atol=1e-4)
+    check_alike_alone_and_from_a_file(model, FRESH[0][:40], tmp_path)
 
 
 def test_a_text_without_a_known_word_goes_to_the_encoder(model, embedded):
@@ -74,10 +59,10 @@ def test_a_text_without_a_known_word_goes_to_the_encoder(model, embedded):
     assert embedded == [strange]
 
 
-def test_the_estimate_is_of_the_routed_whole(folder, model, monkeypatch):
+def test_the_estimate_is_of_the_routed_whole(tiny_encoder, model, monkeypatch):
     plain = cascading.Router._cascade
     monkeypatch.setattr(cascading.Router, "_cascade", lambda *given: replace(plain(*given), cut=0))
-    hasty = sortal.train(*TRAIN, effort="best", encoder=folder)
+    hasty = sortal.train(*TRAIN, effort="best", encoder=tiny_encoder)
     alone = sortal.train(*TRAIN).run.held_out.logits
     assert np.array_equal(hasty.run.held_out.logits, alone)
     changed = (model.run.held_out.logits != alone).any(axis=1)
@@ -95,15 +80,15 @@ def test_an_explanation_follows_the_route(model, embedded):
     assert FRESH[0][order[0]] in embedded
 
 
-def test_an_encoder_that_adds_nothing_is_not_kept(folder):
+def test_an_encoder_that_adds_nothing_is_not_kept(tiny_encoder):
     texts = topical(200)[0]
     hidden = [f"{text} mark{at % 2}" for at, text in enumerate(texts)]
-    model = sortal.train(hidden, [at % 2 for at in range(200)], effort="best", encoder=folder)
+    model = sortal.train(hidden, [at % 2 for at in range(200)], effort="best", encoder=tiny_encoder)
     assert model.fitted.cascade is None and not model.fitted.sources
 
 
 @pytest.mark.parametrize("kind", ["binary", "several"])
-def test_other_tasks_are_routed_too(folder, kind):
+def test_other_tasks_are_routed_too(tiny_encoder, kind):
     def data(rows, seed):
         texts, labels = topical(rows, signal=0.1, seed=seed)
         return texts, [
@@ -111,7 +96,7 @@ def test_other_tasks_are_routed_too(folder, kind):
         ]
 
     model, (texts, truth) = (
-        sortal.train(*data(250, 1), effort="best", encoder=folder),
+        sortal.train(*data(250, 1), effort="best", encoder=tiny_encoder),
         data(1500, 9),
     )
     right = [
@@ -122,27 +107,27 @@ def test_other_tasks_are_routed_too(folder, kind):
 
 
 def test_large_data_embeds_a_sample_and_a_grown_file_only_new_rows(
-    folder, embedded, monkeypatch, tmp_path
+    tiny_encoder, embedded, monkeypatch, tmp_path
 ):
     for name, value in ("_FIRST_TEXTS", 300), ("_TEXTS_A_LABEL", 1), ("_FEWEST_HELD", 100):
         monkeypatch.setattr(cascading, name, value)
     monkeypatch.setenv("SORTAL_CACHE", str(tmp_path))
     texts, labels = FRESH
-    sortal.train(texts[:1200], labels[:1200], effort="best", encoder=folder)
+    sortal.train(texts[:1200], labels[:1200], effort="best", encoder=tiny_encoder)
     assert 200 < len(embedded) < 700
     embedded.clear()
-    sortal.train(texts, labels, effort="best", encoder=folder)
+    sortal.train(texts, labels, effort="best", encoder=tiny_encoder)
     assert embedded and set(embedded) <= set(texts[1200:])
     (cache,) = tmp_path.iterdir()
     assert stat.S_IMODE(cache.stat().st_mode) == 0o600
     assert not any(text[:20].encode() in cache.read_bytes() for text in embedded)
 
 
-def test_the_sample_grows_while_the_head_gains(folder, embedded, monkeypatch):
+def test_the_sample_grows_while_the_head_gains(tiny_encoder, embedded, monkeypatch):
     for name, value in ("_FIRST_TEXTS", 100), ("_TEXTS_A_LABEL", 1), ("_FEWEST_HELD", 100):
         monkeypatch.setattr(cascading, name, value)
     monkeypatch.setattr(cascading, "_LEAST_GAIN", -10)
-    sortal.train(*FRESH, effort="best", encoder=folder)
+    sortal.train(*FRESH, effort="best", encoder=tiny_encoder)
     assert len(embedded) == len(FRESH[0])
 
 
@@ -154,9 +139,9 @@ def test_a_sample_keeps_a_rare_labels_rows_and_the_mix():
     assert np.average(some.targets.values, weights=some.weights) == pytest.approx(0.02, abs=0.004)
 
 
-def test_a_size_limit_counts_the_encoder(folder, model):
+def test_a_size_limit_counts_the_encoder(tiny_encoder, model):
     limit = len(to_bytes(model.fitted)) - 2_000
-    small = sortal.train(*TRAIN, effort="best", encoder=folder, max_size=limit)
+    small = sortal.train(*TRAIN, effort="best", encoder=tiny_encoder, max_size=limit)
     assert small.fitted.cascade and len(to_bytes(small.fitted)) <= limit
-    tiny = sortal.train(*TRAIN, effort="best", encoder=folder, max_size=20_000)
+    tiny = sortal.train(*TRAIN, effort="best", encoder=tiny_encoder, max_size=20_000)
     assert not tiny.fitted.sources and "encoder_left_out" in [own.kind for own in tiny.cautions]

@@ -1,10 +1,8 @@
 """Effort best among very many labels: a label tree, and an encoder's centroids for hard texts."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from pretrained import many_labels, write_encoder
+from pretrained import check_alike_alone_and_from_a_file, many_labels, with_cut
 
 import sortal
 from sortal.tables.dataset import Inputs
@@ -15,38 +13,23 @@ TRAIN, FRESH = many_labels(520 * 12, seed=0), many_labels(1040, seed=1)
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    write_encoder(path := tmp_path_factory.mktemp("tiny"))
-    return path
-
-
-@pytest.fixture(scope="module")
-def model(folder):
-    return sortal.train(*TRAIN, effort="best", encoder=folder)
+def model(tiny_encoder):
+    return sortal.train(*TRAIN, effort="best", encoder=tiny_encoder)
 
 
 def accuracy(model, rows=FRESH):
     return np.mean(np.array(model.predict(rows[0])) == rows[1])
 
 
-def unrouted(model):
-    return sortal.Model(replace(model.fitted, cascade=replace(model.fitted.cascade, cut=0)))
-
-
 def test_the_encoder_mends_what_the_tree_is_unsure_of(model):
     assert 0.05 < model.fitted.cascade.share < 0.9
-    assert accuracy(model) > accuracy(unrouted(model)) + 0.03
+    assert accuracy(model) > accuracy(with_cut(model, 0)) + 0.03
     assert accuracy(model) == pytest.approx(model.estimate.value, abs=0.05)
 
 
 def test_a_text_is_answered_alike_alone_in_a_batch_and_from_a_file(model, tmp_path):
-    model.save(tmp_path / "m.sortal")
-    texts = [*FRESH[0][:40], "", "unheard of"]
-    batch, loaded = model.predict_columns(texts), sortal.load(tmp_path / "m.sortal")
-    alone = [loaded.classify(text) for text in texts]
-    assert [own.predicted for own in alone] == list(batch["predicted"])
-    np.testing.assert_allclose([own.confidence for own in alone], batch["confidence"], atol=1e-4)
-    assert [own[0] for own in loaded.rank(texts, 3).labels][:40] == list(batch["predicted"])[:40]
+    loaded, texts, predicted = check_alike_alone_and_from_a_file(model, FRESH[0][:40], tmp_path)
+    assert [own[0] for own in loaded.rank(texts, 3).labels][:40] == predicted[:40]
 
 
 def test_an_explanation_follows_the_route(model):
@@ -56,18 +39,18 @@ def test_an_explanation_follows_the_route(model):
     scorer, inputs = model.fitted.scorer, Inputs(Texts.from_strings(FRESH[0][:20]))
     routed = scorer.routed(*scorer.score_quickly(inputs))
     changed = [
-        own != tree for own, tree in zip(weights(model), weights(unrouted(model)), strict=True)
+        own != tree for own, tree in zip(weights(model), weights(with_cut(model, 0)), strict=True)
     ]
     assert 0 < len(routed) < 20 and np.flatnonzero(changed).tolist() == routed.tolist()
 
 
-def test_it_learns_new_labels_and_keeps_the_old(folder):
+def test_it_learns_new_labels_and_keeps_the_old(tiny_encoder):
     texts, labels = many_labels(530 * 12, seed=2, labels=530)
     is_new = np.arange(len(texts)) % 530 >= 520
     old, new = (
         [np.array(own)[rows].tolist() for own in (texts, labels)] for rows in (~is_new, is_new)
     )
-    model = sortal.train(*old, effort="best", encoder=folder)
+    model = sortal.train(*old, effort="best", encoder=tiny_encoder)
     before = accuracy(model)
     model.update(*new)
     assert model.fitted.members[1].head.counts[-10:].all()
@@ -75,13 +58,13 @@ def test_it_learns_new_labels_and_keeps_the_old(folder):
     assert accuracy(model, later) > 0.8 and accuracy(model) > before - 0.02
 
 
-def test_several_labels_a_text(folder):
-    model = sortal.train(TRAIN[0], [[own] for own in TRAIN[1]], effort="best", encoder=folder)
+def test_several_labels_a_text(tiny_encoder):
+    model = sortal.train(TRAIN[0], [[own] for own in TRAIN[1]], effort="best", encoder=tiny_encoder)
     right = [
         np.mean(
             [own == [label] for own, label in zip(one.predict(FRESH[0]), FRESH[1], strict=True)]
         )
-        for one in (model, unrouted(model))
+        for one in (model, with_cut(model, 0))
     ]
     assert right[0] > right[1] + 0.03
 
