@@ -163,7 +163,9 @@ def _emitted(module: Any) -> bytes:
         if not value.is_declaration and value.name not in ("version", *CALLS):
             value.linkage = "internal"
     machine = _machine()
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = False  # it only makes the download larger
+    passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
     assert "numba.dynamic" not in str(module), "A kernel reads an address in this process."
     return bytes(machine.emit_object(module))
