@@ -50,10 +50,13 @@ def test_without_calibration_confidence_is_near_the_truth_if_every_row_has_a_lab
         joined = [f"{texts[one]} {texts[other]}" for one, other in pairs]
         return joined, [sorted({labels[one], labels[other]}) for one, other in pairs]
 
-    model, (texts, lists) = sortal.train(*rows(600, 0), effort="quick"), rows(500, 1)
-    columns = model.predict_columns(texts)
-    right = [sorted(given) == own for given, own in zip(columns["predicted"], lists, strict=True)]
-    assert np.mean(columns["confidence"]) == pytest.approx(np.mean(right), abs=0.2)
+    def error(seed):
+        model, (texts, lists) = sortal.train(*rows(600, seed), effort="quick"), rows(500, seed + 1)
+        columns = model.predict_columns(texts)
+        pairs = zip(columns["predicted"], lists, strict=True)
+        return np.mean(columns["confidence"]) - np.mean([sorted(a) == b for a, b in pairs])
+
+    assert np.mean([abs(error(seed)) for seed in (0, 2, 4)]) < 0.2
 
 
 def test_evaluation_equals_scikit_learns_and_counts_an_unknown_label(model):
