@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import sortal
-from sortal.runtime import compiler, kernels
+from sortal.runtime import compiler, kernels, machine_code
 
 SOURCES = {
     "values": "import numpy as np\nA, B, C, TABLE = %d, %d, %d, np.array([%d])",
@@ -112,3 +112,14 @@ def test_a_constant_from_another_module_is_never_stale(run):
         values[place] = 10
         assert run(tuple(values)) == (1 + sum(values), True)
     assert run(tuple(values)) == (41, False)
+
+
+def test_a_user_without_a_home_keeps_no_code_in_the_working_folder(tmp_path, monkeypatch):
+    (package := tmp_path / "package").touch()  # so that no folder can be made in it
+    monkeypatch.setattr(machine_code, "_HERE", package)
+    monkeypatch.setattr("os.path.expanduser", str)  # as it does if the system knows no such user
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.chdir(tmp_path)
+    assert machine_code.cache_folder() is None
+    assert list(tmp_path.iterdir()) == [package]

@@ -76,7 +76,9 @@ def file_name(function: Any, signature: Signature, ingredients: Iterable[bytes])
 
 def _folders() -> list[Path]:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    usual = [_HERE / "__pycache__", Path(home, "numba", "sortal")]
+    usual = [_HERE / "__pycache__"]
+    if Path(home).is_absolute():  # without a home, code would be loaded from the working folder
+        usual.append(Path(home, "numba", "sortal"))
     return [Path(named, "sortal"), *usual] if (named := os.getenv("NUMBA_CACHE_DIR")) else usual
 
 
