@@ -86,7 +86,7 @@ def test_every_door(save, rows, tmp_path, name):
     # Shards take the columns that were chosen for the first.
     table = read_files([str(path)], Reading())
     counts, _ = ShardCounts.take(table, Reading(text=schema.text, label=schema.label), schema)
-    assert counts.finish(schema)[0].rows == (4, 4, 4)
+    assert counts.finish(schema, flat=True)[0].rows == (4, 4, 4)
 
     for sheet in tmp_path / "sheet.csv", tmp_path / "sheet.jsonl":
         sortal.audit(path).save(sheet)
@@ -174,7 +174,7 @@ def test_prodigy_with_one_label_asks_yes_or_no(save):
             ShardCounts.take(read_files([part], Reading()), Reading(), Schema())[0], Schema()
         )
     with pytest.raises(SortalError, match="asks about one label"):
-        counts.finish(Schema())
+        counts.finish(Schema(), flat=True)
 
 
 def test_prodigys_options():

@@ -113,7 +113,7 @@ def test_a_mostly_blank_sheet_is_refused(save):
     reading = Reading(label_separator=";")
     table = read_files([save("text,label\np,a;b\nq,\nr,\n")], reading)
     with pytest.raises(SortalError, match="2 of 3 rows"):
-        ShardCounts.take(table, reading, Schema())[0].finish(Schema())
+        ShardCounts.take(table, reading, Schema())[0].finish(Schema(), flat=True)
     assert len(answers(save, ["a;b", "a", "[]", "[]", ""], label_separator=";")) == 5
 
 
