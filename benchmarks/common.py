@@ -137,6 +137,8 @@ def megabytes(size: int | None) -> str:
 
 
 def times(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.2g}×"
     return f"{ratio:,.2f}×" if ratio < 10 else f"{ratio:,.1f}×"
 
 
