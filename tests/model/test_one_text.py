@@ -48,3 +48,17 @@ def test_extra_columns():
     for odd in {"size": "3"}, {"size": float("nan")}, {"kind": None}, {"b": None}:
         assert model.fitted.predict_one(rows[0] | odd) is None
         assert model.classify(rows[0] | odd).predicted == model.predict([rows[0] | odd])[0]
+
+
+@pytest.mark.parametrize("features", ["ngrams", "ngrams+subwords+html"])
+def test_a_label_tree_on_several_columns_is_answered_as_in_a_batch(features):
+    numbers = [*range(510)] * 2
+    table = {"title": [f"a{n % 30}" for n in numbers], "body": [f"b{n % 17} é a3" for n in numbers]}
+    recipe = f"{features}:tree,column_weights=1+0.5"
+    model = sortal.train(table, numbers, text=["title", "body"], recipe=recipe)
+    cells = [("a1", "b2 é"), ("b2", "a1"), ("A7", "<b>b3</b> " * 500), ("", "b4"), ("zz", "qq")]
+    rows = [{"title": title, "body": body} for title, body in cells]
+    batch, alone = model.predict_columns(rows), list(map(model.fitted.predict_one, rows))
+    predicted, confidence, accepted = zip(*alone, strict=True)
+    assert (list(predicted), list(accepted)) == (batch["predicted"], list(batch["accepted"]))
+    assert confidence == pytest.approx(batch["confidence"], rel=1e-3)

@@ -16,6 +16,7 @@ from sortal.export.unpacking import unpack
 from sortal.model.column_kernel import add_columns
 from sortal.model.linear_kernel import EVIDENCE_FIELDS, KNOWN_WORD, score_texts
 from sortal.model.rule_kernel import decide_row, rank_row
+from sortal.model.tree_weights import LISTED_A_BYTE
 from sortal.runtime.arrays import Bytes, Doubles, Floats, Offsets, Scalar
 from sortal.runtime.kernels import allocating_subroutine, subroutine
 from sortal.tables.limits import TEXT_BYTES
@@ -25,7 +26,7 @@ from sortal.text.folding import normalise_row, repair_utf8
 from sortal.text.rewriting import NEWLINE, keep
 
 CALLS = {"describe": 0, "reserve": 1, "predict": 3}  # and how many arguments each takes
-_LISTED_A_BYTE, _MOST_LISTED = 256, 1 << 24  # numbers, of which a tree's feature takes two
+_MOST_LISTED = 1 << 24
 _HEAD = 5  # numbers with which each answer starts
 
 
@@ -129,7 +130,7 @@ def _read_for_tree(
     late: Any, row: Any, bounds: Offsets, numbers: Doubles, logits: Floats, evidence: Floats
 ) -> None:
     if late is not None:  # numba compiles this only for a tree that needs several readings
-        listed = np.empty((1, min(_LISTED_A_BYTE * row[1][-1], _MOST_LISTED)), np.float32)
+        listed = np.empty((1, min(LISTED_A_BYTE * row[1][-1], _MOST_LISTED)), np.float32)
         listed[0, 0] = listed[0, 1] = 0
         _read(late[0], row, listed, evidence)
         search_listed(late, row[2], row[0], bounds, numbers, listed[0], logits[0])

@@ -24,9 +24,8 @@ from sortal.learners.tree.head import TreeHead
 from sortal.model.codec import check_labels
 from sortal.model.column_kernel import column_arguments, fold_columns
 from sortal.model.fitted import FittedModel
-from sortal.model.folded_weights import NO_HASHES
 from sortal.model.recipe import Member
-from sortal.model.tree_weights import TreeTable
+from sortal.model.tree_weights import is_listable, listing_tables
 from sortal.runtime.kernels import package_checksum
 from sortal.runtime.machine_code import cache_folder
 from sortal.runtime.progress import report
@@ -60,14 +59,10 @@ def wasm_of(model: FittedModel) -> bytes:
 
 def _late_tree(model: FittedModel, packer: Packer) -> tuple[Any, ...]:
     """Returns a tree that is searched once each of its readings has listed its features."""
-    (member,), readings = model.members, []
+    (member,) = model.members
     featurizer, head = member.featurizer, member.head
     assert isinstance(head, TreeHead)
-    empty = tuple(own[:0] if isinstance(own, np.ndarray) else own for own in head.arguments)
-    for preparation in dict.fromkeys(block.ngrams.preparation for block in featurizer.blocks):
-        blocks = [block for block in featurizer.blocks if block.ngrams.preparation == preparation]
-        listing = empty, np.float32(blocks[0].weighting.factor), model.bias[0]
-        readings.append(packer.reading(TreeTable(member, blocks, None, NO_HASHES, listing), True))
+    readings = [packer.reading(table, True) for table in listing_tables(member)]
     # With these for weights, the extra columns' logits are their features.
     sizes = list(map(len, featurizer.extras))
     each = np.split(np.eye(width := sum(sizes), dtype=np.float32), np.cumsum(sizes, dtype=int))
@@ -98,7 +93,7 @@ def _obstacle(member: Member) -> str | None:
         return "it counts both chars and subwords"
     if not isinstance(head, TreeHead) or head.outputs:
         return None if member.linear() else f"{member.recipe} is not linear"
-    if not member.featurizer.foldable or member.featurizer.width >= 1 << 24:
+    if not is_listable(member):
         return "its label tree reads chars, SVD components or too many terms"
     is_wide = sum(map(len, member.featurizer.extras)) > _MOST_TREE_EXTRAS
     return f"its label tree has over {_MOST_TREE_EXTRAS:,} extra values" if is_wide else None

@@ -27,6 +27,7 @@ from sortal.model.recipe import Member
 from sortal.model.scorer import Scorer, lists_words
 from sortal.model.sketch import TextSketch
 from sortal.model.taxonomy import first_levels
+from sortal.model.tree_weights import is_listable
 from sortal.runtime.arrays import Array, Doubles, Floats
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Label, Schema
@@ -87,8 +88,9 @@ class FittedModel:
     def _one_text(self) -> OneTextScorer | None:
         scorer, schema = self.scorer, self.schema
         salted = scorer.recognises and (schema.categories or schema.numbers)
-        quick = not scorer.others and not salted
-        return OneTextScorer(scorer.weights, schema) if quick else None
+        listable = all(is_listable(own) and not own.featurizer.extras for own, _ in scorer.others)
+        quick = listable and not salted
+        return OneTextScorer(scorer.weights, schema, *scorer.others) if quick else None
 
     @property
     def sources(self) -> list[Pretrained]:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from sortal.features.matrix import Matrix
 from sortal.model.column_kernel import add_numbers
-from sortal.model.folded_weights import NO_HASHES, FoldedWeights
-from sortal.model.linear_kernel import EVIDENCE_FIELDS
+from sortal.model.folded_weights import NO_HASHES, FoldedWeights, LinearTable
+from sortal.model.linear_kernel import EVIDENCE_FIELDS, KNOWN
+from sortal.model.recipe import Member
+from sortal.model.tree_weights import LISTED_A_BYTE, listing_tables
 from sortal.runtime.arrays import Floats, Offsets
 from sortal.tables.assembly import without_extras
 from sortal.tables.dataset import Inputs, Schema
 from sortal.tables.texts import Texts
+from sortal.task.shortlists import weighted_sum
 from sortal.text.characters import fold
 from sortal.text.cleaners import MOST_GROWTH, Cleaner
 
@@ -22,17 +26,21 @@ _LONGEST = 1 << 16  # characters; the batch checks longer texts, and its wrappin
 _NO_EVIDENCE = np.zeros((1, EVIDENCE_FIELDS), np.float32)
 _MOST_REMEMBERED = 10_000  # values of categories
 _BYTE = np.dtype(np.uint8)
+_Pass = tuple[int, list[Cleaner], Callable[..., Any]]  # a column, its cleaners and the kernel
 
 
 class OneTextScorer:
-    """Scores one text or row quickly, for a model whose members are all folded."""
+    """Scores one text or row quickly, for a model whose members are all folded.
 
-    def __init__(self, weights: FoldedWeights, schema: Schema) -> None:
-        self._weights, self._schema = weights, schema
-        self._passes = [
-            (table.preparation.column, table.preparation.steps, table.run)
-            for table in weights.tables
-        ]
+    It also takes a label `tree` that needs several readings of a text, with its weight.
+    """
+
+    def __init__(
+        self, weights: FoldedWeights, schema: Schema, tree: tuple[Member, float] | None = None
+    ) -> None:
+        self._weights, self._schema, self._tree = weights, schema, tree
+        self._passes = _passes(weights.tables)
+        self._listings = _passes(listing_tables(tree[0]) if tree else [])
         self._bias, self._blank = weights.bias[None], Texts.from_strings([""])
         self._text_alone = self._bias + self._column_logits(without_extras(self._blank, schema))
         self._categories: dict[tuple[str, str], Floats] = {}
@@ -46,15 +54,29 @@ class OneTextScorer:
             text = self._read_row(row, logits) if type(row) is dict else None
         if text is None or len(text) > _LONGEST:
             return None
-        evidence, plain = _NO_EVIDENCE.copy(), text.isascii()
-        for column, cleaners, run in self._passes:
+        self._read(self._passes, text, row, logits, evidence := _NO_EVIDENCE.copy())
+        if self._tree is None:
+            return self._weights.as_logits(logits), evidence
+        member, weight = self._tree
+        listed = np.zeros((1, LISTED_A_BYTE * (len(text) + 1)), np.float32)
+        self._read(self._listings, text, row, listed, _NO_EVIDENCE.copy())
+        end = 2 + 2 * (count := int(listed.view(np.int32)[0, 1]))
+        columns, values = listed.view(np.int32)[0, 2:end:2].copy(), listed[0, 3:end:2].copy()
+        features = Matrix(_bounds(count), columns, values, member.featurizer.width)
+        evidence[0, KNOWN] = evidence[0, KNOWN] or count > 0
+        return weighted_sum([weight], [member.head.scores(features)], logits), evidence
+
+    def _read(
+        self, passes: list[_Pass], text: str, row: Any, logits: Floats, evidence: Floats
+    ) -> None:
+        plain = text.isascii()
+        for column, cleaners, run in passes:
             cell = self._cell(text, row, column) if column else text
             content = cell.encode() if plain else cell.encode("utf-8", "replace")
             data = _cleaned(content, cleaners) if cleaners else content
             if not plain:
                 data = fold(data.decode()).encode()
             run(np.frombuffer(data, _BYTE), _bounds(len(data)), NO_HASHES, logits, evidence)
-        return self._weights.as_logits(logits), evidence
 
     def _cell(self, text: str, row: Mapping[Any, Any] | None, column: int) -> str:
         """Returns a text column. A plain text is cut as `Inputs.for_model` cuts it."""
@@ -91,6 +113,10 @@ class OneTextScorer:
             if len(self._categories) < _MOST_REMEMBERED and len(value) < 200:
                 self._categories[name, value] = effect
         return effect
+
+
+def _passes(tables: Sequence[LinearTable]) -> list[_Pass]:
+    return [(own.preparation.column, own.preparation.steps, own.run) for own in tables]
 
 
 @functools.lru_cache(2048)

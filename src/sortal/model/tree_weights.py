@@ -11,22 +11,40 @@ from sortal.features.featurizer import TermBlock
 from sortal.features.vocabulary import Vocabulary
 from sortal.learners.tree.head import TreeHead
 from sortal.model import linear_kernel as layout
-from sortal.model.folded_weights import FoldedWeights, LinearTable, Summands, TermWeights
+from sortal.model.folded_weights import NO_HASHES, FoldedWeights, LinearTable, Summands, TermWeights
 from sortal.model.recipe import Member
 from sortal.runtime.arrays import Array, Floats, Hashes, Ids
 from sortal.task.shortlists import ENTRY, LISTED
 from sortal.text.preparation import Preparation
 
+LISTED_A_BYTE = 256  # numbers that `listing_tables` may write, of which a feature takes two
+
+
+def is_listable(member: Member) -> bool:
+    """Returns whether it gives shortlists, and the scoring kernel can find all its terms."""
+    head, featurizer = member.head, member.featurizer
+    exact = featurizer.width < 1 << 24  # a float32 must hold each column's number
+    return isinstance(head, TreeHead) and not head.outputs and exact and featurizer.foldable
+
 
 def is_searchable(member: Member) -> bool:
-    """Returns whether it gives shortlists, and one reading of the text finds all its features."""
-    head, featurizer = member.head, member.featurizer
+    """Returns whether it is listable, and one reading of the text finds all its features."""
     # Dropping punctuation changes neither a text's novelty nor the keys of repeats.
-    own = {block.ngrams.preparation for block in featurizer.blocks}
+    own = {block.ngrams.preparation for block in member.featurizer.blocks}
     plain = own in ({Preparation()}, {Preparation(drop_punctuation=True)})
-    listing = isinstance(head, TreeHead) and not head.outputs
-    exact = featurizer.width < 1 << 24  # a float32 must hold each column's number
-    return listing and plain and exact and featurizer.foldable and not featurizer.extras
+    return is_listable(member) and plain and not member.featurizer.extras
+
+
+def listing_tables(member: Member) -> list[TreeTable]:
+    """Returns a table for each reading, which lists its features and searches no tree."""
+    every, head, tables = member.featurizer.blocks, member.head, []
+    assert isinstance(head, TreeHead)
+    empty = tuple(own[:0] if isinstance(own, np.ndarray) else own for own in head.arguments)
+    for preparation in dict.fromkeys(block.ngrams.preparation for block in every):
+        blocks = [block for block in every if block.ngrams.preparation == preparation]
+        listing = empty, np.float32(blocks[0].weighting.factor), np.float32(0)
+        tables.append(TreeTable(member, blocks, None, NO_HASHES, listing))
+    return tables
 
 
 class TreeWeights(FoldedWeights):
