@@ -14,7 +14,7 @@ from sortal.features.matrix import Matrix
 from sortal.learners.base import Problem
 from sortal.runtime.arrays import Array, Floats, Ids, Offsets
 from sortal.tables.dataset import Targets
-from sortal.task.shortlists import LISTED, best_of, shortlist
+from sortal.task.shortlists import LISTED, best_listed, shortlist
 
 _FEWEST = 5  # different texts in a centroid, or it would be too like one of them
 _CELLS_AT_ONCE = 1 << 22
@@ -73,7 +73,7 @@ class CentroidHead:
         step = _CELLS_AT_ONCE // (len(labels) + 1) + 1
         for start in range(0, len(vectors) if len(labels) else 0, step):
             cosines = Matrix.from_dense(vectors[start : start + step]) @ directions
-            best = best_of(np.broadcast_to(labels, cosines.shape), cosines)
+            best = best_listed(np.broadcast_to(labels, cosines.shape), cosines)
             listed[start : start + step, : best.shape[1]] = best
         return listed
 

@@ -27,7 +27,7 @@ def is_shortlist(scores: Array) -> bool:
     return scores.dtype == ENTRY
 
 
-def best_of(labels: Ids, scores: Array) -> Array:
+def best_listed(labels: Ids, scores: Array) -> Array:
     """Returns shortlists of each row's highest scores, the best first."""
     some = np.argpartition(-scores, min(LISTED, scores.shape[1]) - 1, axis=1)[:, :LISTED]
     listed = shortlist(np.take_along_axis(labels, some, 1), np.take_along_axis(scores, some, 1))
@@ -44,7 +44,9 @@ def weighted_sum(weights: Iterable[float], tables: Iterable[Array], bias: Array)
             total = shortlist(table["label"], weight * table["score"] + total)
         else:
             labels = joint_labels(total, table)
-            total = best_of(labels, scores_of(total, labels) + weight * scores_of(table, labels))
+            total = best_listed(
+                labels, scores_of(total, labels) + weight * scores_of(table, labels)
+            )
     return total
 
 

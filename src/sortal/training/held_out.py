@@ -74,9 +74,9 @@ class HeldOut:
         """Returns each row's log-loss, capped so that no one row outweighs the rest."""
         task, chances = self.targets.task, self.targets.task.probabilities(logits)
         if task.shortlisted:
-            truth = marked(logits, *task.pairs(self.targets.values))
-            unlisted = np.bincount(task.pairs(self.targets.values)[0], minlength=len(self))
-            unlisted -= truth.sum(axis=1)
+            rows, labels = task.pairs(self.targets.values)
+            truth = marked(logits, rows, labels)
+            unlisted = np.bincount(rows, minlength=len(self)) - truth.sum(axis=1)
         else:
             truth = task.indicators(self.targets.values, np.arange(len(self.targets.labels)))
             unlisted = np.zeros(len(self), np.int64)
